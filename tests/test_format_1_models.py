@@ -1,0 +1,51 @@
+"""Every model of the first release, as fixtures/make_format_1_models.py saved it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import deepcross
+
+FIXTURES = Path(__file__).with_name("fixtures")
+SAVED = FIXTURES / "format-1-models"
+LOG, ROWS = FIXTURES / "format-1" / "log.parquet", FIXTURES / "format-1" / "rows.jsonl"
+SCORES = json.loads((SAVED / "scores.json").read_text())
+NAMES = [name for name in SCORES if not name.endswith("-new")]
+# Another CPU rounds differently, and an epoch of steps compounds that.
+AFTER_AN_EPOCH = 2e-3
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_a_saved_model_gives_its_scores_and_still_does_once_saved_again(name, tmp_path):
+    model = deepcross.load(SAVED / name)
+    model.save(tmp_path / "again")
+    for each in (model, deepcross.load(tmp_path / "again")):
+        assert each.predict(ROWS) == pytest.approx(SCORES[name], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_update_gives_what_it_gave_in_the_release(name):
+    parent = deepcross.load(SAVED / name)
+    newer = parent.update(SAVED / "new.parquet", config={"training": {"epochs": 1}})
+    assert newer.predict(ROWS) == pytest.approx(SCORES[f"{name}-new"], abs=AFTER_AN_EPOCH)
+
+
+def test_a_model_still_knows_the_rows_that_it_has_learned(tmp_path):
+    import pyarrow.parquet as pq
+
+    pq.write_table(pq.read_table(SAVED / "new.parquet"), tmp_path / "other-bytes.parquet")
+    with pytest.raises(deepcross.DeepcrossError, match="already learned"):
+        deepcross.load(SAVED / "auto-new").update(tmp_path / "other-bytes.parquet")
+
+
+@pytest.mark.parametrize("name", ["auto", "wide-deep"])
+def test_a_checkpoint_resumes_and_ends_with_the_unbroken_model(name, tmp_path):
+    shutil.copytree(SAVED / f"{name}-run.checkpoint", tmp_path / "run.checkpoint")
+    config, seen = json.loads((SAVED / f"{name}-run.json").read_text()), []
+    model = deepcross.train(
+        LOG, model=name, config=config, out=tmp_path / "run", resume=True, callbacks=[seen.append]
+    )
+    assert [figures["epoch"] for figures in seen] == [4]
+    assert model.predict(ROWS) == pytest.approx(SCORES[name], abs=AFTER_AN_EPOCH)
