@@ -22,7 +22,7 @@ from harness import processor, table
 from peers.environments import python_of
 from peers.worker import BATCH
 
-from deepcross.training.hardware import uses_bfloat16
+from deepcross.training.runtime.hardware import uses_bfloat16
 
 HERE = Path(__file__).parent
 PEERS = {"TorchRec": "torchrec", "torch-rechub": "torch-rechub", "DeepCTR-Torch": "deepctr-torch"}

@@ -19,7 +19,9 @@ from fits import Fit, mean, results
 from harness import table
 from torch.nn import Identity
 
+from deepcross.features.encoded import Number
 from deepcross.models import MODELS
+from deepcross.recipe import Recipe
 
 BARS = {"dcn": 0.9839, "dcn-v2": 0.9845}
 """The test AUCs that the BARS benchmark publishes for Frappe_x1."""
@@ -29,17 +31,27 @@ BARS_SETUP = "".join(f"features.{name}.kind=categorical " for name in sets.FRAPP
     "model.dropout=0.2 training.batch_size=4096 training.epochs=7 training.embedding_l2=200"
 )
 """BARS stops by AUC, which peaks before the log loss. The last two settings are where it does."""
+
+
+def plain_number(columns, continuous):
+    return Number(columns)
+
+
+def without_muon(**recipe):
+    return Recipe(**recipe | {"muon": False})
+
+
 LEVERS = {
     "the defaults": {},
     "no counting features": {"settings": "model.counting=false"},
     "no counted crosses": {"settings": "model.counted_crosses=0"},
     "one smoothing strength": {"settings": "model.smoothing=[20]"},
     "rare ids embedded": {"settings": "features.*.min_count=5"},
-    "no learned scales": {"constants": {"deepcross.models.auto.Scale": Identity}},
+    "no learned scales": {"constants": {"deepcross.models.dcn.Scale": Identity}},
     "no periodic embeddings": {
-        "constants": {"deepcross.features.kinds.numeric.Numeric.continuous": False}
+        "constants": {"deepcross.features.kinds.numeric.Number": plain_number}
     },
-    "Adam in place of Muon": {"constants": {"deepcross.models.auto.AutoSettings.muon": False}},
+    "Adam in place of Muon": {"constants": {"deepcross.models.auto.Recipe": without_muon}},
     "one embedding rate for all logs": {"settings": "training.embedding_learning_rate=0.06"},
     "no weight decay": {"settings": "training.embedding_l2=0"},
     "no averaged weights": {"constants": {"deepcross.training.learner.AVERAGED_STEPS": 1}},

@@ -1,5 +1,6 @@
 import functools
 import os
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -94,7 +95,9 @@ def train_mixed(mixed_log):
             "training": {"epochs": 1},
         }
         trained = deepcross.train(mixed_log, label="click", model=model, config=config)
-        trained._scorer.manifest.calibration = (0.8, -0.3)
+        trained._scorer.manifest.outcomes[0] = replace(
+            trained._scorer.manifest.outcomes[0], calibration=(0.8, -0.3)
+        )
         for table in trained._scorer.tables:
             table.normal_(0, 0.15, generator=torch.Generator().manual_seed(0))
         return trained
@@ -107,7 +110,7 @@ def mixed_model(train_mixed):
     """The default model, with counted crosses however little they earn."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("deepcross.models.auto.AutoSettings.most_counted", lambda self: 3)
-        patch.setattr("deepcross.features.selection.EVIDENCE", 0)
+        patch.setattr("deepcross.prepare.selection.EVIDENCE", 0)
         return train_mixed("auto")
 
 

@@ -69,7 +69,7 @@ commands:
 settings:
 - data bad_rows columns delimiter encoding label negatives_kept positive time timezone unlisted weight
 - features (categorical) buckets embedding_dim kind max_values min_count serve_as
-- features (ignore) kind serve_as
+- features (ignore) format kind serve_as
 - features (numeric) bins by_value edges embedding_dim kind max_values min_count serve_as
 - features (sequence) kind max_length pooling separator serve_as shares
 - features (tags) embedding_dim kind max_values min_count separator serve_as

@@ -84,7 +84,9 @@ def _in_a_small_world(prepared, tmp_path, monkeypatch, quick_exports):
     monkeypatch.setattr(search, "tune", lambda job, minutes, started: tune(job, 0, started))
     monkeypatch.setattr(server, "listen", lambda host, port: listen("127.0.0.1", 0))
     monkeypatch.setattr(
-        server, "serve", lambda scorer, listener: scorer.predict([dict.fromkeys(scorer.columns)])
+        server,
+        "serve",
+        lambda scorer, listener: deepcross.Model(scorer).predict([dict.fromkeys(scorer.columns)]),
     )
 
 

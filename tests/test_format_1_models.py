@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import deepcross
+from deepcross.recipe import Recipe
 
 FIXTURES = Path(__file__).with_name("fixtures")
 SAVED = FIXTURES / "format-1-models"
@@ -49,3 +50,24 @@ def test_a_checkpoint_resumes_and_ends_with_the_unbroken_model(name, tmp_path):
     )
     assert [figures["epoch"] for figures in seen] == [4]
     assert model.predict(ROWS) == pytest.approx(SCORES[name], abs=AFTER_AN_EPOCH)
+
+
+def test_a_change_to_the_default_recipe_leaves_saved_models_and_their_updates_alone(
+    monkeypatch, tmp_path
+):
+    config = {
+        "model": {"hidden": [4]},
+        "training": {"epochs": 1},
+        "features": {"row": {"kind": "ignore"}},
+    }
+    deepcross.train(LOG, label="click", config=config, out=tmp_path / "today")
+
+    def scores(path):
+        model = deepcross.load(path)
+        newer = model.update(SAVED / "new.parquet", config={"training": {"epochs": 1}})
+        return [each.predict(ROWS).tolist() for each in (model, newer)]
+
+    before = [scores(path) for path in (SAVED / "auto", tmp_path / "today")]
+    other = Recipe(network="mlp", cross_smoothing=[1.0], count_scale=1)
+    monkeypatch.setattr("deepcross.models.auto.AutoSettings.recipe", lambda self: other)
+    assert [scores(path) for path in (SAVED / "auto", tmp_path / "today")] == before

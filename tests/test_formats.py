@@ -8,11 +8,11 @@ import pytest
 import yaml
 
 import deepcross
-from deepcross.scoring.manifest import FORMAT
-from deepcross.training.config import flat
+from deepcross.recipe import FORMAT
+from deepcross.settings import flat
 
 
-@pytest.fixture(autouse=True, params=range(1, FORMAT + 1), ids="format-{}".format)
+@pytest.fixture(autouse=True, params=range(1, FORMAT), ids="format-{}".format)
 def _in_a_copy_of_the_fixtures(request, tmp_path, monkeypatch):
     saved = Path(__file__).with_name("fixtures") / f"format-{request.param}"
     monkeypatch.chdir(shutil.copytree(saved, tmp_path / "saved"))

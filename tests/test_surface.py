@@ -131,8 +131,7 @@ def json_keys():
 
 def routes():
     app = application(deepcross.load(FIXTURES / "model")._scorer)
-    for route in app.routes:
-        yield f"{' '.join(sorted(route.methods))} {route.path}"
+    yield from dict.fromkeys(f"{' '.join(sorted(r.methods))} {r.path}" for r in app.routes)
     row = json.loads((FIXTURES / "rows.jsonl").read_text("utf-8").splitlines()[0])
     client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
     with asyncio.Runner() as loop:

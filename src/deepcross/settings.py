@@ -1,9 +1,10 @@
 """Typed, strict settings. Models and kinds of column subclass `Settings` for their own."""
 
 import io
+import json
 import os
 import zoneinfo
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 import yaml
@@ -57,6 +58,19 @@ def write_yaml(values: Mapping[str, Any]) -> str:
     return yaml.safe_dump(
         values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
     )
+
+
+def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings by their dotted keys, as they would come back from JSON."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", json.loads(json.dumps(value))
+
+
+def first_difference(one: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:
+    return next((key for key in [*one, *other] if one.get(key) != other.get(key)), None)
 
 
 class Settings(BaseModel):

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
 from deepcross.analysis import explain, sample
-from deepcross.models.table import MODELS
+from deepcross.models.registry import MODELS
 
 STRONG, WEAK = {"site", "device"}, {"format", "slot"}
 

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from deepcross.analysis.flow import flow
-from deepcross.models.table import MODELS
+from deepcross.models.registry import MODELS
 
 SVG = "{http://www.w3.org/2000/svg}"
 ARROW = "\N{RIGHTWARDS ARROW}"

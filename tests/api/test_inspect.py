@@ -3,9 +3,11 @@ import pytest
 
 import deepcross
 from deepcross import DeepcrossError
+from deepcross.prepare import scan
+from deepcross.prepare.log import Log
+from deepcross.prepare.team import Team
+from deepcross.progress import Progress
 from deepcross.settings import DataSettings
-from deepcross.training import survey
-from deepcross.training.log import Log
 
 RANDOM = np.random.default_rng(0)
 CLICKS = RANDOM.integers(2, size=400)
@@ -79,10 +81,9 @@ def test_written_settings_train_the_same_model(tmp_path):
 
 
 def test_long_vectors_make_a_smaller_sample(monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLE_BYTES", 1_000_000)
+    monkeypatch.setattr(scan, "SAMPLE_BYTES", 1_000_000)
     rows = {"y": [0, 1] * 2500, "image": list(np.ones((5000, 100)))}
-    found = survey.Survey("y", 2, seed=0)
-    found.take_in(Log(rows, DataSettings(label="y"), {}), ["image"], lambda rows: None)
+    found = scan.scan(Log(rows, DataSettings(label="y"), {}, Team(), Progress()), ["image"], 0)
     assert found.rows == 5000
     assert len(found.sample()) == pytest.approx(1_000_000 / 800, rel=0.05)
 

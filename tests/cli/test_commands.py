@@ -14,7 +14,7 @@ import torch
 
 import deepcross
 from deepcross.cli import main
-from deepcross.features.encoder import Encoder
+from deepcross.features.stages.columns import Columns
 
 LOG = "y,[b]site,price\n" + "".join(f"{i % 3 % 2},s{i % 4},{i / 7}\n" for i in range(120))
 TRAIN = "train log.csv --label y --out model --set training.epochs=1"
@@ -205,12 +205,12 @@ def test_disk_that_fills_while_saving_leaves_the_earlier_model(run, monkeypatch)
 
 @pytest.mark.parametrize("command", [TRAIN, "predict model log.csv"])
 def test_threads_are_bound_while_working_and_then_put_back(run, monkeypatch, command):
-    seen, read = set(), Encoder.read
+    seen, read = set(), Columns.read
 
     def pools():
         return torch.get_num_threads(), pa.cpu_count()
 
-    monkeypatch.setattr(Encoder, "read", lambda *args: seen.add(pools()) or read(*args))
+    monkeypatch.setattr(Columns, "read", lambda *args: seen.add(pools()) or read(*args))
     before = pools()
     run(f"{command} --threads 3")
     assert (seen, pools()) == ({(3, 3)}, before)

@@ -14,7 +14,7 @@ import torch
 import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
-from deepcross.export import counts, file
+from deepcross.export import file
 
 ROOT = Path(__file__).parents[2]
 
@@ -83,7 +83,7 @@ def test_a_large_model_keeps_its_weights_in_a_second_file(
     mixed_model, mixed_onnx, mixed_log, stock, tmp_path, monkeypatch
 ):
     whole = mixed_onnx.stat().st_size
-    monkeypatch.setattr(file, "MAX_BYTES", whole // 4)
+    monkeypatch.setattr(file, "MAX_BYTES", whole - 4 * mixed_model.summary()["parameters"])
     (tmp_path / "here").mkdir()
     result = mixed_model.export(tmp_path / "here/big.onnx")
     assert [Path(name).name for name in result["files"]] == ["big.onnx", "big.onnx.data"]
@@ -91,7 +91,9 @@ def test_a_large_model_keeps_its_weights_in_a_second_file(
     moved = (tmp_path / "here").rename(tmp_path / "there") / "big.onnx"
     weights = moved.with_name("big.onnx.data").stat().st_size
     assert weights > 3 * mixed_model.summary()["parameters"]
-    assert moved.stat().st_size < whole - 0.9 * weights
+    assert moved.stat().st_size < min(whole - 0.9 * weights, file.MAX_BYTES)
+    left = onnx.load(moved, load_external_data=False).graph.initializer
+    assert max(len(tensor.raw_data) for tensor in left) <= 1024
     expected = pytest.approx(mixed_model.predict(mixed_log[:9]), abs=1e-5)
     assert stock(moved)(mixed_log[:9]) == expected
     assert deepcross.load(moved).predict(mixed_log[:9]) == expected
@@ -109,7 +111,7 @@ def test_vocabularies_that_fit_no_file_are_refused(mixed_model, tmp_path, monkey
 
 def test_a_file_that_fails_its_check_leaves_the_earlier_one(mixed_model, tmp_path, monkeypatch):
     (out := tmp_path / "model.onnx").write_text("earlier")
-    monkeypatch.setattr(counts, "COUNT_SCALE", 2 * counts.COUNT_SCALE)
+    monkeypatch.setattr(file, "predicted", lambda *given, real=file.predicted: real(*given) * 0.99)
     with pytest.raises(DeepcrossError, match="would differ from the model"):
         mixed_model.export(out)
     assert (list(tmp_path.iterdir()), out.read_text()) == ([out], "earlier")

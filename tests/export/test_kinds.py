@@ -92,7 +92,7 @@ def test_a_value_on_an_edge_belongs_to_the_bin_above(agree, row):
 
 @pytest.mark.parametrize("column", ["price", "age"])
 def test_fitted_edges_and_extreme_numbers(agree, row, mixed_model, column):
-    edges = mixed_model._scorer.pipeline.encoder.columns[column].state["edges"]
+    edges = mixed_model._scorer.pipeline.columns.by_name[column].state["edges"]
     extremes = [0.0, -0.0, 5e-324, 2.0**53, 2.0**63, -1e308, math.inf, -math.inf, -math.nan]
     near = np.concatenate([edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)])
     agree([row | {column: value} for value in [*near.tolist(), *extremes]])

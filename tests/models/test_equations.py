@@ -5,7 +5,7 @@ import torch
 
 from deepcross.errors import DeepcrossError
 from deepcross.models import MODELS, Layout
-from deepcross.models.table import model_settings
+from deepcross.models.registry import model_settings
 
 
 def logit(layout, row, **values):

@@ -36,7 +36,9 @@ def test_full_cross_by_hand():
 
 
 def test_scales_lie_between_nothing_and_four():
-    assert output(Scale(3), [[-100, 0.2, 100]], [5, 5, 5]) == pytest.approx([0, 10, 20])
+    assert output(
+        Scale(3, largest=4, first=-2, pace=10), [[-100, 0.2, 100]], [5, 5, 5]
+    ) == pytest.approx([0, 10, 20])
 
 
 def test_periodic_embeddings_by_hand():
@@ -46,7 +48,9 @@ def test_periodic_embeddings_by_hand():
     weight[:, 0] = torch.tensor([1, 2, 3, 4]) / 3
     weights = [part.tolist() for part in (frequency, phase, weight)]
     expected = [1, 7, 2, -1, -2, -3, -4, 0.5, 1, 1.5, 2]
-    assert output(Periodic([2, 0]), weights, [1, 7, 2]) == pytest.approx(expected)
+    assert output(Periodic([2, 0], waves=16, width=4, pace=3), weights, [1, 7, 2]) == pytest.approx(
+        expected
+    )
 
 
 def test_low_rank_cross_by_hand():

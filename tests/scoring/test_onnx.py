@@ -16,6 +16,7 @@ import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
 from deepcross.scoring import onnx as runner
+from deepcross.scoring.predict import predict, used_context
 
 pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
 
@@ -28,10 +29,12 @@ def loaded(mixed_onnx):
 def outcome(model, rows, context=None):
     """The probabilities with the counts of unfamiliar values, or else the message."""
     try:
-        probabilities, unfamiliar = model._scorer.scored(rows, context)
+        probabilities, unfamiliar = predict(
+            model._scorer, rows, used_context(model._scorer, context or {})
+        )
     except DeepcrossError as error:
         return str(error)
-    return [*probabilities.tolist(), *(unfamiliar / len(rows)).ravel()]
+    return [*probabilities.ravel().tolist(), *(unfamiliar / len(rows)).ravel()]
 
 
 odd_cells = st.sampled_from(
@@ -79,7 +82,7 @@ def test_ordinary_dicts_do_not_go_through_arrow(loaded, mixed_model, mixed_log, 
     ]
     context = {name: cell for name, cell in mixed_log[0].items() if name not in rows[0]}
     context |= {"devices": "d1|d2", "position": 3}
-    monkeypatch.delattr(runner.Runner, "score")
+    monkeypatch.delattr(runner.OnnxScorer, "score")
     expected = mixed_model.predict(rows, context=context)
     assert loaded.predict(rows, context=context) == pytest.approx(expected, abs=1e-5)
 

@@ -183,10 +183,12 @@ def test_health_names_the_model(client, served):
 
 
 def test_openapi_lists_the_columns_that_a_client_must_send(client):
-    operation = client.get("/openapi.json").json()["paths"]["/predict"]["post"]
-    body = operation["requestBody"]["content"]["application/json"]["schema"]["properties"]
-    columns = body["rows"]["items"]["properties"]
-    assert list(columns) == list(body["context"]["properties"]) == COLUMNS
+    document = client.get("/openapi.json").json()
+    body = document["paths"]["/predict"]["post"]["requestBody"]["content"]["application/json"]
+    assert body["schema"] == {"$ref": "#/components/schemas/Query"}
+    query, columns = (document["components"]["schemas"][n]["properties"] for n in ("Query", "Row"))
+    assert query["rows"]["items"]["$ref"] == query["context"]["$ref"] == "#/components/schemas/Row"
+    assert list(columns) == COLUMNS
     history = {"kind": "sequence", "separator": "|", "shares": "ad", "max_length": 4}
     assert columns["history"]["x-deepcross"] == history
 

@@ -14,17 +14,16 @@ from deepcross.cli import main
 # Scoring says when it has begun, and then waits for as long as the gate's file exists.
 GATED = """
 import os, sys, time
-from deepcross.scoring.scorer import Scorer
 from deepcross.serving import app
 
-def scored(self, rows, context, real=Scorer.scored):
+def scored(self, rows, context, real=app.predict):
     if context:
         print("scoring", file=sys.stderr)
         while os.path.exists({gate!r}):
             time.sleep(0.01)
     return real(self, rows, context)
 
-Scorer.scored, app.BODY_SECONDS, app.MAX_IN_FLIGHT = scored, 1, app.WORKERS
+app.predict, app.BODY_SECONDS, app.MAX_IN_FLIGHT = scored, 1, app.WORKERS
 """
 
 

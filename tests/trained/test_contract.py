@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import deepcross
-from deepcross.models.table import MODELS
+from deepcross.models.registry import MODELS
 
 FEATURES = {
     "ad": {"kind": "categorical"},

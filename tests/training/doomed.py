@@ -15,9 +15,9 @@ from pathlib import Path
 import safetensors.torch
 
 from deepcross.cli import main
+from deepcross.prepare.shards import Shards
 from deepcross.training import loop
 from deepcross.training.learner import Learner
-from deepcross.training.shards import Shards
 
 name, moment, *arguments = globals().get("ARGUMENTS") or sys.argv[1:]
 moment, nth = moment.split(":")

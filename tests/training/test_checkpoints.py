@@ -91,7 +91,7 @@ def test_a_run_killed_again_and_again_ends_with_the_unbroken_model(doomed, capsy
 
 
 def test_an_update_resumes_within_a_shard_with_fewer_negatives(write_ads, monkeypatch):
-    monkeypatch.setattr("deepcross.training.shards.SHARD_ROWS", 200)
+    monkeypatch.setattr("deepcross.prepare.shards.SHARD_ROWS", 200)
     parent, new = train(), write_ads("new.csv", 900, seed=1)
     given = {"config": {"training": {"epochs": 3, "keep_negatives": 0.5}}, "out": "newer"}
     unbroken = parent.update(new, **given)

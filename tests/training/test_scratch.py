@@ -6,7 +6,7 @@ import pytest
 
 import deepcross
 from deepcross import DeepcrossError
-from deepcross.training.scratch import scratch_folder
+from deepcross.training.runtime.scratch import scratch_folder
 
 CONFIG = {"model": {"name": "logistic"}, "training": {"epochs": 1, "scratch": "scratch"}}
 
@@ -26,7 +26,7 @@ def test_rows_wait_in_the_chosen_folder_until_success():
     deepcross.train(
         "log.csv", label="click", config=CONFIG, callbacks=[lambda _: during.extend(everything())]
     )
-    assert any(Path(name).match("scratch/*/train/0") for name in during)
+    assert any(Path(name).match("scratch/*/log/train/0") for name in during)
     assert everything() == {"log.csv", "scratch"}
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 

@@ -8,7 +8,6 @@ from sklearn.metrics import log_loss, roc_auc_score
 import deepcross
 from deepcross import DeepcrossError
 from deepcross.training import search
-from deepcross.training.prepare import Preparation
 
 # So few steps that the default learning rates fall short.
 BRIEF = {"model": {"hidden": [16], "counting": False}, "training": {"epochs": 2, "batch_size": 128}}
@@ -43,8 +42,8 @@ def _three_trials_however_fast_the_machine(monkeypatch):
 @pytest.fixture
 def encodings(monkeypatch):
     """Gains an item each time that a log is encoded."""
-    calls, run = [], Preparation.run
-    monkeypatch.setattr(Preparation, "run", lambda *given: calls.append(1) or run(*given))
+    calls, run = [], search.encode
+    monkeypatch.setattr(search, "encode", lambda *given: calls.append(1) or run(*given))
     return calls
 
 

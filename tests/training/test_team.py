@@ -17,7 +17,7 @@ import torch
 from safetensors.torch import load_file
 
 import deepcross
-from deepcross.training.team import _round
+from deepcross.training.runtime.processes import _round
 
 HERE = Path(__file__).parent
 ADS = {
@@ -127,13 +127,15 @@ def test_one_gzip_file_is_read_exactly_once(team, job):
     one, two = team.alone(job)._scorer, deepcross.load(team.folder / job)._scorer
     assert two.manifest.rows == {"small": 1000, "large": 34_000}[job]
     assert [f["step"] for f in two.manifest.history] == [f["step"] for f in one.manifest.history]
-    for name, vocabulary in one.pipeline.encoder.vocabularies.items():
+    for name, vocabulary in one.pipeline.columns.vocabularies.items():
         counts = (
             v.to_table().select(["value", "count"]).sort_by("value")
-            for v in (vocabulary, two.pipeline.encoder.vocabularies[name])
+            for v in (vocabulary, two.pipeline.columns.vocabularies[name])
         )
         assert next(counts) == next(counts)
-    np.testing.assert_array_equal(np.sort(two.tally, axis=0), np.sort(one.tally, axis=0))
+    np.testing.assert_array_equal(
+        np.sort(two.pipeline.counts.tally, axis=0), np.sort(one.pipeline.counts.tally, axis=0)
+    )
 
 
 def test_one_process_gets_the_model_and_the_callbacks(team):

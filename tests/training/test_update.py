@@ -43,8 +43,8 @@ def vectors(model):
 def tally(model, ad):
     """The rows and the clicks that the counting features know of."""
     trained = model._scorer
-    code = trained.pipeline.encoder.vocabularies["ad"].codes(pa.array([ad]))
-    return trained.tally[code[0]].tolist()
+    code = trained.pipeline.columns.vocabularies["ad"].codes(pa.array([ad]))
+    return trained.pipeline.counts.tally[code[0]].tolist()
 
 
 def counted(ad, *days):
@@ -190,7 +190,7 @@ def test_an_update_carries_every_kind_of_column_over(mixed_log, mixed_features):
     rates = {"epochs": 1, "learning_rate": 1e-12, "embedding_learning_rate": 1e-12}
     still = old.update(new, config={"training": rates})
     assert "newcomer" in still.embeddings("ad")["value"].to_pylist()
-    still._scorer.manifest.calibration = old._scorer.manifest.calibration
+    still._scorer.manifest.outcomes = old._scorer.manifest.outcomes
     np.testing.assert_allclose(still.predict(probe), before, atol=1e-6)
 
     newer = old.update(new, config=ONCE)

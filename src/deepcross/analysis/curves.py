@@ -3,7 +3,7 @@
 import numpy as np
 
 from deepcross.scoring.evaluate import Scored
-from deepcross.scoring.manifest import LOGIT_LIMIT
+from deepcross.scoring.outcomes import LOGIT_LIMIT
 
 EDGES = 1 / (1 + np.exp(-np.linspace(-LOGIT_LIMIT, LOGIT_LIMIT, 30_001)))
 """Scores whose logits differ by less than 0.001 count as tied."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from deepcross.analysis.flow import TIMES, Box, flow
 from deepcross.analysis.pages import legible, render
-from deepcross.trained.model import Trained
+from deepcross.trained.scorer import TorchScorer
 
 LEAST_WIDTH, LEAST_SLOT, WIDEST_BOX, GUTTER = 420, 140, 210, 12
 LINE, PADDING, GAP = 17, 32, 36
@@ -28,7 +28,7 @@ class Slot:
     height: float = 0
 
 
-def diagram(trained: Trained) -> str:
+def diagram(trained: TorchScorer) -> str:
     rows = _rows(flow(trained))
     width, top = max(LEAST_WIDTH, LEAST_SLOT * max(map(len, rows))), 2.0
     for row in rows:

@@ -9,9 +9,9 @@ from deepcross.analysis.levels import levels
 from deepcross.analysis.sample import Sample, draw
 from deepcross.analysis.swaps import Swaps
 from deepcross.errors import warn
-from deepcross.metrics.tally import Z_95
+from deepcross.metrics.scoreboard import Z_95
 from deepcross.scoring.evaluate import Labelled
-from deepcross.trained.model import Trained
+from deepcross.trained.scorer import TorchScorer
 
 SINGLE_SWAPS = 800_000
 """How many rows are scored for importance, shared among the columns."""
@@ -30,8 +30,8 @@ LEAST_ROWS, LEAST_EFFECT, DOUBT = 30, 0.01, 3.0
 FEW_CLICKS = 100
 
 
-def explain(trained: Trained, rows: Labelled, seed: int = 0) -> dict[str, Any]:
-    sample = draw(rows, trained.pipeline.encoder, seed)
+def explain(trained: TorchScorer, rows: Labelled, seed: int = 0) -> dict[str, Any]:
+    sample = draw(rows, trained.pipeline.columns, seed)
     size = sum(tensor.numel() for tensor in trained.network.parameters())
     effort = max(FULL_EFFORT / max(size, FULL_EFFORT), LEAST_EFFORT)
     used = slice(max(int(effort * SINGLE_SWAPS / len(trained.columns)), 2048))
@@ -70,7 +70,11 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
 
 
 def _strength(gap: np.ndarray, weights: np.ndarray) -> float:
-    """A gap holds the cross four times, so half its root mean square is the cross's own."""
+    """The typical effect of a cross on the logit.
+
+    A gap adds up the cross's effects at four pairs of values. Those are independent, so the gap's
+    root mean square is twice that of one.
+    """
     return float(np.sqrt(np.average(gap**2, weights=weights[: len(gap)])) / 2)
 
 
@@ -92,10 +96,14 @@ def _interactions(
 
 
 def _combinations(
-    trained: Trained, sample: Sample, pair: tuple[str, str], gap: np.ndarray
+    trained: TorchScorer, sample: Sample, pair: tuple[str, str], gap: np.ndarray
 ) -> list[dict[str, Any]]:
-    """Over the rows of one combination the donors average out, and leave its effect."""
-    columns = trained.pipeline.encoder.columns
+    """The pairs of values that raise or lower the odds the most.
+
+    Three of the four effects in a row's gap come from its donor, which is a random row. They cancel
+    in the mean over many rows, and leave the effect of the values that those rows share.
+    """
+    columns = trained.pipeline.columns.by_name
     firsts, seconds = (levels(columns[name], sample.batch) for name in pair)
     # Where the two columns are correlated, the donors' own crosses do not average zero. They are
     # the rows themselves, so they make up half of the mean gap.

@@ -9,7 +9,7 @@ from torch import nn
 from deepcross.analysis.blocks import INPUT, Block, traced
 from deepcross.analysis.summary import layers
 from deepcross.nn import CrossNet, MaskedCrossNet
-from deepcross.trained.model import Trained
+from deepcross.trained.scorer import TorchScorer
 
 TITLES = {
     "Periodic": "Periodic embeddings",
@@ -42,10 +42,10 @@ class Box:
     copies: int = 1
 
 
-def flow(trained: Trained) -> list[Box]:
+def flow(trained: TorchScorer) -> list[Box]:
     """Every box comes after its sources."""
     boxes = _inputs(trained)
-    blocks, ends = traced(trained.network.model, trained.stack.layout.dim)
+    blocks, ends = traced(trained.network.model, trained.network.layout.dim)
     at, alike = {INPUT: boxes[-1]}, dict[object, Box]()
 
     def sources(paths: set[str]) -> list[Box]:
@@ -61,7 +61,7 @@ def flow(trained: Trained) -> list[Box]:
         else:
             at[path].copies += 1
 
-    slope, intercept = trained.manifest.calibration
+    slope, intercept = trained.manifest.outcomes[0].calibration
     logit = Box("Combination", ["one logit"], "join", sources(ends), 1)
     sign = "\N{MINUS SIGN}" if round(intercept, 2) < 0 else "+"
     formula = ["the sigmoid of", f"{slope:.2f} {TIMES} logit {sign} {abs(intercept):.2f}"]
@@ -80,11 +80,11 @@ def _box(block: Block, sources: list[Box]) -> Box:
     return box
 
 
-def _inputs(trained: Trained) -> list[Box]:
+def _inputs(trained: TorchScorer) -> list[Box]:
     """From the columns to the stack, which comes last."""
-    stack, pipeline = trained.stack, trained.pipeline
+    inputs, pipeline = trained.layout, trained.pipeline
     kinds = defaultdict(list)
-    for name, column in pipeline.encoder.columns.items():
+    for name, column in pipeline.columns.by_name.items():
         kinds[column.settings.kind].append(name)
     lines = [f"{kind}: {_listed(names)}" for kind, names in kinds.items()]
     columns = Box(_counted(len(trained.columns), "column"), lines, "columns")
@@ -93,7 +93,7 @@ def _inputs(trained: Trained) -> list[Box]:
         kept = [line for line, width in lines.items() if width]
         return Box(title, kept, "input", [columns], sum(lines.values()))
 
-    layout, counts = stack.layout, pipeline.counts
+    layout, counts = trained.network.layout, pipeline.counts
     widths = Counter(layout.widths)
     embedded = {f"{_counted(n, 'field')} {TIMES} {width}": n * width for width, n in widths.items()}
     if len(embedded) > 3:
@@ -101,20 +101,22 @@ def _inputs(trained: Trained) -> list[Box]:
             f"{len(layout.widths)} fields of {min(widths)} to {max(widths)}": layout.embedded
         }
     embeddings = part("Embeddings", embedded | {f"{layout.crossed} crossed": layout.crossed})
-    plain, one_hot = pipeline.encoder.numbers, sum(stack.one_hot.values())
-    pairs = len(counts.parents)
-    counted = _counted(counts.singles, "field") + (f", {_counted(pairs, 'pair')}" if pairs else "")
+    plain, one_hot = len(pipeline.columns.contents.numbers), sum(inputs.one_hot.values())
+    pairs = len(counts.crosses)
+    counted = _counted(len(counts.singles), "field") + (
+        f", {_counted(pairs, 'pair')}" if pairs else ""
+    )
     parts = [
         embeddings,
         part("Numbers", {f"{plain:,} scaled": plain, f"{one_hot:,} one-hot": one_hot}),
-        part("Counts, rates", {counted: counts.numbers}),
+        part("Counts, rates", {counted: len(counts.contents.numbers) - len(counts.before.numbers)}),
     ]
     parts = [box for box in parts if box.width]
-    if stack.histories:
-        attended = sum(stack.widths[history.name] for history in stack.histories)
-        lines = [f"{history.name} against {history.shares}" for history in stack.histories]
+    if inputs.histories:
+        attended = sum(inputs.widths[history.name] for history in inputs.histories)
+        lines = [f"{history.name} against {history.shares}" for history in inputs.histories]
         embeddings.width = layout.embedded + layout.crossed - attended
-        reads = sum((1 + h.max_length) * stack.widths[h.name] for h in stack.histories)
+        reads = sum((1 + h.max_length) * inputs.widths[h.name] for h in inputs.histories)
         parts.append(Box("Attention", lines, "input", [embeddings], attended, reads))
     return [
         columns,

@@ -15,7 +15,7 @@ Levels = dict[str, np.ndarray]
 
 
 def levels(column: Column, batch: Batch) -> Levels:
-    facets = (_levels(name, values) for name, values in column.facets(batch).items())
+    facets = (_levels(name, values) for name, values in column.form.facets(batch).items())
     return {words: mask for found in facets for words, mask in found.items()}
 
 

@@ -15,33 +15,33 @@ from deepcross.analysis.pages import render
 from deepcross.analysis.summary import summary
 from deepcross.data.source import Data
 from deepcross.errors import DeepcrossWarning, warn
-from deepcross.metrics import Tally
+from deepcross.metrics import Scoreboard
 from deepcross.outputs import check_file, whole_file
 from deepcross.scoring.evaluate import Labelled
-from deepcross.trained.model import Trained
+from deepcross.trained.scorer import TorchScorer
 
 MAPPED_COLUMNS = 10
 FAINT, OUTSHONE = 0.005, 0.2
 """A cross is not worth a reader's time below this strength, or this share of the strongest."""
 
 
-def report(trained: Trained, data: Data, out: Path, seed: int = 0) -> dict[str, Any]:
+def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[str, Any]:
     """Write the page. Gives what it shows of `evaluate` and of `explain`."""
     rows = Labelled(trained, data)
     check_file(out, rows.source.paths)
-    tally, curves = Tally(), Curves()
+    board, curves = Scoreboard(), Curves()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DeepcrossWarning)
         rows.warn_if_learned()
         for _, scored in rows.scored():
-            tally.add(scored.labels, scored.probabilities, scored.weights)
+            board.add(scored.labels, scored.probabilities, scored.weights)
             curves.add(scored)
         explained = explain(trained, rows, seed)
     notes = list(dict.fromkeys(str(w.message) for w in caught if w.category is DeepcrossWarning))
     for note in notes:
         warn(note)
 
-    figures = tally.figures(intervals=True)
+    figures = board.figures(intervals=True)
     ranked = figures["auc"] is not None
     least = max([FAINT, *(OUTSHONE * cross["strength"] for cross in explained["crosses"])])
     crosses = [cross for cross in explained["crosses"] if cross["strength"] >= least]
@@ -113,7 +113,7 @@ def _quality_charts(curves: Curves) -> dict[str, Markup]:
     }
 
 
-def _learning_charts(trained: Trained) -> dict[str, Markup]:
+def _learning_charts(trained: TorchScorer) -> dict[str, Markup]:
     def series(name: str, key: str) -> Series:
         known = [entry for entry in trained.manifest.history if entry[key] is not None]
         return Series(name, [e["epoch"] for e in known], [e[key] for e in known], "dots")

@@ -7,10 +7,10 @@ import numpy as np
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
 from deepcross.features.encoded import Encoded
-from deepcross.features.encoder import Encoder
+from deepcross.features.stages.columns import Columns
+from deepcross.prepare.chance import chances
 from deepcross.scoring.evaluate import Labelled
-from deepcross.scoring.scorer import as_trained
-from deepcross.training.log import chances
+from deepcross.scoring.predict import as_trained
 
 SAMPLE_ROWS = 50_000
 
@@ -25,7 +25,7 @@ class Sample:
     weights: np.ndarray
 
 
-def draw(rows: Labelled, encoder: Encoder, seed: int) -> Sample:
+def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
     kept: list[Batch] = []
     tickets, cutoff, start = np.empty(0), 1.0, 0
     for batch in rows.source.batches(rows.columns):
@@ -37,7 +37,7 @@ def draw(rows: Labelled, encoder: Encoder, seed: int) -> Sample:
             continue
         kept.append(batch.take(chosen))
         with as_trained(kept[-1]):
-            encoder.read(kept[-1])  # A fault is raised while its file and row are still known.
+            columns.read(kept[-1])  # A fault is raised while its file and row are still known.
         tickets = np.append(tickets, drawn[chosen])
         if len(tickets) > 2 * SAMPLE_ROWS:
             lowest = tickets.argsort()[:SAMPLE_ROWS]
@@ -51,4 +51,4 @@ def draw(rows: Labelled, encoder: Encoder, seed: int) -> Sample:
     batch = Batch.concat(kept).take(tickets.argsort()[:SAMPLE_ROWS])
     labels, weights = rows.facts(batch)
     weights = np.ones(len(batch)) if weights is None else weights.astype(np.float64)
-    return Sample(batch, encoder(batch), labels, weights)
+    return Sample(batch, columns.apply(columns.read(batch)), labels, weights)

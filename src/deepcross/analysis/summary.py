@@ -4,10 +4,10 @@ from typing import Any
 
 from torch import nn
 
-from deepcross.trained.model import Trained
+from deepcross.trained.scorer import TorchScorer
 
 
-def summary(trained: Trained) -> dict[str, Any]:
+def summary(trained: TorchScorer) -> dict[str, Any]:
     manifest = trained.manifest
     tables = [
         {"name": "embeddings", "type": "table", "shape": list(t.shape), "parameters": t.numel()}
@@ -16,7 +16,7 @@ def summary(trained: Trained) -> dict[str, Any]:
     return {
         "model_id": manifest.model_id,
         "model": manifest.settings["model"]["name"],
-        "label": manifest.labels.name,
+        "label": manifest.outcomes[0].name,
         "rows": manifest.rows,
         "parameters": trained.parameters,
         "columns": [_column(trained, name) for name in trained.columns],
@@ -42,15 +42,14 @@ def layers(network: nn.Module) -> list[dict[str, Any]]:
     return found
 
 
-def _column(trained: Trained, name: str) -> dict[str, Any]:
-    encoder, stack = trained.pipeline.encoder, trained.stack
-    column, widths = encoder.columns[name], stack.widths | stack.one_hot
-    vocabulary = encoder.vocabularies.get(column.owner)
+def _column(trained: TorchScorer, name: str) -> dict[str, Any]:
+    column = trained.pipeline.columns.by_name[name]
+    vocabulary = trained.pipeline.columns.vocabularies.get(column.owner)
     return {
         "name": name,
         "kind": column.settings.kind,
         "vocabulary": int(vocabulary.admitted.sum()) if vocabulary else None,
-        "width": column.numbers + sum(widths[field.name] for field in encoder.fields_of[name]),
+        "width": len(column.numbers()) + trained.layout.width_of(name),
         "missing": trained.manifest.unfamiliar[name][0],
         "serve_as": column.settings.serve_as,
     }

@@ -1,31 +1,27 @@
 """What a model says of rows in which some columns were exchanged for another row's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from deepcross.features.encoded import Encoded
-from deepcross.trained.model import Trained
+from deepcross.features.encoded import Encoded, Field, Number
+from deepcross.scoring.outcomes import calibrated
+from deepcross.trained.scorer import TorchScorer
 
 
 class Swaps:
     """Each row has one donor: the row before it, which is a random one in a shuffled sample.
 
-    Swapping the encoder's output moves all that a column stands for at once, and the model then
+    Swapping the first stage's output moves all that a column stands for at once, and the model then
     works out its crosses and counting features afresh.
     """
 
-    def __init__(self, trained: Trained, rows: Encoded) -> None:
+    def __init__(self, trained: TorchScorer, rows: Encoded) -> None:
         self._trained, self._rows = trained, rows
         self._donors = rows[np.roll(np.arange(len(rows)), 1)]
-        encoder = trained.pipeline.encoder
-        fields = [(name, field) for name, own in encoder.fields_of.items() for field in own]
-        self._code_owners = [name for name, field in fields if not field.pooling]
-        self._bag_owners = [name for name, field in fields if field.pooling]
-        self._number_owners = [n for n, c in encoder.columns.items() for _ in range(c.numbers)]
 
         self.logits = self._swapped((), len(rows))
-        self.without = {name: self._swapped([name], len(rows)) for name in encoder.columns}
+        self.without = {name: self._swapped([name], len(rows)) for name in trained.columns}
         """The logits with each single column swapped."""
 
     def interaction(self, pair: tuple[str, str], rows: int) -> np.ndarray:
@@ -35,12 +31,16 @@ class Swaps:
 
     def _swapped(self, columns: Collection[str], rows: int) -> np.ndarray:
         own, donors = self._rows[:rows], self._donors[:rows]
-        bags = zip(self._bag_owners, donors.bags, own.bags, strict=True)
+        contents = self._trained.pipeline.columns.contents
+
+        def moves(parts: Sequence[Field | Number]) -> list[bool]:
+            return [part.columns[0] in columns for part in parts]
+
+        bags = zip(moves(contents.bags), donors.bags, own.bags, strict=True)
         mixed = Encoded(
-            np.where([name in columns for name in self._code_owners], donors.codes, own.codes),
-            [theirs if name in columns else mine for name, theirs, mine in bags],
-            np.where(
-                [name in columns for name in self._number_owners], donors.numbers, own.numbers
-            ),
+            np.where(moves(contents.singles), donors.codes, own.codes),
+            [theirs if moved else mine for moved, theirs, mine in bags],
+            np.where(moves(contents.numbers), donors.numbers, own.numbers),
         )
-        return self._trained.logits(mixed).astype(np.float64)
+        logits = calibrated(self._trained.manifest.outcomes, self._trained.logits(mixed))
+        return logits[:, 0].astype(np.float64)

@@ -11,7 +11,7 @@ from deepcross.features.inference import check_features
 from deepcross.settings import DataSettings, TrainingSettings, read_yaml
 
 if TYPE_CHECKING:
-    from deepcross.training.config import Config
+    from deepcross.config import Config
 
 Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 """A settings file, or the same as a mapping."""
@@ -30,9 +30,11 @@ def layered(*layers: Given) -> Sections:
                 continue
             for name, given in values.items():
                 given, earlier = _mapping(given, f"features.{name}"), merged[section].get(name, {})
-                # The settings of one kind do not carry over to another.
+                # The settings of one kind do not carry over to another. Only an ignored time
+                # keeps its format, by which `data.time` still reads it.
                 if "kind" in earlier and given.get("kind", earlier["kind"]) != earlier["kind"]:
-                    earlier = {}
+                    kept = {"format"} if given["kind"] == "ignore" else set()
+                    earlier = {key: earlier[key] for key in kept & earlier.keys()}
                 merged[section][name] = earlier | given
     return merged
 
@@ -76,9 +78,9 @@ def checked(sections: Sections, custom: type | None = None) -> "Config":
     training = TrainingSettings.parse(sections["training"], "training")
     check_features(sections["features"])
     # The models bring in torch, which the faults above need not wait for.
+    from deepcross.config import Config
     from deepcross.models.custom import CUSTOM
-    from deepcross.models.table import model_settings
-    from deepcross.training.config import Config
+    from deepcross.models.registry import model_settings
 
     model = model_settings(sections["model"] | ({"name": CUSTOM} if custom else {}))
     if model.name == CUSTOM and not custom:
@@ -86,7 +88,7 @@ def checked(sections: Sections, custom: type | None = None) -> "Config":
             "The model 'custom' is a class of your own.\n"
             "Pass it in Python: deepcross.train(..., model=TheClass)."
         )
-    return Config(data, sections["features"], model, training, custom)
+    return Config(data, sections["features"], model, training, model.recipe(), custom)
 
 
 def for_training(

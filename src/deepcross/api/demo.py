@@ -9,7 +9,7 @@ import pyarrow.csv
 
 from deepcross.api.train import train
 from deepcross.data.synthetic import PLANTED, TRUTH, ad_log
-from deepcross.metrics import Tally
+from deepcross.metrics import Scoreboard
 from deepcross.outputs import whole_file
 
 TRAIN_ROWS, TEST_ROWS = 150_000, 30_000
@@ -36,9 +36,9 @@ def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
     }
     figures: dict[str, Any] = {}
     for name, probabilities in predictions.items():
-        tally = Tally()
-        tally.add(future["click"].to_numpy(), probabilities)
-        figures[name] = tally.figures()
+        board = Scoreboard()
+        board.add(future["click"].to_numpy(), probabilities)
+        figures[name] = board.figures()
     found = model.report(out / "test.csv", out / "report.html")["explain"]["crosses"]
     # A cross of three columns shows as each of its three pairs.
     planted = {frozenset(pair): list(names) for names in PLANTED for pair in combinations(names, 2)}

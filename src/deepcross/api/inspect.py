@@ -10,13 +10,14 @@ from deepcross.data.source import Data
 from deepcross.features.inference import Decision, Features, check_features
 from deepcross.features.kinds import KINDS
 from deepcross.outputs import check_file, whole_file
+from deepcross.prepare.census import census
+from deepcross.prepare.examine import examine
+from deepcross.prepare.log import Log
+from deepcross.prepare.scan import scan
+from deepcross.prepare.team import Team
+from deepcross.progress import Progress
 from deepcross.settings import DataSettings, TrainingSettings, write_yaml
 from deepcross.threads import limited
-from deepcross.training.census import census
-from deepcross.training.examine import examine
-from deepcross.training.log import Log
-from deepcross.training.progress import Progress
-from deepcross.training.survey import Survey
 
 
 def inspect(
@@ -41,19 +42,14 @@ def inspect(
     if sections["model"]:
         layers.checked(sections)
     with limited(training.threads), Progress(progress).running() as bar:
-        log = Log(data, settings, features)
+        log = Log(data, settings, features, Team(), bar)
         if out:
             files = [Path(config)] if isinstance(config, str | os.PathLike) else []
             check_file(Path(out), [*log.source.paths, *files])
         names = log.candidates()
-        survey = Survey(log.label, len(names) + 1, training.seed)
-        bar.begin("reading")
-        survey.take_in(log, names, bar.advance)
+        survey = scan(log, names, training.seed)
         findings = examine(survey, names, features, settings)
-        bar.begin("counting values", survey.rows)
-        counts, faults = census(
-            log, [decision.column for decision in findings.decisions], bar.advance
-        )
+        counts, faults = census(log, [decision.column for decision in findings.decisions])
     columns = {
         d.column.name: {"kind": d.column.settings.kind, "reason": d.reason, **counts[d.column.name]}
         for d in findings.decisions

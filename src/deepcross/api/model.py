@@ -14,12 +14,14 @@ from deepcross.api import config as layers
 from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError, require
 from deepcross.outputs import whole_file
+from deepcross.scoring.drift import warn_of_drift
 from deepcross.scoring.evaluate import Labelled, evaluate
-from deepcross.scoring.onnx import Runner
+from deepcross.scoring.onnx import OnnxScorer
+from deepcross.scoring.predict import predict, used_context
 from deepcross.scoring.scorer import Scorer
 
 if TYPE_CHECKING:
-    from deepcross.trained.model import Trained
+    from deepcross.trained.scorer import TorchScorer
 
 PathLike = str | os.PathLike[str]
 
@@ -59,7 +61,11 @@ class Model:
 
     def predict(self, rows: Data, *, context: Mapping[str, Any] | None = None) -> np.ndarray:
         """The probability of a click for each row. `context` holds values that all rows share."""
-        return self._scorer.predict(rows, context)
+        scorer = self._scorer
+        shared = used_context(scorer, {} if context is None else context)
+        predictions, unfamiliar = predict(scorer, rows, shared)
+        warn_of_drift(scorer, unfamiliar, len(predictions), shared | scorer.constants)
+        return predictions[:, 0]
 
     def evaluate(
         self,
@@ -156,20 +162,21 @@ class Model:
         """A new model that carries this one on with new rows. The arguments are `train`'s."""
         parent = self._trained("be updated")
         layers.check_run(callbacks, out, resume)
-        from deepcross.training.job import opened
+        from deepcross.training.job import train
+        from deepcross.training.opening import opened
 
         checked = layers.for_update(parent.manifest.settings, config, parent.custom)
         with opened(rows, valid, checked, progress, parent) as job:
-            trained = job.train(None if out is None else Path(out), resume, callbacks)
+            trained = train(job, None if out is None else Path(out), resume, callbacks)
         return cast(Model, trained and Model(trained))
 
-    def _trained(self, purpose: str) -> "Trained":
+    def _trained(self, purpose: str) -> "TorchScorer":
         if not hasattr(self._scorer, "network"):
             raise DeepcrossError(
                 f"A model loaded from an ONNX file cannot {purpose}.\n"
                 "Load the folder that it came from."
             )
-        return cast("Trained", self._scorer)
+        return cast("TorchScorer", self._scorer)
 
 
 def _seed(seed: int) -> int:
@@ -188,7 +195,7 @@ def load(path: PathLike, *, model: type | None = None, config: layers.Given = No
     path = Path(path)
     scorer: Scorer
     if not path.is_dir() and (path.suffix.lower() == ".onnx" or path.is_file()):
-        scorer = Runner.open(path)
+        scorer = OnnxScorer.open(path)
     else:
         from deepcross.trained import folder
 

@@ -35,11 +35,10 @@ def tune(
         raise DeepcrossError(f"minutes is {minutes}, but must be above 0.")
     checked = layers.for_training(preset, config, label, model)
     from deepcross.training import search
-    from deepcross.training.job import opened
+    from deepcross.training.opening import check_target, opened
 
     with opened(data, valid, checked, progress) as job:
-        if out is not None:
-            job.check_target(Path(out))
+        check_target(job, None if out is None else Path(out))
         best = Model(search.tune(job, minutes, started))
     if out is not None:
         best.save(out)
@@ -63,11 +62,10 @@ def compare(
     model that has it.
     """
     sections = layers.layered(layers.preset(preset), config, layers.only("data", label=label))
-    # The models share their vocabularies, and auto's would leave the others without rare ids.
-    checked = layers.checked(sections | {"model": {"name": "dcn"}})
-    from deepcross.models.table import MODELS, model_settings
+    checked = layers.checked(sections | {"model": {}})
+    from deepcross.models.registry import MODELS, model_settings
     from deepcross.training import search
-    from deepcross.training.job import opened
+    from deepcross.training.opening import opened
 
     if isinstance(models, str):
         models = [name.strip() for name in models.split(",")]

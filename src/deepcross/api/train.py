@@ -41,8 +41,9 @@ def train(
     """
     layers.check_run(callbacks, out, resume)
     checked = layers.for_training(preset, config, label, model)
-    from deepcross.training.job import opened
+    from deepcross.training.job import train
+    from deepcross.training.opening import opened
 
     with opened(data, valid, checked, progress) as job:
-        trained = job.train(None if out is None else Path(out), resume, callbacks)
+        trained = train(job, None if out is None else Path(out), resume, callbacks)
     return cast(Model, trained and Model(trained))

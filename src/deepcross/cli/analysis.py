@@ -34,7 +34,7 @@ def summary(
         (_name(c), c["kind"], "" if c["vocabulary"] is None else c["vocabulary"], c["width"])
         for c in result["columns"]
     ]
-    show.table(["column", "kind", "vocabulary", "width"], columns, left=(0, 1))
+    show.grid(["column", "kind", "vocabulary", "width"], columns, left=(0, 1))
     print()
     layers = [
         (
@@ -45,7 +45,7 @@ def summary(
         )
         for layer in result["layers"]
     ]
-    show.table(["layer", "type", "shape", "parameters"], layers, left=(0, 1))
+    show.grid(["layer", "type", "shape", "parameters"], layers, left=(0, 1))
     print("\nIn validation:")
     show.figures(result["valid"])
 
@@ -66,10 +66,10 @@ def explain(
     if json:
         return show.as_json(result)
     features = [(_name(f), f["importance"], span(f["interval"])) for f in result["features"]]
-    show.table(["column", "rise in log loss when shuffled", "95% interval"], features)
+    show.grid(["column", "rise in log loss when shuffled", "95% interval"], features)
     if top := result["crosses"][:CROSSES_SHOWN]:
         print()
-        show.table(["cross", "strength"], [(" x ".join(c["features"]), c["strength"]) for c in top])
+        show.grid(["cross", "strength"], [(" x ".join(c["features"]), c["strength"]) for c in top])
     for cross in top[:CROSSES_DETAILED]:
         print()
         _combinations(cross, result["rows"])
@@ -101,7 +101,7 @@ def _combinations(cross: dict[str, Any], sampled: int) -> None:
         (" with ".join(entry["when"]), f"{entry['odds']:.2f} times the odds", entry["rows"])
         for entry in cross["values"]
     ]
-    show.table([pair, "together", f"rows of {sampled:,}"], rows)
+    show.grid([pair, "together", f"rows of {sampled:,}"], rows)
 
 
 def _name(column: dict[str, Any]) -> str:

@@ -27,13 +27,13 @@ def demo(
     if json:
         return show.as_json(result)
     rows = [(name, result[key]["log_loss"], result[key]["auc"]) for key, name in NAMES.items()]
-    show.table(["on new rows", "log loss", "AUC"], rows)
+    show.grid(["on new rows", "log loss", "AUC"], rows)
     print()
     crosses = [
         (c["rank"], " x ".join(c["features"]), c["strength"], " x ".join(c["planted"] or ["-"]))
         for c in result["crosses"]
     ]
-    show.table(["rank", "pair of columns", "strength", "cross planted"], crosses, left=(1, 3))
+    show.grid(["rank", "pair of columns", "strength", "cross planted"], crosses, left=(1, 3))
     planted = result["planted"]
     print(
         f"\nOf the {len(planted)} planted crosses, {sum(cross['found'] for cross in planted)} rank "

@@ -48,7 +48,7 @@ def evaluate(
 def _overall(result: dict[str, Any]) -> None:
     names = {key: name for key, name in show.METRICS.items() if key in result}
     rows = [(name, result[k], span(result["intervals"].get(k))) for k, name in names.items()]
-    show.table(["", "", "95% interval"], rows)
+    show.grid(["", "", "95% interval"], rows)
     if "gauc" in result:
         show.line(
             f"\nThe group AUC rests on the {result['gauc_groups']:,} groups that have both labels, "
@@ -70,7 +70,7 @@ def _comparison(result: dict[str, Any]) -> None:
         figures = result[key], result["baseline"][key], gap["difference"]
         rows.append((show.METRICS[key], *figures, span(gap["interval"]), _verdict(key, gap)))
     header = ["", "model", "baseline", "difference", "95% interval", "the model is"]
-    show.table(header, rows, left=(0, 5))
+    show.grid(header, rows, left=(0, 5))
 
 
 def _parts(by: str, result: dict[str, Any]) -> None:
@@ -80,7 +80,7 @@ def _parts(by: str, result: dict[str, Any]) -> None:
         rows.append([part["value"] or "(missing)", *(part[key] for key in keys)])
         if "comparison" in part:
             rows[-1].append(_verdict("log_loss", part["comparison"]["log_loss"]))
-    show.table(header + ["log loss against baseline"] * ("comparison" in result), rows)
+    show.grid(header + ["log loss against baseline"] * ("comparison" in result), rows)
 
 
 def span(interval: list[float] | None) -> str:

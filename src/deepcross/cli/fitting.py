@@ -49,7 +49,7 @@ def inspect(
         )
         for name, c in found["columns"].items()
     ]
-    show.table(["column", "kind", "missing", "distinct", "why"], rows, left=(0, 1, 4))
+    show.grid(["column", "kind", "missing", "distinct", "why"], rows, left=(0, 1, 4))
     for warning in found["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if out:
@@ -190,7 +190,7 @@ def compare(
         )
         for m in result["models"]
     ]
-    show.table(
+    show.grid(
         ["model", "AUC", "log loss", "parameters", "seconds", "against the best"], rows, left=(0, 5)
     )
 

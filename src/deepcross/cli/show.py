@@ -39,23 +39,25 @@ def cell(value: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[int] = (0,)) -> None:
+def grid(header: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[int] = (0,)) -> None:
     """The columns at the places `left` are text; the others are figures, aligned right."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
-    grid = Table(box=box.SIMPLE_HEAD, show_header=any(header), show_edge=False, pad_edge=False)
+    drawing = Table(box=box.SIMPLE_HEAD, show_header=any(header), show_edge=False, pad_edge=False)
     for place, name in enumerate(header):
-        grid.add_column(cell(name), justify="left" if place in left else "right", overflow="fold")
+        drawing.add_column(
+            cell(name), justify="left" if place in left else "right", overflow="fold"
+        )
     for row in rows:
-        grid.add_row(*map(cell, row))
+        drawing.add_row(*map(cell, row))
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 200
     with console.capture() as drawn:
-        console.print(grid)
+        console.print(drawing)
     line("\n".join(row.rstrip() for row in drawn.get().splitlines()))
 
 
 def figures(result: Mapping[str, Any]) -> None:
-    table(["", ""], [(name, result[key]) for key, name in METRICS.items() if key in result])
+    grid(["", ""], [(name, result[key]) for key, name in METRICS.items() if key in result])

@@ -1,7 +1,5 @@
 """How ids and numbers are spelt in a cell."""
 
-from functools import cache
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,16 +8,8 @@ from deepcross.data.batch import Batch
 from deepcross.data.limits import MAX_CELL_BYTES
 from deepcross.data.spelling import NO_TEXT, holds, mask, matches, plain, spell
 
-# In a column of ids only NaN is missing: `NA` is Namibia.
-RESPELT = {"": None, "nan": None, "NaN": None, "-0.0": "0"} | {
-    "True": "true",
-    "TRUE": "true",
-    "False": "false",
-    "FALSE": "false",
-}
 _NO_NUMBER = r"(?i)^(|na|n/a|#n/a|<na>|nan|nat|null|none|\\n)$"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
-_FLOAT_WITH_EXPONENT = r"^-?[1-9](\.\d+)?e[+-]\d{1,3}$"
 
 # Separators of thousands, where nothing else can be meant: (the whole cell, the separator).
 _GROUPED = (
@@ -50,26 +40,6 @@ def distinct(cells: pa.Array) -> tuple[pa.Array, pa.StringArray]:
     """Each cell's position among the distinct values, and those values as trimmed text."""
     encoded = cells.dictionary_encode(null_encoding="encode")
     return encoded.indices, pc.utf8_trim_whitespace(spell(encoded.dictionary))
-
-
-def canonical(text: pa.StringArray) -> pa.StringArray:
-    """Trimmed ids in the one spelling that every format shares; null where missing."""
-    words, spellings = _respelt()
-    found = pc.index_in(text, options=words)
-    if found.null_count < len(text):
-        text = pc.if_else(found.is_valid(), spellings.take(found), text)
-    if holds(text, b"."):
-        text = pc.replace_substring_regex(text, r"^(0|-?[1-9]\d*)\.0+$", r"\1")
-    if holds(text, b"+-"):
-        floats = matches(text, _FLOAT_WITH_EXPONENT)
-        if floats.any():
-            text = pc.replace_with_mask(text, floats, spell(text.filter(floats).cast(pa.float64())))
-    return text
-
-
-@cache
-def _respelt() -> tuple[pc.SetLookupOptions, pa.StringArray]:
-    return pc.SetLookupOptions(pa.array(list(RESPELT))), pa.array(list(RESPELT.values()))
 
 
 def with_decimal_points(batch: Batch, cells: pa.Array) -> pa.Array:

@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from deepcross.data.batch import Batch, shown
 from deepcross.data.files import Lines
-from deepcross.data.header import find_layout
+from deepcross.data.header import find_header
 from deepcross.data.limits import BATCH_BYTES, MAX_ROW_CHARACTERS
 from deepcross.data.names import check_width
 from deepcross.data.reader import Skipped, malformed
@@ -45,15 +45,15 @@ class DelimitedFile:
                 break
         if head and "\0" in head[0]:
             raise lines.undecodable(self.origin)
-        self._layout = find_layout(head, self.origin, settings, expect, saved)
-        self.names = self._layout.names
-        check_width(self._layout.width, self.origin)
+        self._header = find_header(head, self.origin, settings, expect, saved)
+        self.names = self._header.names
+        check_width(self._header.width, self.origin)
         self._padded_quotes = self._has_padded_quotes(head)
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
         for cells, numbers in self._parse(skipped):
             chosen = {name: cells[position] for name, position in columns.items()}
-            batch = Batch(chosen, self.origin, numbers, self._layout.delimiter == ";")
+            batch = Batch(chosen, self.origin, numbers, self._header.delimiter == ";")
             if len(self.names) > 1 and len(empty := _blank_rows(cells)):
                 batch = batch.without(empty)
             yield batch
@@ -72,14 +72,14 @@ class DelimitedFile:
 
     def _body(self) -> Blocks:
         for number, block in self._lines.blocks():
-            above = max(self._layout.first_line - number, 0)
+            above = max(self._header.first_line - number, 0)
             *lines, rest = block.split(b"\n", above)
             if rest:
                 yield number + len(lines), rest
 
     def _has_padded_quotes(self, head: list[str]) -> bool:
         """Whether cells are written `a, "b"`, which Arrow would read with the quotes left in."""
-        delimiter = re.escape(self._layout.delimiter)
+        delimiter = re.escape(self._header.delimiter)
         unquoted = re.sub(rf'(?m)(^|{delimiter})("[^"]*")+', r"\1", "".join(head))
         return bool(re.search(rf'{delimiter} +"', unquoted))
 
@@ -90,12 +90,12 @@ class DelimitedFile:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(block + b"\n"),  # a quote left open would swallow this empty row
                 pyarrow.csv.ReadOptions(
-                    column_names=list(map(str, range(self._layout.width))),
+                    column_names=list(map(str, range(self._header.width))),
                     block_size=len(block) + 1,
                     use_threads=False,
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self._layout.delimiter, ignore_empty_lines=False
+                    delimiter=self._header.delimiter, ignore_empty_lines=False
                 ),
                 pyarrow.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=False),
             )
@@ -115,7 +115,7 @@ class DelimitedFile:
     ) -> Iterator[Row]:
         """Takes further `blocks` only when a quote is open at the end of this one."""
         waiting = deque(_split(block))
-        named, width = len(self.names), self._layout.width
+        named, width = len(self.names), self._header.width
         while waiting:
             cells, lines = self._next_row(waiting, blocks)
             if len(lines) > 1 and self._swallows_rows(lines):
@@ -132,7 +132,7 @@ class DelimitedFile:
                 problem = (
                     f"{len(cells):,} cells where the file has {named:,} columns, in "
                     f"{shown(lines[0].strip())}.\nCorrect the row; a cell that holds "
-                    f"{self._layout.delimiter!r} needs quotes. To train without such rows, "
+                    f"{self._header.delimiter!r} needs quotes. To train without such rows, "
                     "pass --set data.bad_rows=skip."
                 )
                 malformed(self.origin, number, problem, skipped)
@@ -165,12 +165,12 @@ class DelimitedFile:
         except csv.Error:
             return True
         # Tab-separated logs rarely quote, so lines that are each a whole row are rows.
-        tabs = self._layout.width - 1
+        tabs = self._header.width - 1
         whole = all(line.count("\t") == tabs for line in lines if line != "\n")
-        return self._layout.delimiter == "\t" and whole
+        return self._header.delimiter == "\t" and whole
 
     def _reader(self, lines: Iterator[str], strict: bool = False) -> Iterator[list[str]]:
-        delimiter, padded = self._layout.delimiter, self._padded_quotes
+        delimiter, padded = self._header.delimiter, self._padded_quotes
         return csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=strict)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from deepcross.data.batch import shown
-from deepcross.data.names import fold
+from deepcross.data.names import name_key
 from deepcross.errors import DeepcrossError
 from deepcross.settings import DataSettings
 
@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"\s*[+-]?\d+([.,]\d+)?\s*")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Header:
     delimiter: str
     names: list[str]
     width: int
@@ -39,17 +39,17 @@ class _Row:
         return max((at for at, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
 
 
-def find_layout(
+def find_header(
     head: Sequence[str], origin: str, settings: DataSettings, expect: Sequence[str], saved: bool
-) -> Layout:
-    """The layout of a file whose first lines are `head`."""
+) -> Header:
+    """The header of a file whose first lines are `head`."""
     given = settings.delimiter or ""
     order = _DELIMITERS + given if saved else given + _DELIMITERS
     readings = {delimiter: _rows(head, delimiter) for delimiter in dict.fromkeys(order)}
     if not any(readings.values()):
         raise DeepcrossError(f"{origin} is empty. It needs a header line and rows below it.")
 
-    known = {fold(name) for name in (expect if saved else settings.columns or expect)}
+    known = {name_key(name) for name in (expect if saved else settings.columns or expect)}
     # Where a file may have no header, one value that equals a name must not pass for one.
     needed = len(known) // 2 + 1 if settings.columns else 1
     if named := _naming(list(readings.values()), known, needed):
@@ -87,7 +87,7 @@ def _naming(readings: list[list[_Row]], known: set[str], needed: int) -> list[_R
         ((found, row.filled > 1, -row.last_line), rows[at:])
         for rows in readings
         for at, row in enumerate(rows)
-        if (found := len(known.intersection(map(fold, row.cells)))) >= needed
+        if (found := len(known.intersection(map(name_key, row.cells)))) >= needed
     ]
     return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else []
 
@@ -98,13 +98,13 @@ def _regularity(rows: list[_Row]) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _below_header(rows: list[_Row]) -> Layout:
+def _below_header(rows: list[_Row]) -> Header:
     header, *below = rows
     names = header.cells[: header.filled]
-    return Layout(header.delimiter, names, _width(below, len(names)), header.last_line + 1)
+    return Header(header.delimiter, names, _width(below, len(names)), header.last_line + 1)
 
 
-def _without_header(rows: list[_Row], origin: str, settings: DataSettings, scored: bool) -> Layout:
+def _without_header(rows: list[_Row], origin: str, settings: DataSettings, scored: bool) -> Header:
     names = list(settings.columns or ())
     usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     if scored and usual == len(names) - 1 and settings.label in names:
@@ -115,7 +115,7 @@ def _without_header(rows: list[_Row], origin: str, settings: DataSettings, score
             f"{origin} has {usual:,} cells in a row, but data.columns names {len(names):,}.\n"
             "Give the file a header line, or correct data.columns or data.delimiter."
         )
-    return Layout(rows[0].delimiter, names, width, 1)
+    return Header(rows[0].delimiter, names, width, 1)
 
 
 def _width(rows: list[_Row], named: int) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import Batch, shown
-from deepcross.data.cells import canonical
+from deepcross.data.ids import canonical
 from deepcross.data.spelling import mask
 from deepcross.data.values import ids
 from deepcross.errors import DeepcrossError

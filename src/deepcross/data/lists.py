@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.batch import Batch
-from deepcross.data.cells import canonical, distinct, is_absent, is_number, parse_numbers, text_of
+from deepcross.data.cells import distinct, is_absent, is_number, parse_numbers, text_of
+from deepcross.data.ids import canonical
 from deepcross.data.limits import MAX_TOKENS
 from deepcross.data.spelling import (
     NO_TEXT,

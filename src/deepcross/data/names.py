@@ -8,15 +8,17 @@ from deepcross.data.limits import MAX_COLUMNS
 from deepcross.errors import DeepcrossError
 
 
-def fold(name: str) -> str:
+def name_key(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
 def respell(names: Sequence[str], wanted: Iterable[str]) -> list[str]:
     """`names`, spelt as in `wanted` where they match. An exact match has the first claim."""
     wanted, present = set(wanted), {*names, *(name.strip() for name in names)}
-    spellings = {fold(name): name for name in sorted(wanted - present)}
-    return [name if name in wanted else spellings.get(fold(name), name.strip()) for name in names]
+    spellings = {name_key(name): name for name in sorted(wanted - present)}
+    return [
+        name if name in wanted else spellings.get(name_key(name), name.strip()) for name in names
+    ]
 
 
 def check_width(count: int, origin: str) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from deepcross.data.batch import IN_MEMORY, Batch, place, shown
 from deepcross.data.files import Lines
 from deepcross.data.limits import batch_rows
-from deepcross.data.names import check_width, fold
+from deepcross.data.names import check_width, name_key
 from deepcross.data.reader import Skipped, malformed
 from deepcross.data.spelling import (
     from_lengths,
@@ -93,11 +93,11 @@ class _Keys:
     """The keys that rows have. Rows may spell one column in several ways."""
 
     def __init__(self, keys: Iterable[Any], wanted: Sequence[str]) -> None:
-        exact, folded = set(wanted), {fold(name): name for name in wanted}
+        exact, keyed = set(wanted), {name_key(name): name for name in wanted}
         self._spellings: dict[str, list[Any]] = {}
         # The exact spelling comes last, and so wins in a row that has several.
         for key in keys:
-            name = key if key in exact else folded.get(fold(str(key)), str(key).strip())
+            name = key if key in exact else keyed.get(name_key(str(key)), str(key).strip())
             spellings = self._spellings.setdefault(name, [])
             spellings.insert(len(spellings) if key == name else 0, key)
         self.names = list(self._spellings)

@@ -15,7 +15,7 @@ from deepcross.data.batch import Batch
 from deepcross.data.delimited import DelimitedFile
 from deepcross.data.files import Lines, find_files, format_suffix, open_bytes, partitions, reading
 from deepcross.data.frames import Frame
-from deepcross.data.names import check_unique, check_width, fold, respell
+from deepcross.data.names import check_unique, check_width, name_key, respell
 from deepcross.data.parquet import PARQUET, ParquetFile
 from deepcross.data.reader import Reader, Skipped
 from deepcross.data.records import Dicts, JsonLinesFile
@@ -122,7 +122,7 @@ class Source:
         positions = {name: at for at, name in enumerate(names) if name}
         for name in set(columns) - set(positions) if self._beside else ():
             for other in list(positions):
-                if {name, other} & self._beside and fold(name) == fold(other):
+                if {name, other} & self._beside and name_key(name) == name_key(other):
                     positions[name] = positions[other]
         constants = dict(zip(respell(list(folder), columns), folder.values(), strict=True))
         absent = [name for name in columns if name not in positions and name not in constants]
@@ -137,8 +137,8 @@ class Source:
         name = absent[0]
         hint = choices(present) if present else "It has no columns at all."
         # A column that is there under its own right name is not the misspelt one.
-        spare = {fold(other): other for other in present if other not in self._wanted}
-        if nearest := difflib.get_close_matches(fold(name), spare, n=1):
+        spare = {name_key(other): other for other in present if other not in self._wanted}
+        if nearest := difflib.get_close_matches(name_key(name), spare, n=1):
             hint = f"Did you mean {spare[nearest[0]]!r}?"
         if name == self._settings.label:
             return DeepcrossError(f"There is no label column {name!r} in {origin}. {hint}")
@@ -181,8 +181,8 @@ class Source:
             lines = plain if plain.decodes() else lines
         if format_suffix(path) in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
             return JsonLinesFile(lines, self._wanted)
-        folders = set(map(fold, partitions(path)))
-        inside = [name for name in self._expect if fold(name) not in folders]
+        folders = set(map(name_key, partitions(path)))
+        inside = [name for name in self._expect if name_key(name) not in folders]
         return DelimitedFile(lines, self._settings, inside, self._saved)
 
 

@@ -4,15 +4,18 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.batch import Batch
-from deepcross.data.cells import canonical, distinct, is_absent, parse_numbers, text_of
+from deepcross.data.cells import distinct, is_absent, parse_numbers, text_of
+from deepcross.data.ids import canonical
 from deepcross.data.spelling import holds, mask, matches, plain
 from deepcross.errors import warn
+from deepcross.graph import Value
 
 _YEAR_FIRST = r"^\d{4}(-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?($|[T ,]+\d\d?:)"
 _YEAR_LAST = (
@@ -46,6 +49,8 @@ _OTHER_SCALES = (
 # How a spreadsheet saves a number of twelve digits or more.
 _ROUNDED = r"^\s*\d([.,]\d{1,5})?E\+1\d\s*$"
 _YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_800)
+# The sizes at which an epoch's unit changes: 1e11 is the year 5138 in seconds, and 1973 in ms.
+_UNIT_SIZES, _PER_SECOND = np.array([1e11, 1e14, 1e17]), np.array([1, 1e3, 1e6, 1e9])
 
 
 def looks_like_times(batch: Batch, name: str) -> bool:
@@ -70,7 +75,7 @@ def times(batch: Batch, name: str, timezone: str, format: str | None = None) -> 
     unread = np.ones(len(cells), bool)
     if format is None:
         numbers, unread = parse_numbers(cells, batch.decimal_comma)
-        seconds = _from_epoch(numbers)
+        seconds = from_epoch(numbers)
         _warn_of_other_scales(numbers, name)
         _warn_of_rounding(cells, name)
     if unread.any():
@@ -110,10 +115,12 @@ def _seconds(stamps: pa.Array, timezone: str) -> np.ndarray:
     return stamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
 
 
-def _from_epoch(numbers: np.ndarray) -> np.ndarray:
-    """Each number's size gives its unit: 1e11 is the year 5138 in seconds, and 1973 in ms."""
-    size = np.abs(numbers)
-    return numbers / np.select([size >= 1e17, size >= 1e14, size >= 1e11], [1e9, 1e6, 1e3], 1)
+def from_epoch(numbers: Any) -> Any:
+    """Seconds, from a float, an array or a graph's value. Each number's size gives its unit."""
+    if isinstance(numbers, Value):
+        graph = numbers.graph
+        return numbers / graph.Gather(_PER_SECOND, graph.Abs(numbers).rank_among(_UNIT_SIZES))
+    return numbers / _PER_SECOND[_UNIT_SIZES.searchsorted(abs(numbers), "right")]
 
 
 def _warn_of_other_scales(numbers: np.ndarray, name: str) -> None:

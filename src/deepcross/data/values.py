@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.batch import Batch
-from deepcross.data.cells import canonical, distinct, parse_numbers, text_of, with_decimal_points
+from deepcross.data.cells import distinct, parse_numbers, text_of, with_decimal_points
+from deepcross.data.ids import canonical
 from deepcross.data.lists import lists, vectors
 from deepcross.data.spelling import mask, matches, plain, spell
 from deepcross.data.times import looks_like_times, times

@@ -6,26 +6,28 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
-from deepcross.scoring.onnx import Runner
-from deepcross.trained.model import Trained
+from deepcross.scoring.onnx import OnnxScorer
+from deepcross.trained.scorer import TorchScorer
 
 TOLERANCE = 1e-5
 ROWS = 256
 
 
-def check(trained: Trained, path: Path) -> float:
+def check(trained: TorchScorer, path: Path) -> float:
     """The largest difference on rows of known, unseen, missing and borderline values."""
     random, inputs = np.random.default_rng(0), {}
-    columns = trained.pipeline.encoder.columns
+    columns = trained.pipeline.columns.by_name
     for name, column in columns.items():
-        examples = np.array([column.blank.tolist(), *column.examples()], column.blank.dtype)
+        examples = np.array(
+            [column.form.blank.tolist(), *column.examples()], column.form.blank.dtype
+        )
         inputs[name] = examples[random.permutation(ROWS) * len(examples) // ROWS]
-    batch = Batch({name: columns[name].as_cells(values) for name, values in inputs.items()})
-    expected = trained.score(batch).probabilities
+    batch = Batch({name: columns[name].form.as_cells(values) for name, values in inputs.items()})
+    expected = trained.score(batch).predictions
 
-    runner = Runner.open(path)
-    together = runner.run(inputs).probabilities
-    alone = runner.run({name: values[:1] for name, values in inputs.items()}).probabilities
+    exported = OnnxScorer.open(path)
+    together = exported.run(inputs).predictions
+    alone = exported.run({name: values[:1] for name, values in inputs.items()}).predictions
     difference = float(np.abs(np.append(together - expected, alone - expected[0])).max())
     if not difference <= TOLERANCE:
         raise DeepcrossError(

@@ -12,23 +12,23 @@ from onnx import helper
 
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
-from deepcross.export import proto
 from deepcross.export.check import check
-from deepcross.export.encoder import encoded
-from deepcross.export.network import network_graph
-from deepcross.export.stack import Stacker
-from deepcross.features.graph import Graph, Node
+from deepcross.export.network import OPSETS, inlined, network_graph
+from deepcross.features.encoded import InGraph
+from deepcross.features.unfamiliar import export_unfamiliar
+from deepcross.graph import Graph
 from deepcross.outputs import whole_file
-from deepcross.scoring.manifest import LOGIT_LIMIT
 from deepcross.scoring.onnx import MANIFEST, UNFAMILIAR
+from deepcross.scoring.outcomes import predicted
 from deepcross.scoring.scorer import PROBABILITY
-from deepcross.trained.model import Trained
+from deepcross.trained.scorer import TorchScorer
+from deepcross.trained.stacking import rows_in_onnx, stacked_in_onnx
 
 MAX_BYTES = 2_000_000_000
 """What may go in one file, with room to spare below the 2 GiB of a protocol buffer."""
 
 
-def export(trained: Trained, path: Path) -> dict[str, Any]:
+def export(trained: TorchScorer, path: Path) -> dict[str, Any]:
     """Write the file, whole and checked or not at all, and describe it."""
     with (
         whole_file(path) as draft,
@@ -36,7 +36,10 @@ def export(trained: Trained, path: Path) -> dict[str, Any]:
     ):
         # The file names its external data, so both are checked under their final names.
         staged, data = Path(folder, path.name), Path(folder, f"{path.name}.data")
-        staged.write_bytes(_model(trained, data).SerializeToString())
+        model, too_large = _model(trained)
+        onnx.save_model(
+            model, staged, "protobuf", save_as_external_data=too_large, location=data.name
+        )
         difference = check(trained, staged)
         files, size = [path], sum(file.stat().st_size for file in Path(folder).iterdir())
         if data.exists():
@@ -53,35 +56,36 @@ def export(trained: Trained, path: Path) -> dict[str, Any]:
     }
 
 
-def _model(trained: Trained, data: Path) -> onnx.ModelProto:
-    graph, columns = _graph(trained), trained.pipeline.encoder.columns
-    if (tables := proto.table_bytes(graph)) > MAX_BYTES:
+def _model(trained: TorchScorer) -> tuple[onnx.ModelProto, bool]:
+    """The model, and whether its weights must go in a second file."""
+    graph, columns = _graph(trained), trained.pipeline.columns.by_name
+    # The hash tables are attributes of nodes, which ONNX Runtime wants in the file itself.
+    if (tables := sum(node.ByteSize() for node in graph.nodes)) > MAX_BYTES:
         raise DeepcrossError(
             f"The vocabularies take {tables:,} bytes, and an ONNX file holds {MAX_BYTES:,}.\n"
             "Lower features.COLUMN.max_values for the largest, or set features.COLUMN.buckets."
         )
     too_large = tables + sum(array.nbytes for array in graph.constants.values()) > MAX_BYTES
-    shapes = {name: ["N", *column.blank.shape] for name, column in columns.items()}
-    domains = {"", *(node.operator.rpartition(".")[0] for node in graph.nodes), "ai.onnx.ml"}
+    shapes = {name: ["N", *column.form.blank.shape] for name, column in columns.items()}
+    domains = {"", *(node.domain for node in graph.nodes), "ai.onnx.ml"}
     model = helper.make_model(
-        proto.graph_proto(graph, shapes | {PROBABILITY: ["N"]}),
-        opset_imports=[helper.make_opsetid(d, v) for d, v in proto.OPSETS.items() if d in domains],
-        ir_version=proto.IR_VERSION,
+        graph.proto(shapes | {PROBABILITY: ["N"]}),
+        opset_imports=[helper.make_opsetid(d, v) for d, v in OPSETS.items() if d in domains],
+        ir_version=10,
         producer_name="deepcross",
     )
-    model.graph.initializer.extend(proto.tensors(graph.constants, data if too_large else None))
     metadata = {
         "model_id": trained.manifest.model_id,
         "schema": json.dumps(_inputs(trained)),
         MANIFEST: trained.manifest.model_dump_json(),
     }
     helper.set_model_props(model, metadata)
-    return model
+    return model, too_large
 
 
-def _graph(trained: Trained) -> Graph:
-    graph, encoder = Graph(), trained.pipeline.encoder
-    if PROBABILITY in encoder.columns:
+def _graph(trained: TorchScorer) -> Graph:
+    graph = Graph()
+    if PROBABILITY in trained.columns:
         raise DeepcrossError(
             f"The column {PROBABILITY!r} has the name of the ONNX file's output.\n"
             "Rename it, and train again."
@@ -91,27 +95,41 @@ def _graph(trained: Trained) -> Graph:
             "Every column has a serve_as, so the ONNX file would have no input.\n"
             "Train with a column that is known when scoring."
         )
-    row = Batch({name: pa.array([value]) for name, value in trained.constants.items()})
-    constants = {n: c.as_input(c.read(row)) for n, c in encoder.columns.items() if n in row.columns}
-    stacker = Stacker(trained, encoded(graph, encoder, constants))
-    slope, intercept = trained.manifest.calibration
-    logits = proto.inlined(network_graph(trained), stacker.stacked()) * slope + intercept
-    # ONNX Runtime's Sigmoid is an approximation, which is coarse for small probabilities.
-    odds_against = graph.Exp(graph.Neg(logits.clip(-LOGIT_LIMIT, LOGIT_LIMIT)))
-    results = {PROBABILITY: graph.Reciprocal(odds_against + 1), UNFAMILIAR: stacker.unfamiliar()}
-    graph.nodes += [Node("Identity", [value.name], [name], {}) for name, value in results.items()]
-    graph.outputs = [graph.value(np.float32, PROBABILITY)]
+    rows = _declared(graph, trained)
+    for stage in trained.pipeline.stages:
+        rows = stage.export(rows)
+    rows = rows_in_onnx(trained.layout, rows)
+    logits = inlined(network_graph(trained), stacked_in_onnx(trained.layout, trained.tables, rows))
+    graph.outputs = [predicted(trained.manifest.outcomes, logits).take(0).named(PROBABILITY)]
+    export_unfamiliar(trained.pipeline.columns, rows.codes, rows.bags, rows.numbers).named(
+        UNFAMILIAR
+    )
     return graph
 
 
-def _inputs(trained: Trained) -> dict[str, dict[str, Any]]:
+def _declared(graph: Graph, trained: TorchScorer) -> InGraph:
+    """Declare an input for each column, except those that `serve_as` stands for."""
+    forms = {name: column.form for name, column in trained.pipeline.columns.by_name.items()}
+    values = {name: graph.value(form.blank.dtype, name) for name, form in forms.items()}
+    graph.inputs = [value for name, value in values.items() if name not in trained.constants]
+    for name, constant in trained.constants.items():
+        row = forms[name].as_input(forms[name].read(Batch({name: pa.array([constant])})))
+        # It bears the column's name, so that `OnnxScorer` can feed the logged values in its place.
+        graph.constants[name] = row
+        count = graph.Shape(graph.inputs[0], end=1, dtype=np.int64)
+        shape = graph.Concat(count, np.array(row.shape[1:], np.int64), axis=0)
+        values[name] = graph.Expand(values[name], shape)
+    return InGraph(graph.zeros(graph.inputs[0], 0, np.int64), [], [], values)
+
+
+def _inputs(trained: TorchScorer) -> dict[str, dict[str, Any]]:
     """What a caller must know of each input."""
     return {
         name: {
-            "type": "string" if column.blank.dtype.kind == "O" else "float64",
-            "shape": ["N", *column.blank.shape],
+            "type": "string" if column.form.blank.dtype.kind == "O" else "float64",
+            "shape": ["N", *column.form.blank.shape],
             **column.settings.model_dump(include={"kind", "separator"}),
         }
-        for name, column in trained.pipeline.encoder.columns.items()
+        for name, column in trained.pipeline.columns.by_name.items()
         if name not in trained.constants
     }

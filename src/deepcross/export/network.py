@@ -10,21 +10,27 @@ import onnx
 import torch
 
 from deepcross.errors import DeepcrossError
-from deepcross.export.proto import OPSETS
-from deepcross.features.graph import PREFIX
-from deepcross.trained.model import Trained
+from deepcross.graph import PREFIX, Value
+from deepcross.trained.scorer import TorchScorer
+
+OPSETS = {"": 20, "ai.onnx.ml": 4, "com.microsoft": 1}
 
 
-def network_graph(trained: Trained) -> onnx.GraphProto:
-    """A graph from the stack [N, width] to logits [N], which names no file of this machine."""
-    stack = trained.stack
-    width = stack.layout.dim
-    width += sum((field.max_length - 1) * stack.widths[field.name] for field in stack.histories)
+def inlined(source: onnx.GraphProto, given: Value) -> Value:
+    """Add a graph of one input and one output to that of `given`."""
+    graph = given.named(source.input[0].name).graph
+    graph.nodes += source.node
+    graph.constants |= {t.name: onnx.numpy_helper.to_array(t) for t in source.initializer}
+    return graph.value("float32", source.output[0].name)
+
+
+def network_graph(trained: TorchScorer) -> onnx.GraphProto:
+    """A graph from the stacked input to the logits, which names no file of this machine."""
     try:
         with _quiet():
             program = torch.onnx.export(
                 trained.network,
-                (torch.zeros(3, width),),
+                (torch.zeros(3, trained.layout.width),),
                 dynamic_shapes=({0: torch.export.Dim("N")},),
                 opset_version=OPSETS[""],
                 dynamo=True,

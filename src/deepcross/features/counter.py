@@ -23,7 +23,9 @@ class Counter:
         return self.floor == 0
 
     def add(self, values: pa.Array) -> None:
-        """Count every value that is not null."""
+        """Count every value that is not null, or every item of lists."""
+        if pa.types.is_list(values.type):
+            values = values.flatten()
         if not pa.types.is_dictionary(values.type):
             values = values.dictionary_encode()
         counts = np.bincount(values.indices.drop_null(), minlength=len(values.dictionary))

@@ -1,13 +1,14 @@
 """Rows as the network takes them: codes, bags of codes, and numbers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from deepcross.features.vocabulary import Coder
+from deepcross.graph import Value
 
 Pooling = Literal["mean", "sum", "attention"]
 
@@ -25,8 +26,10 @@ class Field:
     shares: str | None = None
     """The field whose embedding rows this one uses."""
     max_length: int = 0
-    crossed: bool = False
-    """Whether it is a combination of other fields."""
+    crossed: tuple[int, ...] = ()
+    """For a combination of other fields, their places among the codes."""
+    columns: tuple[str, ...] = ()
+    """The columns that it is made from."""
 
     @property
     def rows(self) -> np.ndarray:
@@ -37,18 +40,50 @@ class Field:
         return int(self.rows.max()) + 1
 
 
+@dataclass(frozen=True)
+class Number:
+    """A value that goes into the network as it is."""
+
+    columns: tuple[str, ...]
+    """The columns that it is made from."""
+    continuous: bool = False
+    """Whether it is a quantity that no id stands for."""
+    flag: bool = False
+    """Whether it is 1 where its column is missing, and 0 elsewhere."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What stands at each place of an `Encoded`."""
+
+    singles: tuple[Field, ...] = ()
+    bags: tuple[Field, ...] = ()
+    numbers: tuple[Number, ...] = ()
+
+    def plus(self, fields: Sequence[Field] = (), numbers: Sequence[Number] = ()) -> "Contents":
+        return Contents(
+            (*self.singles, *(field for field in fields if not field.pooling)),
+            (*self.bags, *(field for field in fields if field.pooling)),
+            (*self.numbers, *numbers),
+        )
+
+
 def bag(offsets: np.ndarray | pa.Array, codes: np.ndarray) -> pa.ListArray:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pa.array(codes, pa.int32()))
 
 
 @dataclass(frozen=True)
 class Encoded:
+    """A batch of rows between two stages of the pipeline."""
+
     codes: np.ndarray
     """int32 [rows, fields without a pooling]"""
     bags: list[pa.ListArray]
     """One list of int32 codes a row, for each field with a pooling."""
     numbers: np.ndarray
     """float32 [rows, numbers], or float16 in shards that hold counting features."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """What was read from each column. A selection of the rows goes without it, as shards do."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -66,6 +101,19 @@ class Encoded:
             [pa.concat_arrays(bags) for bags in zip(*(p.bags for p in parts), strict=True)],
             np.concatenate([part.numbers for part in parts]),
         )
+
+
+class InGraph(NamedTuple):
+    """`Encoded` in the ONNX graph."""
+
+    codes: Value
+    """int64 [N, fields without a pooling]"""
+    bags: list[Value]
+    """int64 [N, any length], padded with MISSING."""
+    numbers: list[Value]
+    """Blocks of float32 [N, n]."""
+    values: Mapping[str, Value]
+    """Each column's input."""
 
 
 def side_by_side(columns: Sequence[np.ndarray], rows: int, dtype: type) -> np.ndarray:

@@ -18,6 +18,8 @@ Features = Mapping[str, Mapping[str, Any]]
 """The `features` section as the user gave it."""
 EVERY = "*"
 """Settings under this name go to every column whose kind has them."""
+COUNTED = ("categorical", "numeric")
+"""The kinds whose values get counting features, which can stand for the rare ones."""
 
 
 @dataclass(frozen=True)
@@ -87,14 +89,14 @@ def decide(
 ) -> list[Decision]:
     """A fitted column for each of `names`, ignored ones included.
 
-    `min_count` is the default for the columns whose rare values counting features can stand for.
+    `min_count` is the default for the `COUNTED` kinds.
     """
     shared = {str(given["shares"]): name for name, given in features.items() if "shares" in given}
 
     def decided(name: str) -> Decision:
         profile, given = Profile.of(sample, name), features.get(name, {})
         if "kind" in given:
-            kind, guess = given["kind"], Guess("set by you", KINDS[given["kind"]].implied(profile))
+            kind, guess = given["kind"], Guess("set by you", _implied(given["kind"], profile))
         elif shared.get(name, name) != name:
             kind, guess = "categorical", Guess(f"its ids are shared with {shared[name]!r}")
         elif name not in features and data.unlisted == "ignore":
@@ -108,7 +110,7 @@ def decide(
             for k, v in features.get(EVERY, {}).items()
             if k in KINDS[kind].Settings.model_fields
         }
-        if min_count and KINDS[kind].counted and name not in shared:
+        if min_count and kind in COUNTED and name not in shared:
             shared_by_kind.setdefault("min_count", min_count)
         settings = column_settings(
             name, {"kind": kind, **guess.settings, **shared_by_kind, **given}
@@ -127,10 +129,14 @@ def decide(
 
 def _recognise(profile: Profile, given: Mapping[str, Any]) -> tuple[str, Guess]:
     """The one kind that has all the given settings, or else the first to recognise the column."""
-    fitting = _fitting(profile.name, given)
+    fitting = [kind for kind in _fitting(profile.name, given) if kind != "ignore"]
     if len(fitting) == 1:
-        return fitting[0], Guess("implied by its settings", KINDS[fitting[0]].implied(profile))
+        return fitting[0], Guess("implied by its settings", _implied(fitting[0], profile))
     return next((name, guess) for name in KINDS if (guess := KINDS[name].recognise(profile)))
+
+
+def _implied(kind: str, profile: Profile) -> dict[str, str]:
+    return profile.separator(KINDS[kind].Settings.separators)
 
 
 def _serving(column: Column[Any], profile: Profile) -> str | None:
@@ -140,7 +146,7 @@ def _serving(column: Column[Any], profile: Profile) -> str | None:
         return None
     row = Batch({name: pa.array([value])})
     try:
-        column.read(row)
+        column.form.read(row)
     except RowError:
         raise DeepcrossError(
             f"features.{name}.serve_as is {value!r}, which a column of kind "

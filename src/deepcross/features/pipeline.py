@@ -1,58 +1,43 @@
-"""All that stands between a raw row and the network: the encoder, crosses and counts."""
+"""All that stands between a raw row and the network, as a list of stages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self, cast
 
-import numpy as np
+from deepcross.features.encoded import Contents, Encoded
+from deepcross.features.stages.base import Stage
+from deepcross.features.stages.columns import Columns
+from deepcross.features.stages.counts import Counts
+from deepcross.features.stages.crosses import Crosses
 
-from deepcross.features.counts import Counts
-from deepcross.features.crosses import Cross
-from deepcross.features.encoded import Encoded, Field, side_by_side
-from deepcross.features.encoder import Encoder
-
-CHUNK = 512
-"""Rows whose counting features are worked out at once: few enough to stay in the cache."""
+STAGES: tuple[type[Stage], ...] = (Columns, Crosses, Counts)
 
 
 class Pipeline:
-    def __init__(
-        self, encoder: Encoder, crosses: Sequence[Cross], smoothing: Sequence[float], prior: float
-    ) -> None:
-        """Weighted `crosses` come first. With no `smoothing`, there are no counting features."""
-        self.encoder = encoder
-        self.crosses = crosses
-        self.singles = [*encoder.singles, *(cross.field(encoder.singles) for cross in crosses)]
-        places = [i for i, field in enumerate(self.singles) if smoothing and field.counted]
-        parents = [places.index(cross.places[0]) for cross in crosses if not cross.weighted]
-        sizes = [len(self.singles[i].rows) for i in places]
-        self.counts = Counts(places, sizes, parents, prior, smoothing)
-        self.numbers = encoder.numbers + self.counts.numbers
+    """One fitted stage of each of `STAGES`. Training, scoring and export all go through them."""
 
-    @property
-    def fields(self) -> list[Field]:
-        """Everything that is embedded or stacked one-hot: all but the counted crosses."""
-        return [f for f in [*self.singles, *self.encoder.bags] if not (f.crossed and f.counted)]
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self.stages = stages
+        self.columns, self.counts = cast(Columns, stages[0]), cast(Counts, stages[-1])
+        self.contents = self.counts.contents
 
-    def crossed(self, encoded: Encoded) -> Encoded:
-        """With the codes of the crosses after the encoder's own."""
-        own = np.asfortranarray(encoded.codes) if self.crosses else encoded.codes
-        crossed = side_by_side([cross.codes(own) for cross in self.crosses], len(own), np.int32)
-        return Encoded(np.hstack([encoded.codes, crossed]), encoded.bags, encoded.numbers)
+    @classmethod
+    def loaded(cls, specs: Mapping[str, Any], read: Callable[[str], Any]) -> Self:
+        stages: list[Stage] = []
+        for stage in STAGES:
+            before = stages[-1].contents if stages else Contents()
+            stages.append(stage.loaded(specs[stage.key], before, read))
+        return cls(stages)
 
-    def counted(
-        self, crossed: Encoded, tally: np.ndarray, folds: np.ndarray | None = None
-    ) -> Encoded:
-        """With the counting features, in place of the codes of the crosses that have them.
+    def specs(self) -> dict[str, Any]:
+        return {stage.key: stage.spec for stage in self.stages}
 
-        `folds` picks each row's part of a tally of [slots, folds, 2].
-        """
-        own = self.encoder.numbers
-        numbers = np.empty((len(crossed), self.numbers), np.float32)
-        numbers[:, :own] = crossed.numbers
-        for start in range(0, len(crossed), CHUNK) if self.counts.places else ():
-            rows = slice(start, start + CHUNK)
-            slots = self.counts.slots(crossed.codes[rows])
-            if folds is not None:
-                slots = slots * tally.shape[1] + folds[rows]
-            numbers[rows, own:] = self.counts.features(tally.reshape(-1, 2).take(slots, axis=0)).T
-        embedded = len(self.singles) - len(self.counts.parents)
-        return Encoded(crossed.codes[:, :embedded], crossed.bags, numbers)
+    def saved(self) -> dict[str, Any]:
+        return {name: part for stage in self.stages for name, part in stage.saved().items()}
+
+    def finished(self, rows: Encoded, size: int) -> Iterator[Encoded]:
+        """The columns' output taken through the other stages, in chunks of `size` rows."""
+        for stage in self.stages[1:-1]:
+            rows = stage.apply(rows)
+        # The counts make a row many times wider, so they are added a chunk at a time.
+        for start in range(0, len(rows), size):
+            yield self.counts.apply(rows[start : start + size])

@@ -58,7 +58,7 @@ class Profile:
 
     def separator(self, choices: str) -> dict[str, str]:
         """The setting for the one of `choices` that the most values hold, if any does."""
-        if self.is_list:
+        if not choices or self.is_list:
             return {}
         cells = values.texts(self.sample, self.name).dictionary
         counts = {c: np.count_nonzero(mask(pc.match_substring(cells, c))) for c in choices}

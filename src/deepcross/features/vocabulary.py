@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deepcross.data.ids import canonical_in_onnx
 from deepcross.features.counter import Counter
-from deepcross.features.graph import Value
-from deepcross.features.graph_strings import canonical
 from deepcross.features.index import Index
+from deepcross.graph import Value
 
 MISSING, UNKNOWN, RESERVED = 0, 1, 2
 
@@ -47,6 +47,10 @@ class Coder:
         """A few values, on which to check an export."""
         return ["a", "7"]
 
+    def surviving(self, earlier: Any) -> np.ndarray:
+        """The codes that mean here what they meant in `earlier`, from which this one grew."""
+        return np.arange(len(self.rows))
+
 
 class Numbered(Coder):
     """A fixed number of codes that a column works out by itself, each with its own row."""
@@ -65,7 +69,7 @@ class Hashing(Numbered):
 
     @classmethod
     def export_ids(cls, coders: Sequence[Self], cells: Value) -> Value:
-        ids = canonical(cells)
+        ids = canonical_in_onnx(cells)
         hashes = ids.graph.add("com.microsoft.MurmurHash3", ids, positive=1, dtype=np.uint32)
         codes = hashes.cast(np.int64) % [coder.size for coder in coders] + RESERVED
         return codes.unless(ids.equals(""), MISSING)
@@ -124,7 +128,9 @@ class Vocabulary(Coder):
 
     @classmethod
     def export_ids(cls, coders: Sequence[Self], cells: Value) -> Value:
-        return cls.export(coders, canonical(cells, [coder.values for coder in coders]), missing="")
+        return cls.export(
+            coders, canonical_in_onnx(cells, [coder.values for coder in coders]), missing=""
+        )
 
     @classmethod
     def export(cls, vocabularies: Sequence[Self], values: Value, missing: Any = None) -> Value:
@@ -193,6 +199,5 @@ class Vocabulary(Coder):
         return type(self)(self.values, self.counts, self.seen, admitted)
 
     def surviving(self, earlier: "Vocabulary") -> np.ndarray:
-        """The codes that mean here what they meant in `earlier`, from which this one grew."""
         same = pc.equal(self.values[: len(earlier.values)], earlier.values)
         return np.flatnonzero(np.append([True] * RESERVED, same.to_numpy(zero_copy_only=False)))

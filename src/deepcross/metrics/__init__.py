@@ -1,5 +1,5 @@
 """Exact click metrics over a stream of batches, in a few bytes a row."""
 
-from deepcross.metrics.tally import PairedTally, Tally
+from deepcross.metrics.scoreboard import PairedScoreboard, Scoreboard
 
-__all__ = ["PairedTally", "Tally"]
+__all__ = ["PairedScoreboard", "Scoreboard"]

@@ -1,22 +1,15 @@
 """The default model: the best cross network that we have, free to improve between releases."""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
-from torch import Tensor, nn
 
 from deepcross.models.base import Layout
-from deepcross.models.dcn import DCN, DCNSettings
-from deepcross.nn.periodic import Periodic
-from deepcross.nn.scale import Scale
+from deepcross.models.dcn import DCNSettings, ScaledDCN
+from deepcross.recipe import Recipe
 
 
 class AutoSettings(DCNSettings):
-    muon = True
-    likens_means = True
-    summed_rate = 0.5
-
     name: str = "auto"
     embedding_dim: PositiveInt | Literal["paper"] = 8
     """The width of each field's embedding. `paper` is DCN's rule, 6 * cardinality^(1/4)."""
@@ -30,23 +23,22 @@ class AutoSettings(DCNSettings):
     def most_counted(self) -> int:
         return self.counted_crosses
 
-    def min_count(self, rows: int) -> int | None:
-        # A rare id's embedding lets the network memorise its rows. Its counts say enough.
-        return min(max(rows // 3500, 5), 60) if self.counting else None
+    def recipe(self) -> Recipe:
+        return Recipe(
+            network="scaled-dcn",
+            options={
+                "periodic": {"waves": 16, "width": 4, "pace": 3.0},
+                "scale": {"largest": 4.0, "first": -2.0, "pace": 10.0},
+            },
+            muon=True,
+            likens_means=True,
+            summed_rate=0.5,
+            rows_per_count=3500 if self.counting else None,
+        )
 
 
-class Auto(DCN):
-    """DCN over scaled inputs, with smooth embeddings of the continuous numbers among them."""
+class Auto(ScaledDCN):
+    """The network that `auto` stands for in this release. No saved model names it."""
 
     def __init__(self, layout: Layout, settings: AutoSettings) -> None:
-        periodic = Periodic(layout.continuous) if layout.continuous else None
-        if periodic:
-            layout = replace(layout, numbers=layout.numbers + periodic.added)
-        super().__init__(layout, settings)
-        self.periodic, self.scale = periodic or nn.Identity(), Scale(layout.dim)
-        # A last layer of zeros starts from the base rate, and not from noise.
-        nn.init.zeros_(self.combination)
-        nn.init.zeros_(self.deep.logit.weight)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(self.scale(self.periodic(x)))
+        super().__init__(layout, settings, **settings.recipe().options)

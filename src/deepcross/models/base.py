@@ -1,11 +1,11 @@
 """What every model is given: the layout of its input, and its settings."""
 
-import math
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from deepcross.recipe import Recipe
 from deepcross.settings import Settings
 
 
@@ -34,13 +34,6 @@ class Layout:
 class ModelSettings(Settings):
     """What all models share. The methods tell the embedding layer what a model wants of it."""
 
-    muon: ClassVar[bool] = False
-    """Whether the hidden layers train by Muon, and not by Adam."""
-    likens_means: ClassVar[bool] = False
-    """Whether the mean of a history also says how like the row's own id it is."""
-    summed_rate: ClassVar[float] = math.inf
-    """A cap on the fields' learning rates together, as each one's step adds noise to the logit."""
-
     name: str = "auto"
     """Which model to train."""
     counting: bool = True
@@ -48,9 +41,9 @@ class ModelSettings(Settings):
     smoothing: Annotated[list[PositiveFloat], Field(min_length=1)] = [20.0]  # noqa: RUF012
     """An id's click rate goes in once for each of these numbers of added, average rows."""
 
-    def strengths(self) -> list[float]:
-        """The smoothing of the counting features, or nothing if there are none."""
-        return self.smoothing if self.counting else []
+    def recipe(self) -> Recipe:
+        """What the name stands for in this release."""
+        return Recipe(network=self.name)
 
     def width(self, rows: int, given: int | None) -> int | None:
         """The width of a field of `rows` values, or None to stack it one-hot.
@@ -59,10 +52,6 @@ class ModelSettings(Settings):
         """
         raise NotImplementedError
 
-    def embedding_rate(self, fields: int) -> float:
-        """The default of `training.embedding_learning_rate`, with this many embedded fields."""
-        return min(0.06, self.summed_rate / max(fields, 1))
-
     def crossed_ids(self) -> list[list[str]]:
         """Groups of columns whose combination gets one weight."""
         return []
@@ -70,10 +59,6 @@ class ModelSettings(Settings):
     def most_counted(self) -> int:
         """How many pairs and triples of columns may get counting features."""
         return 0
-
-    def min_count(self, rows: int) -> int | None:
-        """The default `min_count` of a column with counting features, in a log of `rows`."""
-        return None
 
 
 class EmbeddingSettings(ModelSettings):

@@ -1,5 +1,8 @@
 """Deep & Cross Network (Wang, Fu, Fu and Wang, 2017)."""
 
+from dataclasses import replace
+from typing import Any
+
 from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
@@ -7,6 +10,8 @@ from deepcross.models.base import Layout
 from deepcross.models.mlp import Deep, DeepSettings
 from deepcross.nn import CrossNet
 from deepcross.nn.logit import uniform_weight
+from deepcross.nn.periodic import Periodic
+from deepcross.nn.scale import Scale
 
 
 class DCNSettings(DeepSettings):
@@ -26,3 +31,21 @@ class DCN(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.cross(x, onto=self.combination) + self.deep(x)
+
+
+class ScaledDCN(DCN):
+    """DCN over scaled inputs, with smooth embeddings of the continuous numbers among them."""
+
+    def __init__(self, layout: Layout, settings: DCNSettings, *, periodic: Any, scale: Any) -> None:
+        """`periodic` and `scale` hold the keywords of those two layers."""
+        waves = Periodic(layout.continuous, **periodic) if layout.continuous else None
+        if waves:
+            layout = replace(layout, numbers=layout.numbers + waves.added)
+        super().__init__(layout, settings)
+        self.periodic, self.scale = waves or nn.Identity(), Scale(layout.dim, **scale)
+        # A last layer of zeros starts from the base rate, and not from noise.
+        nn.init.zeros_(self.combination)
+        nn.init.zeros_(self.deep.logit.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(self.scale(self.periodic(x)))

@@ -4,10 +4,12 @@ import torch
 from torch import Tensor
 
 from deepcross.models.base import EmbeddingSettings, Layout
+from deepcross.recipe import Recipe
 
 
 class WideSettings(EmbeddingSettings):
-    summed_rate = 0.5
+    def recipe(self) -> Recipe:
+        return Recipe(network=self.name, summed_rate=0.5)
 
     def width(self, rows: int, given: int | None) -> int | None:
         width = super().width(rows, given)

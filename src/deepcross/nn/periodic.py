@@ -6,30 +6,26 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-WAVES = 16
-WIDTH = 4
-PACE = 3.0
-"""Adam's steps have a fixed length, so this multiplies the learning rate."""
-
 
 class Periodic(nn.Module):
     """Appends ``cos(v f + p) W`` for the number `v` at each of `places`, with its own f, p and W.
 
-    Maps [B, dim] to [B, dim + self.added].
+    Maps [B, dim] to [B, dim + self.added]. Adam's steps have a fixed length, so multiplying the
+    weights by `pace` multiplies their learning rate.
     """
 
     places: Tensor
 
-    def __init__(self, places: Sequence[int]) -> None:
+    def __init__(self, places: Sequence[int], *, waves: int, width: int, pace: float) -> None:
         super().__init__()
-        count, self.added = len(places), len(places) * WIDTH
+        count, self.added, self.pace = len(places), len(places) * width, pace
         self.register_buffer("places", torch.tensor(places), persistent=False)
-        self.frequency = nn.Parameter(torch.randn(count, 1, WAVES) * 1.5 / PACE)
-        self.phase = nn.Parameter(torch.rand(count, 1, WAVES) * math.tau)
-        self.weight = nn.Parameter(torch.randn(count, WAVES, WIDTH) * 0.05 / PACE)
+        self.frequency = nn.Parameter(torch.randn(count, 1, waves) * 1.5 / pace)
+        self.phase = nn.Parameter(torch.rand(count, 1, waves) * math.tau)
+        self.weight = nn.Parameter(torch.randn(count, waves, width) * 0.05 / pace)
 
     def forward(self, x: Tensor) -> Tensor:
         numbers = x.index_select(1, self.places).T[:, :, None]
-        waves = torch.cos(numbers * (PACE * self.frequency) + self.phase)
-        embedded = waves @ (PACE * self.weight)
+        waves = torch.cos(numbers * (self.pace * self.frequency) + self.phase)
+        embedded = waves @ (self.pace * self.weight)
         return torch.cat([x, embedded.transpose(0, 1).flatten(1)], dim=1)

@@ -3,19 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-LARGEST = 4.0
-FIRST = -2.0
-"""Every scale starts near a half, so an input has to earn its weight."""
-PACE = 10.0
-"""Adam's steps have a fixed length, so this multiplies the scales' learning rate."""
-
 
 class Scale(nn.Module):
-    """``x * 4 sigmoid(10 w - 2)``, with one weight for each input. Maps [B, dim] to [B, dim]."""
+    """``x * largest * sigmoid(pace * w + first)``, with a weight for each input of [B, dim].
 
-    def __init__(self, dim: int) -> None:
+    With a low `first`, an input has to earn its scale. `pace` multiplies the learning rate.
+    """
+
+    def __init__(self, dim: int, *, largest: float, first: float, pace: float) -> None:
         super().__init__()
+        self.largest, self.first, self.pace = largest, first, pace
         self.weight = nn.Parameter(torch.zeros(dim))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * (LARGEST * torch.sigmoid(PACE * self.weight + FIRST))
+        return x * (self.largest * torch.sigmoid(self.pace * self.weight + self.first))

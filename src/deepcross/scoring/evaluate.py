@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,24 +10,25 @@ import numpy as np
 from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.data.files import digest, reading
-from deepcross.data.source import Data, Source
+from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError, warn
-from deepcross.metrics import PairedTally, Tally
-from deepcross.scoring.scorer import Scorer, as_trained
+from deepcross.metrics import PairedScoreboard, Scoreboard
+from deepcross.scoring.drift import watched
+from deepcross.scoring.predict import Stream, as_trained
+from deepcross.scoring.scorer import Scorer
 
 MAX_BY_VALUES = 1000
 
 
-class Labelled:
+class Labelled(Stream):
     """Rows with their labels, as they were logged: `serve_as` does not apply."""
 
     def __init__(self, scorer: Scorer, data: Data, also: Sequence[str] = ()) -> None:
-        self.scorer = scorer
-        needed = [*scorer.columns, scorer.labels.name, *also]
-        self.source: Source = scorer.source(data, also=needed, constants={})
-        weight = (scorer.reading or scorer.manifest.data).weight
-        self._weight = weight if weight in self.source.columns else None
-        self.columns = list(dict.fromkeys([*needed, *filter(None, [self._weight])]))
+        label = str((scorer.reading or scorer.manifest.data).label)
+        super().__init__(scorer, data, {}, [label, *also])
+        self._labels = replace(scorer.manifest.outcomes[0], name=label)
+        self._weight = self.settings.weight if self.settings.weight in self.source.columns else None
+        self.columns = list(dict.fromkeys([*self.columns, *filter(None, [self._weight])]))
 
     def warn_if_learned(self) -> None:
         for path in self.source.paths:
@@ -39,12 +41,12 @@ class Labelled:
         """The labels, and the weights if there are any."""
         with as_trained(batch):
             weights = values.weights(batch, self._weight) if self._weight else None
-            return self.scorer.labels.read(batch), weights
+            return self._labels.read(batch), weights
 
     def scored(self) -> Iterator[tuple[Batch, "Scored"]]:
-        for batch, probabilities in self.scorer.stream(self.source, self.columns, constants={}):
+        for batch, predictions in watched(self):
             labels, weights = self.facts(batch)
-            yield batch, Scored(labels, probabilities, weights)
+            yield batch, Scored(labels, predictions[:, 0], weights)
 
 
 class Scored(NamedTuple):
@@ -74,10 +76,10 @@ class _Numbering:
 
 
 class _Figures:
-    """The tallies of some rows: the model's, and any baseline's."""
+    """The scoreboards of some rows: the model's, and any baseline's."""
 
     def __init__(self) -> None:
-        self.model, self.baseline, self.paired = Tally(), Tally(), PairedTally()
+        self.model, self.baseline, self.paired = Scoreboard(), Scoreboard(), PairedScoreboard()
 
     def add(self, rows: Scored) -> None:
         self.model.add(rows.labels, rows.probabilities, rows.weights, rows.groups)
@@ -98,10 +100,10 @@ def evaluate(
     for key, name in (("group", group), ("by", by)):
         if not isinstance(name, str | None):
             raise DeepcrossError(f"{key} is {name!r}, but must be the name of one column.")
-    if baseline and baseline.manifest.labels.name != scorer.manifest.labels.name:
+    if baseline and baseline.manifest.outcomes[0].name != scorer.manifest.outcomes[0].name:
         warn(
-            f"The baseline predicts {baseline.manifest.labels.name!r}, but both models are "
-            f"measured against {scorer.labels.name!r}."
+            f"The baseline predicts {baseline.manifest.outcomes[0].name!r}, but both models are "
+            f"measured against {(scorer.reading or scorer.manifest.data).label!r}."
         )
     also = [*filter(None, [group, by]), *(baseline.columns if baseline else ())]
     groups, parts = (_Numbering(name) if name else None for name in (group, by))
@@ -120,7 +122,7 @@ def evaluate(
             rows = rows._replace(groups=np.where(numbers, numbers + 1, rows.labels > 0))
         if baseline:
             with as_trained(batch):
-                rows = rows._replace(baseline=baseline.score(batch).probabilities)
+                rows = rows._replace(baseline=baseline.score(batch).predictions[:, 0])
         whole.add(rows)
         for number, members in _split(parts, batch) if parts else ():
             each[number].add(rows.take(members))

@@ -6,13 +6,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from deepcross.data.labels import Labels
 from deepcross.errors import DeepcrossError
+from deepcross.recipe import FORMAT, Recipe
+from deepcross.scoring import format_1
+from deepcross.scoring.outcomes import Outcome
 from deepcross.settings import DataSettings
-
-FORMAT = 1
-LOGIT_LIMIT = 15.0
-"""Logits are clamped to this, since in float32 the sigmoid of 17 is exactly 1."""
 
 
 class Manifest(BaseModel):
@@ -24,21 +22,16 @@ class Manifest(BaseModel):
     """How many updates lie behind it."""
     settings: dict[str, Any]
     """Every setting as it was resolved, in the form of a settings file."""
-    labels: Labels
-    columns: list[dict[str, Any]]
-    """The encoder's schema: each used column's name, settings and fitted state."""
-    crosses: list[dict[str, Any]]
-    """The `places` of each cross, and whether it is `weighted`."""
+    recipe: Recipe
+    outcomes: list[Outcome]
+    stages: dict[str, Any]
+    """The spec of each stage of the pipeline."""
     widths: dict[str, int]
     """The width of each embedded field."""
     one_hot: dict[str, int]
     """The size of each field that is stacked without an embedding."""
     rows: int
     """The rows that it has learned from, over all generations."""
-    prior: float
-    """The click rate toward which counting features are smoothed."""
-    calibration: tuple[float, float]
-    """The slope and the intercept that turn the network's logit into the model's."""
     unfamiliar: dict[str, tuple[float, float]]
     """Each column's shares of missing and of unknown values in training."""
     digests: list[str]
@@ -46,6 +39,11 @@ class Manifest(BaseModel):
     valid: dict[str, Any]
     history: list[dict[str, Any]]
     warnings: list[str]
+
+    @property
+    def columns(self) -> list[dict[str, Any]]:
+        """The `name`, `settings` and `state` of each column that the model uses."""
+        return self.stages["columns"]
 
     @cached_property
     def data(self) -> DataSettings:
@@ -57,7 +55,7 @@ class Manifest(BaseModel):
             values = json.loads(text)
             version = int(values["format"])
             if version <= FORMAT:
-                return cls.model_validate(values)
+                return cls.model_validate(format_1.manifest(values) if version == 1 else values)
         except (ValidationError, ValueError, KeyError, TypeError):
             raise damaged(origin, "its manifest cannot be read") from None
         raise DeepcrossError(

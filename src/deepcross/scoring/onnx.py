@@ -7,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from deepcross.data.batch import Batch
-from deepcross.data.source import Data
+from deepcross.data.ids import Unusual
 from deepcross.errors import DeepcrossError, require
-from deepcross.features.encoder import Encoder
-from deepcross.features.graph import PREFIX
-from deepcross.features.shortcuts import Unusual
+from deepcross.features.stages.columns import columns_of
+from deepcross.graph import PREFIX
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.scoring.onnx_rows import Shortcut
 from deepcross.scoring.onnx_session import metadata, session
@@ -27,8 +26,8 @@ PADDED = 2**20
 """The graph pads each cell of a run to the longest. This bounds rows times that length."""
 
 
-class Runner(Scorer):
-    """Safe to share between threads. A pickle of it holds the file's bytes."""
+class OnnxScorer(Scorer):
+    """An exported file in ONNX Runtime. Threads may share it, and its pickle holds its bytes."""
 
     def __init__(self, content: bytes, path: Path) -> None:
         require("onnx", "onnxruntime")
@@ -41,14 +40,15 @@ class Runner(Scorer):
                 "Give a model's folder, or a file that `deepcross export` wrote."
             ) from None
         self.manifest = Manifest.read(manifest, str(path))
-        encoder = Encoder(self.manifest.columns)  # Only to read cells: its vocabularies are empty.
-        self._columns, self._bags = encoder.columns, [field.name for field in encoder.bags]
-        logged = {name: self._columns[name].blank.dtype for name in self.constants}
+        columns = columns_of(self.manifest.columns)
+        self._forms = {name: column.form for name, column in columns.items()}
+        self._bags = [name for name, c in columns.items() if any(f.pooling for f in c.fields())]
+        logged = {name: self._forms[name].blank.dtype for name in self.constants}
         try:
             self._session = session(content, self._path.parent, logged, UNFAMILIAR)
         except Exception as error:  # ONNX Runtime's errors share no other base class.
             raise damaged(path, f"ONNX Runtime cannot load it ({str(error).strip()})") from None
-        self._shortcut = Shortcut([c for n, c in self._columns.items() if n not in logged])
+        self._shortcut = Shortcut([form for n, form in self._forms.items() if n not in logged])
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -60,15 +60,14 @@ class Runner(Scorer):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._content, self._path), {"reading": self.reading}
 
-    def scored(self, data: Data, context: Mapping[str, Any] | None = None) -> Scores:
+    def shortcut(self, rows: Any, context: Mapping[str, Any]) -> Scores | None:
         try:
-            inputs = self._shortcut.inputs(data, context)
+            return self.run(self._shortcut.inputs(rows, context))
         except Unusual:
-            return super().scored(data, context)
-        return self.run(inputs)
+            return None
 
     def score(self, batch: Batch) -> Scores:
-        inputs = {name: c.as_input(c.read(batch)) for name, c in self._columns.items()}
+        inputs = {name: form.as_input(form.read(batch)) for name, form in self._forms.items()}
         chunks = [
             {name: values[rows] for name, values in inputs.items()}
             for rows in _chunks(self._lengths(inputs, len(batch)), 0, len(batch))
@@ -78,7 +77,8 @@ class Runner(Scorer):
 
     def run(self, inputs: Mapping[str, np.ndarray]) -> Scores:
         """Score the file's own inputs."""
-        return Scores(*self._session.run([PROBABILITY, UNFAMILIAR], inputs))
+        probabilities, unfamiliar = self._session.run([PROBABILITY, UNFAMILIAR], inputs)
+        return Scores(probabilities[:, None], unfamiliar)
 
     def _lengths(self, inputs: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
         """The length of each row's longest cell, among those that the graph takes apart."""

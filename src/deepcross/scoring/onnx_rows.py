@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from deepcross.data.ids import Unusual
 from deepcross.data.limits import MAX_COLUMNS
-from deepcross.features.kinds.base import Column
-from deepcross.features.shortcuts import Unusual
+from deepcross.features.forms import Form
 
 MAX_ROWS = 512
 
 
 class Shortcut:
-    def __init__(self, columns: Sequence[Column[Any]]) -> None:
-        self._names = {column.name for column in columns}
+    def __init__(self, forms: Sequence[Form]) -> None:
+        self._names = {form.name for form in forms}
         # The inputs of one type and shape are the rows of one array, since arrays are slow to make.
         self._groups: dict[tuple[np.dtype, tuple[int, ...]], dict[str, Any]] = {}
-        for column in columns:
-            group = self._groups.setdefault((column.blank.dtype, column.blank.shape), {})
-            group[column.name] = column.shortcut
+        for form in forms:
+            group = self._groups.setdefault((form.blank.dtype, form.blank.shape), {})
+            group[form.name] = form.shortcut
 
     def inputs(self, rows: Any, context: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
         """Raises `Unusual` for anything that the general reader might take otherwise."""

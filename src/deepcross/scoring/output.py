@@ -16,6 +16,8 @@ from deepcross.data.parquet import PARQUET
 from deepcross.data.spelling import plain, spell
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import check_file, disk_errors, whole_file
+from deepcross.scoring.drift import watched
+from deepcross.scoring.predict import Stream
 from deepcross.scoring.scorer import PROBABILITY, Scorer
 
 NOT_WRITTEN = {
@@ -31,16 +33,15 @@ def write_scores(scorer: Scorer, data: Sequence[str], out: Path | None, keep: Se
         raise DeepcrossError(
             f"--keep {PROBABILITY} would clash with the scores.\nRename that column."
         )
-    source = scorer.source(data, also=keep)
-    stream = scorer.stream(source, also=keep)
+    stream = Stream(scorer, data, scorer.constants, also=keep)
     tables = (
-        pa.table({**{n: plain(batch.columns[n]) for n in keep}, PROBABILITY: scores})
-        for batch, scores in stream
+        pa.table({**{n: plain(batch.columns[n]) for n in keep}, PROBABILITY: scores[:, 0]})
+        for batch, scores in watched(stream)
     )
     if out is None:
         with disk_errors("standard output"):
             return _write_text(tables, keep, sys.stdout.buffer, ",")
-    check_file(out, source.paths)
+    check_file(out, stream.source.paths)
     suffix = format_suffix(out)
     if suffix in PARQUET and compression(out):
         raise DeepcrossError(f"Parquet compresses itself.\nLeave {out.suffix} off the name {out}.")

@@ -14,9 +14,10 @@ from starlette.requests import ClientDisconnect
 
 from deepcross.data.batch import IN_MEMORY
 from deepcross.errors import DeepcrossError
+from deepcross.scoring.predict import predict
 from deepcross.scoring.scorer import Scorer, Scores
 from deepcross.serving.metrics import Metrics
-from deepcross.serving.openapi import predict_operation
+from deepcross.serving.openapi import document
 from deepcross.serving.request import MAX_BODY_BYTES, ORIGIN, Query, Refusal, too_large
 
 WORKERS = 2
@@ -32,10 +33,11 @@ def application(scorer: Scorer) -> FastAPI:
     app = FastAPI(
         title="deepcross", version=scorer.manifest.model_id, docs_url=None, redoc_url=None
     )
-    app.post("/predict", openapi_extra=predict_operation(scorer))(service.predict)
+    app.post("/predict", include_in_schema=False)(service.predict)
     app.get("/health")(service.health)
     app.get("/metrics", response_class=Response)(service.metrics)
     app.exception_handler(HTTPException)(_no_route)
+    document(app, scorer)
     return app
 
 
@@ -78,13 +80,15 @@ class _Service:
         if isinstance(result, Response):
             return result
         self._metrics.scored(result)
-        return _json({"probabilities": result.probabilities.tolist(), "model_id": self._model_id})
+        return _json(
+            {"probabilities": result.predictions[:, 0].tolist(), "model_id": self._model_id}
+        )
 
     def _score(self, body: bytes) -> Scores | Response:
         # A refusal is not raised across threads, where its traceback would keep the rows alive.
         try:
             query = Query.parse(body, self._scorer)
-            return self._scorer.scored(query.rows, query.context)
+            return predict(self._scorer, query.rows, query.context)
         except Refusal as refusal:
             return _refused(refusal)
         except DeepcrossError as error:

@@ -39,7 +39,7 @@ class Metrics(Collector):
         self._seconds.observe(seconds)
 
     def scored(self, scores: Scores) -> None:
-        self._rows += len(scores.probabilities)
+        self._rows += len(scores.predictions)
         self._unfamiliar += scores.unfamiliar
 
     def collect(self) -> Iterator[Metric]:

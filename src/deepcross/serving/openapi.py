@@ -1,13 +1,17 @@
-"""The OpenAPI schemas of /predict, with the model's own columns."""
+"""The OpenAPI description, which FastAPI writes from a model of the request.
+
+The server does not check requests by that model: `request.py` is quicker, and says more.
+"""
 
 from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel, Field, create_model
 
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.request import MAX_BODY_BYTES, MAX_BRACKETS, MAX_ROWS, MAX_SHARED_BYTES
 
-Schema = dict[str, Any]
-
-_SCALARS = ["string", "number", "boolean", "null"]
+Scalar = str | float | bool | None
 _OF_USE_TO_A_CLIENT = ("kind", "separator", "shares", "max_length", "format")
 _REFUSALS = {
     400: "The body is not JSON.",
@@ -19,52 +23,32 @@ _REFUSALS = {
 }
 
 
-def predict_operation(scorer: Scorer) -> Schema:
-    columns = {
-        column["name"]: _column(column["settings"])
-        for column in scorer.manifest.columns
-        if column["name"] not in scorer.constants
-    }
-    values = {"type": "object", "properties": columns}
-    rows = {
-        "description": "Each column must be in the context or in some row. null is missing.",
-        "type": "array",
-        "maxItems": MAX_ROWS,
-        "items": values,
-    }
-    context = values | {"description": "Values that all rows share."}
-    request = _object(rows=rows, context=context) | {"required": ["rows"]}
-    probabilities = {"type": "array", "items": {"type": "number", "minimum": 0, "maximum": 1}}
-    answer = _object(probabilities=probabilities, model_id={"type": "string"})
-    error = _object(error={"type": "string"})
-    return {
-        "requestBody": {"required": True, **_json("The rows to score.", request)},
-        "responses": {
-            "200": _json("One probability for each row, in order.", answer),
-            **{str(status): _json(reason, error) for status, reason in _REFUSALS.items()},
-        },
-    }
+class Answer(BaseModel):
+    probabilities: list[float]
+    model_id: str
 
 
-def _column(settings: dict[str, Any]) -> Schema:
-    """Every kind takes text, so the type is the same for all, and a new kind needs no entry."""
-    facts = {key: settings[key] for key in _OF_USE_TO_A_CLIENT if settings.get(key)}
-    return {
-        "description": f"A column of kind {settings['kind']}.",
-        "type": [*_SCALARS, "array"],
-        "items": {"type": _SCALARS},
-        "x-deepcross": facts,
-    }
+class Refused(BaseModel):
+    error: str
 
 
-def _object(**properties: Schema) -> Schema:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+def document(app: FastAPI, scorer: Scorer) -> None:
+    """Describe /predict with the model's own columns."""
+    cells: dict[str, Any] = {}
+    for place, column in enumerate(scorer.manifest.columns):
+        facts = {k: v for k, v in column["settings"].items() if v and k in _OF_USE_TO_A_CLIENT}
+        cell = Field(None, alias=column["name"], json_schema_extra={"x-deepcross": facts})
+        if column["name"] not in scorer.constants:
+            cells[f"column_{place}"] = Scalar | list[Scalar], cell
+    row: Any = create_model("Row", __doc__="A column must be in the context or in a row.", **cells)
 
+    class Query(BaseModel, extra="forbid"):
+        rows: list[row] = Field(max_length=MAX_ROWS)
+        context: row = Field(None, description="Values that all rows share.")
 
-def _json(description: str, schema: Schema) -> Schema:
-    return {"description": description, "content": {"application/json": {"schema": schema}}}
+    def predict(query: Query) -> Answer:  # type: ignore[empty-body]
+        """The probability of a click for each row."""
+
+    # Requests go to the first route of a path, so this one only describes it.
+    refusals: Any = {k: {"description": v, "model": Refused} for k, v in _REFUSALS.items()}
+    app.post("/predict", responses=refusals)(predict)

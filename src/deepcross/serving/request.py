@@ -10,9 +10,10 @@ from typing import Any, Self
 from pydantic_core import from_json, to_json
 
 from deepcross.data.batch import place, shown
-from deepcross.data.names import fold
+from deepcross.data.names import name_key
 from deepcross.errors import suggest
-from deepcross.scoring.scorer import CONTEXT, Scorer
+from deepcross.scoring.predict import CONTEXT, used_context
+from deepcross.scoring.scorer import Scorer
 
 MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000
@@ -63,9 +64,9 @@ class Query:
                 f"The request names {len(keys):,} columns, and the limit is {MAX_EXTRA_COLUMNS:,} "
                 "beside the model's.\nLeave out those that the model does not use."
             )
-        folded = set(map(fold, columns))
-        used = {key for key in keys if fold(key) in folded}
-        context = scorer.shared(context)
+        keyed = set(map(name_key, columns))
+        used = {key for key in keys if name_key(key) in keyed}
+        context = used_context(scorer, context)
         if (shared := len(to_json(context)) * len(rows)) > MAX_SHARED_BYTES:
             raise too_large(
                 f"The context's size times the number of rows is {shared:,} bytes, and the limit "

@@ -10,6 +10,7 @@ import sys
 import uvicorn
 
 from deepcross.errors import DeepcrossError, warn
+from deepcross.scoring.predict import predict
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.app import BODY_SECONDS, application
 
@@ -39,7 +40,7 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(scorer: Scorer, listener: socket.socket) -> None:
     """Answer until SIGTERM or SIGINT, and then finish the requests in flight."""
     # The first call pays for imports and vocabulary indexes, which no client should wait for.
-    scorer.scored([dict.fromkeys(scorer.columns)], {})
+    predict(scorer, [dict.fromkeys(scorer.columns)], {})
     config = uvicorn.Config(
         application(scorer),
         log_level="warning",

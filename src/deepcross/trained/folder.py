@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet as pq
 import safetensors.torch
@@ -11,18 +13,16 @@ from torch import nn
 
 from deepcross.data.files import digest
 from deepcross.errors import DeepcrossError
-from deepcross.features.crosses import Cross
-from deepcross.features.encoder import Encoder
+from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.vocabulary import Vocabulary
 from deepcross.models.custom import CUSTOM
-from deepcross.models.table import model_settings
+from deepcross.models.registry import model_settings
 from deepcross.outputs import check_folder, whole_folder
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.settings import write_yaml
-from deepcross.trained.model import Trained
 from deepcross.trained.network import Network
-from deepcross.trained.stack import Stack
+from deepcross.trained.scorer import TorchScorer
 
 MANIFEST, WEIGHTS, CHECKSUMS = "manifest.json", "weights.safetensors", "checksums.txt"
 SETTINGS = "settings.yaml"
@@ -39,15 +39,15 @@ def check_target(path: Path, inputs: Iterable[Path]) -> None:
     check_folder(path, marker=WEIGHTS, owns=_owns, inputs=inputs)
 
 
-def save(trained: Trained, path: Path) -> None:
-    pipeline = trained.pipeline
-    vocabularies = {
-        **{
-            f"vocabularies/{i}.parquet": v
-            for i, v in enumerate(pipeline.encoder.vocabularies.values())
-        },
-        **{f"crosses/{i}.parquet": cross.vocabulary for i, cross in enumerate(pipeline.crosses)},
-    }
+def model_id_in(path: Path) -> str | None:
+    with suppress(OSError, DeepcrossError):
+        return Manifest.read((path / MANIFEST).read_bytes(), str(path)).model_id
+    return None
+
+
+def save(trained: TorchScorer, path: Path) -> None:
+    saved = trained.pipeline.saved()
+    vocabularies = {name: part for name, part in saved.items() if isinstance(part, Vocabulary)}
     with whole_folder(path, marker=WEIGHTS, owns=_owns) as draft:
         (draft / MANIFEST).write_text(trained.manifest.model_dump_json(indent=1), "utf-8")
         (draft / SETTINGS).write_text(write_yaml(trained.manifest.settings), "utf-8")
@@ -60,7 +60,7 @@ def save(trained: Trained, path: Path) -> None:
         (draft / CHECKSUMS).write_text("".join(f"{digest(draft / n)}  {n}\n" for n in names))
 
 
-def load(path: Path, custom: type[nn.Module] | None = None) -> Trained:
+def load(path: Path, custom: type[nn.Module] | None = None) -> TorchScorer:
     if not any((path / name).is_file() for name in (MANIFEST, WEIGHTS, CHECKSUMS)):
         fault = "is not a model folder" if path.exists() else "does not exist"
         raise DeepcrossError(f"{path} {fault}.\nGive the folder that train wrote with --out.")
@@ -71,7 +71,7 @@ def load(path: Path, custom: type[nn.Module] | None = None) -> Trained:
         raise damaged(path, f"{name} cannot be read ({error.strerror})") from None
 
 
-def _load(path: Path, custom: type[nn.Module] | None) -> Trained:
+def _load(path: Path, custom: type[nn.Module] | None) -> TorchScorer:
     manifest = Manifest.read((path / MANIFEST).read_bytes(), str(path))
     checksums = (path / CHECKSUMS).read_bytes().splitlines()
 
@@ -80,7 +80,9 @@ def _load(path: Path, custom: type[nn.Module] | None) -> Trained:
             raise damaged(path, f"{name} does not match its checksum")
         return path / name
 
-    def vocabulary(name: str) -> Vocabulary:
+    def read(name: str) -> Any:
+        if name in tensors:
+            return tensors[name].numpy()
         return Vocabulary.from_table(pq.ParquetFile(checked(name)).read())
 
     checked(MANIFEST)
@@ -92,20 +94,13 @@ def _load(path: Path, custom: type[nn.Module] | None) -> Trained:
             if custom is None
             else f"The model {path} is {settings.name!r}, so it takes no class.\nLeave out model=."
         )
-    names = Encoder(manifest.columns).vocabularies
-    encoder = Encoder(
-        manifest.columns, {n: vocabulary(f"vocabularies/{i}.parquet") for i, n in enumerate(names)}
-    )
-    crosses = [
-        Cross(tuple(cross["places"]), cross["weighted"], vocabulary(f"crosses/{i}.parquet"))
-        for i, cross in enumerate(manifest.crosses)
-    ]
-    pipeline = Pipeline(encoder, crosses, settings.strengths(), manifest.prior)
-    stack = Stack(pipeline, manifest.widths, manifest.one_hot)
     # Read, not mapped: the folder may be replaced while the model is in use.
     tensors = safetensors.torch.load_file(checked(WEIGHTS), backend="pread")
+    pipeline = Pipeline.loaded(manifest.stages, read)
+    layout = InputLayout(pipeline.contents, manifest.widths, manifest.one_hot)
+    priors = pipeline.counts.spec["priors"]
     with torch.random.fork_rng(devices=[]):
-        network = Network(stack, settings, custom).eval()
+        network = Network(layout, priors, settings, manifest.recipe, custom).eval()
     dense = {k.removeprefix("network."): v for k, v in tensors.items() if k.startswith("network.")}
     try:
         network.load_state_dict(dense)
@@ -114,9 +109,7 @@ def _load(path: Path, custom: type[nn.Module] | None) -> Trained:
         message = f"The weights of {path} do not fit its network. {error}{remedy}"
         raise DeepcrossError(message) from None
     tables, accumulators = (
-        [tensors[f"{kind}.{i}"] for i in range(len(stack.shapes))]
+        [tensors[f"{kind}.{i}"] for i in range(len(layout.shapes))]
         for kind in ("table", "accumulator")
     )
-    return Trained(
-        manifest, pipeline, tensors["tally"].numpy(), stack, tables, accumulators, network
-    )
+    return TorchScorer(manifest, pipeline, layout, tables, accumulators, network)

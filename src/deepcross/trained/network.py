@@ -1,70 +1,87 @@
 """The dense part of a model: attention over histories, then the model proper."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
-from deepcross.models.base import ModelSettings
-from deepcross.models.table import MODELS
+from deepcross.features.layout import InputLayout
+from deepcross.features.stages.counts import logit
+from deepcross.models.base import Layout, ModelSettings
+from deepcross.models.registry import NETWORKS
 from deepcross.nn.attention import SHORTEST, TargetAttention
+from deepcross.recipe import Recipe
 from deepcross.trained.own import Own
-from deepcross.trained.stack import Stack
 
 
 class Network(nn.Module):
-    """Maps the stack, [B, any width], to logits [B]. The model's own zero is the base rate."""
+    """Maps the stacked input to logits [B, outcomes]. The model's own zero is the base rate."""
+
+    centres: Tensor
 
     def __init__(
-        self, stack: Stack, settings: ModelSettings, custom: type[nn.Module] | None
+        self,
+        inputs: InputLayout,
+        priors: Sequence[float],
+        settings: ModelSettings,
+        recipe: Recipe,
+        custom: type[nn.Module] | None,
     ) -> None:
         super().__init__()
-        self.starts, self.embedded = {}, 0
-        for field in stack.embedded:
-            self.starts[field.name] = self.embedded
-            self.embedded += stack.widths[field.name]
-        self.crossed, self.centre = stack.layout.crossed, stack.centre
-        self.histories = [
-            (field.max_length, stack.widths[field.name], self.starts[str(field.shares)])
-            for field in stack.histories
-        ]
-        self.attention = nn.ModuleList(TargetAttention(width) for _, width, _ in self.histories)
+        self.register_buffer("centres", torch.tensor([float(logit(p)) for p in priors]), False)
+        spans, self.layout = inputs.spans, _model_layout(inputs)
+        self.embedded = sum(inputs.widths[field.name] for field in inputs.embedded)
+        self.histories = [(spans[f.name], spans[str(f.shares)]) for f in inputs.histories]
+        self.attention = nn.ModuleList(
+            TargetAttention(inputs.widths[f.name]) for f in inputs.histories
+        )
         self.means = [
-            (self.starts[field.name], stack.widths[field.name], self.starts[field.shares])
-            for field in stack.embedded
-            if field.shares and settings.likens_means
+            (spans[field.name], spans[field.shares])
+            for field in inputs.embedded
+            if field.shares and recipe.likens_means
         ]
         self.model = (
-            Own(custom, stack.layout)
+            Own(custom, self.layout)
             if custom
-            else MODELS[settings.name][0](stack.layout, settings)
+            else NETWORKS[recipe.network](self.layout, settings, **recipe.options)
         )
 
     def forward(self, x: Tensor) -> Tensor:
         x = self._attended(x) if self.histories else x
-        for start, width, target in self.means:
-            x = _likened(x, start, width, target)
-        logits = self.model(x) + self.centre
-        # A network may have several heads. They are trained apart, and averaged to score.
-        return logits if self.training or logits.dim() == 1 else logits.mean(dim=1)
+        for mean, target in self.means:
+            # The cosine of a history's mean with its target shows even in tiny embeddings.
+            likeness = nn.functional.cosine_similarity(x[:, mean], x[:, target], eps=SHORTEST)
+            x = torch.cat(
+                [x[:, : mean.start], x[:, mean] + likeness[:, None], x[:, mean.stop :]], 1
+            )
+        return self.model(x).reshape(-1, len(self.centres)) + self.centres
 
     def _attended(self, x: Tensor) -> Tensor:
-        widths = [length * width for length, width, _ in self.histories]
-        rest = x.shape[1] - self.embedded - self.crossed - sum(widths)
+        """With each history reduced to one vector, which goes after the embedded fields."""
+        sizes = [span.stop - span.start for span, _ in self.histories]
+        rest = x.shape[1] - self.histories[-1][0].stop
         embedded, crossed, *histories, numbers = x.split(
-            [self.embedded, self.crossed, *widths, rest], 1
+            [self.embedded, self.layout.crossed, *sizes, rest], 1
         )
         attended = []
-        for attention, history, (length, width, target) in zip(
+        for attention, history, (_, target) in zip(
             self.attention, histories, self.histories, strict=True
         ):
-            history = history.reshape(-1, length, width)
+            history = history.unflatten(1, (-1, target.stop - target.start))
             # A place past the end of a history is an empty bag, which is exactly zero.
             present = history.abs().sum(dim=2) > 0
-            attended.append(attention(history, embedded[:, target : target + width], present))
+            attended.append(attention(history, embedded[:, target], present))
         return torch.cat([embedded, *attended, crossed, numbers], dim=1)
 
 
-def _likened(x: Tensor, start: int, width: int, target: int) -> Tensor:
-    """Add to a history's mean its cosine with the target, which tiny embeddings also show."""
-    before, mean, after = x.split([start, width, x.shape[1] - start - width], 1)
-    likeness = nn.functional.cosine_similarity(mean, x[:, target : target + width], eps=SHORTEST)
-    return torch.cat([before, mean + likeness[:, None], after], dim=1)
+def _model_layout(inputs: InputLayout) -> Layout:
+    """What the model proper is given, once attention has run."""
+    widths = tuple(inputs.widths[field.name] for field in inputs.embedded + inputs.histories)
+    crossed, one_hot, numbers = (
+        len(inputs.crossed),
+        sum(inputs.one_hot.values()),
+        inputs.contents.numbers,
+    )
+    places = enumerate(numbers, sum(widths) + crossed + one_hot)
+    continuous = tuple(place for place, number in places if number.continuous)
+    return Layout(widths, crossed, one_hot + len(numbers), continuous)

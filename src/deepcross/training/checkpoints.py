@@ -18,9 +18,10 @@ from torch import Tensor
 
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import disk_errors, whole_file
-from deepcross.scoring.manifest import FORMAT
-from deepcross.training.config import first_difference, flat
-from deepcross.training.team import Team
+from deepcross.prepare.team import Team
+from deepcross.recipe import FORMAT, Recipe
+from deepcross.scoring import format_1
+from deepcross.settings import first_difference, flat
 
 AFRESH = "Leave out --resume to start from the beginning."
 PIECE = 2**18
@@ -32,20 +33,25 @@ class CheckpointError(DeepcrossError):
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, identity: Mapping[str, Any], team: Team) -> None:
+    """The states of one run, in a folder for each process. Every process makes the same calls."""
+
+    def __init__(
+        self, folder: Path, identity: Mapping[str, Any], recipe: Recipe, team: Team
+    ) -> None:
         """`identity` holds all that must be the same for a run to go on from another's state."""
         self.folder, self.team = folder / f"process-{team.rank}", team
-        self.identity = dict(flat(identity)) | {
-            "the number of processes": team.size,
-            "the format": FORMAT,
-        }
+        self.identity = dict(flat(identity)) | {"the number of processes": team.size}
+        self.recipe = recipe
+        """That of the run, which `latest` replaces with that of the state that it finds."""
 
     def save(
         self, step: int, state: dict[str, Tensor], record: Mapping[str, Any], best: int
     ) -> None:
-        metadata = {"identity": json.dumps(self.identity), "record": json.dumps(record)}
+        identity = self.identity | {"the format": FORMAT}
+        metadata = {"identity": identity, "record": record, "recipe": self.recipe.model_dump()}
+        texts = {key: json.dumps(value) for key, value in metadata.items()}
         with self._together(), whole_file(self._path(step)) as draft:
-            safetensors.torch.save_file(state, draft, metadata)
+            safetensors.torch.save_file(state, draft, texts)
         # Every process now has this state, so none needs an earlier one.
         with self._together(), disk_errors(self.folder):
             for path in set(self.folder.glob("*")) - {self._path(step), self._path(best)}:
@@ -59,7 +65,7 @@ class Checkpoints:
         mine = {int(match[1]) for match in found if match}
         with self._together():
             if mine:
-                self._check(self._metadata(max(mine))["identity"])
+                self._adopt(self._metadata(max(mine)))
         return max(set.intersection(*self.team.gather(mine)), default=None)
 
     def restore(self, step: int, state: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -112,9 +118,17 @@ class Checkpoints:
 
     def _metadata(self, step: int) -> dict[str, Any]:
         with self._opened(step) as file:
-            return {key: json.loads(file.metadata()[key]) for key in ("identity", "record")}
+            texts = file.metadata()
+            return {key: json.loads(texts[key]) for key in {"identity", "record", *texts}}
 
-    def _check(self, saved: Mapping[str, Any]) -> None:
+    def _adopt(self, metadata: Mapping[str, Any]) -> None:
+        """Check that a saved state is of this run, and take its recipe."""
+        saved = metadata["identity"]
+        if (version := saved.pop("the format")) > FORMAT:
+            raise DeepcrossError(
+                f"The checkpoint in {self.folder.parent} has format version {version}, and this "
+                f"deepcross reads up to version {FORMAT}.\nUpgrade deepcross. {AFRESH}"
+            )
         if (key := first_difference(self.identity, saved)) is not None:
             then, now = (
                 "not given" if run.get(key) is None else repr(run[key])
@@ -124,3 +138,7 @@ class Checkpoints:
                 f"The checkpoint in {self.folder.parent} is of another run: {key} was {then} "
                 f"there, and is {now} here.\nGive the same data and settings. {AFRESH}"
             )
+        if version > 1:
+            self.recipe = Recipe(**metadata["recipe"])
+        else:
+            self.recipe = format_1.recipe({k: saved[f"model.{k}"] for k in ("name", "counting")})

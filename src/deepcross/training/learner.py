@@ -7,28 +7,30 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from deepcross.errors import DeepcrossError
+from deepcross.prepare.team import Team
 from deepcross.trained.network import Network
-from deepcross.trained.stack import stacked
-from deepcross.training.dense import Optimizer
-from deepcross.training.hardware import uses_bfloat16
+from deepcross.trained.stacking import stacked
+from deepcross.training.optim.dense import Optimizer
+from deepcross.training.optim.pooling import stacked_by_kernel
+from deepcross.training.optim.spread import SpreadTable
+from deepcross.training.optim.table import Table
 from deepcross.training.plan import Plan
-from deepcross.training.pooling import stacked_by_kernel
-from deepcross.training.sharded import ShardedTable
+from deepcross.training.runtime.hardware import uses_bfloat16
 from deepcross.training.staging import Staged
-from deepcross.training.table import Table
-from deepcross.training.team import Team
 
 AVERAGED_STEPS = 100
 
 
 class Learner:
-    """The loss is a sum over rows, so an id's steps do not depend on the size of the batch."""
+    """A network and its tables, with all that their optimizers keep.
+
+    The loss is a sum over rows, so an id's steps do not depend on the size of the batch.
+    """
 
     def __init__(
         self,
         network: Network,
-        tables: Sequence[Table | ShardedTable],
+        tables: Sequence[Table | SpreadTable],
         plan: Plan,
         device: torch.device,
         team: Team,
@@ -39,6 +41,7 @@ class Learner:
         """The running average of the dense weights: what is validated, and what is kept."""
         self.steps = torch.zeros((), dtype=torch.int64)
         self.now = torch.zeros((), dtype=torch.float64)
+        """The clock of the tables' weight decay. See `optim/table.py`."""
         self.loss = torch.zeros(2, dtype=torch.float64, device=device)
         """The sums of the loss and of the weights since the loop last cleared them."""
 
@@ -79,7 +82,9 @@ class Learner:
         x = self._stack(rows, batch.lookups, batch.numbers)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
             logits = self._forward(x)
-        loss = _loss(logits.float(), batch)
+        loss = nn.functional.binary_cross_entropy_with_logits(
+            logits.float(), batch.labels, batch.weights[:, None], reduction="sum"
+        )
         self.network.zero_grad()
         loss.backward()
 
@@ -126,16 +131,3 @@ class Learner:
         )
         for average, buffer in zip(self.averaged.buffers(), self.network.buffers(), strict=True):
             average.copy_(average.lerp(buffer, share) if buffer.is_floating_point() else buffer)
-
-
-def _loss(logits: Tensor, batch: Staged) -> Tensor:
-    """A network may give several logits a row while it trains: each is fitted by itself."""
-    if logits.dim() not in (1, 2) or len(logits) != len(batch.labels):
-        raise DeepcrossError(
-            f"The network must give one logit a row, of shape [{len(batch.labels)}], but gave "
-            f"{list(logits.shape)}."
-        )
-    logits = logits.reshape(len(logits), -1)
-    labels, weights = batch.labels[:, None].expand_as(logits), batch.weights[:, None]
-    loss = nn.functional.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
-    return loss / logits.shape[1]

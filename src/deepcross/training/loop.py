@@ -11,15 +11,16 @@ import numpy as np
 import torch
 
 from deepcross.errors import DeepcrossError
-from deepcross.metrics import Tally
-from deepcross.scoring.manifest import LOGIT_LIMIT
-from deepcross.trained.stack import Stack
+from deepcross.features.layout import InputLayout
+from deepcross.metrics import Scoreboard
+from deepcross.prepare.examples import Examples
+from deepcross.prepare.shards import Shards
+from deepcross.progress import Progress
+from deepcross.scoring.outcomes import LOGIT_LIMIT
+from deepcross.training.batches import batches, shuffled
 from deepcross.training.calibration import calibrate, levelled, sigmoid
 from deepcross.training.checkpoints import Checkpoints
-from deepcross.training.feed import Feed
 from deepcross.training.learner import Learner
-from deepcross.training.progress import Progress
-from deepcross.training.shards import Shards
 from deepcross.training.staging import staged
 
 Callback = Callable[[dict[str, Any]], object]
@@ -37,15 +38,18 @@ class Record:
     best_step: int = 0
     valid: dict[str, Any] | None = None
     """The figures of the best step, after its calibration."""
-    calibration: tuple[float, float] = (1.0, 0.0)
+    calibration: list[Any] = field(default_factory=list)
+    """The slope and the intercept of each outcome at the best step."""
     stale: int = 0
     """Validations since the best."""
 
 
 @dataclass
 class Loop:
-    feed: Feed
-    stack: Stack
+    """Trains one learner. `run` leaves it with the best weights, and gives the record."""
+
+    examples: Examples
+    layout: InputLayout
     learner: Learner
     checkpoints: Checkpoints
     progress: Progress
@@ -56,13 +60,12 @@ class Loop:
         learner, plan, settings = self.learner, self.learner.plan, self.learner.plan.settings
         if resume_from is not None:
             self.record = Record(**self.checkpoints.restore(resume_from, learner.state()))
-        rows, steps = self._size(self.feed.train)
+            # Format 1 kept a lone pair.
+            self.record.calibration = np.reshape(self.record.calibration, (-1, 2)).tolist()
+        rows, steps = self._size(self.examples.train)
         # Validating costs little beside training on three times as many rows.
-        checks = (
-            1
-            if settings.epochs
-            else max(1, min(8, rows // (3 * self.feed.valid_rows), steps // 50))
-        )
+        affordable = rows // (3 * sum(learner.team.gather(self.examples.valid.rows)))
+        checks = 1 if settings.epochs else max(1, min(8, affordable, steps // 50))
         validations = {steps * (check + 1) // checks % steps for check in range(checks)}
         self._saved_at, self._timed = time.monotonic(), (time.monotonic(), int(learner.steps))
 
@@ -71,7 +74,7 @@ class Loop:
             and self.record.stale < plan.patience
         ):
             epoch, skip = divmod(int(learner.steps), steps)
-            for step in self._pass(f"epoch {epoch + 1}", self.feed.train, epoch, skip):
+            for step in self._pass(f"epoch {epoch + 1}", self.examples.train, epoch, skip):
                 improved = step % steps in validations and self._validate(step, steps, rows)
                 if improved or step % steps == 0 or self._overdue(step):
                     self._save(step)
@@ -80,8 +83,8 @@ class Loop:
 
         if self.record.best_step != learner.steps:
             self.checkpoints.restore(self.record.best_step, learner.state())
-        if self.feed.held_out:
-            self._last_pass(self.feed.held_out)
+        if self.examples.last:
+            self._last_pass(self.examples.last)
         return self.record
 
     def _last_pass(self, held_out: Shards) -> None:
@@ -91,7 +94,10 @@ class Loop:
             pass
         # The calibration has taken in their click rate already, so the pass must not move it.
         after, _ = self._logits()
-        self.record.calibration = levelled(self.record.calibration, before, after, facts["weight"])
+        self.record.calibration = [
+            levelled(pair, before[:, k], after[:, k], facts["weight"])
+            for k, pair in enumerate(self.record.calibration)
+        ]
 
     def _size(self, shards: Shards) -> tuple[int, int]:
         """The rows and the steps of one pass, for the whole team."""
@@ -106,8 +112,11 @@ class Loop:
         rows, steps = self._size(shards)
         self.progress.begin(name, rows - rows * skip // steps)
         random = np.random.default_rng([settings.seed, learner.team.rank, epoch])
-        batches = self.feed.shuffled(shards, steps, settings.keep_negatives, random)
-        for batch in staged(islice(batches, skip, None), self.stack, learner.device):
+        pieces = shuffled(shards, settings.keep_negatives, random)
+        mine = batches(
+            pieces, int(shards.kept(settings.keep_negatives).sum()), steps, self.examples.pipeline
+        )
+        for batch in staged(islice(mine, skip, None), self.layout, learner.device):
             learner.step(batch)
             self.progress.advance(rows / steps)
             yield int(learner.steps)
@@ -120,7 +129,8 @@ class Loop:
         self.learner.loss.zero_()
         valid, calibration = self._figures(loss)
         better = record.valid is None or valid["log_loss"] < record.valid["log_loss"] - 1e-5
-        exact = bool(self.learner.plan.settings.epochs)  # Then the last is kept, and none is best.
+        # When the user sets the number of epochs, the last weights are kept, better or not.
+        exact = bool(self.learner.plan.settings.epochs)
         if keep := better or exact:
             record.best_step, record.valid, record.calibration = step, valid, calibration
         record.stale = 0 if keep else record.stale + 1
@@ -140,33 +150,37 @@ class Loop:
 
     def _logits(self) -> tuple[np.ndarray, np.ndarray]:
         """Those of the whole team's validation rows, and their facts."""
-        learner = self.learner
-        steps = math.ceil(max(learner.team.gather(self.feed.valid.rows)) / VALIDATION_BATCH)
-        batches = staged(self.feed.validation(steps), self.stack, learner.device)
+        learner, valid = self.learner, self.examples.valid
+        steps = math.ceil(max(learner.team.gather(valid.rows)) / VALIDATION_BATCH)
+        pieces = ((rows, np.arange(len(rows))) for rows in valid)
+        ready = staged(
+            batches(pieces, valid.rows, steps, self.examples.pipeline), self.layout, learner.device
+        )
         outputs, parts = zip(
-            *((learner.logits(batch), batch.facts) for batch in batches), strict=True
+            *((learner.logits(batch), batch.facts) for batch in ready), strict=True
         )
         mine = torch.cat(outputs).cpu().numpy(), np.concatenate(parts)
         logits, facts = map(np.concatenate, zip(*learner.team.gather(mine), strict=True))
         return logits[facts["fold"] >= 0], facts[facts["fold"] >= 0]
 
-    def _figures(self, training_loss: float) -> tuple[dict[str, Any], tuple[float, float]]:
+    def _figures(self, training_loss: float) -> tuple[dict[str, Any], list[Any]]:
         learner, (logits, facts) = self.learner, self._logits()
         if not (np.isfinite(logits).all() and math.isfinite(training_loss)):
             raise DeepcrossError(
                 f"The loss stopped being finite by step {int(learner.steps):,}.\n"
                 "Lower training.learning_rate, or set training.clip_norm."
             )
+        logits, labels = logits[:, 0], facts["labels"][:, 0]
         offset = math.log(learner.plan.settings.keep_negatives)
-        slope, intercept = calibrate(logits + offset, facts["label"], facts["weight"])
+        slope, intercept = calibrate(logits + offset, labels, facts["weight"])
         intercept += slope * offset
-        tally = Tally()
-        tally.add(
-            facts["label"],
+        board = Scoreboard()
+        board.add(
+            labels,
             sigmoid((slope * logits + intercept).clip(-LOGIT_LIMIT, LOGIT_LIMIT)),
             facts["weight"],
         )
-        return tally.figures(), (slope, intercept)
+        return board.figures(), [(slope, intercept)]
 
     def _overdue(self, step: int) -> bool:
         return step % 32 == 0 and any(

@@ -1,12 +1,14 @@
 """The training settings of one model, with those that follow its data worked out."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
+from deepcross.config import Config
 from deepcross.settings import TrainingSettings
-from deepcross.trained.model import Trained
-from deepcross.training.config import Config
+from deepcross.trained.scorer import TorchScorer
 
+EMBEDDING_RATE = 0.06
 PATIENCE = 6
 UPDATE_PATIENCE = 2
 """An update starts near its best, so it soon knows when it has passed it."""
@@ -27,17 +29,18 @@ class Plan:
     """How many validations without a better loss end training."""
 
     @classmethod
-    def of(cls, config: Config, rows: int, fields: int, parent: Trained | None) -> Self:
+    def of(cls, config: Config, rows: int, fields: int, parent: TorchScorer | None) -> Self:
         settings = config.training
         batch_size = settings.batch_size or int(min(1024, max(128, rows / 100)))
         # Decay stands for one prior over all the data, so a step applies only its rows' share.
         share = min(batch_size, rows) / (rows + (parent.manifest.rows if parent else 0))
+        capped = (config.recipe.summed_rate or math.inf) / max(fields, 1)
         return cls(
             settings,
             batch_size,
             settings.learning_rate * (UPDATE_RATE if parent else 1),
-            settings.embedding_learning_rate or config.model.embedding_rate(fields),
+            settings.embedding_learning_rate or min(EMBEDDING_RATE, capped),
             settings.embedding_l2 * share,
-            config.model.muon,
+            config.recipe.muon,
             UPDATE_PATIENCE if parent else PATIENCE,
         )

@@ -5,17 +5,24 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from deepcross.config import Config
 from deepcross.errors import DeepcrossError
-from deepcross.metrics import PairedTally
+from deepcross.metrics import PairedScoreboard
 from deepcross.models.base import ModelSettings
-from deepcross.trained.model import Trained
+from deepcross.prepare.encoding import EncodedLog
+from deepcross.prepare.examples import Examples
+from deepcross.prepare.provenance import Digest, digests, with_rows
+from deepcross.scoring.outcomes import calibrated
+from deepcross.trained.scorer import TorchScorer
 from deepcross.training.calibration import sigmoid
-from deepcross.training.config import Config
-from deepcross.training.job import Job
+from deepcross.training.checkpoints import Checkpoints
+from deepcross.training.job import encode, examples_of, fit
+from deepcross.training.loop import Callback
+from deepcross.training.opening import Job
 
 RANGES = {
     "training.learning_rate": (3e-4, 1e-2),
@@ -30,14 +37,16 @@ CHOICES: dict[str, list[Any]] = {
 }
 
 
-def tune(job: Job, minutes: float, started: float) -> Trained:
+def tune(job: Job, minutes: float, started: float) -> TorchScorer:
     """The best model by validation loss. The first trial is the given settings, run in full."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     config, deadline = job.config, started + 60 * minutes
-    feed = job.feed(config)
-    best = job.trial(config, feed)
+    log = encode(job)
+    examples = examples_of(job, log)
+    inputs = with_rows(job.log, digests(job.log), log.written.fingerprints)
+    best = _trial(job, log, examples, inputs)
     curve = dict(enumerate(figures["log_loss"] for figures in best.manifest.history))
     job.progress.say(f"trial 0 (as given): log loss {best.manifest.valid['log_loss']:.4f}")
     study = optuna.create_study(
@@ -54,7 +63,9 @@ def tune(job: Job, minutes: float, started: float) -> Trained:
                 raise optuna.TrialPruned
 
         counter = itertools.count()
-        trained = job.trial(_suggested(config, trial), feed, [report])
+        trained = _trial(
+            replace(job, config=_suggested(config, trial)), log, examples, inputs, [report]
+        )
         loss = trained.manifest.valid["log_loss"]
         better = loss < best.manifest.valid["log_loss"]
         best = trained if better else best
@@ -69,6 +80,24 @@ def tune(job: Job, minutes: float, started: float) -> Trained:
         # Settings under which the loss stops being finite fail their trial, not the search.
         study.optimize(objective, timeout=seconds, catch=DeepcrossError)
     return best
+
+
+def _trial(
+    job: Job,
+    log: EncodedLog,
+    examples: Examples,
+    inputs: list[Digest],
+    callbacks: Sequence[Callback] = (),
+) -> TorchScorer:
+    """One of several models, which leaves nothing behind."""
+    if job.team.size > 1:
+        raise DeepcrossError("tune and compare run in one process.\nStart them without torchrun.")
+    checkpoints = Checkpoints(job.scratch / "checkpoint", {}, job.config.recipe, job.team)
+    job.progress.validations = False
+    try:
+        return cast(TorchScorer, fit(job, log, examples, inputs, checkpoints, None, callbacks))
+    finally:
+        checkpoints.clear()
 
 
 def _suggested(config: Config, trial: Any) -> Config:
@@ -92,11 +121,14 @@ def _suggested(config: Config, trial: Any) -> Config:
 
 def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
     """Each model's validation figures, best first, and whether it is `worse` beyond noise."""
-    job.prepared  # noqa: B018 (encoded here, so that no model's time includes it)
-    results, scores = [], {}
+    results, scores, logs = [], {}, dict[int | None, EncodedLog]()
     for settings in models:
-        started, config = time.monotonic(), replace(job.config, model=settings)
-        trained = job.trial(config, job.feed(config, last_pass=False))
+        job = replace(job, config=job.config.with_model(settings))
+        # Models share an encoding if the same ids earn an embedding row in them.
+        if (rule := job.config.recipe.rows_per_count) not in logs:
+            logs[rule] = encode(replace(job, scratch=job.scratch / f"encoding-{rule}"))
+        started, log = time.monotonic(), logs[rule]
+        trained = _trial(job, log, examples_of(job, log, last_pass=False), [])
         valid, seconds = trained.manifest.valid, time.monotonic() - started
         results.append(
             {
@@ -108,17 +140,18 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
             }
         )
         job.progress.say(f"{settings.name}: log loss {valid['log_loss']:.4f}")
-        shards = job.prepared.valid
-        logits = np.concatenate(
-            [trained.logits(shards.read(shard).encoded) for shard in shards.filled()]
-        )
-        scores[settings.name] = sigmoid(logits - math.log(config.data.negatives_kept))
+        logits = np.concatenate([trained.logits(rows.encoded) for rows in log.written.valid])
+        logits = calibrated(trained.manifest.outcomes, logits)[:, 0]
+        scores[settings.name] = sigmoid(logits - math.log(job.config.data.negatives_kept))
     results.sort(key=lambda result: result["log_loss"])
-    facts = np.concatenate([shards.read(shard).facts for shard in shards.filled()])
+    facts = np.concatenate([rows.facts for rows in log.written.valid])
     for result in results:
-        paired = PairedTally()
+        paired = PairedScoreboard()
         paired.add(
-            facts["label"], scores[result["model"]], scores[results[0]["model"]], facts["weight"]
+            facts["labels"][:, 0],
+            scores[result["model"]],
+            scores[results[0]["model"]],
+            facts["weight"],
         )
         result["worse"] = (
             None if result is results[0] else bool(paired.figures()["log_loss"]["significant"])

@@ -10,15 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deepcross.trained.stack import Lookup, Stack
-from deepcross.training import kernels
-from deepcross.training.shards import Rows
+from deepcross.features.layout import InputLayout
+from deepcross.prepare.shards import Rows
+from deepcross.trained.stacking import Lookup, inputs
+from deepcross.training.optim import kernels
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Staged:
+    """One batch as tensors, ready for a step."""
+
     needed: list[Tensor]
     """The distinct rows of each table that the batch uses."""
     lookups: list[Lookup]
@@ -29,10 +32,10 @@ class Staged:
     facts: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows, stack: Stack) -> Self:
-        lookups, numbers = stack.inputs(rows.encoded)
+    def of(cls, rows: Rows, layout: InputLayout) -> Self:
+        lookups, numbers = inputs(layout, rows.encoded)
         needed = []
-        for table in range(len(stack.shapes)):
+        for table in range(len(layout.shapes)):
             users = [i for i, lookup in enumerate(lookups) if lookup.table == table]
             ids = [lookups[i].ids.numpy() for i in users]
             distinct, places = map(torch.from_numpy, kernels.distinct(np.concatenate(ids)))
@@ -40,7 +43,7 @@ class Staged:
             for i, part in zip(users, places.split([len(part) for part in ids]), strict=True):
                 lookups[i] = lookups[i]._replace(ids=part)
         labels, weights = (
-            torch.from_numpy(rows.facts[name].copy()) for name in ("label", "weight")
+            torch.from_numpy(rows.facts[name].copy()) for name in ("labels", "weight")
         )
         return cls(needed, lookups, numbers, labels, weights, rows.facts)
 
@@ -63,8 +66,8 @@ class Staged:
         )
 
 
-def staged(batches: Iterable[Rows], stack: Stack, device: torch.device) -> Iterator[Staged]:
-    ready = (Staged.of(rows, stack) for rows in batches)
+def staged(batches: Iterable[Rows], layout: InputLayout, device: torch.device) -> Iterator[Staged]:
+    ready = (Staged.of(rows, layout) for rows in batches)
     # On a CPU, a further thread would only take a core from the matrix products.
     return ready if device.type == "cpu" else ahead(batch.sent_to(device) for batch in ready)
 

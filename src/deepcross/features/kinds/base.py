@@ -1,27 +1,42 @@
-"""What a kind of column must do: recognise, fit, read, encode and export."""
+"""What a kind of column must do: recognise, fit, encode and export."""
 
-from collections.abc import Container, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import PositiveInt
 
-from deepcross.data.batch import Batch
-from deepcross.data.values import ids
-from deepcross.features.encoded import Field
-from deepcross.features.graph import Exported, Graph, Value
+from deepcross.features.encoded import Field, Number
+from deepcross.features.forms import Form
 from deepcross.features.profile import Guess, Profile
-from deepcross.features.shortcuts import Unusual
-from deepcross.features.vocabulary import Coder
+from deepcross.features.vocabulary import Coder, Vocabulary
+from deepcross.graph import Graph, Value
 from deepcross.settings import Settings
 
 Parts = tuple[list[np.ndarray | pa.ListArray], list[np.ndarray]]
 """The codes of each of a column's fields, and its numbers as arrays of [rows] or [rows, n]."""
 
 
+Block = tuple[Value, Sequence[str]]
+"""A matrix [N, n], and for each of its n places the name of the column that it belongs to."""
+
+
+class Exported(NamedTuple):
+    """What `Column.encode` gives, for all the columns of one kind."""
+
+    codes: Sequence[Block] = ()
+    """int64. A column's fields come in the order of `Column.fields`."""
+    bags: Mapping[str, Value] = {}
+    """Each pooled field's int64 codes, [N, any length], padded with MISSING."""
+    numbers: Sequence[Block] = ()
+    """float32."""
+
+
 class ColumnSettings(Settings):
+    separators: ClassVar[str] = ""
+    """What `separator` may be, for a kind that has that setting and is left to find it."""
+
     kind: str
     """How the column is read. Without it, it is inferred."""
     serve_as: str | None = None
@@ -49,26 +64,24 @@ S = TypeVar("S", bound=ColumnSettings)
 
 
 class Column(Generic[S]):
-    """One column of the log. All that it has learned is in `state` (JSON) and in `coder`."""
+    """One column of the log. All that it has learned is in `state` (JSON) and in `coder`.
+
+    A kind defines `Settings`, `form`, `recognise`, `fit`, `fields` or `numbers`, `encode` and
+    `export`. The members after those are for a kind that has a vocabulary.
+    """
 
     Settings: ClassVar[type[ColumnSettings]]
-    coder: Coder
-    """Set by the encoder, for a column that has a `token_type` or `shares` another's."""
-    numbers: int = 0
-    """How many numbers it adds to a row."""
-    counted: ClassVar[bool] = False
-    """Whether its values get counting features."""
-    flagged: ClassVar[bool] = False
-    """Whether the last of its numbers is 1 where it is missing."""
-    continuous: bool = False
-    """Whether the last of its numbers is a quantity that no id stands for."""
-    neighbours: Container[str] = ()
-    """Set by the encoder: the names of all the columns."""
 
     def __init__(self, name: str, settings: S, state: Mapping[str, Any]) -> None:
-        self.name = name
-        self.settings = settings
-        self.state = state
+        self.name, self.settings, self.state = name, settings, state
+        self.owner: str = getattr(settings, "shares", name)
+        """The column in whose vocabulary its tokens are counted."""
+        self.coder: Coder = Vocabulary.empty(self.token_type or pa.string())
+
+    @property
+    def form(self) -> Form:
+        """How its cells are read."""
+        return Form(self.name)
 
     @classmethod
     def recognise(cls, profile: Profile) -> Guess | None:
@@ -76,53 +89,31 @@ class Column(Generic[S]):
         return None
 
     @classmethod
-    def implied(cls, profile: Profile) -> dict[str, Any]:
-        """The settings that the sample shows, for a column whose kind the user has given."""
-        return {}
-
-    @classmethod
     def fit(cls, profile: Profile, settings: S, timezone: str) -> dict[str, Any]:
         """The state, from a sample that may still hold faulty cells."""
         return {}
+
+    def fields(self) -> list[Field]:
+        """What is embedded of it."""
+        return []
+
+    def numbers(self) -> list[Number]:
+        """What is stacked of it as it is."""
+        return []
+
+    def encode(self, values: Any) -> Parts:
+        """Its fields' codes and its numbers, from what its form has read."""
+        raise NotImplementedError
+
+    @classmethod
+    def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
+        """`encode` in ONNX, for all such columns at once, since each operator costs time."""
+        raise NotImplementedError
 
     @property
     def token_type(self) -> pa.DataType | None:
         """The type of the values in its own vocabulary, if it has one."""
         return None
-
-    @property
-    def owner(self) -> str:
-        """The column in whose vocabulary its tokens are counted."""
-        return self.name
-
-    def fields(self) -> list[Field]:
-        return []
-
-    def part(self, what: str) -> str:
-        """The name of a further field, such as `ts (hour)`, which no column may have."""
-        name = f"{self.name} ({what})"
-        while name in self.neighbours:
-            name += "'"
-        return name
-
-    def read(self, batch: Batch) -> Any:
-        """The column's values in the form that `tokens` and `encode` take. Raises `RowError`."""
-        raise NotImplementedError
-
-    def shown(self, batch: Batch) -> pa.Array:
-        """Each row's value or list of values as a user thinks of it, and null where missing."""
-        values = self.read(batch)
-        if isinstance(values, np.ndarray) and values.ndim == 1:
-            return pa.array(values, from_pandas=True)
-        if isinstance(values, pa.ListArray):
-            return pa.ListArray.from_arrays(
-                values.offsets, values.values, mask=pc.equal(values.value_lengths(), 0)
-            )
-        return ids(batch, self.name)
-
-    def facets(self, batch: Batch) -> dict[str, pa.Array]:
-        """What an explanation can say of each row, by name, in the form of `shown`."""
-        return {self.name: self.shown(batch)}
 
     def tokens(self, values: Any) -> pa.Array:
         """What the vocabulary counts: for each row, one value or a list of them."""
@@ -132,33 +123,6 @@ class Column(Generic[S]):
         """Values of the vocabulary as text for the user."""
         return tokens.cast(pa.string())
 
-    def encode(self, values: Any) -> Parts:
-        raise NotImplementedError
-
-    @classmethod
-    def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
-        """`encode` in ONNX, for all such columns at once, since each operator costs time."""
-        raise NotImplementedError
-
-    @property
-    def blank(self) -> np.ndarray:
-        """A missing value as the ONNX file takes it, which gives the input's type and shape."""
-        return np.array("", object)
-
-    def as_input(self, values: Any) -> np.ndarray:
-        """What `read` gave, as the ONNX file takes it."""
-        if isinstance(values, np.ndarray):
-            return values.astype(np.float64)
-        return values.dictionary_decode().fill_null("").to_numpy(zero_copy_only=False)
-
-    def as_cells(self, inputs: np.ndarray) -> pa.Array:
-        """The ONNX file's inputs, as `read` takes them."""
-        return pa.array(inputs.tolist())
-
-    def shortcut(self, cell: Any) -> Any:
-        """A Python object as the ONNX file takes it. Raises `Unusual` to leave it to `read`."""
-        raise Unusual
-
     def examples(self) -> list[Any]:
-        """Inputs on which to check an export."""
-        raise NotImplementedError
+        """Inputs on which to check an export, beside a missing one."""
+        return [*self.coder.examples(), "never seen"]

@@ -6,14 +6,11 @@ from typing import Annotated, Any, Self
 import pyarrow as pa
 import pydantic
 
-from deepcross.data.batch import Batch
-from deepcross.data.values import ids
 from deepcross.features.encoded import Field
-from deepcross.features.graph import Exported, Graph, Value
-from deepcross.features.kinds.base import Column, Parts, VocabularySettings
+from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.profile import Guess, Profile
-from deepcross.features.shortcuts import plain_id
 from deepcross.features.vocabulary import Hashing
+from deepcross.graph import Graph, Value
 
 AMOUNT = r"^-?\p{Sc}\pZ?-?\d[\d.,]*$|^-?\d[\d.,]*\pZ?[%\p{Sc}]$"
 
@@ -25,7 +22,6 @@ class CategoricalSettings(VocabularySettings):
 
 class Categorical(Column[CategoricalSettings]):
     Settings = CategoricalSettings
-    counted = True
 
     def __init__(self, name: str, settings: CategoricalSettings, state: Mapping[str, Any]) -> None:
         super().__init__(name, settings, state)
@@ -59,9 +55,6 @@ class Categorical(Column[CategoricalSettings]):
     def fields(self) -> list[Field]:
         return [Field(self.name, self.coder, self.settings.embedding_dim, counted=True)]
 
-    def read(self, batch: Batch) -> pa.Array:
-        return ids(batch, self.name)
-
     def encode(self, values: pa.Array) -> Parts:
         return [self.coder.codes(values)], []
 
@@ -73,8 +66,3 @@ class Categorical(Column[CategoricalSettings]):
             codes = coder.export_ids([c.coder for c in alike], graph.matrix([*alike.values()]))
             blocks.append((codes, [column.name for column in alike]))
         return Exported(codes=blocks)
-
-    shortcut = staticmethod(plain_id)
-
-    def examples(self) -> list[str]:
-        return [*self.coder.examples(), "never seen"]

@@ -3,12 +3,19 @@
 import pyarrow as pa
 
 from deepcross.data.batch import Batch
+from deepcross.features.forms import Form
 from deepcross.features.kinds.base import Column, ColumnSettings
+from deepcross.features.kinds.time import Pattern
 from deepcross.features.profile import Guess, Profile
 
 
-class Ignore(Column[ColumnSettings]):
-    Settings = ColumnSettings
+class IgnoreSettings(ColumnSettings):
+    format: Pattern = None
+    """The strptime pattern of the column that `data.time` names."""
+
+
+class Ignore(Column[IgnoreSettings]):
+    Settings = IgnoreSettings
 
     @classmethod
     def recognise(cls, profile: Profile) -> Guess | None:
@@ -22,8 +29,13 @@ class Ignore(Column[ColumnSettings]):
             )
         return None
 
-    def read(self, batch: Batch) -> None:
-        """Nothing in it can be a fault."""
+    @property
+    def form(self) -> Form:
+        return _Unread(self.name)
 
-    def shown(self, batch: Batch) -> pa.Array:
-        return super().shown(Profile.of(batch, self.name).sample)
+
+class _Unread(Form):
+    """Nothing in an ignored column can be a fault."""
+
+    def read(self, batch: Batch) -> pa.Array:
+        return super().read(Profile.of(batch, self.name).sample)

@@ -8,18 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pydantic
 
-from deepcross.data.batch import Batch
+from deepcross.data.ids import EXACT
 from deepcross.data.spelling import matches
-from deepcross.data.values import numbers
-from deepcross.features.encoded import Field
-from deepcross.features.graph import Exported, Graph, Value
-from deepcross.features.kinds.base import Column, Parts, VocabularySettings
+from deepcross.features.encoded import Field, Number
+from deepcross.features.forms import Numbers
+from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.profile import Guess, Profile
-from deepcross.features.shortcuts import plain_number
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered, Vocabulary
+from deepcross.graph import Graph, Value
 
-EXACT = 2.0**53
-"""Past this, float64 cannot tell whole numbers apart."""
 CLIP = 5.0
 """Standard deviations beyond which a number counts for no more."""
 THOUSANDS = r"^[-+]?\d{1,3}(,\d{3})*(\.\d+)?$"
@@ -64,8 +61,6 @@ def signed_log(values: np.ndarray) -> np.ndarray:
 
 class Numeric(Column[NumericSettings]):
     Settings = NumericSettings
-    numbers = 1
-    counted = True
 
     @classmethod
     def recognise(cls, profile: Profile) -> Guess | None:
@@ -121,21 +116,21 @@ class Numeric(Column[NumericSettings]):
     def token_type(self) -> pa.DataType | None:
         return pa.int64() if self.state["by_value"] else None
 
-    @property
-    def continuous(self) -> bool:  # type: ignore[override]
-        return not self.state["by_value"]
+    def numbers(self) -> list[Number]:
+        return [Number((self.name,), continuous=not self.state["by_value"])]
 
     def fields(self) -> list[Field]:
         fields, width = [], self.settings.embedding_dim
         if self.state["by_value"]:
             fields.append(Field(self.name, self.coder, width, counted=True))
         if (edges := self.state["edges"]) is not None:
-            name = self.part("bin") if fields else self.name
+            name = f"{self.name} (bin)" if fields else self.name
             fields.append(Field(name, Numbered(len(edges) + 1), width, counted=not fields))
         return fields
 
-    def read(self, batch: Batch) -> np.ndarray:
-        return numbers(batch, self.name)
+    @property
+    def form(self) -> Numbers:
+        return Numbers(self.name)
 
     def tokens(self, values: np.ndarray) -> pa.Array:
         return self._whole(values, other=None)
@@ -143,7 +138,7 @@ class Numeric(Column[NumericSettings]):
     def encode(self, values: np.ndarray) -> Parts:
         missing, codes = np.isnan(values), []
         if self.state["by_value"]:
-            codes.append(self.coder.codes(self._whole(values, other=int(EXACT))))
+            codes.append(self.coder.codes(self._whole(values, other=EXACT)))
         if (edges := self.state["edges"]) is not None:
             bins = RESERVED + np.searchsorted(edges, values, side="right")
             codes.append(np.where(missing, MISSING, bins))
@@ -174,7 +169,7 @@ class Numeric(Column[NumericSettings]):
             # reaches the padding. NaN reaches no edge at all, and so gets MISSING.
             cuts = [[-np.inf] * RESERVED + columns[i].state["edges"] for i in places]
             edges = np.array(list(zip_longest(*cuts, fillvalue=np.nan))).T
-            names = [columns[i].fields()[-1].name for i in places]
+            names = [columns[i].name for i in places]
             codes.append((of(values, places).rank_among(edges), names))
 
         size = graph.Abs(values)
@@ -182,12 +177,6 @@ class Numeric(Column[NumericSettings]):
         mean, scale = ([column.state[key] for column in columns] for key in ("mean", "scale"))
         scaled = ((logs - mean) / scale).clip(-CLIP, CLIP).unless(missing, 0).cast(np.float32)
         return Exported(codes, numbers=[(scaled, [column.name for column in columns])])
-
-    @property
-    def blank(self) -> np.ndarray:
-        return np.array(np.nan)
-
-    shortcut = staticmethod(plain_number)
 
     def examples(self) -> list[float]:
         edges = self.state["edges"] or []

@@ -1,22 +1,20 @@
 """A history of ids, oldest first, in the vocabulary and the embedding rows of another column."""
 
-from collections import abc
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
-import pyarrow as pa
 import pydantic
 
-from deepcross.data.batch import Batch
 from deepcross.features.encoded import Field
-from deepcross.features.graph import Exported, Graph, Value
 from deepcross.features.kinds.base import ColumnSettings
-from deepcross.features.kinds.listed import Listed
-from deepcross.features.profile import Profile
+from deepcross.features.kinds.tags import Listed
 from deepcross.features.vocabulary import MISSING
+from deepcross.graph import Value
 
 
 class SequenceSettings(ColumnSettings):
+    separators = "|,;^ "
+
     shares: str
     """The categorical column whose ids the history holds."""
     max_length: Annotated[int, pydantic.Field(ge=1, le=1000)] = 50
@@ -31,37 +29,14 @@ class Sequence(Listed):
     Settings = SequenceSettings
     settings: SequenceSettings
 
-    @classmethod
-    def implied(cls, profile: Profile) -> dict[str, Any]:
-        return profile.separator("|,;^ ")
-
-    @property
-    def owner(self) -> str:
-        return self.settings.shares
-
     def fields(self) -> list[Field]:
         pooling, length = self.settings.pooling, self.settings.max_length
         return [Field(self.name, self.coder, pooling=pooling, shares=self.owner, max_length=length)]
 
-    def read(self, batch: Batch) -> pa.ListArray:
-        histories = super().read(batch)
-        offsets = histories.offsets.to_numpy()
-        lengths = np.minimum(np.diff(offsets), self.settings.max_length)
-        ends = np.cumsum(lengths)
-        newest = np.arange(lengths.sum()) + np.repeat(offsets[1:] - ends, lengths)
-        kept = histories.flatten().take(newest)
-        return pa.ListArray.from_arrays(np.append(0, ends).astype(np.int32), kept)
-
-    @classmethod
-    def export(
-        cls, graph: Graph, columns: abc.Sequence[Self], inputs: abc.Sequence[Value]
-    ) -> Exported:
-        return Exported(bags={c.name: c._newest(x) for c, x in zip(columns, inputs, strict=True)})
-
-    def _newest(self, cells: Value) -> Value:
+    def _codes(self, cells: Value) -> Value:
         """[N, max_length]: the codes of the ids that are kept, then the padding."""
         graph, length = cells.graph, self.settings.max_length
-        codes = self.exported_codes(cells)
+        codes = super()._codes(cells)
         absent = codes.equals(MISSING)
         present = graph.Not(absent).cast(np.int64)
         too_old = graph.Max(present.sum(1, keepdims=True) - length, 0)

@@ -7,15 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from deepcross.features.encoded import Field
-from deepcross.features.graph import Exported, Graph, Value
-from deepcross.features.kinds.base import VocabularySettings
-from deepcross.features.kinds.listed import Listed
+from deepcross.data.ids import items
+from deepcross.features.encoded import Field, bag
+from deepcross.features.forms import Lists
+from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.kinds.numeric import ONE_COMMA, has_number_commas
 from deepcross.features.profile import Guess, Profile
+from deepcross.graph import Graph, Value
 
 
 class TagsSettings(VocabularySettings):
+    separators = "|,;"
+
     separator: Annotated[str, pydantic.Field(min_length=1)] = "|"
     """What stands between two tags. Without it, the cells show which of `|`, `,` and `;`."""
 
@@ -28,6 +31,29 @@ def _doubt(profile: Profile) -> str | None:
         "If it is a number, write it with a decimal point; if not, pass "
         f"--set features.{profile.name}.kind=tags."
     )
+
+
+class Listed(Column[Any]):
+    """What tags and sequences share: a cell holds several ids, with a separator between them."""
+
+    @property
+    def form(self) -> Lists:
+        return Lists(self.name, self.settings.separator, getattr(self.settings, "max_length", None))
+
+    def encode(self, values: pa.ListArray) -> Parts:
+        return [bag(values.offsets, self.coder.codes(values.flatten()))], []
+
+    @classmethod
+    def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
+        return Exported(bags={c.name: c._codes(x) for c, x in zip(columns, inputs, strict=True)})
+
+    def _codes(self, cells: Value) -> Value:
+        """[N, any length]: the code of each id, with MISSING wherever there is none."""
+        return self.coder.export_ids([self.coder], items(cells, self.settings.separator))
+
+    def examples(self) -> list[str]:
+        ids = super().examples()[::-1]
+        return [self.settings.separator.join(ids[:count]) for count in range(len(ids) + 1)]
 
 
 class Tags(Listed):
@@ -51,18 +77,9 @@ class Tags(Listed):
                 return Guess(reason, {"separator": separator}, _doubt(profile))
         return None
 
-    @classmethod
-    def implied(cls, profile: Profile) -> dict[str, Any]:
-        return profile.separator("|,;")
-
     @property
     def token_type(self) -> pa.DataType:
         return pa.string()
 
     def fields(self) -> list[Field]:
         return [Field(self.name, self.coder, self.settings.embedding_dim, pooling="mean")]
-
-    @classmethod
-    def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
-        pairs = zip(columns, inputs, strict=True)
-        return Exported(bags={column.name: column.exported_codes(cells) for column, cells in pairs})

@@ -1,26 +1,20 @@
 """Free text as Deep Crossing reads it: `cat` is the tri-letter grams `#ca`, `cat` and `at#`."""
 
-import unicodedata
 from collections.abc import Sequence
-from functools import cache
 from typing import Literal, Self, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross.data.batch import Batch
-from deepcross.data.limits import MAX_TOKENS
-from deepcross.data.values import texts
 from deepcross.features.encoded import Field, bag
-from deepcross.features.graph import Exported, Graph, Value
-from deepcross.features.graph_strings import canonical
-from deepcross.features.kinds.base import Column, Parts, VocabularySettings
+from deepcross.features.forms import Texts
+from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
+from deepcross.features.letters import BOUNDARY, changed_letters, characters_in_onnx, letters
 from deepcross.features.profile import Guess, Profile
-from deepcross.features.shortcuts import plain_id
 from deepcross.features.vocabulary import MISSING, Vocabulary
+from deepcross.graph import Graph, Value
 
-BOUNDARY = 0
 BITS = 21
 """The bits of a code point. Three of them make one gram, an int64."""
 OTHER = (1 << BITS) - 1
@@ -28,31 +22,16 @@ OTHER = (1 << BITS) - 1
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{4}"
 
 
-def letter(point: int) -> int:
-    """A code point in lower case, or BOUNDARY for spaces and punctuation."""
-    character = chr(point)
-    if unicodedata.category(character).startswith(("P", "Z", "Cc")):
-        return BOUNDARY
-    return ord(character.lower()[0])
+def grams(cells: pa.DictionaryArray) -> tuple[pa.ListArray, pa.Array]:
+    """The grams of each distinct cell, and which of those lists each row has.
 
-
-def grams(cells: list[str]) -> pa.ListArray:
-    """One gram for each letter of each cell: the letter with its two neighbours."""
-    points = np.frombuffer(" ".join(["", *cells, ""]).encode("utf-32-le"), np.uint32)
-    table = np.bincount(points)
-    present = np.flatnonzero(table)
-    table[present] = [letter(point) for point in present.tolist()]
-    letters = table[points]
-    at = np.flatnonzero(letters != BOUNDARY)
-    packed = letters[at - 1] << 2 * BITS | letters[at] << BITS | letters[at + 1]
-    starts = np.cumsum([0, *(len(cell) + 1 for cell in cells)])
-    return pa.ListArray.from_arrays(np.searchsorted(at, starts).astype(np.int32), packed)
-
-
-@cache
-def changed_letters() -> dict[int, int]:
-    """The code points that `letter` changes. Unicode has none past its second plane."""
-    return {point: lower for point in range(0x20000) if (lower := letter(point)) != point}
+    There is one gram for each letter: the letter with its two neighbours.
+    """
+    points, starts = letters([*cells.dictionary.to_pylist(), ""])
+    at = np.flatnonzero(points != BOUNDARY)
+    packed = points[at - 1] << 2 * BITS | points[at] << BITS | points[at + 1]
+    distinct = pa.ListArray.from_arrays(np.searchsorted(at, starts).astype(np.int32), packed)
+    return distinct, cells.indices.fill_null(len(cells.dictionary))
 
 
 def _letters(packed: pa.Array) -> np.ndarray:
@@ -84,31 +63,21 @@ class Text(Column[TextSettings]):
         width, pooling = self.settings.embedding_dim, self.settings.pooling
         return [Field(self.name, self.coder, width, pooling=pooling)]
 
-    def read(self, batch: Batch) -> pa.DictionaryArray:
-        """Each distinct cell's grams, and which of them each row has."""
-        cells = texts(batch, self.name)
-        distinct = grams([*cells.dictionary.to_pylist(), ""])
-        indices = cells.indices.fill_null(len(cells.dictionary))
-        lengths = pc.list_value_length(distinct).take(indices).to_numpy()
-        batch.refuse_long(lengths > MAX_TOKENS, self.name, f"{MAX_TOKENS:,} letters")
-        return pa.DictionaryArray.from_arrays(indices, distinct)
-
-    def facets(self, batch: Batch) -> dict[str, pa.Array]:
-        """Words, since whole phrases are too rare and grams say little to a reader."""
-        cells = texts(batch, self.name).dictionary_decode()
-        return {self.name: pc.utf8_split_whitespace(pc.utf8_lower(cells))}
+    @property
+    def form(self) -> Texts:
+        return Texts(self.name)
 
     def tokens(self, values: pa.DictionaryArray) -> pa.Array:
-        return values.dictionary_decode()
+        return pc.take(*grams(values))
 
     def spelt(self, tokens: pa.Array) -> pa.Array:
         words = ["".join(chr(p or ord("#")) for p in gram) for gram in _letters(tokens).tolist()]
         return pa.array(words, pa.string())
 
     def encode(self, values: pa.DictionaryArray) -> Parts:
-        distinct = values.dictionary
+        distinct, rows = grams(values)
         codes = bag(distinct.offsets, self.coder.codes(distinct.flatten()))
-        return [codes.take(values.indices)], []
+        return [codes.take(rows)], []
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
@@ -116,33 +85,16 @@ class Text(Column[TextSettings]):
 
     def _codes(self, cells: Value) -> Value:
         graph, vocabulary = cells.graph, cast(Vocabulary, self.coder)
-        # A space at each end gives every letter two neighbours, and an empty cell a gram.
-        # The tokenizer gives no matrix for no rows, so it gets one more, which is then cut off.
-        spaced = cells.like(" ") + graph.joined([canonical(cells), cells.like([""])], 0) + "  "
-        characters = graph.add(
-            "com.microsoft.Tokenizer", spaced, separators=[""], pad_value=" ", mark=0, mincharnum=1
-        )
         known = np.unique(_letters(vocabulary.values))
-        table = {point: point for point in known.tolist()} | changed_letters()
-        keys = np.array([chr(point) for point in table], object)
-        letters = characters.mapped(keys, np.array([*table.values()]), OTHER)
+        lowered = {point: point for point in known.tolist()} | changed_letters()
+        keys = np.array([chr(point) for point in lowered], object)
+        points = characters_in_onnx(cells).mapped(keys, np.array([*lowered.values()]), OTHER)
         before, middle, after = (
-            graph.Slice(letters, [0, start], [-1, end])
+            graph.Slice(points, [start], [end], [1])
             for start, end in ((0, -2), (1, -1), (2, 2**62))
         )
         packed = before * (1 << 2 * BITS) + middle * (1 << BITS) + after
         return Vocabulary.export([vocabulary], packed).unless(middle.equals(BOUNDARY), MISSING)
-
-    def as_input(self, values: pa.DictionaryArray) -> np.ndarray:
-        """Text with the same grams: each one's middle letter, and a space where a word ends."""
-        cells = [
-            "".join(chr(gram >> BITS & OTHER) + ("" if gram & OTHER else " ") for gram in cell)
-            for cell in values.dictionary.to_pylist()
-        ]
-        # The full stop keeps a text such as `Nan!` from being read as missing.
-        return np.array([f"{cell}." for cell in cells], object)[values.indices.to_numpy()]
-
-    shortcut = staticmethod(plain_id)
 
     def examples(self) -> list[str]:
         spelt = self.spelt(pa.array(self.coder.examples(), pa.int64())).to_pylist()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-import mmh3
 import numpy as np
 import pyarrow as pa
 
@@ -11,11 +10,12 @@ from deepcross.data.batch import Batch, RowError
 from deepcross.data.spelling import is_list
 from deepcross.data.values import vectors
 from deepcross.errors import DeepcrossError
-from deepcross.features.graph import Exported, Graph, Value
-from deepcross.features.kinds.base import Column, ColumnSettings, Parts
+from deepcross.features.encoded import Number
+from deepcross.features.forms import Vectors
+from deepcross.features.kinds.base import Column, ColumnSettings, Exported, Parts
 from deepcross.features.kinds.numeric import CLIP
 from deepcross.features.profile import Guess, Profile
-from deepcross.features.shortcuts import plain_vector
+from deepcross.graph import Graph, Value
 
 FLOAT = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 TWO_POINTS = r"\.\d+\D+\d*\."
@@ -24,7 +24,6 @@ FLOATS = rf"^[\[(]?\s*{FLOAT}([\s,|]+{FLOAT})+\s*[\])]?$"
 
 class Vector(Column[ColumnSettings]):
     Settings = ColumnSettings
-    flagged = True
 
     @classmethod
     def recognise(cls, profile: Profile) -> Guess | None:
@@ -69,20 +68,11 @@ class Vector(Column[ColumnSettings]):
             return cls._sound_vectors(sample.without(error.rows), name)
 
     @property
-    def numbers(self) -> int:  # type: ignore[override]
-        return len(self.state["mean"]) + 1
+    def form(self) -> Vectors:
+        return Vectors(self.name, len(self.state["mean"]))
 
-    def read(self, batch: Batch) -> np.ndarray:
-        return vectors(batch, self.name, len(self.state["mean"]))
-
-    def facets(self, batch: Batch) -> dict[str, pa.Array]:
-        return {}  # The components have no names.
-
-    def shown(self, batch: Batch) -> pa.Array:
-        """A digest of each vector: spelt out, they would take long and fill the memory."""
-        values = np.ascontiguousarray(self.read(batch))
-        digests = np.array([mmh3.hash64(row.tobytes())[0] for row in values], np.int64)
-        return pa.array(digests, mask=np.isnan(values).all(axis=1))
+    def numbers(self) -> list[Number]:
+        return [Number((self.name,))] * self.form.length + [Number((self.name,), flag=True)]
 
     def encode(self, values: np.ndarray) -> Parts:
         """The centred vector, zero where it is missing, and a flag that says so."""
@@ -98,15 +88,8 @@ class Vector(Column[ColumnSettings]):
             scaled = ((values - column.state["mean"]) / column.state["scale"]).clip(-CLIP, CLIP)
             flag = graph.ReduceMin(missing.cast(np.float32), [1])
             numbers = graph.joined([scaled.unless(missing, 0), flag])
-            blocks.append((numbers, [column.name] * column.numbers))
+            blocks.append((numbers, [column.name] * len(column.numbers())))
         return Exported(numbers=blocks)
-
-    @property
-    def blank(self) -> np.ndarray:
-        return np.full(len(self.state["mean"]), np.nan)
-
-    def shortcut(self, cell: Any) -> Any:
-        return self.blank if cell is None else plain_vector(cell, len(self.state["mean"]))
 
     def examples(self) -> list[np.ndarray]:
         shape = 8, len(self.state["mean"])

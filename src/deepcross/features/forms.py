@@ -1,0 +1,221 @@
+"""The forms that a cell can have: how each is read, and how it goes into the ONNX file.
+
+Several kinds of column may share a form, as tags and sequences share `Lists`.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import mmh3
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from deepcross.data import values
+from deepcross.data.batch import Batch
+from deepcross.data.ids import EXACT, Unusual, marked, plain_id
+from deepcross.data.limits import MAX_TOKENS
+from deepcross.data.spelling import from_lengths, lengths
+from deepcross.data.times import from_epoch
+from deepcross.features.letters import letters
+
+DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,20})?(e[+-]?[0-9]{1,2})?")
+ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?", re.A)
+YEAR_2000, YEAR_2100 = 946_684_800, 4_102_444_800
+HOUR, DAY = 3600, 86_400
+CYCLE = 146_097 * DAY
+"""After 400 years the calendar repeats, weekdays and all."""
+WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+
+
+@dataclass(frozen=True)
+class Form:
+    """One id in a cell. The other forms change what differs from that."""
+
+    name: str
+
+    def read(self, batch: Batch) -> Any:
+        """The column's values, as `Column.encode` takes them. A faulty cell raises `RowError`."""
+        return values.ids(batch, self.name)
+
+    def shown(self, batch: Batch) -> pa.Array:
+        """Each row's value or list of values as a user thinks of it, and null where missing."""
+        return self.read(batch)
+
+    def facets(self, batch: Batch) -> dict[str, pa.Array]:
+        """What an explanation can say of each row, by name, in the form of `shown`."""
+        return {self.name: self.shown(batch)}
+
+    @property
+    def blank(self) -> np.ndarray:
+        """A missing value as the ONNX file takes it, which gives the input's type and shape."""
+        return np.array("", object)
+
+    def as_input(self, read: Any) -> np.ndarray:
+        """What `read` gave, as the ONNX file takes it."""
+        return read.dictionary_decode().fill_null("").to_numpy(zero_copy_only=False)
+
+    def as_cells(self, inputs: np.ndarray) -> pa.Array:
+        """The ONNX file's inputs, as `read` takes them."""
+        return pa.array(inputs.tolist())
+
+    def shortcut(self, cell: Any) -> Any:
+        """The twin of `read` and `as_input` for one Python object, which spares the cost of Arrow.
+
+        A cell that could be a fault, or that needs interpreting, raises `Unusual` and is left to
+        `read`. So its score, or its message, is the same either way.
+        """
+        return plain_id(cell)
+
+
+class Texts(Form):
+    def read(self, batch: Batch) -> pa.DictionaryArray:
+        cells = values.texts(batch, self.name)
+        if (pc.max(pc.binary_length(cells.dictionary)).as_py() or 0) > MAX_TOKENS:
+            points, starts = letters([*cells.dictionary.to_pylist(), ""])
+            long = np.diff(np.searchsorted(np.flatnonzero(points), starts)) > MAX_TOKENS
+            rows = cells.indices.fill_null(-1).to_numpy()
+            batch.refuse_long(long[rows], self.name, f"{MAX_TOKENS:,} letters")
+        return cells
+
+    def facets(self, batch: Batch) -> dict[str, pa.Array]:
+        """Words, since whole phrases are too rare to say anything about."""
+        cells = self.read(batch).dictionary_decode()
+        return {self.name: pc.utf8_split_whitespace(pc.utf8_lower(cells))}
+
+
+@dataclass(frozen=True)
+class Lists(Form):
+    separator: str
+    longest: int | None = None
+    """How many ids are kept of a longer list: the last ones."""
+
+    def read(self, batch: Batch) -> pa.ListArray:
+        lists = values.lists(batch, self.name, self.separator)
+        if self.longest is None:
+            return lists
+        kept = np.minimum(lengths(lists), self.longest)
+        passed = np.cumsum(lengths(lists) - kept)
+        return from_lengths(
+            kept, lists.flatten().take(np.arange(kept.sum()) + np.repeat(passed, kept))
+        )
+
+    def shown(self, batch: Batch) -> pa.Array:
+        lists = self.read(batch)
+        return from_lengths(lengths(lists), lists.flatten(), pa.array(lengths(lists) == 0))
+
+    def as_input(self, read: pa.ListArray) -> np.ndarray:
+        return marked(read)
+
+    def shortcut(self, cell: Any) -> str:
+        if type(cell) is list:
+            items = [plain_id(item) for item in cell]
+            cell = self.separator.join(items)
+            if items and cell.split(self.separator) != items:
+                raise Unusual
+        text = plain_id(cell)
+        # A bracket may begin a printed list, and a minus between ids may hide an exponent.
+        if "[" in text or "-" in self.separator:
+            raise Unusual
+        return text
+
+
+class Numbers(Form):
+    def read(self, batch: Batch) -> np.ndarray:
+        return values.numbers(batch, self.name)
+
+    def shown(self, batch: Batch) -> pa.Array:
+        return pa.array(self.read(batch), from_pandas=True)
+
+    @property
+    def blank(self) -> np.ndarray:
+        return np.array(np.nan)
+
+    def as_input(self, read: np.ndarray) -> np.ndarray:
+        return read.astype(np.float64)
+
+    def shortcut(self, cell: Any) -> Any:
+        if type(cell) is float or (type(cell) is int and -EXACT < cell < EXACT):
+            return cell
+        if cell is None or (type(cell) is str and not cell):
+            return math.nan
+        if type(cell) is str and DECIMAL.fullmatch(cell):
+            return float(cell)
+        raise Unusual
+
+
+@dataclass(frozen=True)
+class Times(Numbers):
+    """Read as epoch seconds."""
+
+    timezone: str
+    format: str | None
+
+    def read(self, batch: Batch) -> np.ndarray:
+        return values.times(batch, self.name, self.timezone, self.format)
+
+    def clock(self, seconds: np.ndarray) -> tuple[pa.Array, pa.Array]:
+        """The hour and the weekday of each time, null where it is missing."""
+        whole = pa.array(np.floor(seconds), from_pandas=True).cast(pa.int64())
+        moments = whole.cast(pa.timestamp("s", self.timezone))
+        return pc.hour(moments), pc.day_of_week(moments)
+
+    def facets(self, batch: Batch) -> dict[str, pa.Array]:
+        hours, days = self.clock(self.read(batch))
+        return {
+            f"{self.name} (hour)": hours.cast(pa.float64()),
+            f"{self.name} (weekday)": pc.take(WEEKDAYS, days),
+        }
+
+    def as_input(self, read: np.ndarray) -> np.ndarray:
+        """The far future moves back by whole cycles, lest its seconds be taken for milliseconds."""
+        return np.where(read > YEAR_2100, YEAR_2100 + (np.floor(read) - YEAR_2100) % CYCLE, read)
+
+    def as_cells(self, inputs: np.ndarray) -> pa.Array:
+        return pa.array(inputs, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s", "UTC"))
+
+    def shortcut(self, cell: Any) -> float:
+        """It takes epochs, and ISO 8601 that needs no zone's rules."""
+        iso = ISO_TIME.fullmatch(cell) if type(cell) is str else None
+        if iso and (iso[2] or self.timezone == "UTC"):
+            try:
+                seconds = datetime.fromisoformat(cell if iso[2] else f"{cell}Z").timestamp()
+            except ValueError:
+                raise Unusual from None
+        else:
+            seconds = from_epoch(super().shortcut(cell))
+        if self.format or seconds < YEAR_2000 or seconds > YEAR_2100:
+            raise Unusual
+        return seconds
+
+
+@dataclass(frozen=True)
+class Vectors(Numbers):
+    length: int
+
+    def read(self, batch: Batch) -> np.ndarray:
+        return values.vectors(batch, self.name, self.length)
+
+    def shown(self, batch: Batch) -> pa.Array:
+        """A digest of each vector: spelt out, they would take long and fill the memory."""
+        vectors = np.ascontiguousarray(self.read(batch))
+        digests = np.array([mmh3.hash64(row.tobytes())[0] for row in vectors], np.int64)
+        return pa.array(digests, mask=np.isnan(vectors).all(axis=1))
+
+    def facets(self, batch: Batch) -> dict[str, pa.Array]:
+        return {}  # The components have no names.
+
+    @property
+    def blank(self) -> np.ndarray:
+        return np.full(self.length, np.nan)
+
+    def shortcut(self, cell: Any) -> Any:
+        whole = type(cell) is list and len(cell) == self.length
+        if whole and all(type(x) in (float, int) and -EXACT < x < EXACT for x in cell):
+            return cell
+        if cell is None:
+            return self.blank
+        raise Unusual

@@ -1,0 +1,45 @@
+"""Text as letters in lower case, with a boundary in place of each space and punctuation mark."""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from deepcross.data.ids import canonical_in_onnx
+from deepcross.graph import Value
+
+BOUNDARY = 0
+
+
+def letter(point: int) -> int:
+    character = chr(point)
+    if unicodedata.category(character).startswith(("P", "Z", "Cc")):
+        return BOUNDARY
+    return ord(character.lower()[0])
+
+
+def letters(cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The code points of all the cells, a boundary around each, and where each cell begins."""
+    points = np.frombuffer(" ".join(["", *cells, ""]).encode("utf-32-le"), np.uint32)
+    lowered = np.bincount(points)
+    present = np.flatnonzero(lowered)
+    lowered[present] = [letter(point) for point in present.tolist()]
+    return lowered[points], np.cumsum([0, *(len(cell) + 1 for cell in cells)])
+
+
+@cache
+def changed_letters() -> dict[int, int]:
+    """The code points that `letter` changes. Unicode has none past its second plane."""
+    return {point: lower for point in range(0x20000) if (lower := letter(point)) != point}
+
+
+def characters_in_onnx(cells: Value) -> Value:
+    """[N, any length]: each cell's characters as strings, with spaces before and after them."""
+    graph = cells.graph
+    # The tokenizer gives no matrix for no rows, so it gets one more, which is then cut off.
+    spaced = cells.like(" ") + graph.joined([canonical_in_onnx(cells), cells.like([""])], 0) + "  "
+    characters = graph.add(
+        "com.microsoft.Tokenizer", spaced, separators=[""], pad_value=" ", mark=0, mincharnum=1
+    )
+    return graph.Slice(characters, [0], [-1])

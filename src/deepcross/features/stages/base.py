@@ -1,0 +1,89 @@
+"""What every stage of the pipeline does: fit, apply, save and export itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.features.counter import Counter
+from deepcross.features.encoded import Contents, Encoded, InGraph
+from deepcross.features.vocabulary import Vocabulary
+
+
+class Limits(NamedTuple):
+    """What one vocabulary may hold."""
+
+    type: pa.DataType
+    capacity: int
+    """How many values are counted."""
+    min_count: int
+    max_values: int
+    """How many values get an embedding row."""
+
+
+class Stage(ABC):
+    """One step of the pipeline. It never changes: fitting gives a new one.
+
+    `spec` is what the manifest says of it, and `before` is what the stage before it gives. All
+    else that it has learned is in its vocabularies, which begin empty.
+    """
+
+    key: ClassVar[str]
+    """The name of its spec in the manifest, and by default of its vocabularies' folder."""
+    contents: Contents
+    """What it gives."""
+
+    def __init__(
+        self, spec: Any, before: Contents, vocabularies: Mapping[str, Vocabulary] | None = None
+    ) -> None:
+        self.spec, self.before = spec, before
+        self.limits = self._limits()
+        empty = {name: Vocabulary.empty(limits.type) for name, limits in self.limits.items()}
+        self.vocabularies = dict(vocabularies or empty)
+        self.contents = self._contents()
+
+    def _limits(self) -> dict[str, Limits]:
+        """Its vocabularies, by name."""
+        return {}
+
+    @abstractmethod
+    def _contents(self) -> Contents: ...
+
+    @abstractmethod
+    def apply(self, rows: Encoded) -> Encoded: ...
+
+    @abstractmethod
+    def export(self, rows: InGraph) -> InGraph:
+        """`apply` in ONNX."""
+
+    def tokens(self, rows: Encoded) -> Iterator[tuple[str, pa.Array]]:
+        """What the rows add to each named vocabulary: for each row, a value or a list of them."""
+        return iter(())
+
+    def counters(self) -> dict[str, Counter]:
+        return {name: Counter(limits.capacity) for name, limits in self.limits.items()}
+
+    def grown(self, counters: Mapping[str, Counter], generation: int, admit: bool = True) -> Self:
+        """With the counted values in its vocabularies and, if `admit`, the common ones in rows."""
+        grown = {}
+        for name, (_, _, min_count, max_values) in self.limits.items():
+            grown[name] = self.vocabularies[name].grown(counters[name], generation)
+            if admit:
+                grown[name] = grown[name].admitting(min_count, max_values)
+        return type(self)(self.spec, self.before, grown)
+
+    def saved(self) -> Mapping[str, Vocabulary | np.ndarray]:
+        """What a model's folder keeps of it, by name."""
+        return {self._file(place): v for place, v in enumerate(self.vocabularies.values())}
+
+    @classmethod
+    def loaded(cls, spec: Any, before: Contents, read: Callable[[str], Any]) -> Self:
+        """`read` gives back what `saved` gave under a name."""
+        names = cls(spec, before).vocabularies
+        return cls(spec, before, {name: read(cls._file(at)) for at, name in enumerate(names)})
+
+    @classmethod
+    def _file(cls, place: int) -> str:
+        return f"{cls.key}/{place}.parquet"

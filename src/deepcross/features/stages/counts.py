@@ -1,0 +1,117 @@
+"""The last stage: counting features, which say how often each id was seen and clicked."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from deepcross.features.encoded import Contents, Encoded, InGraph, Number
+from deepcross.features.stages.base import Stage
+from deepcross.graph import log
+
+EDGE = 1e-6
+"""Rates stay this far from 0 and 1."""
+CHUNK = 512
+"""Rows whose features are worked out at once: few enough to stay in the cache."""
+
+
+def logit(rate: Any) -> Any:
+    return log(rate / (1 - rate))
+
+
+def smoothed(rows: Any, clicks: Any, prior: Any, added: Any) -> Any:
+    """The click rate, as if there were `added` more rows at the rate `prior`."""
+    return ((clicks + prior * added) / (rows + added)).clip(EDGE, 1 - EDGE)
+
+
+class Counts(Stage):
+    """It learns a *tally*, [slots, 2 * outcomes]: the rows and clicks of each counted code.
+
+    Its spec has each outcome's base rate among the `priors`. A field's rate is drawn toward that
+    by each number of rows in `smoothing`, and a cross's toward the rate of its first field by each
+    in `cross_smoothing`. The logarithm of a count is multiplied by `scale`. With no `smoothing`,
+    nothing is counted.
+    """
+
+    key = "counts"
+    tally: np.ndarray
+
+    def _contents(self) -> Contents:
+        fields = self.before.singles
+        self.places = [at for at, f in enumerate(fields) if f.counted and self.spec["smoothing"]]
+        """Which of the codes are counted: fields of the columns, then crosses."""
+        self.starts = np.cumsum([0, *(len(fields[at].rows) for at in self.places)])
+        """Where the slots of each begin in the tally."""
+        self.singles = [fields[at] for at in self.places if not fields[at].crossed]
+        self.crosses = [fields[at] for at in self.places if fields[at].crossed]
+        self._parents = [self.places.index(cross.crossed[0]) for cross in self.crosses]
+        sources = [
+            *self.singles,
+            *self.crosses,
+            *self.singles * len(self.spec["smoothing"]),
+            *self.crosses * len(self.spec["cross_smoothing"]),
+        ]
+        # A counted cross is never embedded, so its codes end here.
+        kept = replace(self.before, singles=fields[: len(fields) - len(self.crosses)])
+        return kept.plus(numbers=[Number(f.columns) for f in sources] * len(self.spec["priors"]))
+
+    def with_tally(self, tally: np.ndarray) -> Self:
+        stage = type(self)(self.spec, self.before)
+        stage.tally = tally
+        return stage
+
+    def apply(self, rows: Encoded, folds: np.ndarray | None = None) -> Encoded:
+        """`folds` picks each row's own part of a tally of [slots, folds, 2 * outcomes]."""
+        own, entries = rows.numbers.shape[1], self.tally.reshape(-1, self.tally.shape[-1])
+        numbers = np.empty((len(rows), len(self.contents.numbers)), np.float32)
+        numbers[:, :own] = rows.numbers
+        for start in range(0, len(rows), CHUNK) if self.places else ():
+            chunk = slice(start, start + CHUNK)
+            slots = rows.codes[chunk].T[self.places] + self.starts[:-1, None]
+            if folds is not None:
+                slots = slots * self.tally.shape[1] + folds[chunk]
+            found = np.moveaxis(entries.take(slots, axis=0), 2, 0).copy()
+            numbers[chunk, own:] = np.vstack(self._features(found)).T
+        return Encoded(rows.codes[:, : len(self.contents.singles)], rows.bags, numbers)
+
+    def export(self, rows: InGraph) -> InGraph:
+        if not self.places:
+            return rows
+        graph, kept = rows.codes.graph, range(len(self.contents.singles))
+        slots = graph.Transpose(rows.codes.take(self.places) + self.starts[:-1])
+        blocks = self._features([graph.Gather(sums, slots) for sums in self.tally.T])
+        numbers = [*rows.numbers, graph.Transpose(graph.joined(blocks, 0))]
+        return rows._replace(codes=rows.codes.take(kept), numbers=numbers)
+
+    def _features(self, found: Any) -> list[Any]:
+        """Blocks of [n, rows], from each of the tally's sums as [places, rows].
+
+        This runs on arrays and on a graph's values alike. A rate goes in as its log odds against
+        the rate that it was drawn toward.
+        """
+
+        def rates(which: range, prior: Any, strengths: Sequence[float]) -> Any:
+            # One row's time in ONNX goes by the operators, so each takes all the strengths at once.
+            each = np.tile(which, len(strengths))
+            added = np.repeat(np.array(strengths, np.float32), len(which))[:, None]
+            return smoothed(rows.take(each, 0), clicks.take(each, 0), prior, added)
+
+        blocks, singles, crossed = [], len(self.singles), self.spec["cross_smoothing"]
+        for outcome, prior in enumerate(self.spec["priors"]):
+            rows, clicks = found[2 * outcome], found[2 * outcome + 1]
+            own = rates(range(singles), prior, self.spec["smoothing"])
+            odds = logit(own)
+            blocks += [log(rows + 1) * self.spec["scale"], odds - float(logit(prior))]
+            if self.crosses:
+                parents = np.tile(self._parents, len(crossed))
+                theirs = rates(range(singles, len(self.places)), own.take(parents, 0), crossed)
+                blocks.append(logit(theirs) - odds.take(parents, 0))
+        return blocks
+
+    def saved(self) -> Mapping[str, np.ndarray]:
+        return {"tally": self.tally}
+
+    @classmethod
+    def loaded(cls, spec: Any, before: Contents, read: Callable[[str], Any]) -> Self:
+        return cls(spec, before).with_tally(read("tally"))

@@ -1,0 +1,89 @@
+"""Combinations of ids, each treated as one more id."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.features.encoded import Contents, Encoded, Field, InGraph, side_by_side
+from deepcross.features.stages.base import Limits, Stage
+from deepcross.features.vocabulary import Vocabulary
+
+CAPACITY = 2**18
+"""How many combinations a cross keeps, whatever the size of the log."""
+MIN_COUNT = 5
+
+
+def factors(bounds: Sequence[int]) -> list[int]:
+    """What to multiply codes by, each below its bound, so that their sum tells them apart.
+
+    Where 64 bits are too few for that, the factors are random, and a clash is as rare as in any
+    hash of 64 bits.
+    """
+    if math.prod(bounds) < 2**63:
+        return [math.prod(bounds[place + 1 :]) for place in range(len(bounds))]
+    return (np.random.default_rng(0).integers(2**63, size=len(bounds)) | 1).tolist()
+
+
+def keys(codes: np.ndarray, places: Sequence[int], factors: Sequence[int]) -> np.ndarray:
+    """One int64 for each row's combination of the codes at `places`."""
+    terms = (codes[:, at] * np.int64(factor) for at, factor in zip(places, factors, strict=True))
+    return sum(terms, np.zeros(len(codes), np.int64))
+
+
+class Crosses(Stage):
+    """Its spec has each cross's `places` among the codes, its `factors`, and if it is `weighted`.
+
+    A weighted cross learns a weight for each combination. The others, which come after those, get
+    counting features.
+    """
+
+    key = "crosses"
+
+    def _limits(self) -> dict[str, Limits]:
+        return {
+            str(cross["places"]): Limits(
+                pa.int64(), CAPACITY, MIN_COUNT, CAPACITY * cross["weighted"]
+            )
+            for cross in self.spec
+        }
+
+    def _contents(self) -> Contents:
+        fields = []
+        for cross, vocabulary in zip(self.spec, self.vocabularies.values(), strict=True):
+            parts = [self.before.singles[place] for place in cross["places"]]
+            name = " x ".join(part.name for part in parts)
+            columns = tuple(column for part in parts for column in part.columns)
+            counted = not cross["weighted"]
+            fields.append(
+                Field(
+                    name,
+                    vocabulary,
+                    counted=counted,
+                    crossed=tuple(cross["places"]),
+                    columns=columns,
+                )
+            )
+        return self.before.plus(fields)
+
+    def tokens(self, rows: Encoded) -> Iterator[tuple[str, pa.Array]]:
+        codes = np.asfortranarray(rows.codes) if self.spec else rows.codes
+        for name, cross in zip(self.vocabularies, self.spec, strict=True):
+            yield name, pa.array(keys(codes, cross["places"], cross["factors"]))
+
+    def apply(self, rows: Encoded) -> Encoded:
+        found = [self.vocabularies[name].find(keyed) for name, keyed in self.tokens(rows)]
+        return replace(
+            rows, codes=np.hstack([rows.codes, side_by_side(found, len(rows), np.int32)])
+        )
+
+    def export(self, rows: InGraph) -> InGraph:
+        if not self.spec:
+            return rows
+        # A key is linear in the codes, so one product of integers gives them all.
+        graph, units = rows.codes.graph, np.eye(len(self.before.singles), dtype=np.int64)
+        matrix = np.stack([keys(units, c["places"], c["factors"]) for c in self.spec], axis=1)
+        found = Vocabulary.export([*self.vocabularies.values()], graph.MatMul(rows.codes, matrix))
+        return rows._replace(codes=graph.joined([rows.codes, found]))

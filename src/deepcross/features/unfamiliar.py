@@ -1,0 +1,63 @@
+"""In how many rows each column is missing, and in how many its value has no embedding row.
+
+A column is judged by its first field, and a bag by its share of such values. A column with no
+field can only be missing.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deepcross.features.encoded import Encoded
+from deepcross.features.stages.columns import Columns
+from deepcross.features.vocabulary import MISSING, UNKNOWN
+from deepcross.graph import Value
+
+
+def count_unfamiliar(stage: Columns, rows: Encoded) -> np.ndarray:
+    """[columns, 2], from the output of `stage`."""
+    contents, found = stage.contents, list[Any]()
+    for field, codes in zip(contents.singles, rows.codes.T, strict=True):
+        own = field.rows.take(codes)
+        found.append([np.count_nonzero(own == row) for row in (MISSING, UNKNOWN)])
+    for field, bags in zip(contents.bags, rows.bags, strict=True):
+        own = field.rows[bags.flatten().to_numpy()]
+        missing = np.count_nonzero(bags.value_lengths().to_numpy() == 0)
+        share = np.count_nonzero(own == UNKNOWN) / max(len(own), 1)
+        found.append([missing, share * (len(rows) - missing)])
+    found += [[np.count_nonzero(rows.numbers[:, at]), 0] for at in _flags(stage)]
+    return np.array([*found, [0, 0]], np.float64)[_judges(stage)]
+
+
+def export_unfamiliar(
+    stage: Columns, singles: Value, bags: Sequence[Value], numbers: Sequence[Value]
+) -> Value:
+    """The same in ONNX, from each field's rows among its own, and the blocks of numbers."""
+    graph, count, blocks = singles.graph, len(stage.contents.singles), []
+    if count:
+        states = graph.Unsqueeze(singles.take(range(count)), [2]).equals([MISSING, UNKNOWN])
+        blocks.append(states.cast(np.float32).sum(0))
+    for rows in bags[: len(stage.contents.bags)]:
+        lengths = (rows >= UNKNOWN).cast(np.float32).sum(1)
+        filled = (lengths >= 1).cast(np.float32).sum(0, keepdims=True)
+        missing = (lengths < 1).cast(np.float32).sum(0, keepdims=True)
+        unknown = rows.equals(UNKNOWN).cast(np.float32).sum(1).sum(0)
+        share = unknown / graph.Max(lengths.sum(0), np.float32(1))
+        blocks.append(graph.Unsqueeze(graph.joined([missing, share * filled], 0), [0]))
+    if flags := _flags(stage):
+        blocks.append(graph.Unsqueeze(numbers[0].take(flags).sum(0), [1]) * [1, 0])
+    blocks.append(graph.constant([[0, 0]], np.float32))
+    return graph.Gather(graph.joined(blocks, 0), _judges(stage))
+
+
+def _flags(stage: Columns) -> list[int]:
+    return [at for at, number in enumerate(stage.contents.numbers) if number.flag]
+
+
+def _judges(stage: Columns) -> list[int]:
+    """For each column, its first place among the singles, the bags and the flags, or else -1."""
+    contents = stage.contents
+    parts = [*contents.singles, *contents.bags, *(n for n in contents.numbers if n.flag)]
+    firsts = {parts[at].columns[0]: at for at in reversed(range(len(parts)))}  # type: ignore[attr-defined]
+    return [firsts.get(name, -1) for name in stage.by_name]

@@ -1,0 +1,38 @@
+"""Counting each column's missing cells and distinct values over a whole log."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from deepcross.data.batch import RowError
+from deepcross.features.counter import Counter
+from deepcross.features.kinds.base import Column
+from deepcross.prepare.log import Log
+
+CAPACITY = 200_000
+
+
+def census(log: Log, columns: Sequence[Column[Any]]) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """Each column's counts, and the first fault of each column that would stop training."""
+    counters = {column.name: Counter(CAPACITY) for column in columns}
+    missing = dict.fromkeys(counters, 0)
+    faults: dict[str, str] = {}
+    for batch, _, _ in log.rows("counting values", list(counters), lambda batch: None):
+        for column in columns:
+            try:
+                cells = column.form.shown(batch)
+            except RowError as error:
+                faults.setdefault(column.name, str(error).replace("\n", " "))
+                cells = column.form.shown(batch.without(error.rows))
+            missing[column.name] += cells.null_count
+            counters[column.name].add(cells.flatten() if pa.types.is_list(cells.type) else cells)
+    counts = {
+        name: {
+            "missing": missing[name],
+            "distinct": len(counter.totals() or ()),
+            "exact": counter.exact,
+        }
+        for name, counter in counters.items()
+    }
+    return counts, list(faults.values())

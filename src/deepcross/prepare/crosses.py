@@ -1,0 +1,62 @@
+"""Which combinations of columns a model gets, and the vocabulary of each."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from deepcross.config import Config
+from deepcross.errors import DeepcrossError, suggest
+from deepcross.features.stages.columns import Columns
+from deepcross.features.stages.crosses import Crosses, factors
+from deepcross.features.vocabulary import RESERVED
+from deepcross.prepare.selection import choose_counted
+from deepcross.prepare.shards import Shards
+from deepcross.prepare.team import Team
+from deepcross.scoring import format_1
+
+
+def choose_crosses(columns: Columns, train: Shards, config: Config, team: Team) -> list[Any]:
+    """The spec of the crosses that the user lists, then of those that earn counting features."""
+    settings, fields, counted = config.model, columns.contents.singles, []
+    names = [field.name for field in fields]
+    for name in (name for group in settings.crossed_ids() for name in group if name not in names):
+        raise DeepcrossError(
+            f"model.crosses names {name!r}, which is no column with one id in a row. "
+            f"{suggest(name, names)}"
+        )
+    listed = dict.fromkeys(tuple(map(names.index, group)) for group in settings.crossed_ids())
+
+    # A shard is a random sample. One process looks at one, and the team takes its choice.
+    sizes = team.gather(train.rows)
+    chooser = sizes.index(max(sizes))
+    if settings.counting and settings.most_counted() and team.rank == chooser:
+        sample = next(iter(train))
+        sample = sample[sample.facts["weight"].nonzero()[0][:100_000]]
+        places = [place for place, field in enumerate(fields) if field.counted]
+        labels = sample.facts["labels"][:, 0].copy()
+        counted = choose_counted(sample.encoded.codes, labels, places, settings.most_counted())
+
+    # An update may fill a vocabulary to its capacity, and the keys must stay exact then too.
+    limits = columns.limits
+    bounds = [
+        RESERVED + limits[f.name].capacity if f.name in limits else len(f.rows) for f in fields
+    ]
+    return [
+        {
+            "places": list(places),
+            "weighted": weighted,
+            "factors": format_1.factors(len(places))
+            if config.recipe.rules == 1
+            else factors([bounds[place] for place in places]),
+        }
+        for weighted, chosen in ((True, listed), (False, team.gather(counted)[chooser]))
+        for places in chosen
+    ]
+
+
+def fit_crosses(crosses: Crosses, parts: Iterable[Shards], generation: int, team: Team) -> Crosses:
+    counters = crosses.counters()
+    for shards in parts if counters else ():
+        for rows in shards:
+            for name, keys in crosses.tokens(rows.encoded):
+                counters[name].add(keys)
+    return crosses.grown(team.merged_each(counters), generation)

@@ -1,0 +1,133 @@
+"""Two passes over a log: one counts its ids, and one encodes its rows into random shards.
+
+Every fault in the data is found here, before the first step of training.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.data.batch import Batch
+from deepcross.errors import DeepcrossError
+from deepcross.features.inference import Features
+from deepcross.features.stages.columns import Columns
+from deepcross.features.unfamiliar import count_unfamiliar
+from deepcross.prepare.chance import FOLD, SHARD, chances
+from deepcross.prepare.folds import FOLDS
+from deepcross.prepare.log import Log
+from deepcross.prepare.provenance import Digest, fingerprint
+from deepcross.prepare.shards import Rows, Shards, new_facts
+from deepcross.prepare.split import Split
+from deepcross.scoring.outcomes import Outcome
+
+
+class Written(NamedTuple):
+    train: Shards
+    valid: Shards
+    unfamiliar: dict[str, tuple[float, float]]
+    """Each column's shares of missing and of unknown values in the training rows."""
+    fingerprints: list[Digest]
+    """One for each training input that has rows."""
+
+
+@dataclass(frozen=True)
+class EncodedLog:
+    """A log, encoded once. Any number of models can be trained from it."""
+
+    outcomes: list[Outcome]
+    features: Features
+    """The settings of every column, as they were resolved."""
+    columns: Columns
+    split: Split
+    written: Written
+
+
+def fit_columns(
+    log: Log, columns: Columns, outcomes: Sequence[Outcome], split: Split, generation: int
+) -> Columns:
+    """The stage, with the log's values in its vocabularies."""
+    # In a new model, held-out rows earn an id no embedding row, which would be validated
+    # untrained. In an update they do, since a new row starts as the trained unknown row.
+    earning, others = columns.counters(), columns.counters()
+
+    def tokens(batch: Batch) -> list[tuple[str, pa.Array]]:
+        return list(columns.tokens(columns.read(batch)))
+
+    with log.team.together():
+        for _, positions, found, facts in _labelled(log, "counting ids", columns, outcomes, tokens):
+            held = split.held(facts["time"], positions) & (generation == 0)
+            for name, values in found:
+                for counters, chosen in ((earning, ~held), (others, held)):
+                    if chosen.any():
+                        counters[name].add(values.filter(chosen))
+    columns = columns.grown(log.team.merged_each(earning), generation)
+    return columns.grown(log.team.merged_each(others), generation, admit=False)
+
+
+def write_shards(
+    log: Log,
+    valid: Log | None,
+    columns: Columns,
+    outcomes: Sequence[Outcome],
+    split: Split,
+    folder: Path,
+) -> Written:
+    team, own = log.team, log.own_rows or 0
+    train = Shards.to_hold(own, folder / "train")
+    held = Shards.to_hold(
+        (valid.own_rows or 0) if valid else min(own, split.rows), folder / "valid"
+    )
+    unfamiliar, sums = np.zeros((len(columns.by_name), 2)), Counter[str]()
+
+    def encode(batch: Batch) -> Any:
+        return columns.apply(columns.read(batch))
+
+    for each in filter(None, [log, valid]):
+        with team.together():
+            for origin, positions, encoded, facts in _labelled(
+                each, "encoding", columns, outcomes, encode
+            ):
+                facts["fold"] = chances(positions, split.seed, FOLD) * FOLDS
+                rows, shards = Rows(encoded, facts), chances(positions, split.seed, SHARD)
+                validates = split.held(facts["time"], positions) | (each is valid)
+                train.scatter(rows, np.flatnonzero(~validates), shards)
+                held.scatter(rows, np.flatnonzero(validates), shards)
+                if each is log:
+                    unfamiliar += count_unfamiliar(columns, encoded) * (1 - validates.mean())
+                    sums[origin] += fingerprint(rows)
+        if skipped := sum(team.gather(each.skipped)):
+            log.warn(f"Faulty rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
+
+    sizes = np.sum(team.gather([train.rows, held.rows]), axis=0)
+    if not sizes.all():
+        raise DeepcrossError(
+            "Too few sound rows are left to train and validate on.\nGive more rows."
+        )
+    team.add_up(unfamiliar)
+    shares = dict(zip(columns.by_name, map(tuple, (unfamiliar / sizes[0]).tolist()), strict=True))
+    totals = sum(team.gather(sums), Counter[str]()).items()
+    return Written(train, held, shares, [Digest(name, f"{n % 2**64:016x}") for name, n in totals])
+
+
+def _labelled(
+    log: Log,
+    title: str,
+    columns: Columns,
+    outcomes: Sequence[Outcome],
+    work: Callable[[Batch], Any],
+) -> Iterator[tuple[str, np.ndarray, Any, np.ndarray]]:
+    """For each batch: its file's name, its rows' positions, what `work` gave, and the facts."""
+
+    def read(batch: Batch) -> tuple[Any, np.ndarray]:
+        facts = new_facts(len(batch), len(outcomes))
+        facts["labels"] = np.transpose([outcome.read(batch) for outcome in outcomes])
+        facts["weight"], facts["time"] = log.weights(batch) / log.mean_weight, log.times(batch)
+        return work(batch), facts
+
+    for batch, positions, (result, facts) in log.rows(title, list(columns.by_name), read):
+        yield batch.origin, positions, result, facts

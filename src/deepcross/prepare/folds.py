@@ -1,0 +1,68 @@
+"""Counting features for training rows, which must not hold the row's own label.
+
+Each row belongs to one of `FOLDS` random folds, and reads the tally of all the others.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from deepcross.features.stages.counts import Counts
+from deepcross.prepare.shards import Rows, Shards
+from deepcross.prepare.team import Team
+from deepcross.threads import mapped
+
+FOLDS = 5
+
+
+class Folds:
+    def __init__(self, counts: Counts, inherited: Counts | None, team: Team) -> None:
+        """An update starts from the tally that it has `inherited`."""
+        self._team = team
+        shape = counts.starts[-1], FOLDS + 1, 2 * len(counts.spec["priors"])
+        self._tallies = np.zeros(shape, np.float32)
+        """For each fold, the tally of all the others. The last is that of all the rows."""
+        self._counts = counts.with_tally(self._tallies)
+        for at, place in enumerate(counts.places if inherited else ()):
+            assert inherited
+            codes = counts.before.singles[place].coder.surviving(
+                inherited.before.singles[place].coder
+            )
+            self._tallies[counts.starts[at] + codes] = inherited.tally[
+                inherited.starts[at] + codes, None
+            ]
+
+    def add(self, shards: Shards) -> None:
+        """Count these rows, in place: the tallies of a large vocabulary are large too."""
+        if not self._team.leads:
+            self._tallies[:] = 0  # The team's sum must hold the earlier rows just once.
+
+        def count(at: int) -> None:
+            codes = pa.array(rows.encoded.codes[:, self._counts.places[at]]).dictionary_encode()
+            slots = self._counts.starts[at] + codes.dictionary.to_numpy()
+            cells = codes.indices.to_numpy() * np.int64(FOLDS + 1) + rows.facts["fold"]
+            sums = [np.bincount(cells, amounts, len(slots) * (FOLDS + 1)) for amounts in summed]
+            within = np.stack(sums, axis=1).reshape(len(slots), FOLDS + 1, -1)
+            self._tallies[slots] += within.sum(axis=1, keepdims=True) - within
+
+        for rows in shards:
+            weights = rows.facts["weight"].astype(np.float64)
+            summed = [
+                part for labels in rows.facts["labels"].T for part in (weights, weights * labels)
+            ]
+            list(mapped(count, range(len(self._counts.places))))
+        self._team.add_up(self._tallies)
+
+    def to_train(self, rows: Rows) -> Rows:
+        """The numbers are kept in half precision, which halves the shards and costs no accuracy."""
+        encoded = self._counts.apply(rows.encoded, rows.facts["fold"])
+        halved = torch.from_numpy(encoded.numbers).half().numpy()  # numpy's own is far slower.
+        return replace(rows, encoded=replace(encoded, numbers=halved))
+
+    def to_validate(self, rows: Rows) -> Rows:
+        return replace(rows, encoded=self._counts.apply(rows.encoded, np.full(len(rows), FOLDS)))
+
+    def fitted(self) -> Counts:
+        return self._counts.with_tally(self._tallies[:, FOLDS].copy())

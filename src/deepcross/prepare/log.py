@@ -1,0 +1,146 @@
+"""A log that is read several times, passing over the same faulty rows each time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from deepcross.data import values
+from deepcross.data.batch import Batch, RowError
+from deepcross.data.source import Data, Source
+from deepcross.errors import DeepcrossError, warn
+from deepcross.features.inference import EVERY, Features
+from deepcross.prepare.team import Team
+from deepcross.progress import Progress
+from deepcross.settings import DataSettings
+from deepcross.threads import mapped
+
+T = TypeVar("T")
+Numbered = tuple[Batch, np.ndarray]
+
+
+class Log:
+    """The training or the validation rows of a job. Each process reads its own share."""
+
+    def __init__(
+        self,
+        data: Data,
+        settings: DataSettings,
+        features: Features,
+        team: Team,
+        progress: Progress,
+        *,
+        saved: bool = False,
+        validates: bool = False,
+    ) -> None:
+        if settings.label is None:
+            raise DeepcrossError(
+                "No label is named.\nPass --label with the column that holds the clicks."
+            )
+        self.settings, self.label, self.team, self.progress = (
+            settings,
+            settings.label,
+            team,
+            progress,
+        )
+        self.facts = [name for name in (settings.label, settings.time, settings.weight) if name]
+        self.features = features
+        ignored = [name for name, given in features.items() if given.get("kind") == "ignore"]
+        needed = [name for name in features if name not in (*ignored, EVERY)]
+        for key, name in (("label", settings.label), ("weight", settings.weight)):
+            if name in needed:
+                raise DeepcrossError(
+                    f"{name!r} is data.{key}, so it cannot be a feature.\nRemove features.{name}."
+                )
+        # Validation rows may come without weights.
+        expect = [settings.label, *needed] if validates else [*self.facts, *needed]
+        self.source = Source(
+            data,
+            settings,
+            expect=list(dict.fromkeys(expect)),
+            optional=[*ignored, *self.facts],
+            saved=saved or validates,
+        )
+        self.facts = [name for name in self.facts if name in self.source.columns]
+        self.skipped = 0
+        """How many rows the last pass left out."""
+        self.own_rows: int | None = None
+        """How many sound rows this process had in the last pass."""
+        self.mean_weight = 1.0
+        """Found by the scan. The weights are divided by it, so that only their ratios count."""
+        self.warnings: list[str] = []
+
+    def warn(self, *messages: str) -> None:
+        """Tell the user, once for the whole team, and keep the messages for the model."""
+        self.warnings += messages
+        for message in messages if self.team.leads else ():
+            warn(message)
+
+    def candidates(self) -> list[str]:
+        """The columns that could be features."""
+        data = self.settings
+        names = [name for name in self.source.columns if name not in (data.label, data.weight)]
+        unlisted = [name for name in names if name not in self.features and name != data.time]
+        if unlisted and data.unlisted == "error":
+            raise DeepcrossError(
+                f"{self.source.name} has the column {unlisted[0]!r}, which features does not "
+                "list, and data.unlisted is 'error'.\n"
+                f"List it, for example with --set features.{unlisted[0]}.kind=ignore."
+            )
+        return names
+
+    def rows(
+        self, title: str, columns: Sequence[str], read: Callable[[Batch], T]
+    ) -> Iterator[tuple[Batch, np.ndarray, T]]:
+        """Each batch's sound rows, their positions in the team's input, and what `read` gave.
+
+        `read` runs on several threads at once. `title` names the pass in the progress bar.
+        """
+        self.progress.begin(title, self.own_rows)
+        self.skipped = rows = 0
+        skips = self.settings.bad_rows == "skip"
+
+        def sound(numbered: Numbered) -> tuple[int, tuple[Batch, np.ndarray, T] | None]:
+            batch, positions = numbered
+            while len(batch):
+                try:
+                    return len(numbered[0]) - len(batch), (batch, positions, read(batch))
+                except RowError as error:
+                    if not skips:
+                        raise
+                    batch, positions = batch.without(error.rows), np.delete(positions, error.rows)
+            return len(numbered[0]), None
+
+        for faulty, result in mapped(sound, self._numbered(columns, skips)):
+            self._skip(faulty)
+            if result:
+                yield result
+                rows += len(result[0])
+                self.progress.advance(len(result[0]))
+        self.own_rows = rows
+
+    def _numbered(self, columns: Sequence[str], skips: bool) -> Iterator[Numbered]:
+        start, rank, size = 0, self.team.rank, self.team.size
+        columns = list(dict.fromkeys([*self.facts, *columns]))
+        for batch in self.source.batches(
+            columns, skipped=self._skip if skips else None, share=(rank, size)
+        ):
+            yield batch, np.arange(start, start + len(batch)) * size + rank
+            start += len(batch)
+
+    def _skip(self, rows: int) -> None:
+        self.skipped += rows
+
+    def weights(self, batch: Batch) -> np.ndarray:
+        name = self.settings.weight
+        if name is None or name not in self.facts:
+            return np.ones(len(batch), np.float32)
+        return values.weights(batch, name)
+
+    def times(self, batch: Batch) -> np.ndarray:
+        """Epoch seconds. Rows without a time, and all rows without `data.time`, are the oldest."""
+        name = self.settings.time
+        if name is None or name not in self.facts:
+            return np.zeros(len(batch))
+        pattern = {**self.features.get(EVERY, {}), **self.features.get(name, {})}.get("format")
+        return np.nan_to_num(values.times(batch, name, self.settings.timezone, pattern))

@@ -1,0 +1,78 @@
+"""Recognising data: for a run that resumes, and for an update that is given old rows."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.data.files import digest, reading
+from deepcross.errors import DeepcrossError
+from deepcross.prepare.chance import scrambled
+from deepcross.prepare.log import Log
+from deepcross.prepare.shards import Rows
+
+
+class Digest(NamedTuple):
+    name: str
+    value: str
+
+
+def digests(log: Log) -> list[Digest]:
+    """The SHA-256 of each input's bytes. The team shares the reading."""
+    source, team, mine = log.source, log.team, {}
+    if not source.paths:
+        whole = hashlib.sha256()
+        for batch in source.batches(source.columns, skipped=lambda rows: None):
+            whole.update(pa.record_batch(batch.columns).serialize())
+        return team.gather([Digest(source.name, whole.hexdigest())])[0]
+    with team.together():
+        for place, path in list(enumerate(source.paths))[team.rank :: team.size]:
+            with reading(path.name):
+                mine[place] = Digest(path.name, digest(path))
+    return [found for _, found in sorted(x for part in team.gather(mine) for x in part.items())]
+
+
+def fingerprint(rows: Rows) -> int:
+    """A sum of the rows' hashes, so that neither their order nor their format affects it.
+
+    An id keeps its code when a vocabulary grows, so old rows have their old fingerprint.
+    """
+    encoded, labels = rows.encoded, rows.facts["labels"][:, 0]
+    hashes = scrambled(rows.facts["time"].copy().view(np.uint64)) + labels.astype(np.uint64)
+    for words in (encoded.codes, encoded.numbers):
+        factors = scrambled(np.arange(1, words.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+        hashes = scrambled(hashes + words.view(np.uint32) @ factors)
+    for bag in encoded.bags:
+        sums = np.cumsum(scrambled(np.append(0, bag.flatten().to_numpy()).astype(np.uint64)))
+        offsets = bag.offsets.to_numpy()
+        hashes = scrambled(hashes + np.diff(sums[offsets - offsets[0]]))
+    return int(hashes.sum())
+
+
+def with_rows(log: Log, digests: Iterable[Digest], fingerprints: Iterable[Digest]) -> list[Digest]:
+    """The digests of those inputs that have rows. One day's empty file is just like another's."""
+    filled, paths = {name for name, _ in fingerprints}, log.source.paths
+    return [d for at, d in enumerate(digests) if not paths or {d.name, str(paths[at])} & filled]
+
+
+def refuse_old(given: Iterable[Digest], learned: Iterable[str]) -> None:
+    known = set(learned)
+    for name, value in given:
+        if value in known:
+            raise DeepcrossError(
+                f"The model has already learned from the rows of {name}.\n"
+                "Give an update new rows only."
+            )
+
+
+def refuse_repeats(given: Iterable[Digest]) -> None:
+    names: dict[str, str] = {}
+    for name, value in given:
+        if value in names:
+            raise DeepcrossError(
+                f"The same rows are given twice, as {names[value]} and as {name}.\n"
+                "Give each file once."
+            )
+        names[value] = name

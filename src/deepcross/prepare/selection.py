@@ -1,0 +1,97 @@
+"""Finding, on a sample, the combinations of columns whose click rates say something new."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.features.stages.counts import logit, smoothed
+from deepcross.features.stages.crosses import factors, keys
+from deepcross.threads import mapped
+
+FOLDS = 5
+SMOOTHING, CROSS_SMOOTHING = 20.0, 2.0
+PAIRED = 16
+"""Pairs are tried among this many columns, the most telling."""
+TRIPLED = 9
+"""Triples are tried among this many columns, those with the fewest values."""
+EVIDENCE = 3.0
+"""A cross must improve the fit by this many standard errors."""
+SMALL, SMALL_EVIDENCE = 20_000, 5.0
+"""A sample of fewer rows asks for more, as the network cannot learn to ignore a chance pick."""
+
+
+def out_of_fold(values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many rows of the other folds have each row's value, and how many clicks."""
+    ids = pa.array(values).dictionary_encode().indices.to_numpy()
+    cells = ids * FOLDS + np.arange(len(ids)) % FOLDS
+    rows, clicks = (np.bincount(ids, w)[ids] - np.bincount(cells, w)[cells] for w in (None, labels))
+    return rows.astype(np.float32), clicks.astype(np.float32)
+
+
+def choose_counted(
+    codes: np.ndarray, labels: np.ndarray, places: Sequence[int], most: int
+) -> list[tuple[int, ...]]:
+    """Up to `most` pairs and triples of `places`, the most telling column of each first.
+
+    This is forward selection in a logistic regression on out-of-fold click rates. It starts from
+    the single columns, and a cross joins by its score test against those already in.
+    """
+    prior = float(labels.mean())
+    if not most or len(places) < 2 or not 0 < prior < 1:
+        return []
+    codes, bounds = np.asfortranarray(codes), (codes.max(axis=0) + 1).tolist()
+    rates = {p: smoothed(*out_of_fold(codes[:, p], labels), prior, SMOOTHING) for p in places}
+    ranked = sorted(places, key=lambda p: -np.log(np.where(labels, rates[p], 1 - rates[p])).sum())
+    sizes = {p: np.count_nonzero(np.bincount(codes[:, p])) for p in places}
+    small = sorted((p for p in ranked if sizes[p] > 1), key=sizes.__getitem__)[:TRIPLED]
+    crosses: list[tuple[int, ...]] = [
+        *combinations(ranked[:PAIRED], 2),
+        *combinations(sorted(small, key=ranked.index), 3),
+    ]
+
+    def gain(cross: tuple[int, ...]) -> np.ndarray:
+        combined = keys(codes, cross, factors([bounds[place] for place in cross]))
+        rows, clicks = out_of_fold(combined, labels)
+        return logit(smoothed(rows, clicks, rates[cross[0]], CROSS_SMOOTHING)) - logit(
+            rates[cross[0]]
+        )
+
+    candidates = np.fromiter(mapped(gain, crosses), (np.float32, len(labels)), len(crosses))
+    known = np.stack(
+        [np.ones_like(labels), *(logit(rates[p]) - logit(np.float32(prior)) for p in places)]
+    )
+    chosen: list[tuple[int, ...]] = []
+    fitted = _logistic(known, labels)
+    # In these coordinates the score test is a correlation, and joining is Gram-Schmidt.
+    spread = np.sqrt(fitted * (1 - fitted))
+    residual, basis = (labels - fitted) / spread, np.linalg.qr((known * spread).T)[0]
+    candidates *= spread
+    candidates -= (candidates @ basis) @ basis.T
+    squares, agreements = np.einsum("ij,ij->i", candidates, candidates), candidates @ residual
+    directions = np.empty((0, len(labels)), np.float32)
+    evidence = SMALL_EVIDENCE if len(labels) < SMALL else EVIDENCE
+    while len(chosen) < most:
+        scores = agreements / (np.sqrt(squares.clip(0)) + 1)
+        best = int(scores.argmax())
+        if scores[best] < evidence:
+            break
+        chosen.append(crosses[best])
+        direction = candidates[best] - (directions @ candidates[best]) @ directions
+        directions = np.vstack([directions, direction / np.linalg.norm(direction)])
+        overlaps = candidates @ directions[-1]
+        squares -= overlaps**2
+        agreements -= overlaps * (directions[-1] @ residual)
+    return chosen
+
+
+def _logistic(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The probabilities of a ridge logistic regression on [features, rows], by Newton's method."""
+    weights = np.zeros(len(inputs), np.float32)
+    weights[0] = logit(labels.mean())
+    for _ in range(6):
+        fitted = 1 / (1 + np.exp(-(weights @ inputs).clip(-6, 6)))
+        curvature = (inputs * (fitted * (1 - fitted))) @ inputs.T + np.eye(len(inputs))
+        weights += np.linalg.solve(curvature, inputs @ (labels - fitted) - weights)
+    return fitted

@@ -1,0 +1,143 @@
+"""Encoded rows on disk. They are read, never mapped: mapped pages would count as memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.features.encoded import Encoded
+from deepcross.outputs import disk_errors
+from deepcross.threads import mapped
+
+SHARD_ROWS = 2**16
+MOST_SHARDS = 512
+"""Past this, shards grow instead: each batch is scattered to all of them."""
+SPLIT = 4
+"""Into how many a shard of `SHARD_ROWS` is cut when it is rewritten."""
+
+
+def new_facts(rows: int, outcomes: int) -> np.ndarray:
+    """What training knows of each row beside its columns. `time` is in epoch seconds."""
+    fields = [("time", "f8"), ("labels", "f4", (outcomes,)), ("weight", "f4"), ("fold", "i4")]
+    return np.zeros(rows, fields)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded rows with their labels."""
+
+    encoded: Encoded
+    facts: np.ndarray
+    """See `new_facts`."""
+
+    def __len__(self) -> int:
+        return len(self.facts)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return replace(self, encoded=self.encoded[rows], facts=self.facts[rows])
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            Encoded.concat([p.encoded for p in parts]), np.concatenate([p.facts for p in parts])
+        )
+
+
+class Shards:
+    """Files of rows, each small enough to shuffle in memory, to which rows are appended."""
+
+    def __init__(self, folder: Path, count: int) -> None:
+        self.folder = folder
+        self.sizes = np.zeros(count, np.int64)
+        self.clicks = np.zeros(count, np.int64)
+
+    @classmethod
+    def to_hold(cls, rows: int, folder: Path) -> Self:
+        return cls(folder, min(MOST_SHARDS, max(1, -(-rows // SHARD_ROWS))))
+
+    @property
+    def rows(self) -> int:
+        return int(self.sizes.sum())
+
+    def __iter__(self) -> Iterator[Rows]:
+        return map(self.read, self.filled())
+
+    def filled(self) -> list[int]:
+        return np.flatnonzero(self.sizes).tolist()
+
+    def kept(self, keep_negatives: float) -> np.ndarray:
+        """How many rows of each shard a pass takes."""
+        return self.clicks + np.ceil((self.sizes - self.clicks) * keep_negatives).astype(int)
+
+    def scatter(self, rows: Rows, chosen: np.ndarray, chances: np.ndarray) -> None:
+        """Append each chosen row to the shard that its chance, uniform in [0, 1), points to."""
+        shards = (chances[chosen] * len(self.sizes)).astype(np.int16)
+        rows, sizes = rows[chosen[np.argsort(shards, kind="stable")]], np.bincount(shards)
+        for shard, end in zip(
+            np.flatnonzero(sizes).tolist(), np.cumsum(sizes[sizes > 0]), strict=True
+        ):
+            self.append(shard, rows[end - sizes[shard] : end])
+
+    def append(self, shard: int, rows: Rows) -> None:
+        dense = [rows.facts, rows.encoded.codes, rows.encoded.numbers]
+        # Each dense array is one blob, and each bag one nested list, in a record of one row.
+        record = pa.record_batch(
+            [
+                *map(_blob, dense),
+                *(pa.LargeListArray.from_arrays([0, len(b)], b) for b in rows.encoded.bags),
+            ],
+            names=[""] * (len(dense) + len(rows.encoded.bags)),
+        )
+        self._schema, self._dtypes = record.schema, [array.dtype for array in dense]
+        with disk_errors(f"the scratch folder {self.folder} (training.scratch)"):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with (self.folder / str(shard)).open("ab") as file:
+                file.write(record.serialize())
+        self.sizes[shard] += len(rows)
+        self.clicks[shard] += np.count_nonzero(rows.facts["labels"][:, 0])
+
+    def rewritten(
+        self, folder: Path, change: Callable[[Rows], Rows], remove: bool = False
+    ) -> "Shards":
+        """In smaller shards, since the change widens the rows."""
+        counts = -(-self.sizes * SPLIT // SHARD_ROWS)
+
+        def pieces() -> Iterator[Rows]:
+            for shard in self.filled():
+                rows = self.read(shard)
+                if remove:
+                    (self.folder / str(shard)).unlink()
+                # A shard is in file order, so only a stride through it is a fair sample.
+                for first in range(counts[shard]):
+                    yield rows[np.arange(first, len(rows), counts[shard])]
+
+        shards = Shards(folder, int(counts.sum()))
+        for shard, rows in enumerate(mapped(change, pieces())):
+            shards.append(shard, rows)
+        return shards
+
+    def read(self, shard: int) -> Rows:
+        messages = pa.ipc.MessageReader.open_stream(
+            pa.py_buffer((self.folder / str(shard)).read_bytes())
+        )
+        parts = []
+        for message in messages:
+            facts, codes, numbers, *bags = (
+                c.flatten() for c in pa.ipc.read_record_batch(message, self._schema)
+            )
+            rows = facts.to_numpy().view(self._dtypes[0])
+            matrices = [
+                blob.to_numpy().view(dtype).reshape(len(rows), -1)
+                for blob, dtype in zip((codes, numbers), self._dtypes[1:], strict=True)
+            ]
+            parts.append(Rows(Encoded(matrices[0], bags, matrices[1]), rows))
+        return Rows.concat(parts)
+
+
+def _blob(array: np.ndarray) -> pa.Array:
+    return pa.LargeListArray.from_arrays([0, array.nbytes], array.ravel().view(np.uint8))

@@ -1,0 +1,64 @@
+"""The processes of one job. Alone, a process is a team of one and every exchange is free."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from deepcross.errors import DeepcrossError
+from deepcross.settings import first_difference
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one process that reports, and that ends with the model."""
+        return self.rank == 0
+
+    def gather(self, mine: T) -> list[T]:
+        """Every process's value, by rank."""
+        return [mine]
+
+    def merged(self, mine: Any) -> Any:
+        """Every process's value, merged in the same order on each."""
+        return reduce(lambda first, other: first.merge(other) or first, self.gather(mine))
+
+    def merged_each(self, mine: dict[str, Any]) -> dict[str, Any]:
+        """`merged` for each value in turn. `mine` is emptied, to free the memory."""
+        return {name: self.merged(mine.pop(name)) for name in list(mine)}
+
+    def check_agreed(self, facts: Mapping[str, Any]) -> None:
+        """Processes that read other files, or follow other settings, would train nonsense."""
+        first, *others = self.gather(facts)
+        for rank, other in enumerate(others, 1):
+            if (key := first_difference(first, other)) is not None:
+                raise DeepcrossError(
+                    f"The processes disagree: {key} is {first.get(key)!r} in process 0, and "
+                    f"{other.get(key)!r} in process {rank}.\n"
+                    "Give every machine the same files and the same settings."
+                )
+
+    def add_up(self, array: np.ndarray) -> None:
+        """Replace `array` by its sum over the team."""
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Around work without exchanges: a fault in one process becomes the same fault in all."""
+        fault = None
+        try:
+            yield
+        except DeepcrossError as error:
+            if self.size == 1:
+                raise
+            fault = str(error)
+        if faults := list(filter(None, self.gather(fault))):
+            raise DeepcrossError(faults[0])

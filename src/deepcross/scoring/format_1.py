@@ -1,0 +1,51 @@
+"""What format 1 left unsaid, because its release had it in the code. Nothing here may change."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from deepcross.recipe import Recipe
+
+
+def recipe(model: Mapping[str, Any]) -> Recipe:
+    """From the `model` section of the settings."""
+    auto = model["name"] == "auto"
+    options = {
+        "periodic": {"waves": 16, "width": 4, "pace": 3.0},
+        "scale": {"largest": 4.0, "first": -2.0, "pace": 10.0},
+    }
+    return Recipe(
+        network="scaled-dcn" if auto else model["name"],
+        options=options if auto else {},
+        muon=auto,
+        likens_means=auto,
+        summed_rate=0.5 if model["name"] in ("auto", "fm", "deepfm", "wide-deep") else None,
+        rows_per_count=3500 if auto and model["counting"] else None,
+        cross_smoothing=[2.0, 16.0],
+        count_scale=0.2,
+        rules=1,
+    )
+
+
+def factors(fields: int) -> list[int]:
+    """Those of a cross's key. Past two fields they overflow, so some combinations share a key."""
+    return [(4_294_967_311**power + 2**63) % 2**64 - 2**63 for power in reversed(range(fields))]
+
+
+def manifest(saved: dict[str, Any]) -> dict[str, Any]:
+    """The same manifest in today's form."""
+    model, made = saved["settings"]["model"], recipe(saved["settings"]["model"])
+    return saved | {
+        "format": 2,
+        "recipe": made,
+        "outcomes": [saved["labels"] | {"calibration": saved["calibration"]}],
+        "stages": {
+            "columns": saved["columns"],
+            "crosses": [c | {"factors": factors(len(c["places"]))} for c in saved["crosses"]],
+            "counts": {
+                "priors": [saved["prior"]],
+                "smoothing": model["smoothing"] if model["counting"] else [],
+                "cross_smoothing": made.cross_smoothing,
+                "scale": made.count_scale,
+            },
+        },
+    }

@@ -1,0 +1,104 @@
+"""A trained model in torch: the pipeline, the embedding tables and the network together."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor, nn
+
+from deepcross.data.batch import Batch
+from deepcross.errors import DeepcrossError, suggest
+from deepcross.features.encoded import Encoded
+from deepcross.features.layout import InputLayout
+from deepcross.features.pipeline import Pipeline
+from deepcross.features.unfamiliar import count_unfamiliar
+from deepcross.features.vocabulary import RESERVED
+from deepcross.models.registry import model_settings
+from deepcross.models.wide import WideSettings
+from deepcross.scoring.manifest import Manifest
+from deepcross.scoring.outcomes import predicted
+from deepcross.scoring.scorer import Scorer, Scores
+from deepcross.trained.network import Network
+from deepcross.trained.own import Own
+from deepcross.trained.stacking import inputs, stacked
+
+CHUNK = 1024
+"""Rows in one pass through the network: few enough for its input to stay in the cache."""
+
+
+@dataclass(eq=False, repr=False)
+class TorchScorer(Scorer):
+    """What training gives, and what a model's folder holds."""
+
+    manifest: Manifest
+    pipeline: Pipeline
+    layout: InputLayout
+    tables: list[Tensor]
+    accumulators: list[Tensor]
+    """Each table row's sum of squared gradients, from which an update carries on."""
+    network: Network
+
+    def score(self, batch: Batch) -> Scores:
+        columns = self.pipeline.columns
+        rows = columns.apply(columns.read(batch))
+        predictions = predicted(self.manifest.outcomes, self.logits(rows))
+        return Scores(predictions, count_unfamiliar(columns, rows))
+
+    @torch.inference_mode()
+    def logits(self, rows: Encoded) -> np.ndarray:
+        """The network's logits, [rows, outcomes], from the output of the first stage."""
+        chunks = self.pipeline.finished(rows, CHUNK)
+        logits = [self.network(stacked(self.tables, *inputs(self.layout, c))) for c in chunks]
+        return torch.cat(logits).numpy()
+
+    @property
+    def custom(self) -> type[nn.Module] | None:
+        """The class of the network, if it is the user's own."""
+        model = self.network.model
+        return type(model.inner) if isinstance(model, Own) else None
+
+    @property
+    def parameters(self) -> int:
+        return sum(tensor.numel() for tensor in [*self.tables, *self.network.parameters()])
+
+    def embeddings(self, column: str) -> pa.Table:
+        stage, homes = self.pipeline.columns, self.layout.homes
+        names = [
+            n for n, c in stage.by_name.items() if c.owner in stage.vocabularies.keys() & homes
+        ]
+        if column not in names:
+            raise DeepcrossError(
+                f"The model has no embedded values for a column {column!r}. "
+                + (suggest(column, names) if names else "It has them for no column.")
+            )
+        owner = stage.by_name[column].owner
+        vocabulary, (table, first) = stage.vocabularies[owner], homes[owner]
+        values = stage.by_name[owner].spelt(vocabulary.values.filter(vocabulary.admitted))
+        rows = self.tables[table][first + RESERVED :][: len(values)]
+        # A model with a linear part keeps each value's weight after its vector.
+        wide = isinstance(model_settings(self.manifest.settings["model"]), WideSettings)
+        rows = rows[:, : -1 if wide else None].clone()
+        vectors = pa.FixedSizeListArray.from_arrays(rows.numpy().ravel(), rows.shape[1])
+        return pa.table({"value": values, "vector": vectors})
+
+    def tensors(self) -> dict[str, Tensor]:
+        saved = self.pipeline.saved()
+        return {
+            **{name: torch.from_numpy(a) for name, a in saved.items() if isinstance(a, np.ndarray)},
+            **{f"table.{i}": table for i, table in enumerate(self.tables)},
+            **{f"accumulator.{i}": sums for i, sums in enumerate(self.accumulators)},
+            **{f"network.{name}": tensor for name, tensor in self.network.state_dict().items()},
+        }
+
+    def digest(self) -> str:
+        """Of all that the scores depend on, so equal digests mean equal models."""
+        digest = hashlib.sha256(
+            self.manifest.model_dump_json(include={"outcomes", "stages"}).encode()
+        )
+        for tensor in self.tensors().values():
+            digest.update(tensor.numpy().data)
+        for vocabulary in self.pipeline.columns.vocabularies.values():
+            digest.update(pa.record_batch([vocabulary.values], ["value"]).serialize())
+        return digest.hexdigest()[:16]

@@ -1,0 +1,96 @@
+"""Looking up a batch's embedding rows, and stacking them with its numbers: in torch and in ONNX."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deepcross.features.encoded import Encoded, InGraph
+from deepcross.features.layout import Group, InputLayout
+from deepcross.features.vocabulary import UNKNOWN
+from deepcross.graph import Value
+
+
+class Lookup(NamedTuple):
+    """Bags of one table's rows. Each is summed or averaged, and a batch's row has `bags`."""
+
+    table: int
+    ids: Tensor
+    offsets: Tensor
+    bags: int
+    mean: bool
+
+
+def inputs(layout: InputLayout, rows: Encoded) -> tuple[list[Lookup], Tensor]:
+    """What `stacked` needs of a batch: the lookups, and the numbers."""
+    blocks = []
+    for place, field in layout.plain:
+        size, own = layout.one_hot[field.name], field.rows.take(rows.codes[:, place])
+        # An update may admit values for which the input has no place.
+        blocks.append(np.where(own < size, own, UNKNOWN)[:, None] == np.arange(size))
+    numbers = np.hstack([*blocks, rows.numbers]) if blocks else rows.numbers
+    return [_lookup(group, rows) for group in layout.groups], torch.from_numpy(numbers)
+
+
+def _lookup(group: Group, rows: Encoded) -> Lookup:
+    field, count = group.fields[0], len(group.fields)
+    if field.pooling:
+        bags = rows.bags[group.places[0]]
+        codes, offsets = bags.flatten().to_numpy(), bags.offsets.to_numpy()
+        offsets = offsets - offsets[0]
+    else:
+        codes = (rows.codes.take(group.places, axis=1) + group.starts).ravel()
+        offsets = np.arange(len(codes) + 1, dtype=np.int32)
+    if field.pooling == "attention":
+        # Attention wants the ids apart: `max_length` bags of one id, the last of them empty.
+        apart = np.minimum(offsets[:-1, None] + np.arange(field.max_length), offsets[1:, None])
+        offsets, count = np.append(apart, offsets[-1]).astype(np.int32), field.max_length
+    ids = torch.from_numpy(group.rows.take(codes))
+    return Lookup(group.table, ids, torch.from_numpy(offsets), count, field.pooling == "mean")
+
+
+def stacked(tables: Sequence[Tensor], lookups: Sequence[Lookup], numbers: Tensor) -> Tensor:
+    pooled = [
+        torch.nn.functional.embedding_bag(
+            ids, tables[table], offsets, mode="mean" if mean else "sum", include_last_offset=True
+        ).view(len(numbers), count * tables[table].shape[1])
+        for table, ids, offsets, count, mean in lookups
+    ]
+    return torch.cat([*pooled, numbers.float()], dim=1)
+
+
+def rows_in_onnx(layout: InputLayout, rows: InGraph) -> InGraph:
+    """With each code changed for its row among those of its own field."""
+    graph, singles = rows.codes.graph, layout.contents.singles
+    if singles:
+        starts = np.cumsum([0, *(len(field.rows) for field in singles[:-1])])
+        every = np.concatenate([field.rows for field in singles])
+        rows = rows._replace(codes=graph.Gather(every, rows.codes + starts))
+    bags = zip(layout.contents.bags, rows.bags, strict=True)
+    return rows._replace(bags=[graph.Gather(field.rows, codes) for field, codes in bags])
+
+
+def stacked_in_onnx(layout: InputLayout, tables: Sequence[Tensor], rows: InGraph) -> Value:
+    """The twin of `inputs` and `stacked`, from what `rows_in_onnx` gave."""
+    graph, blocks = rows.codes.graph, []
+    constants = [graph.constant(table.numpy()) for table in tables]
+    for group in layout.groups:
+        firsts = [layout.homes[field.shares or field.name][1] for field in group.fields]
+        pooling = group.fields[0].pooling
+        own = rows.bags[group.places[0]] if pooling else rows.codes.take(group.places)
+        vectors = graph.Gather(constants[group.table], own + firsts)
+        if pooling:
+            present = graph.Unsqueeze(own >= UNKNOWN, [2]).cast(np.float32)
+            vectors = vectors * present
+        if pooling in ("sum", "mean"):
+            # In float32, the rounding of a long sum would depend on its padding.
+            vectors = vectors.cast(np.float64).sum(1).cast(np.float32)
+        if pooling == "mean":
+            vectors = vectors / graph.Max(present.sum(1), np.float32(1))
+        blocks.append(graph.Flatten(vectors))
+    for place, field in layout.plain:
+        size, own = layout.one_hot[field.name], rows.codes.take([place])
+        blocks.append(own.unless(own >= size, UNKNOWN).equals(np.arange(size)).cast(np.float32))
+    return graph.joined([*blocks, *rows.numbers])

@@ -1,0 +1,44 @@
+"""Shards cut into batches. Every process of a team makes the same number of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.features.encoded import Encoded
+from deepcross.features.pipeline import Pipeline
+from deepcross.prepare.shards import Rows, Shards, new_facts
+
+Piece = tuple[Rows, np.ndarray]
+"""A shard's rows, and which of them to take, in order."""
+
+
+def shuffled(shards: Shards, keep_negatives: float, random: np.random.Generator) -> Iterator[Piece]:
+    kept = shards.kept(keep_negatives)
+    for shard in random.permutation(shards.filled()):
+        rows = shards.read(shard)
+        order = random.permutation(len(rows))
+        negatives = np.flatnonzero(rows.facts["labels"][order, 0] == 0)
+        yield rows, np.delete(order, random.permutation(negatives)[: len(rows) - kept[shard]])
+
+
+def batches(pieces: Iterator[Piece], total: int, steps: int, pipeline: Pipeline) -> Iterator[Rows]:
+    """The pieces' `total` rows, in `steps` even batches."""
+    left = np.arange(0)
+    for size in np.diff(np.arange(steps + 1) * total // steps).tolist():
+        parts = []
+        while size:
+            if not len(left):
+                rows, left = next(pieces)
+            parts.append(rows[left[:size]])
+            left, size = left[size:], size - len(parts[-1])
+        yield Rows.concat(parts or [_filler(pipeline)])
+
+
+def _filler(pipeline: Pipeline) -> Rows:
+    """A row of no weight and no fold, for a process that has run out but must take its step."""
+    contents, facts = pipeline.contents, new_facts(1, len(pipeline.counts.spec["priors"]))
+    facts["fold"] = -1
+    codes = np.zeros((1, len(contents.singles)), np.int32)
+    bags = [pa.array([[]], pa.list_(pa.int32()))] * len(contents.bags)
+    return Rows(Encoded(codes, bags, np.zeros((1, len(contents.numbers)), np.float32)), facts)

@@ -1,0 +1,80 @@
+"""Opening a job: claiming the machine, joining the team, and finding the logs."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from deepcross.config import Config
+from deepcross.data.source import Data
+from deepcross.errors import DeepcrossError
+from deepcross.prepare.log import Log
+from deepcross.prepare.team import Team
+from deepcross.progress import Progress
+from deepcross.settings import flat
+from deepcross.trained import folder
+from deepcross.trained.scorer import TorchScorer
+from deepcross.training.runtime.hardware import claimed
+from deepcross.training.runtime.processes import joined
+from deepcross.training.runtime.scratch import scratch_folder
+
+
+@dataclass(frozen=True)
+class Job:
+    """The logs and the settings, and the machine that works on them."""
+
+    log: Log
+    valid: Log | None
+    config: Config
+    parent: TorchScorer | None
+    """The model that is being updated."""
+    device: torch.device
+    team: Team
+    scratch: Path
+    progress: Progress
+
+
+@contextmanager
+def opened(
+    data: Data,
+    valid: Data | None,
+    config: Config,
+    progress: bool,
+    parent: TorchScorer | None = None,
+) -> Iterator[Job]:
+    config = replace(config, recipe=parent.manifest.recipe) if parent else config
+    with (
+        claimed(config.training) as device,
+        joined(device) as team,
+        ExitStack() as stack,
+        Progress(progress and team.leads).running() as bar,
+    ):
+        with team.together():
+            scratch = stack.enter_context(scratch_folder(config.training.scratch))
+            given = config.data, config.features, team, bar
+            log = Log(data, *given, saved=bool(parent))
+            valid_log = None if valid is None else Log(valid, *given, validates=True)
+            files = {
+                f"{kind} file {number}": f"{path.name} ({path.stat().st_size:,} bytes)"
+                for kind, each in (("training", log), ("validation", valid_log))
+                for number, path in enumerate(each.source.paths if each else (), 1)
+            }
+        origin = {"the parent model": parent and parent.manifest.model_id}
+        team.check_agreed(dict(flat(config.saved())) | files | origin)
+        yield Job(log, valid_log, config, parent, device, team, scratch, bar)
+
+
+def check_target(job: Job, out: Path | None) -> None:
+    """Refuse, before any long work, a folder that the model could not be saved in."""
+    with job.team.together():
+        if out and job.team.leads:
+            folder.check_target(
+                out, [p for log in (job.log, job.valid) if log for p in log.source.paths]
+            )
+            if job.parent and folder.model_id_in(out) == job.parent.manifest.model_id:
+                raise DeepcrossError(
+                    f"The output {out} is the model that is being updated, which stays as it is.\n"
+                    "Choose another name."
+                )

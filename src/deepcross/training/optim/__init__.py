@@ -1,0 +1,1 @@
+"""The rules by which dense weights and embedding rows take a step."""

@@ -1,0 +1,43 @@
+"""`stacked`, for training on the CPU: no copy on the way in, and no sort on the way back."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from deepcross.trained.stacking import Lookup
+from deepcross.training.optim import kernels
+
+
+def stacked_by_kernel(
+    tables: Sequence[Tensor], lookups: Sequence[Lookup], numbers: Tensor
+) -> Tensor:
+    return _Stacked.apply(lookups, numbers, *tables)
+
+
+class _Stacked(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, lookups: Sequence[Lookup], numbers: Tensor, *tables: Tensor) -> Tensor:
+        ctx.lookups, ctx.shapes = lookups, [table.shape for table in tables]
+        embedded = sum(lookup.bags * tables[lookup.table].shape[1] for lookup in lookups)
+        x = torch.empty(len(numbers), embedded + numbers.shape[1])
+        _each(kernels.pool, tables, lookups, x)
+        x[:, embedded:] = numbers
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, *outputs: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = [torch.zeros(shape) for shape in ctx.shapes]
+        _each(kernels.unpool, gradients, ctx.lookups, outputs[0].contiguous())
+        return None, None, *gradients
+
+
+def _each(
+    kernel: Callable[..., None], tables: Sequence[Tensor], lookups: Sequence[Lookup], x: Tensor
+) -> None:
+    start = 0
+    for table, ids, offsets, count, mean in lookups:
+        rows = tables[table].detach().numpy()
+        kernel(rows, ids.numpy(), offsets.numpy(), count, mean, x.numpy(), start)
+        start += count * rows.shape[1]

@@ -1,0 +1,70 @@
+"""A table spread over a team: row `r` lives in process `r % size`.
+
+TorchRec's fused optimizers cannot decay an untouched row by its own accumulator, as our rule does,
+so the rows travel by all-to-all and each process applies the rule to its own.
+"""
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from deepcross.prepare.team import Team
+from deepcross.training.optim import kernels
+from deepcross.training.optim.table import CHUNK, Table
+
+
+class SpreadTable:
+    """Every process must make the same calls. They mean what `Table`'s do."""
+
+    def __init__(self, mine: Table, rows: int, team: Team) -> None:
+        self.mine, self.rows, self.team = mine, rows, team
+
+    def state(self) -> dict[str, Tensor]:
+        return self.mine.state()
+
+    def read(self, ids: Tensor, now: float) -> Tensor:
+        """`ids` are on the CPU, where they are routed without waiting for the device."""
+        device, size = self.mine.weights.device, self.team.size
+        owners = (ids % size).to(torch.int16).numpy()
+        order = torch.from_numpy(owners.argsort(kind="stable"))
+        sent = torch.bincount(ids % size, minlength=size)
+        self._sent, self._asked = sent.tolist(), _exchange(sent, [1] * size, [1] * size).tolist()
+        asked = _exchange(ids[order] // size, self._sent, self._asked)
+        distinct, places = map(torch.from_numpy, kernels.distinct(asked.numpy()))
+        self._places, self._order = (part.to(device, non_blocking=True) for part in (places, order))
+        self._rows = self.mine.read(distinct, now)
+        rows = _exchange(self._rows.index_select(0, self._places), self._asked, self._sent)
+        return torch.empty_like(rows).index_copy_(0, self._order, rows)
+
+    def gradients(self, gradients: Tensor) -> Tensor:
+        """The whole team's gradients for this process's rows of the last `read`."""
+        received = _exchange(gradients.index_select(0, self._order), self._sent, self._asked)
+        return torch.zeros_like(self._rows).index_add_(0, self._places.long(), received)
+
+    def write(self, gradients: Tensor, rate: float) -> None:
+        self.mine.write(gradients, rate)
+
+    def finished(self, now: float) -> tuple[Tensor, Tensor]:
+        """The whole table in the leading process, and nothing in the others."""
+        weights, sums = map(self._collected, self.mine.finished(now))
+        return weights, sums
+
+    def _collected(self, mine: Tensor) -> Tensor:
+        whole = mine.new_empty(self.rows if self.team.leads else 0, *mine.shape[1:])
+        if not self.team.leads:
+            for chunk in mine.split(CHUNK):
+                dist.send(chunk, 0)
+            return whole
+        whole[:: self.team.size] = mine
+        for rank in range(1, self.team.size):
+            for target in whole[rank :: self.team.size].split(CHUNK):
+                chunk = torch.empty(target.shape)
+                dist.recv(chunk, rank)
+                target.copy_(chunk)
+        return whole
+
+
+def _exchange(outgoing: Tensor, sent: list[int], received: list[int]) -> Tensor:
+    incoming = outgoing.new_empty(sum(received), *outgoing.shape[1:])
+    dist.all_to_all_single(incoming, outgoing, received, sent)
+    return incoming

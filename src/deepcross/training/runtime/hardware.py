@@ -1,0 +1,63 @@
+"""Which device trains, and in what precision."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from deepcross.errors import DeepcrossError
+from deepcross.settings import TrainingSettings
+from deepcross.threads import limited
+
+
+def uses_bfloat16(precision: str, device: torch.device) -> bool:
+    if precision != "auto":
+        return precision == "bfloat16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # Elsewhere torch emulates bfloat16, which is slower than float32.
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+@contextmanager
+def claimed(settings: TrainingSettings) -> Iterator[torch.device]:
+    """The device, with the process set up for training on it, and put back afterwards."""
+    device = _device(settings.device)
+    # Weight decay drives weights through the denormals, on which a CPU is many times slower.
+    torch.set_flush_denormal(True)
+    # glibc hands large blocks back to the system, so each step would fault its pages in anew.
+    # Once a block of this size has been freed, it keeps the smaller ones. No setting is changed.
+    np.empty(31 * 2**20, np.uint8)
+    try:
+        gpus = [device] if device.type == "cuda" else []
+        with limited(settings.threads), torch.random.fork_rng(gpus), torch.enable_grad():
+            yield device
+    except torch.OutOfMemoryError:
+        raise DeepcrossError(
+            f"The device {device} ran out of memory.\nLower training.batch_size, "
+            "model.embedding_dim or a large column's max_values, spread the table over more GPUs "
+            "with torchrun, or pass --device cpu."
+        ) from None
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def _device(name: str) -> torch.device:
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise DeepcrossError(
+            f"The device is cuda, but torch {torch.__version__} finds no GPU.\n"
+            "Pass --device cpu, or install a CUDA build of torch on a machine that has one."
+        )
+    index = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+    if index >= torch.cuda.device_count():
+        raise DeepcrossError(
+            f"This machine has more processes than its {torch.cuda.device_count()} GPUs.\n"
+            "Lower torchrun's --nproc-per-node, or pass --device cpu."
+        )
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)

@@ -1,0 +1,75 @@
+"""Joining the processes that torchrun has started into one team."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from deepcross.errors import DeepcrossError, EchoedError
+from deepcross.prepare.team import Team
+
+T = TypeVar("T")
+
+
+class Processes(Team):
+    """A team of several, which exchanges values through `torch.distributed`."""
+
+    def gather(self, mine: T) -> list[T]:
+        everyone = [mine] * self.size
+        dist.all_gather_object(everyone, mine)
+        return everyone
+
+    def add_up(self, array: np.ndarray) -> None:
+        if array.size:
+            dist.all_reduce(torch.from_numpy(array))
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[Team]:
+    """The team that torchrun started this process in, if it did."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Team()
+        return
+    if ours := not dist.is_initialized():
+        store, rank, size = next(dist.rendezvous("env://"))
+        store = dist.PrefixStore(_round(dist.PrefixStore("deepcross", store), rank, size), store)
+        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, store=store, rank=rank, world_size=size)
+    team = Processes(dist.get_rank(), dist.get_world_size())
+    try:
+        yield team
+    except DeepcrossError as error:
+        if team.leads:
+            raise
+        raise EchoedError(str(error)) from None
+    finally:
+        if ours:
+            dist.destroy_process_group()
+
+
+def _round(store: dist.Store, rank: int, size: int) -> str:
+    """A new name, on which the living processes agree.
+
+    torchrun's store outlives a restart, and still holds the addresses of the dead workers. Its
+    count of restarts will not tell the rounds apart, since each machine keeps its own.
+    """
+    if rank:
+        name = store.get(f"answer/{store.add('asked', 1)}").decode()
+        store.add(f"heard/{name}", 1)
+        return name
+    name, answered = secrets.token_hex(8), 0
+    deadline = time.monotonic() + store.timeout.total_seconds()  # type: ignore[attr-defined]
+    while store.add(f"heard/{name}", 0) < size - 1:
+        if time.monotonic() > deadline:
+            raise DeepcrossError("Some processes never joined the job.\nSee each machine's output.")
+        while answered < store.add("asked", 0):
+            answered += 1
+            store.set(f"answer/{answered}", name)
+        time.sleep(0.02)
+    return name

@@ -1,0 +1,52 @@
+import copy
+
+import pytest
+import torch
+
+from deepcross.nn import MLP
+from deepcross.settings import TrainingSettings
+from deepcross.training.optim.dense import MUON_DECAY, MUON_RATE, Optimizer, orthogonal
+from deepcross.training.plan import Plan
+
+
+@pytest.mark.parametrize("shape", [(8, 30), (30, 8), (1, 5)])
+@pytest.mark.parametrize("scale", [1e-4, 1e4])
+def test_orthogonal_keeps_the_singular_vectors_and_brings_their_values_near_one(shape, scale):
+    torch.manual_seed(0)
+    left, values, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    values *= torch.logspace(0, -1.5, len(values)) * scale
+    core = left.T @ orthogonal(left * values @ right) @ right.T
+    torch.testing.assert_close(core, core.diag().diag(), atol=1e-3, rtol=0)
+    assert (core.diag() - 1).abs().max() < 0.35
+
+
+def test_a_gradient_of_zeros_stays_zero():
+    assert not orthogonal(torch.zeros(3, 4)).any()
+
+
+@pytest.mark.parametrize("muon", [False, True])
+def test_steps_equal_those_of_torchs_optimizers(muon):
+    torch.manual_seed(0)
+    ours, x = MLP(20, [6]), torch.randn(50, 20)
+    theirs, start = copy.deepcopy(ours), ours[0].weight.detach().clone()
+    optimizer = Optimizer(ours, Plan(TrainingSettings(), 1, 0.01, 0, 0, muon, 1), 1)
+    weight, bias = theirs.parameters()
+    # This adjustment gives a step the root mean square of 0.2.
+    rate = 0.01 * MUON_RATE / 0.2
+    others = [
+        torch.optim.Adam([bias], 0.01),
+        torch.optim.Muon([weight], rate, MUON_DECAY * 0.01 / rate, adjust_lr_fn="match_rms_adamw")
+        if muon
+        else torch.optim.Adam([weight], 0.01),
+    ]
+    for _ in range(4):
+        gradients = torch.autograd.grad(ours(x).square().sum(), optimizer.weights)
+        with torch.no_grad():
+            optimizer.step(list(gradients))
+        theirs.zero_grad()
+        theirs(x).square().sum().backward()
+        for other in others:
+            other.step()
+    # torch's Muon works in bfloat16.
+    assert (ours[0].weight - weight).norm() < (0.05 if muon else 1e-4) * (weight - start).norm()
+    torch.testing.assert_close(ours[0].bias, bias, atol=1e-3, rtol=0)
