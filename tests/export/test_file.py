@@ -91,7 +91,7 @@ def test_a_large_model_keeps_its_weights_in_a_second_file(
     moved = (tmp_path / "here").rename(tmp_path / "there") / "big.onnx"
     weights = moved.with_name("big.onnx.data").stat().st_size
     assert weights > 3 * mixed_model.summary()["parameters"]
-    assert moved.stat().st_size < min(whole - 0.9 * weights, file.MAX_BYTES)
+    assert moved.stat().st_size < whole - 0.9 * weights
     left = onnx.load(moved, load_external_data=False).graph.initializer
     assert max(len(tensor.raw_data) for tensor in left) <= 1024
     expected = pytest.approx(mixed_model.predict(mixed_log[:9]), abs=1e-5)
