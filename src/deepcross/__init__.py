@@ -6,23 +6,13 @@ from typing import TYPE_CHECKING, Any
 from deepcross.errors import DeepcrossError, DeepcrossWarning
 
 if TYPE_CHECKING:
-    from deepcross.api.estimator import CTRClassifier
-    from deepcross.api.inspect import inspect
-    from deepcross.api.model import Model, load
-    from deepcross.api.search import compare, tune
-    from deepcross.api.train import train
-
-__all__ = [
-    "CTRClassifier",
-    "DeepcrossError",
-    "DeepcrossWarning",
-    "Model",
-    "compare",
-    "inspect",
-    "load",
-    "train",
-    "tune",
-]
+    from deepcross.api.estimator import CTRClassifier as CTRClassifier
+    from deepcross.api.inspect import inspect as inspect
+    from deepcross.api.model import Model as Model
+    from deepcross.api.model import load as load
+    from deepcross.api.search import compare as compare
+    from deepcross.api.search import tune as tune
+    from deepcross.api.train import train as train
 
 # Each name is imported when first used, so that `import deepcross` and `--help` are quick.
 _HOMES = {
@@ -34,6 +24,7 @@ _HOMES = {
     "train": "train",
     "tune": "search",
 }
+__all__ = ["DeepcrossError", "DeepcrossWarning", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """All the settings of one run, checked."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 from torch import nn
 
@@ -13,6 +13,8 @@ from deepcross.settings import DataSettings, TrainingSettings
 
 @dataclass(frozen=True)
 class Config:
+    """The four sections of a settings file, and the recipe that the model's name stands for."""
+
     data: DataSettings
     features: Features
     model: ModelSettings
@@ -20,9 +22,6 @@ class Config:
     recipe: Recipe
     custom: type[nn.Module] | None = None
     """The user's own network, if `model` stands for one."""
-
-    def with_model(self, model: ModelSettings) -> Self:
-        return replace(self, model=model, recipe=model.recipe())
 
     def saved(self) -> dict[str, Any]:
         """As a settings file, without what concerns only this machine."""

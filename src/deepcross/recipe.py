@@ -27,10 +27,10 @@ class Recipe(BaseModel, frozen=True):
     """An id needs to be seen once in this many rows to earn an embedding row, within limits."""
     cross_smoothing: list[float] = [2.0, 16.0]
     count_scale: float = 0.2
-    """These two are `Counts`'s."""
+    """The `Counts` stage says what these two mean."""
     rules: int = FORMAT
     """The format by whose rules the log is prepared. A run that resumes must prepare it alike."""
 
     def min_count(self, rows: int) -> int | None:
-        """A rare id's embedding lets the network memorise its rows. Its counts say enough."""
+        """How often an id must occur to be embedded. A rarer one would only be memorised."""
         return self.rows_per_count and min(max(rows // self.rows_per_count, 5), 60)

@@ -18,7 +18,7 @@ SINGLE_SWAPS = 800_000
 PAIRED_COLUMNS = 48
 """Pairs are sought among this many columns: those that move the logit most."""
 ROUNDS = ((512, None), (2048, 64), (20_000, 12))
-"""Each round measures on more rows fewer pairs, the strongest of the round before."""
+"""The rows and the pairs of each round, which measures the last round's strongest pairs again."""
 FULL_EFFORT, LEAST_EFFORT = 400_000, 0.25
 """A network with more weights than this gets fewer of all these rows, down to that share."""
 DETAILED = 10
@@ -72,8 +72,8 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
 def _strength(gap: np.ndarray, weights: np.ndarray) -> float:
     """The typical effect of a cross on the logit.
 
-    A gap adds up the cross's effects at four pairs of values. Those are independent, so the gap's
-    root mean square is twice that of one.
+    A *gap* is one row's `Swaps.interaction`. It adds and subtracts the cross's effect at four pairs
+    of values. The four are independent, so a gap's root mean square is twice that of one effect.
     """
     return float(np.sqrt(np.average(gap**2, weights=weights[: len(gap)])) / 2)
 
@@ -105,8 +105,8 @@ def _combinations(
     """
     columns = trained.pipeline.columns.by_name
     firsts, seconds = (levels(columns[name], sample.batch) for name in pair)
-    # Where the two columns are correlated, the donors' own crosses do not average zero. They are
-    # the rows themselves, so they make up half of the mean gap.
+    # If the two columns are correlated, a gap's mean is not zero: half of it is the rows' effect,
+    # and half the donors', who are the same rows in another order. Take the donors' half away.
     gap = gap - np.average(gap, weights=sample.weights[: len(gap)]) / 2
     found: dict[bytes, tuple[float, dict[str, Any]]] = {}
     for first, second in product(firsts, seconds):

@@ -45,7 +45,7 @@ class Box:
 def flow(trained: TorchScorer) -> list[Box]:
     """Every box comes after its sources."""
     boxes = _inputs(trained)
-    blocks, ends = traced(trained.network.model, trained.network.layout.dim)
+    blocks, ends = traced(trained.network.model, trained.network.model_layout.dim)
     at, alike = {INPUT: boxes[-1]}, dict[object, Box]()
 
     def sources(paths: set[str]) -> list[Box]:
@@ -82,7 +82,7 @@ def _box(block: Block, sources: list[Box]) -> Box:
 
 def _inputs(trained: TorchScorer) -> list[Box]:
     """From the columns to the stack, which comes last."""
-    inputs, pipeline = trained.layout, trained.pipeline
+    whole, pipeline = trained.layout, trained.pipeline
     kinds = defaultdict(list)
     for name, column in pipeline.columns.by_name.items():
         kinds[column.settings.kind].append(name)
@@ -93,7 +93,7 @@ def _inputs(trained: TorchScorer) -> list[Box]:
         kept = [line for line, width in lines.items() if width]
         return Box(title, kept, "input", [columns], sum(lines.values()))
 
-    layout, counts = trained.network.layout, pipeline.counts
+    layout, counts = trained.network.model_layout, pipeline.counts
     widths = Counter(layout.widths)
     embedded = {f"{_counted(n, 'field')} {TIMES} {width}": n * width for width, n in widths.items()}
     if len(embedded) > 3:
@@ -101,7 +101,7 @@ def _inputs(trained: TorchScorer) -> list[Box]:
             f"{len(layout.widths)} fields of {min(widths)} to {max(widths)}": layout.embedded
         }
     embeddings = part("Embeddings", embedded | {f"{layout.crossed} crossed": layout.crossed})
-    plain, one_hot = len(pipeline.columns.contents.numbers), sum(inputs.one_hot.values())
+    plain, one_hot = len(pipeline.columns.contents.numbers), sum(whole.one_hot.values())
     pairs = len(counts.crosses)
     counted = _counted(len(counts.singles), "field") + (
         f", {_counted(pairs, 'pair')}" if pairs else ""
@@ -112,11 +112,11 @@ def _inputs(trained: TorchScorer) -> list[Box]:
         part("Counts, rates", {counted: len(counts.contents.numbers) - len(counts.before.numbers)}),
     ]
     parts = [box for box in parts if box.width]
-    if inputs.histories:
-        attended = sum(inputs.widths[history.name] for history in inputs.histories)
-        lines = [f"{history.name} against {history.shares}" for history in inputs.histories]
+    if whole.histories:
+        attended = sum(whole.widths[history.name] for history in whole.histories)
+        lines = [f"{history.name} against {history.shares}" for history in whole.histories]
         embeddings.width = layout.embedded + layout.crossed - attended
-        reads = sum((1 + h.max_length) * inputs.widths[h.name] for h in inputs.histories)
+        reads = sum((1 + h.max_length) * whole.widths[h.name] for h in whole.histories)
         parts.append(Box("Attention", lines, "input", [embeddings], attended, reads))
     return [
         columns,

@@ -4,7 +4,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import yaml
 from markupsafe import Markup
 
 from deepcross.analysis.charts import Axis, Series, chart
@@ -18,6 +17,7 @@ from deepcross.errors import DeepcrossWarning, warn
 from deepcross.metrics import Scoreboard
 from deepcross.outputs import check_file, whole_file
 from deepcross.scoring.evaluate import Labelled
+from deepcross.settings import write_yaml
 from deepcross.trained.scorer import TorchScorer
 
 MAPPED_COLUMNS = 10
@@ -57,9 +57,7 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
         heat=_heat_map(explained["crosses"]),
         diagram=diagram(trained),
         warnings=notes + trained.manifest.warnings,
-        settings=yaml.safe_dump(
-            trained.manifest.settings, allow_unicode=True, sort_keys=False, default_flow_style=None
-        ),
+        settings=write_yaml(trained.manifest.settings),
     )
     with whole_file(out) as draft:
         draft.write_text(page, encoding="utf-8")

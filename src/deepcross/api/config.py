@@ -79,8 +79,7 @@ def checked(sections: Sections, custom: type | None = None) -> "Config":
     check_features(sections["features"])
     # The models bring in torch, which the faults above need not wait for.
     from deepcross.config import Config
-    from deepcross.models.custom import CUSTOM
-    from deepcross.models.registry import model_settings
+    from deepcross.models.registry import CUSTOM, model_settings
 
     model = model_settings(sections["model"] | ({"name": CUSTOM} if custom else {}))
     if model.name == CUSTOM and not custom:

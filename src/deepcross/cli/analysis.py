@@ -21,8 +21,8 @@ def summary(
     threads: o.Threads = None,
 ) -> None:
     """Show a model's columns, layers and validation figures."""
+    o.spare(svg, model)
     with o.loaded(model, threads) as loaded:
-        _spare(svg, model)
         result = loaded.summary(svg=svg)
     if json:
         return show.as_json(result)
@@ -37,32 +37,19 @@ def summary(
     show.grid(["column", "kind", "vocabulary", "width"], columns, left=(0, 1))
     print()
     layers = [
-        (
-            layer["name"],
-            layer["type"],
-            " x ".join(map(show.cell, layer["shape"])),
-            layer["parameters"],
-        )
-        for layer in result["layers"]
+        (part["name"], part["type"], " x ".join(map(show.cell, part["shape"])), part["parameters"])
+        for part in result["layers"]
     ]
     show.grid(["layer", "type", "shape", "parameters"], layers, left=(0, 1))
     print("\nIn validation:")
     show.figures(result["valid"])
 
 
-def explain(
-    model: o.ModelPath,
-    data: o.Data,
-    json: o.Json = False,
-    config: o.Reading = None,
-    assignments: o.Set = None,
-    preset: o.Preset = None,
-    seed: o.Seed = None,
-    threads: o.Threads = None,
-) -> None:
+@o.grouped()
+def explain(model: o.ModelPath, log: o.ToScore, json: o.Json = False, seed: o.Seed = None) -> None:
     """Rank the columns that a model relies on, and the pairs that it crosses."""
-    with o.loaded(model, threads, assignments, preset, config) as loaded:
-        result = loaded.explain(data, seed=seed or 0)
+    with log.loaded(model) as loaded:
+        result = loaded.explain(log.data, seed=seed or 0)
     if json:
         return show.as_json(result)
     features = [(_name(f), f["importance"], span(f["interval"])) for f in result["features"]]
@@ -75,21 +62,17 @@ def explain(
         _combinations(cross, result["rows"])
 
 
+@o.grouped()
 def report(
     model: o.ModelPath,
-    data: o.Data,
+    log: o.ToScore,
     out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
     json: o.Json = False,
-    config: o.Reading = None,
-    assignments: o.Set = None,
-    preset: o.Preset = None,
     seed: o.Seed = None,
-    threads: o.Threads = None,
 ) -> None:
     """Write one HTML page on how good a model is, and what it has learned."""
-    with o.loaded(model, threads, assignments, preset, config) as loaded:
-        _spare(out, model, config)
-        result = loaded.report(data, out, seed=seed or 0)
+    with log.loaded(model, out) as loaded:
+        result = loaded.report(log.data, out, seed=seed or 0)
     show.as_json(result) if json else show.line(f"The report is in {out}.")
 
 
@@ -107,11 +90,3 @@ def _combinations(cross: dict[str, Any], sampled: int) -> None:
 def _name(column: dict[str, Any]) -> str:
     constant = column.get("serve_as")
     return column["name"] + ("" if constant is None else f" (served as {constant})")
-
-
-def _spare(out: Path | None, *inputs: Path | None) -> None:
-    """Refuse an output that would replace the settings file, or one of the model's own."""
-    from deepcross.outputs import check_file
-
-    if out:
-        check_file(out, [path for path in inputs if path])

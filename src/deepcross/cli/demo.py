@@ -21,9 +21,10 @@ def demo(
     device: o.Device = None,
 ) -> None:
     """Train on a synthetic ad log with planted crosses."""
+    from deepcross.api.config import only
     from deepcross.api.demo import run_demo
 
-    result = run_demo(out, o.settings(None, None, seed=seed, threads=threads, device=device))
+    result = run_demo(out, only("training", seed=seed, threads=threads, device=device))
     if json:
         return show.as_json(result)
     rows = [(name, result[key]["log_loss"], result[key]["auc"]) for key, name in NAMES.items()]

@@ -9,9 +9,10 @@ from deepcross.cli import options as o
 from deepcross.cli import show
 
 
+@o.grouped()
 def evaluate(
     model: o.ScorerPath,
-    data: o.Data,
+    log: o.ToScore,
     group: Annotated[
         str | None,
         Option(metavar="COL", help="Also measure the AUC within each value, such as each user."),
@@ -23,17 +24,13 @@ def evaluate(
         Path | None, Option(metavar="OTHER_MODEL", help="A model to compare with, row by row.")
     ] = None,
     json: o.Json = False,
-    config: o.Reading = None,
-    assignments: o.Set = None,
-    preset: o.Preset = None,
-    threads: o.Threads = None,
 ) -> None:
     """Measure a model on labelled rows."""
     from deepcross.api.model import load
 
     other = load(baseline) if baseline else None
-    with o.loaded(model, threads, assignments, preset, config) as loaded:
-        result = loaded.evaluate(data, group=group, by=by, baseline=other)
+    with log.loaded(model) as loaded:
+        result = loaded.evaluate(log.data, group=group, by=by, baseline=other)
     if json:
         return show.as_json(result)
     _overall(result)

@@ -16,9 +16,7 @@ def export(
     threads: o.Threads = None,
 ) -> None:
     """Write one ONNX file that takes raw column values, and check it against the model."""
-    from deepcross.outputs import check_file
-
-    check_file(out, [model])
+    o.spare(out, model)
     with o.loaded(model, threads) as loaded:
         result = loaded.export(out)
     if json:

@@ -1,7 +1,10 @@
 """The arguments that several commands share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -41,7 +44,7 @@ Resume = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Config = Annotated[Path | None, Option("--config", metavar="FILE", help="A settings file (YAML).")]
-Reading = Annotated[
+ReadingConfig = Annotated[
     Path | None,
     Option("--config", metavar="FILE", help="A settings file that says how DATA is read."),
 ]
@@ -63,28 +66,85 @@ Threads = Annotated[
 Device = Annotated[str | None, Option("--device", metavar="auto|cpu|cuda", help="Where to train.")]
 
 
-def settings(
-    config: Path | None,
-    assignments: list[str] | None,
-    label: list[str] | None = None,
-    **training: Any,
-) -> dict[str, Any]:
-    """The settings file with the flags laid over it."""
-    from deepcross.api.config import assigned, layered, only
+@dataclass(kw_only=True)
+class Log:
+    """The options of every command that reads rows."""
 
-    if label and len(label) > 1:
-        raise DeepcrossError(
-            f"--label is given {len(label)} times, but a model has one label.\n"
-            "Train one model for each."
-        )
-    named = only("data", label=label[0] if label else None)
-    return layered(config, assigned(assignments or ()), named, only("training", **training))
+    data: Data
+    config: Config = None
+    assignments: Set = None
+    preset: Preset = None
+    threads: Threads = None
 
 
-def validation(context: Context, data: list[str], valid: list[str] | None) -> list[str] | None:
-    """The `--valid` files, after a warning about any that would be trained on."""
-    if not valid:
-        return None
+@dataclass(kw_only=True)
+class ToScore(Log):
+    """Those of a command that gives rows to a saved model."""
+
+    config: ReadingConfig = None
+
+    def loaded(self, path: Path, out: Path | None = None) -> AbstractContextManager["Model"]:
+        """The model at `path`, set to read files as the options say."""
+        from deepcross.api.config import READING, assigned, layered, preset
+
+        spare(out, path, self.config)
+        given = layered(preset(self.preset), self.config)["data"]
+        reading = {"data": {key: given[key] for key in given.keys() & READING}}
+        return loaded(path, self.threads, layered(reading, assigned(self.assignments or ())))
+
+
+@dataclass(kw_only=True)
+class ToLearn(Log):
+    """Those of a command that learns from rows."""
+
+    context: Context
+    label: Label = None
+    valid: Valid = None
+    seed: Seed = None
+    device: Device = None
+
+    def arguments(self) -> dict[str, Any]:
+        """The keywords for the Python function of the same name."""
+        from deepcross.api.config import assigned, layered, only
+
+        if self.label and len(self.label) > 1:
+            raise DeepcrossError(
+                f"--label is given {len(self.label)} times, but a model has one label.\n"
+                "Train one model for each."
+            )
+        named = only("data", label=self.label[0] if self.label else None)
+        training = only("training", seed=self.seed, threads=self.threads, device=self.device)
+        config = layered(self.config, assigned(self.assignments or ()), named, training)
+        _warn_of_overlap(self.context, self.data, self.valid or [])
+        optional = {"valid": self.valid, "preset": self.preset}
+        given = {key: value for key, value in optional.items() if value not in (None, [])}
+        return {"config": config, "progress": True, **given}
+
+
+def grouped(*without: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Let a command take one of the classes above as its parameter `log`.
+
+    Typer knows only flat parameters, so it is shown the class's fields, except those in `without`.
+    """
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = dict(inspect.signature(command).parameters)
+        group = own.pop("log").annotation
+        shared = {n: p for n, p in inspect.signature(group).parameters.items() if n not in without}
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            command(log=group(**{name: given.pop(name) for name in shared}), **given)
+
+        run.__signature__ = inspect.Signature([*own.values(), *shared.values()])  # type: ignore[attr-defined]
+        run.__annotations__ = {name: p.annotation for name, p in (own | shared).items()}
+        return run
+
+    return decorate
+
+
+def _warn_of_overlap(context: Context, data: list[str], valid: list[str]) -> None:
+    """Warn of any `--valid` file that would be trained on."""
     words = context.obj or []
     for flag, value, after in zip(words, words[1:], words[2:], strict=False):
         # A shell turns `--valid days/*.csv` into one validation file and many training files.
@@ -100,27 +160,25 @@ def validation(context: Context, data: list[str], valid: list[str] | None) -> li
                 f"{name} is both trained and validated on, so the model will overfit and its "
                 "figures will flatter it. Leave out --valid, and some rows are held out."
             )
-    return valid
+
+
+def spare(out: Path | None, *inputs: Path | None) -> None:
+    """Refuse an output that would replace the settings file, or one of the model's own."""
+    from deepcross.outputs import check_file
+
+    if out:
+        check_file(out, [path for path in inputs if path])
 
 
 @contextmanager
-def loaded(
-    path: Path,
-    threads: int | None,
-    assignments: list[str] | None = None,
-    preset: str | None = None,
-    file: Path | None = None,
-) -> Iterator["Model"]:
-    """The model at `path` with the threads bound, set to read files as the flags say."""
-    from deepcross.api import config
+def loaded(path: Path, threads: int | None, config: Any = None) -> Iterator["Model"]:
+    """The model at `path`, with the threads bound while it is in use."""
     from deepcross.api.model import load
     from deepcross.data.files import format_suffix
     from deepcross.threads import limited
 
     if not path.is_dir() and format_suffix(path) in (".csv", ".tsv", ".parquet", ".jsonl"):
         raise DeepcrossError(f"{path} is data, not a model.\nGive the model first, then the data.")
-    reading = config.layered(config.preset(preset), file)["data"]
-    layers = {"data": {key: reading[key] for key in reading.keys() & config.READING}}
-    model = load(path, config=config.layered(layers, config.assigned(assignments or ())))
+    model = load(path, config=config)
     with limited(threads):
         yield model

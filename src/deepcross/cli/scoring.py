@@ -8,9 +8,10 @@ from typer import Option
 from deepcross.cli import options as o
 
 
+@o.grouped()
 def predict(
     model: o.ScorerPath,
-    data: o.Data,
+    log: o.ToScore,
     out: Annotated[
         Path | None,
         Option(
@@ -21,16 +22,9 @@ def predict(
         list[str] | None,
         Option(metavar="COL", help="A column to copy beside the scores; repeatable."),
     ] = None,
-    config: o.Reading = None,
-    assignments: o.Set = None,
-    preset: o.Preset = None,
-    threads: o.Threads = None,
 ) -> None:
     """Write the probability of a click for each row."""
-    from deepcross.outputs import check_file
     from deepcross.scoring.output import write_scores
 
-    if out:
-        check_file(out, [model, *filter(None, [config])])
-    with o.loaded(model, threads, assignments, preset, config) as loaded:
-        write_scores(loaded._scorer, data, out, keep or ())
+    with log.loaded(model, out) as loaded:
+        write_scores(loaded._scorer, log.data, out, keep or ())

@@ -60,12 +60,12 @@ def _model(trained: TorchScorer) -> tuple[onnx.ModelProto, bool]:
     """The model, and whether its weights must go in a second file."""
     graph, columns = _graph(trained), trained.pipeline.columns.by_name
     # The hash tables are attributes of nodes, which ONNX Runtime wants in the file itself.
-    if (tables := sum(node.ByteSize() for node in graph.nodes)) > MAX_BYTES:
+    if (hashed := sum(node.ByteSize() for node in graph.nodes)) > MAX_BYTES:
         raise DeepcrossError(
-            f"The vocabularies take {tables:,} bytes, and an ONNX file holds {MAX_BYTES:,}.\n"
+            f"The vocabularies take {hashed:,} bytes, and an ONNX file holds {MAX_BYTES:,}.\n"
             "Lower features.COLUMN.max_values for the largest, or set features.COLUMN.buckets."
         )
-    too_large = tables + sum(array.nbytes for array in graph.constants.values()) > MAX_BYTES
+    too_large = hashed + sum(array.nbytes for array in graph.constants.values()) > MAX_BYTES
     shapes = {name: ["N", *column.form.blank.shape] for name, column in columns.items()}
     domains = {"", *(node.domain for node in graph.nodes), "ai.onnx.ml"}
     model = helper.make_model(
@@ -101,9 +101,7 @@ def _graph(trained: TorchScorer) -> Graph:
     rows = rows_in_onnx(trained.layout, rows)
     logits = inlined(network_graph(trained), stacked_in_onnx(trained.layout, trained.tables, rows))
     graph.outputs = [predicted(trained.manifest.outcomes, logits).take(0).named(PROBABILITY)]
-    export_unfamiliar(trained.pipeline.columns, rows.codes, rows.bags, rows.numbers).named(
-        UNFAMILIAR
-    )
+    export_unfamiliar(trained.pipeline.columns, rows).named(UNFAMILIAR)
     return graph
 
 

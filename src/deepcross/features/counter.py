@@ -48,17 +48,17 @@ class Counter:
     def _append(self, part: pa.Table) -> None:
         self._parts.append(part)
         self._waiting += len(part)
-        # Compacting only once the backlog matches the table keeps the cost per value constant.
+        # Compacting only once the backlog matches the totals keeps the cost per value constant.
         if self._waiting > max(len(self._parts[0]), 50_000):
             self._compact()
 
     def _compact(self) -> None:
         grouped = pa.concat_tables(self._parts).group_by("value", use_threads=False)
-        table = grouped.aggregate([("count", "sum"), ("slack", "min")])
-        table = table.rename_columns({"count_sum": "count", "slack_min": "slack"})
-        if len(table) > self.capacity:
-            ranks = pc.add(table["count"], table["slack"]).to_numpy()
+        totals = grouped.aggregate([("count", "sum"), ("slack", "min")])
+        totals = totals.rename_columns({"count_sum": "count", "slack_min": "slack"})
+        if len(totals) > self.capacity:
+            ranks = pc.add(totals["count"], totals["slack"]).to_numpy()
             order = np.argpartition(-ranks, self.capacity)
             self.floor = max(self.floor, int(ranks[order[self.capacity]]))
-            table = table.take(np.sort(order[: self.capacity]))
-        self._parts, self._waiting = [table], 0
+            totals = totals.take(np.sort(order[: self.capacity]))
+        self._parts, self._waiting = [totals], 0

@@ -33,6 +33,7 @@ class Field:
 
     @property
     def rows(self) -> np.ndarray:
+        """The embedding row of each code, counted from the field's first."""
         return self.coder.rows
 
     @property

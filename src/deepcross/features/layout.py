@@ -32,6 +32,11 @@ class Group:
 
 
 class InputLayout:
+    """The one account of the stacked input, which training, scoring and export all follow.
+
+    A model sees only the public `deepcross.models.Layout`, which `Network` works out from this.
+    """
+
     def __init__(
         self, contents: Contents, widths: Mapping[str, int], one_hot: Mapping[str, int]
     ) -> None:

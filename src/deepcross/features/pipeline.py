@@ -19,6 +19,8 @@ class Pipeline:
         self.stages = stages
         self.columns, self.counts = cast(Columns, stages[0]), cast(Counts, stages[-1])
         self.contents = self.counts.contents
+        self.priors: list[float] = self.counts.spec["priors"]
+        """The base rate of each outcome."""
 
     @classmethod
     def loaded(cls, specs: Mapping[str, Any], read: Callable[[str], Any]) -> Self:

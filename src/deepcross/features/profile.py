@@ -28,6 +28,8 @@ class Guess:
 
 @dataclass(frozen=True)
 class Profile:
+    """One column of the sample. Each question is answered when it is first asked."""
+
     sample: Batch
     name: str
 

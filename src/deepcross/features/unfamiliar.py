@@ -4,12 +4,11 @@ A column is judged by its first field, and a bag by its share of such values. A 
 field can only be missing.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from deepcross.features.encoded import Encoded
+from deepcross.features.encoded import Encoded, InGraph
 from deepcross.features.stages.columns import Columns
 from deepcross.features.vocabulary import MISSING, UNKNOWN
 from deepcross.graph import Value
@@ -30,10 +29,9 @@ def count_unfamiliar(stage: Columns, rows: Encoded) -> np.ndarray:
     return np.array([*found, [0, 0]], np.float64)[_judges(stage)]
 
 
-def export_unfamiliar(
-    stage: Columns, singles: Value, bags: Sequence[Value], numbers: Sequence[Value]
-) -> Value:
-    """The same in ONNX, from each field's rows among its own, and the blocks of numbers."""
+def export_unfamiliar(stage: Columns, placed: InGraph) -> Value:
+    """The same in ONNX, from what `rows_in_onnx` gave: embedding rows in place of codes."""
+    singles, bags, numbers, _ = placed
     graph, count, blocks = singles.graph, len(stage.contents.singles), []
     if count:
         states = graph.Unsqueeze(singles.take(range(count)), [2]).equals([MISSING, UNKNOWN])

@@ -7,8 +7,7 @@ from torch import nn
 
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.models.auto import Auto, AutoSettings
-from deepcross.models.base import ModelSettings
-from deepcross.models.custom import CUSTOM, CustomSettings
+from deepcross.models.base import EmbeddingSettings, ModelSettings
 from deepcross.models.dcn import DCN, DCNSettings, ScaledDCN
 from deepcross.models.dcn_v2 import DCNV2, DCNV2Settings
 from deepcross.models.deep_crossing import DeepCrossing, DeepCrossingSettings
@@ -33,11 +32,16 @@ MODELS: dict[str, tuple[type[nn.Module], type[ModelSettings]]] = {
     "mlp": (Deep, DeepSettings),
     "logistic": (Logistic, LogisticSettings),
 }
-NETWORKS: dict[str, Any] = {
-    "scaled-dcn": ScaledDCN,
-    **{n: MODELS[n][0] for n in MODELS if n != "auto"},
-}
+NETWORKS: dict[str, Any] = {n: MODELS[n][0] for n in MODELS if n != "auto"}
+NETWORKS["scaled-dcn"] = ScaledDCN
 """What a saved recipe may name. So none of these may ever change what it computes."""
+CUSTOM = "custom"
+
+
+class CustomSettings(EmbeddingSettings):
+    """Those of a network that the user wrote. Its class is passed in, and never saved."""
+
+    name: str = CUSTOM
 
 
 def model_settings(values: Mapping[str, Any]) -> ModelSettings:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import pyarrow as pa
-
 from deepcross.data.batch import RowError
 from deepcross.features.counter import Counter
 from deepcross.features.kinds.base import Column
@@ -26,7 +24,7 @@ def census(log: Log, columns: Sequence[Column[Any]]) -> tuple[dict[str, dict[str
                 faults.setdefault(column.name, str(error).replace("\n", " "))
                 cells = column.form.shown(batch.without(error.rows))
             missing[column.name] += cells.null_count
-            counters[column.name].add(cells.flatten() if pa.types.is_list(cells.type) else cells)
+            counters[column.name].add(cells)
     counts = {
         name: {
             "missing": missing[name],

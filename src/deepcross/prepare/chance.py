@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from deepcross.data.batch import Batch
+
 SAMPLE, ORDER, SHARD, FOLD = range(4)
 """Each use of chance has its own key, which makes the uses independent."""
+FOLDS = 5
+"""Into how many parts rows are dealt, so that each can be judged by the others' labels."""
 
 
 def scrambled(words: np.ndarray) -> np.ndarray:
@@ -18,3 +22,32 @@ def chances(positions: np.ndarray, *keys: int) -> np.ndarray:
     """A number in [0, 1) for each position. The `keys` are the seed and the use."""
     start = np.random.SeedSequence(keys).generate_state(1, np.uint64)
     return (scrambled(positions.astype(np.uint64) + start) >> np.uint64(11)) * 2.0**-53
+
+
+class Reservoir:
+    """A random sample in bounded memory. Each row has a ticket, and the `size` lowest win."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.drawn: list[tuple[Batch, np.ndarray]] = []
+        self._highest = 1.0
+        """No ticket from this one up can win any more."""
+
+    def draw(self, batch: Batch, tickets: np.ndarray) -> Batch | None:
+        """Keep the rows that may win, and give them if there are any."""
+        if sum(len(rows) for rows, _ in self.drawn) > 1.5 * self.size:
+            self.sample()
+        if not len(lucky := np.flatnonzero(tickets < self._highest)):
+            return None
+        self.drawn.append((batch.take(lucky), tickets[lucky]))
+        return self.drawn[-1][0]
+
+    def sample(self) -> Batch:
+        """The winners so far, in random order. The other rows are let go."""
+        batches, parts = zip(*self.drawn, strict=True)
+        tickets = np.concatenate(parts)
+        lowest = np.argsort(tickets)[: self.size]
+        self.drawn = [(Batch.concat(batches).take(lowest), tickets[lowest])]
+        if len(lowest) == self.size:
+            self._highest = tickets[lowest[-1]]
+        return self.drawn[0][0]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.inference import Features
 from deepcross.features.stages.columns import Columns
 from deepcross.features.unfamiliar import count_unfamiliar
-from deepcross.prepare.chance import FOLD, SHARD, chances
-from deepcross.prepare.folds import FOLDS
+from deepcross.prepare.chance import FOLD, FOLDS, SHARD, chances
 from deepcross.prepare.log import Log
 from deepcross.prepare.provenance import Digest, fingerprint
 from deepcross.prepare.shards import Rows, Shards, new_facts
@@ -26,33 +25,30 @@ from deepcross.prepare.split import Split
 from deepcross.scoring.outcomes import Outcome
 
 
-class Written(NamedTuple):
+@dataclass(frozen=True)
+class EncodedLog:
+    """A log, encoded once. Any number of models can be trained from it."""
+
+    outcomes: Sequence[Outcome]
+    features: Features
+    """The settings of every column, as they were resolved."""
+    columns: Columns
+    split: Split
     train: Shards
     valid: Shards
     unfamiliar: dict[str, tuple[float, float]]
     """Each column's shares of missing and of unknown values in the training rows."""
     fingerprints: list[Digest]
-    """One for each training input that has rows."""
-
-
-@dataclass(frozen=True)
-class EncodedLog:
-    """A log, encoded once. Any number of models can be trained from it."""
-
-    outcomes: list[Outcome]
-    features: Features
-    """The settings of every column, as they were resolved."""
-    columns: Columns
-    split: Split
-    written: Written
+    """One for each training file that has rows."""
 
 
 def fit_columns(
     log: Log, columns: Columns, outcomes: Sequence[Outcome], split: Split, generation: int
 ) -> Columns:
     """The stage, with the log's values in its vocabularies."""
-    # In a new model, held-out rows earn an id no embedding row, which would be validated
-    # untrained. In an update they do, since a new row starts as the trained unknown row.
+    # In a new model, only training rows count toward an id's own embedding row. Otherwise an id
+    # could be validated with a row that was never trained. In an update all rows count, since a
+    # new embedding row starts as a copy of the trained unknown row.
     earning, others = columns.counters(), columns.counters()
 
     def tokens(batch: Batch) -> list[tuple[str, pa.Array]]:
@@ -75,13 +71,13 @@ def write_shards(
     columns: Columns,
     outcomes: Sequence[Outcome],
     split: Split,
+    features: Features,
     folder: Path,
-) -> Written:
+) -> EncodedLog:
     team, own = log.team, log.own_rows or 0
     train = Shards.to_hold(own, folder / "train")
-    held = Shards.to_hold(
-        (valid.own_rows or 0) if valid else min(own, split.rows), folder / "valid"
-    )
+    held_rows = (valid.own_rows or 0) if valid else min(own, split.rows)
+    held = Shards.to_hold(held_rows, folder / "valid")
     unfamiliar, sums = np.zeros((len(columns.by_name), 2)), Counter[str]()
 
     def encode(batch: Batch) -> Any:
@@ -93,10 +89,10 @@ def write_shards(
                 each, "encoding", columns, outcomes, encode
             ):
                 facts["fold"] = chances(positions, split.seed, FOLD) * FOLDS
-                rows, shards = Rows(encoded, facts), chances(positions, split.seed, SHARD)
+                rows, places = Rows(encoded, facts), chances(positions, split.seed, SHARD)
                 validates = split.held(facts["time"], positions) | (each is valid)
-                train.scatter(rows, np.flatnonzero(~validates), shards)
-                held.scatter(rows, np.flatnonzero(validates), shards)
+                train.scatter(rows, np.flatnonzero(~validates), places)
+                held.scatter(rows, np.flatnonzero(validates), places)
                 if each is log:
                     unfamiliar += count_unfamiliar(columns, encoded) * (1 - validates.mean())
                     sums[origin] += fingerprint(rows)
@@ -111,7 +107,8 @@ def write_shards(
     team.add_up(unfamiliar)
     shares = dict(zip(columns.by_name, map(tuple, (unfamiliar / sizes[0]).tolist()), strict=True))
     totals = sum(team.gather(sums), Counter[str]()).items()
-    return Written(train, held, shares, [Digest(name, f"{n % 2**64:016x}") for name, n in totals])
+    fingerprints = [Digest(name, f"{n % 2**64:016x}") for name, n in totals]
+    return EncodedLog(outcomes, features, columns, split, train, held, shares, fingerprints)
 
 
 def _labelled(

@@ -22,6 +22,7 @@ from deepcross.trained.scorer import TorchScorer
 class Examples:
     """Shards that have been through the whole `pipeline`."""
 
+    log: EncodedLog
     pipeline: Pipeline
     train: Shards
     valid: Shards
@@ -39,7 +40,7 @@ def fit_stages(
 ) -> Examples:
     """Fit the stages that come after the columns, and take the log's rows through them."""
     shutil.rmtree(folder, ignore_errors=True)
-    train, valid, before = log.written.train, log.written.valid, log.columns.contents
+    train, valid, before = log.train, log.valid, log.columns.contents
     if parent:
         *_, earlier, inherited = parent.pipeline.stages
         crosses, spec = Crosses(earlier.spec, before, earlier.vocabularies), inherited.spec
@@ -75,7 +76,7 @@ def fit_stages(
             folds.add(last)
             with team.together():
                 last = last.rewritten(folder / "last", folds.to_train)
-    return Examples(Pipeline([log.columns, crosses, folds.fitted()]), train, valid, last)
+    return Examples(log, Pipeline([log.columns, crosses, folds.fitted()]), train, valid, last)
 
 
 def _base_rates(train: Shards, team: Team, weighted: bool) -> list[float]:

@@ -10,14 +10,15 @@ import pyarrow as pa
 import torch
 
 from deepcross.features.stages.counts import Counts
+from deepcross.prepare.chance import FOLDS
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.team import Team
 from deepcross.threads import mapped
 
-FOLDS = 5
-
 
 class Folds:
+    """Fits the `Counts` stage, and applies it to training rows without leaking their labels."""
+
     def __init__(self, counts: Counts, inherited: Counts | None, team: Team) -> None:
         """An update starts from the tally that it has `inherited`."""
         self._team = team
@@ -25,14 +26,12 @@ class Folds:
         self._tallies = np.zeros(shape, np.float32)
         """For each fold, the tally of all the others. The last is that of all the rows."""
         self._counts = counts.with_tally(self._tallies)
-        for at, place in enumerate(counts.places if inherited else ()):
-            assert inherited
-            codes = counts.before.singles[place].coder.surviving(
-                inherited.before.singles[place].coder
-            )
-            self._tallies[counts.starts[at] + codes] = inherited.tally[
-                inherited.starts[at] + codes, None
-            ]
+        if inherited:
+            for at, place in enumerate(counts.places):
+                new, old = (each.before.singles[place].coder for each in (counts, inherited))
+                codes = new.surviving(old)
+                earlier = inherited.tally[inherited.starts[at] + codes, None]
+                self._tallies[counts.starts[at] + codes] = earlier
 
     def add(self, shards: Shards) -> None:
         """Count these rows, in place: the tallies of a large vocabulary are large too."""

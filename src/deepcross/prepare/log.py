@@ -37,14 +37,10 @@ class Log:
             raise DeepcrossError(
                 "No label is named.\nPass --label with the column that holds the clicks."
             )
-        self.settings, self.label, self.team, self.progress = (
-            settings,
-            settings.label,
-            team,
-            progress,
-        )
+        self.settings, self.label, self.features = settings, settings.label, features
+        self.team, self.progress = team, progress
         self.facts = [name for name in (settings.label, settings.time, settings.weight) if name]
-        self.features = features
+        """The columns that every pass reads."""
         ignored = [name for name, given in features.items() if given.get("kind") == "ignore"]
         needed = [name for name in features if name not in (*ignored, EVERY)]
         for key, name in (("label", settings.label), ("weight", settings.weight)):

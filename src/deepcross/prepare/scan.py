@@ -6,7 +6,7 @@ from deepcross.data.batch import Batch
 from deepcross.data.labels import LabelCounter
 from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError
-from deepcross.prepare.chance import SAMPLE, chances
+from deepcross.prepare.chance import SAMPLE, Reservoir, chances
 from deepcross.prepare.log import Log
 from deepcross.prepare.split import Newest
 
@@ -31,7 +31,8 @@ def scan(log: Log, columns: list[str], seed: int) -> "Survey":
             survey.weight += float(weights.sum(dtype=np.float64))
             survey.labels.merge(labels)
             survey.newest.add(times, positions)
-            survey.draw(batch, chances(positions, seed, SAMPLE))
+            if drawn := survey.draw(batch, chances(positions, seed, SAMPLE)):
+                survey.shrink_to_fit(drawn)
     survey = log.team.merged(survey)
     if not survey.weight:
         found = "only rows of weight 0" if survey.rows else "no rows"
@@ -40,41 +41,23 @@ def scan(log: Log, columns: list[str], seed: int) -> "Survey":
     return survey
 
 
-class Survey:
-    """What a scan has found. Each row has a random ticket, and the lowest ones make the sample."""
+class Survey(Reservoir):
+    """What a scan has found, beside its sample of the rows."""
 
     def __init__(self, label: str, columns: int, seed: int) -> None:
+        super().__init__(min(SAMPLE_ROWS, SAMPLE_CELLS // columns))
         self.rows, self.weight = 0, 0.0
         self.labels, self.newest = LabelCounter(label), Newest(seed)
-        self._size = min(SAMPLE_ROWS, SAMPLE_CELLS // columns)
-        self._drawn: list[tuple[Batch, np.ndarray]] = []
-        self._highest = 1.0
-        """No ticket above this can be in the sample any more."""
 
-    def draw(self, batch: Batch, tickets: np.ndarray) -> None:
-        if len(lucky := np.flatnonzero(tickets < self._highest)):
-            rows = batch.take(lucky)
-            self._drawn.append((rows, tickets[lucky]))
-            # The size of a few rows is taken as that of 100, lest one long row shrink the sample.
-            size = sum(plain(cells).nbytes for cells in rows.columns.values()) / max(len(rows), 100)
-            self._size = min(self._size, max(1000, int(SAMPLE_BYTES / max(size, 1))))
-        if sum(len(rows) for rows, _ in self._drawn) > 1.5 * self._size:
-            self.sample()
+    def shrink_to_fit(self, rows: Batch) -> None:
+        # A few rows count as 100, so that one long row does not shrink the sample.
+        size = sum(plain(cells).nbytes for cells in rows.columns.values()) / max(len(rows), 100)
+        self.size = min(self.size, max(1000, int(SAMPLE_BYTES / max(size, 1))))
 
     def merge(self, other: "Survey") -> None:
         self.rows += other.rows
         self.weight += other.weight
         self.labels.merge(other.labels)
         self.newest.merge(other.newest)
-        self._drawn += other._drawn
-        self._size = min(self._size, other._size)
-
-    def sample(self) -> Batch:
-        """Rows drawn evenly from the whole log, in random order. Other drawn rows are let go."""
-        batches, parts = zip(*self._drawn, strict=True)
-        tickets = np.concatenate(parts)
-        lowest = np.argsort(tickets)[: self._size]
-        self._drawn = [(Batch.concat(batches).take(lowest), tickets[lowest])]
-        if len(lowest) == self._size:
-            self._highest = tickets[lowest[-1]]
-        return self._drawn[0][0]
+        self.drawn += other.drawn
+        self.size = min(self.size, other.size)

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from deepcross.features.stages.counts import logit, smoothed
 from deepcross.features.stages.crosses import factors, keys
+from deepcross.prepare.chance import FOLDS
 from deepcross.threads import mapped
 
-FOLDS = 5
 SMOOTHING, CROSS_SMOOTHING = 20.0, 2.0
 PAIRED = 16
 """Pairs are tried among this many columns, the most telling."""

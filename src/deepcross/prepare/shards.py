@@ -15,7 +15,7 @@ from deepcross.threads import mapped
 SHARD_ROWS = 2**16
 MOST_SHARDS = 512
 """Past this, shards grow instead: each batch is scattered to all of them."""
-SPLIT = 4
+PIECES = 4
 """Into how many a shard of `SHARD_ROWS` is cut when it is rewritten."""
 
 
@@ -78,21 +78,15 @@ class Shards:
         """Append each chosen row to the shard that its chance, uniform in [0, 1), points to."""
         shards = (chances[chosen] * len(self.sizes)).astype(np.int16)
         rows, sizes = rows[chosen[np.argsort(shards, kind="stable")]], np.bincount(shards)
-        for shard, end in zip(
-            np.flatnonzero(sizes).tolist(), np.cumsum(sizes[sizes > 0]), strict=True
-        ):
-            self.append(shard, rows[end - sizes[shard] : end])
+        ends = np.cumsum(sizes)
+        for shard in np.flatnonzero(sizes).tolist():
+            self.append(shard, rows[ends[shard] - sizes[shard] : ends[shard]])
 
     def append(self, shard: int, rows: Rows) -> None:
         dense = [rows.facts, rows.encoded.codes, rows.encoded.numbers]
         # Each dense array is one blob, and each bag one nested list, in a record of one row.
-        record = pa.record_batch(
-            [
-                *map(_blob, dense),
-                *(pa.LargeListArray.from_arrays([0, len(b)], b) for b in rows.encoded.bags),
-            ],
-            names=[""] * (len(dense) + len(rows.encoded.bags)),
-        )
+        bags = [pa.LargeListArray.from_arrays([0, len(b)], b) for b in rows.encoded.bags]
+        record = pa.record_batch([*map(_blob, dense), *bags], [""] * (len(dense) + len(bags)))
         self._schema, self._dtypes = record.schema, [array.dtype for array in dense]
         with disk_errors(f"the scratch folder {self.folder} (training.scratch)"):
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -104,8 +98,8 @@ class Shards:
     def rewritten(
         self, folder: Path, change: Callable[[Rows], Rows], remove: bool = False
     ) -> "Shards":
-        """In smaller shards, since the change widens the rows."""
-        counts = -(-self.sizes * SPLIT // SHARD_ROWS)
+        """A copy with `change` applied, cut into smaller shards since the rows get wider."""
+        cuts = -(-self.sizes * PIECES // SHARD_ROWS)
 
         def pieces() -> Iterator[Rows]:
             for shard in self.filled():
@@ -113,20 +107,17 @@ class Shards:
                 if remove:
                     (self.folder / str(shard)).unlink()
                 # A shard is in file order, so only a stride through it is a fair sample.
-                for first in range(counts[shard]):
-                    yield rows[np.arange(first, len(rows), counts[shard])]
+                for first in range(cuts[shard]):
+                    yield rows[np.arange(first, len(rows), cuts[shard])]
 
-        shards = Shards(folder, int(counts.sum()))
+        shards = Shards(folder, int(cuts.sum()))
         for shard, rows in enumerate(mapped(change, pieces())):
             shards.append(shard, rows)
         return shards
 
     def read(self, shard: int) -> Rows:
-        messages = pa.ipc.MessageReader.open_stream(
-            pa.py_buffer((self.folder / str(shard)).read_bytes())
-        )
-        parts = []
-        for message in messages:
+        content, parts = pa.py_buffer((self.folder / str(shard)).read_bytes()), []
+        for message in pa.ipc.MessageReader.open_stream(content):
             facts, codes, numbers, *bags = (
                 c.flatten() for c in pa.ipc.read_record_batch(message, self._schema)
             )

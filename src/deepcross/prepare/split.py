@@ -12,6 +12,8 @@ MOST_HELD = 500_000
 
 @dataclass(frozen=True)
 class Split:
+    """Says of any row, from its time and its position alone, whether it is held out."""
+
     seed: int
     rows: int = 0
     """How many rows are held out. None are when the user gives validation rows."""

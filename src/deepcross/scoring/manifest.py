@@ -14,6 +14,8 @@ from deepcross.settings import DataSettings
 
 
 class Manifest(BaseModel):
+    """All of a model but its weights, tally and vocabularies."""
+
     format: int = FORMAT
     model_id: str = ""
     parent_id: str | None = None

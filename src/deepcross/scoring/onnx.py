@@ -13,7 +13,7 @@ from deepcross.features.stages.columns import columns_of
 from deepcross.graph import PREFIX
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.scoring.onnx_rows import Shortcut
-from deepcross.scoring.onnx_session import metadata, session
+from deepcross.scoring.onnx_session import session
 from deepcross.scoring.scorer import PROBABILITY, Scorer, Scores
 from deepcross.threads import mapped
 
@@ -32,23 +32,27 @@ class OnnxScorer(Scorer):
     def __init__(self, content: bytes, path: Path) -> None:
         require("onnx", "onnxruntime")
         self._content, self._path = content, path.absolute()
-        try:
-            manifest = metadata(content)[MANIFEST]
-        except (KeyError, ValueError):
-            raise DeepcrossError(
-                f"{path} is not a whole ONNX file from deepcross.\n"
-                "Give a model's folder, or a file that `deepcross export` wrote."
-            ) from None
-        self.manifest = Manifest.read(manifest, str(path))
+        self._session = self._opened(path, {})
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        if MANIFEST not in metadata:
+            raise _foreign(path)
+        self.manifest = Manifest.read(metadata[MANIFEST], str(path))
         columns = columns_of(self.manifest.columns)
         self._forms = {name: column.form for name, column in columns.items()}
         self._bags = [name for name, c in columns.items() if any(f.pooling for f in c.fields())]
         logged = {name: self._forms[name].blank.dtype for name in self.constants}
-        try:
-            self._session = session(content, self._path.parent, logged, UNFAMILIAR)
-        except Exception as error:  # ONNX Runtime's errors share no other base class.
-            raise damaged(path, f"ONNX Runtime cannot load it ({str(error).strip()})") from None
+        if logged:  # Only the manifest says that these inputs are wanted too.
+            del self._session
+            self._session = self._opened(path, logged)
         self._shortcut = Shortcut([form for n, form in self._forms.items() if n not in logged])
+
+    def _opened(self, path: Path, inputs: Mapping[str, np.dtype]) -> Any:
+        try:
+            return session(self._content, self._path.parent, inputs, UNFAMILIAR)
+        except Exception as error:  # ONNX Runtime's errors share no other base class.
+            if UNFAMILIAR.encode() not in self._content:
+                raise _foreign(path) from None
+            raise damaged(path, f"ONNX Runtime cannot load it ({str(error).strip()})") from None
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -86,6 +90,13 @@ class OnnxScorer(Scorer):
         for name in self._bags:
             longest = np.maximum(longest, np.fromiter(map(len, inputs[name]), np.int64, rows))
         return longest
+
+
+def _foreign(path: Path) -> DeepcrossError:
+    return DeepcrossError(
+        f"{path} is not a whole ONNX file from deepcross.\n"
+        "Give a model's folder, or a file that `deepcross export` wrote."
+    )
 
 
 def _chunks(lengths: np.ndarray, start: int, stop: int) -> Iterator[slice]:

@@ -13,6 +13,8 @@ MAX_ROWS = 512
 
 
 class Shortcut:
+    """Reads each cell by its `Form.shortcut`, which is quicker than Arrow for a few rows."""
+
     def __init__(self, forms: Sequence[Form]) -> None:
         self._names = {form.name for form in forms}
         # The inputs of one type and shape are the rows of one array, since arrays are slow to make.

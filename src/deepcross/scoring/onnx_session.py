@@ -5,25 +5,16 @@ values, and to feed the logged values of a `serve_as` column. Protocol buffers t
 merge, so a few bytes after the file's own declare both, without the onnx package.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 # The numbers of fields, and of element types, in onnx.proto.
-GRAPH, METADATA = 7, 14
-INPUT, OUTPUT = 11, 12
+GRAPH, INPUT, OUTPUT = 7, 11, 12
 ELEMENTS = {"float32": 1, "object": 8, "float64": 11}
 LENGTH_FOLLOWS = 2
-
-
-def metadata(content: bytes) -> dict[str, str]:
-    """The file's metadata, read without parsing its graph. Raises on bytes that are no model."""
-    entries = [
-        dict(_fields(body)) for field, body in _fields(memoryview(content)) if field == METADATA
-    ]
-    return {str(entry[1], "utf-8"): str(entry[2], "utf-8") for entry in entries if len(entry) == 2}
 
 
 def session(content: bytes, folder: Path, inputs: Mapping[str, np.dtype], output: str) -> Any:
@@ -58,24 +49,3 @@ def _field(number: int, body: bytes) -> bytes:
         head.append(length & 0x7F | 0x80)
         length >>= 7
     return bytes([*head, length]) + body
-
-
-def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
-    """The number and the body of each field of a message that is not an integer."""
-    while message:
-        key, message = _integer(message)
-        size, message = _integer(message)
-        if key & 7 == LENGTH_FOLLOWS:
-            yield key >> 3, message[:size]
-            message = message[size:]
-        elif key & 7:
-            raise ValueError("not a field of an ONNX model")
-
-
-def _integer(message: memoryview) -> tuple[int, memoryview]:
-    value = 0
-    for place, byte in enumerate(message[:10]):
-        value |= (byte & 0x7F) << 7 * place
-        if byte < 0x80:
-            return value, message[place + 1 :]
-    raise ValueError("an integer without an end")

@@ -15,6 +15,8 @@ LOGIT_LIMIT = 15.0
 
 @dataclass(frozen=True)
 class Outcome(Labels):
+    """A label column that the model predicts. Logits and predictions have one column for each."""
+
     calibration: tuple[float, float] = (1.0, 0.0)
     """The slope and the intercept that turn the network's logit into the model's."""
 

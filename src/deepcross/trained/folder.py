@@ -16,8 +16,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.vocabulary import Vocabulary
-from deepcross.models.custom import CUSTOM
-from deepcross.models.registry import model_settings
+from deepcross.models.registry import CUSTOM, model_settings
 from deepcross.outputs import check_folder, whole_folder
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.settings import write_yaml
@@ -98,9 +97,8 @@ def _load(path: Path, custom: type[nn.Module] | None) -> TorchScorer:
     tensors = safetensors.torch.load_file(checked(WEIGHTS), backend="pread")
     pipeline = Pipeline.loaded(manifest.stages, read)
     layout = InputLayout(pipeline.contents, manifest.widths, manifest.one_hot)
-    priors = pipeline.counts.spec["priors"]
     with torch.random.fork_rng(devices=[]):
-        network = Network(layout, priors, settings, manifest.recipe, custom).eval()
+        network = Network(layout, pipeline.priors, settings, manifest.recipe, custom).eval()
     dense = {k.removeprefix("network."): v for k, v in tensors.items() if k.startswith("network.")}
     try:
         network.load_state_dict(dense)

@@ -15,13 +15,13 @@ from deepcross.trained.own import Own
 
 
 class Network(nn.Module):
-    """Maps the stacked input to logits [B, outcomes]. The model's own zero is the base rate."""
+    """Maps the stacked input to logits [B, outcomes]. The base rates' logits are added last."""
 
     centres: Tensor
 
     def __init__(
         self,
-        inputs: InputLayout,
+        layout: InputLayout,
         priors: Sequence[float],
         settings: ModelSettings,
         recipe: Recipe,
@@ -29,27 +29,27 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.register_buffer("centres", torch.tensor([float(logit(p)) for p in priors]), False)
-        spans, self.layout = inputs.spans, _model_layout(inputs)
-        self.embedded = sum(inputs.widths[field.name] for field in inputs.embedded)
-        self.histories = [(spans[f.name], spans[str(f.shares)]) for f in inputs.histories]
+        spans, self.model_layout = layout.spans, _model_layout(layout)
+        self.embedded = sum(layout.widths[field.name] for field in layout.embedded)
+        self.histories = [(spans[f.name], spans[str(f.shares)]) for f in layout.histories]
         self.attention = nn.ModuleList(
-            TargetAttention(inputs.widths[f.name]) for f in inputs.histories
+            TargetAttention(layout.widths[f.name]) for f in layout.histories
         )
         self.means = [
             (spans[field.name], spans[field.shares])
-            for field in inputs.embedded
+            for field in layout.embedded
             if field.shares and recipe.likens_means
         ]
         self.model = (
-            Own(custom, self.layout)
+            Own(custom, self.model_layout)
             if custom
-            else NETWORKS[recipe.network](self.layout, settings, **recipe.options)
+            else NETWORKS[recipe.network](self.model_layout, settings, **recipe.options)
         )
 
     def forward(self, x: Tensor) -> Tensor:
         x = self._attended(x) if self.histories else x
         for mean, target in self.means:
-            # The cosine of a history's mean with its target shows even in tiny embeddings.
+            # The cosine tells whether a history resembles the row's id, however small both are.
             likeness = nn.functional.cosine_similarity(x[:, mean], x[:, target], eps=SHORTEST)
             x = torch.cat(
                 [x[:, : mean.start], x[:, mean] + likeness[:, None], x[:, mean.stop :]], 1
@@ -61,7 +61,7 @@ class Network(nn.Module):
         sizes = [span.stop - span.start for span, _ in self.histories]
         rest = x.shape[1] - self.histories[-1][0].stop
         embedded, crossed, *histories, numbers = x.split(
-            [self.embedded, self.layout.crossed, *sizes, rest], 1
+            [self.embedded, self.model_layout.crossed, *sizes, rest], 1
         )
         attended = []
         for attention, history, (_, target) in zip(
@@ -74,14 +74,11 @@ class Network(nn.Module):
         return torch.cat([embedded, *attended, crossed, numbers], dim=1)
 
 
-def _model_layout(inputs: InputLayout) -> Layout:
+def _model_layout(layout: InputLayout) -> Layout:
     """What the model proper is given, once attention has run."""
-    widths = tuple(inputs.widths[field.name] for field in inputs.embedded + inputs.histories)
-    crossed, one_hot, numbers = (
-        len(inputs.crossed),
-        sum(inputs.one_hot.values()),
-        inputs.contents.numbers,
-    )
+    widths = tuple(layout.widths[field.name] for field in layout.embedded + layout.histories)
+    crossed, one_hot = len(layout.crossed), sum(layout.one_hot.values())
+    numbers = layout.contents.numbers
     places = enumerate(numbers, sum(widths) + crossed + one_hot)
     continuous = tuple(place for place, number in places if number.continuous)
     return Layout(widths, crossed, one_hot + len(numbers), continuous)

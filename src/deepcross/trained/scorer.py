@@ -22,7 +22,7 @@ from deepcross.scoring.outcomes import predicted
 from deepcross.scoring.scorer import Scorer, Scores
 from deepcross.trained.network import Network
 from deepcross.trained.own import Own
-from deepcross.trained.stacking import inputs, stacked
+from deepcross.trained.stacking import lookups_of, stacked
 
 CHUNK = 1024
 """Rows in one pass through the network: few enough for its input to stay in the cache."""
@@ -50,7 +50,7 @@ class TorchScorer(Scorer):
     def logits(self, rows: Encoded) -> np.ndarray:
         """The network's logits, [rows, outcomes], from the output of the first stage."""
         chunks = self.pipeline.finished(rows, CHUNK)
-        logits = [self.network(stacked(self.tables, *inputs(self.layout, c))) for c in chunks]
+        logits = [self.network(stacked(self.tables, *lookups_of(self.layout, c))) for c in chunks]
         return torch.cat(logits).numpy()
 
     @property

@@ -14,7 +14,7 @@ from deepcross.graph import Value
 
 
 class Lookup(NamedTuple):
-    """Bags of one table's rows. Each is summed or averaged, and a batch's row has `bags`."""
+    """Which rows of one table to pool. Each example has `bags` bags, which `offsets` mark off."""
 
     table: int
     ids: Tensor
@@ -23,7 +23,7 @@ class Lookup(NamedTuple):
     mean: bool
 
 
-def inputs(layout: InputLayout, rows: Encoded) -> tuple[list[Lookup], Tensor]:
+def lookups_of(layout: InputLayout, rows: Encoded) -> tuple[list[Lookup], Tensor]:
     """What `stacked` needs of a batch: the lookups, and the numbers."""
     blocks = []
     for place, field in layout.plain:
@@ -73,7 +73,7 @@ def rows_in_onnx(layout: InputLayout, rows: InGraph) -> InGraph:
 
 
 def stacked_in_onnx(layout: InputLayout, tables: Sequence[Tensor], rows: InGraph) -> Value:
-    """The twin of `inputs` and `stacked`, from what `rows_in_onnx` gave."""
+    """The twin of `lookups_of` and `stacked`, from what `rows_in_onnx` gave."""
     graph, blocks = rows.codes.graph, []
     constants = [graph.constant(table.numpy()) for table in tables]
     for group in layout.groups:

@@ -37,7 +37,7 @@ def batches(pieces: Iterator[Piece], total: int, steps: int, pipeline: Pipeline)
 
 def _filler(pipeline: Pipeline) -> Rows:
     """A row of no weight and no fold, for a process that has run out but must take its step."""
-    contents, facts = pipeline.contents, new_facts(1, len(pipeline.counts.spec["priors"]))
+    contents, facts = pipeline.contents, new_facts(1, len(pipeline.priors))
     facts["fold"] = -1
     codes = np.zeros((1, len(contents.singles)), np.int32)
     bags = [pa.array([[]], pa.list_(pa.int32()))] * len(contents.bags)

@@ -36,24 +36,24 @@ def train(
 ) -> TorchScorer | None:
     """Fit a model, with checkpoints beside `out`, and save it there. Only the leader gets it."""
     check_target(job, out)
-    inputs, learned = digests(job.log), job.parent.manifest.digests if job.parent else []
-    refuse_old(inputs, learned)
-    checkpoints = _checkpoints(job, inputs, out)
+    files, learned = digests(job.log), job.parent.manifest.digests if job.parent else []
+    refuse_old(files, learned)
+    checkpoints = _checkpoints(job, files, out)
     start = checkpoints.latest() if resume else None
     job = replace(job, config=replace(job.config, recipe=checkpoints.recipe))
 
     log = encode(job)
-    inputs = with_rows(job.log, inputs, log.written.fingerprints)
+    files = with_rows(job.log, files, log.fingerprints)
     if job.parent:
-        refuse_old(log.written.fingerprints, learned)
-        refuse_repeats(inputs)
+        refuse_old(log.fingerprints, learned)
+        refuse_repeats(files)
     examples = examples_of(job, log)
     if start is None:
         checkpoints.clear()
     else:
         job.progress.say(f"resuming from step {start:,}")
     try:
-        trained = fit(job, log, examples, inputs, checkpoints, start, callbacks)
+        trained = fit(job, examples, files, checkpoints, start, callbacks)
     except DeepcrossError as error:
         if not isinstance(error, CheckpointError):
             checkpoints.clear()  # Resuming would only meet the same fault.
@@ -84,8 +84,7 @@ def encode(job: Job) -> EncodedLog:
     columns = fit_columns(log, columns, outcomes, split, generation)
     if job.valid:
         scan(job.valid, [], seed)
-    written = write_shards(log, job.valid, columns, outcomes, split, job.scratch / "log")
-    return EncodedLog(outcomes, features, columns, split, written)
+    return write_shards(log, job.valid, columns, outcomes, split, features, job.scratch / "log")
 
 
 def examples_of(job: Job, log: EncodedLog, last_pass: bool = True) -> Examples:
@@ -95,23 +94,21 @@ def examples_of(job: Job, log: EncodedLog, last_pass: bool = True) -> Examples:
 
 def fit(
     job: Job,
-    log: EncodedLog,
     examples: Examples,
-    inputs: list[Digest],
+    files: list[Digest],
     checkpoints: Checkpoints,
     start: int | None,
     callbacks: Sequence[Callback],
 ) -> TorchScorer | None:
     """Build the network and its tables, train them, and put the model together."""
     config, parent, team, pipeline = job.config, job.parent, job.team, examples.pipeline
+    log = examples.log
     torch.manual_seed(config.training.seed)
     if parent:
         layout = InputLayout(pipeline.contents, parent.layout.widths, parent.layout.one_hot)
     else:
         layout = InputLayout.planned(pipeline.contents, config.model.width)
-    network = Network(
-        layout, pipeline.counts.spec["priors"], config.model, config.recipe, config.custom
-    )
+    network = Network(layout, pipeline.priors, config.model, config.recipe, config.custom)
     own = [new_table(*shape, job.device, team.rank, team.size) for shape in layout.shapes]
     if parent:
         network.load_state_dict(parent.network.state_dict())
@@ -120,7 +117,7 @@ def fit(
         SpreadTable(table, rows, team) for table, (rows, _) in zip(own, layout.shapes, strict=True)
     ]
     rows = sum(team.gather(examples.train.rows))
-    plan = Plan.of(config, rows, len(network.layout.widths), parent)
+    plan = Plan.of(config, rows, len(network.model_layout.widths), parent)
     learner = Learner(network, spread if team.size > 1 else own, plan, job.device, team)
     record = Loop(examples, layout, learner, checkpoints, job.progress, callbacks).run(start)
 
@@ -129,7 +126,7 @@ def fit(
     if not team.leads:
         return None
     before, shift = parent.manifest if parent else None, math.log(config.data.negatives_kept)
-    learned = [value for _, value in inputs + sorted(log.written.fingerprints)]
+    learned = [value for _, value in files + sorted(log.fingerprints)]
     manifest = Manifest(
         parent_id=before.model_id if before else None,
         generation=before.generation + 1 if before else 0,
@@ -143,7 +140,7 @@ def fit(
         widths=layout.widths,
         one_hot=layout.one_hot,
         rows=rows + (before.rows if before else 0),
-        unfamiliar=log.written.unfamiliar,
+        unfamiliar=log.unfamiliar,
         digests=[*(before.digests if before else ()), *learned],
         valid=record.valid or {},
         history=record.history,
@@ -155,18 +152,18 @@ def fit(
     return trained
 
 
-def _checkpoints(job: Job, inputs: list[Digest], out: Path | None) -> Checkpoints:
-    files = {
+def _checkpoints(job: Job, files: list[Digest], out: Path | None) -> Checkpoints:
+    named = {
         f"{kind} input {number}": f"{name} (SHA-256 {value[:16]})"
         for kind, found in (
-            ("training", inputs),
+            ("training", files),
             ("validation", digests(job.valid) if job.valid else []),
         )
         for number, (name, value) in enumerate(found, 1)
     }
     identity = {
         "the parent model": job.parent and job.parent.manifest.model_id,
-        **files,
+        **named,
         **job.config.saved(),
     }
     place = out.with_name(f"{out.name}.checkpoint") if out else job.scratch / "checkpoint"

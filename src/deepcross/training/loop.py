@@ -62,8 +62,9 @@ class Loop:
             self.record = Record(**self.checkpoints.restore(resume_from, learner.state()))
             # Format 1 kept a lone pair.
             self.record.calibration = np.reshape(self.record.calibration, (-1, 2)).tolist()
-        rows, steps = self._size(self.examples.train)
-        # Validating costs little beside training on three times as many rows.
+        _, rows, steps = self._size(self.examples.train)
+        # Validate up to 8 times an epoch, with at least 50 steps between two validations, and
+        # with at least three rows trained on for each row validated.
         affordable = rows // (3 * sum(learner.team.gather(self.examples.valid.rows)))
         checks = 1 if settings.epochs else max(1, min(8, affordable, steps // 50))
         validations = {steps * (check + 1) // checks % steps for check in range(checks)}
@@ -88,34 +89,32 @@ class Loop:
         return self.record
 
     def _last_pass(self, held_out: Shards) -> None:
-        """Held-out rows have served their purpose, and in a log in time order are the newest."""
+        """Train once on the held-out rows. Validation is over, and they may be the newest rows."""
         before, facts = self._logits()
         for _ in self._pass("held-out rows", held_out, MOST_EPOCHS):
             pass
-        # The calibration has taken in their click rate already, so the pass must not move it.
+        # The calibration was fitted to these rows, so keep the number of clicks that it predicts.
         after, _ = self._logits()
         self.record.calibration = [
             levelled(pair, before[:, k], after[:, k], facts["weight"])
             for k, pair in enumerate(self.record.calibration)
         ]
 
-    def _size(self, shards: Shards) -> tuple[int, int]:
-        """The rows and the steps of one pass, for the whole team."""
+    def _size(self, shards: Shards) -> tuple[int, int, int]:
+        """Of one pass: this process's rows, the whole team's rows, and the steps."""
         plan = self.learner.plan
         mine = int(shards.kept(plan.settings.keep_negatives).sum())
         rows = sum(self.learner.team.gather(mine))
-        return rows, math.ceil(rows / plan.batch_size)
+        return mine, rows, math.ceil(rows / plan.batch_size)
 
     def _pass(self, name: str, shards: Shards, epoch: int, skip: int = 0) -> Iterator[int]:
         """Train on `shards` once, yielding the number of steps after each."""
         learner, settings = self.learner, self.learner.plan.settings
-        rows, steps = self._size(shards)
+        own, rows, steps = self._size(shards)
         self.progress.begin(name, rows - rows * skip // steps)
         random = np.random.default_rng([settings.seed, learner.team.rank, epoch])
         pieces = shuffled(shards, settings.keep_negatives, random)
-        mine = batches(
-            pieces, int(shards.kept(settings.keep_negatives).sum()), steps, self.examples.pipeline
-        )
+        mine = batches(pieces, own, steps, self.examples.pipeline)
         for batch in staged(islice(mine, skip, None), self.layout, learner.device):
             learner.step(batch)
             self.progress.advance(rows / steps)
@@ -149,7 +148,7 @@ class Loop:
         return keep
 
     def _logits(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the whole team's validation rows, and their facts."""
+        """The logits and facts of the whole team's validation rows, without any filler rows."""
         learner, valid = self.learner, self.examples.valid
         steps = math.ceil(max(learner.team.gather(valid.rows)) / VALIDATION_BATCH)
         pieces = ((rows, np.arange(len(rows))) for rows in valid)
@@ -171,6 +170,7 @@ class Loop:
                 "Lower training.learning_rate, or set training.clip_norm."
             )
         logits, labels = logits[:, 0], facts["labels"][:, 0]
+        # Training on only a share of the unclicked rows raised the odds by a known factor.
         offset = math.log(learner.plan.settings.keep_negatives)
         slope, intercept = calibrate(logits + offset, labels, facts["weight"])
         intercept += slope * offset

@@ -18,6 +18,8 @@ UPDATE_RATE = 0.25
 
 @dataclass(frozen=True)
 class Plan:
+    """The rates and sizes by which one model trains."""
+
     settings: TrainingSettings
     batch_size: int
     dense_rate: float

@@ -45,8 +45,8 @@ def tune(job: Job, minutes: float, started: float) -> TorchScorer:
     config, deadline = job.config, started + 60 * minutes
     log = encode(job)
     examples = examples_of(job, log)
-    inputs = with_rows(job.log, digests(job.log), log.written.fingerprints)
-    best = _trial(job, log, examples, inputs)
+    files = with_rows(job.log, digests(job.log), log.fingerprints)
+    best = _trial(job, examples, files)
     curve = dict(enumerate(figures["log_loss"] for figures in best.manifest.history))
     job.progress.say(f"trial 0 (as given): log loss {best.manifest.valid['log_loss']:.4f}")
     study = optuna.create_study(
@@ -63,9 +63,7 @@ def tune(job: Job, minutes: float, started: float) -> TorchScorer:
                 raise optuna.TrialPruned
 
         counter = itertools.count()
-        trained = _trial(
-            replace(job, config=_suggested(config, trial)), log, examples, inputs, [report]
-        )
+        trained = _trial(replace(job, config=_suggested(config, trial)), examples, files, [report])
         loss = trained.manifest.valid["log_loss"]
         better = loss < best.manifest.valid["log_loss"]
         best = trained if better else best
@@ -83,21 +81,14 @@ def tune(job: Job, minutes: float, started: float) -> TorchScorer:
 
 
 def _trial(
-    job: Job,
-    log: EncodedLog,
-    examples: Examples,
-    inputs: list[Digest],
-    callbacks: Sequence[Callback] = (),
+    job: Job, examples: Examples, files: list[Digest], callbacks: Sequence[Callback] = ()
 ) -> TorchScorer:
-    """One of several models, which leaves nothing behind."""
+    """One of several models, whose checkpoints replace those of the one before."""
     if job.team.size > 1:
         raise DeepcrossError("tune and compare run in one process.\nStart them without torchrun.")
     checkpoints = Checkpoints(job.scratch / "checkpoint", {}, job.config.recipe, job.team)
     job.progress.validations = False
-    try:
-        return cast(TorchScorer, fit(job, log, examples, inputs, checkpoints, None, callbacks))
-    finally:
-        checkpoints.clear()
+    return cast(TorchScorer, fit(job, examples, files, checkpoints, None, callbacks))
 
 
 def _suggested(config: Config, trial: Any) -> Config:
@@ -123,37 +114,25 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
     """Each model's validation figures, best first, and whether it is `worse` beyond noise."""
     results, scores, logs = [], {}, dict[int | None, EncodedLog]()
     for settings in models:
-        job = replace(job, config=job.config.with_model(settings))
+        job = replace(job, config=replace(job.config, model=settings, recipe=settings.recipe()))
         # Models share an encoding if the same ids earn an embedding row in them.
         if (rule := job.config.recipe.rows_per_count) not in logs:
             logs[rule] = encode(replace(job, scratch=job.scratch / f"encoding-{rule}"))
         started, log = time.monotonic(), logs[rule]
-        trained = _trial(job, log, examples_of(job, log, last_pass=False), [])
+        trained = _trial(job, examples_of(job, log, last_pass=False), [])
         valid, seconds = trained.manifest.valid, time.monotonic() - started
-        results.append(
-            {
-                "model": settings.name,
-                "auc": valid["auc"],
-                "log_loss": valid["log_loss"],
-                "seconds": seconds,
-                "parameters": trained.parameters,
-            }
-        )
+        figures = {"auc": valid["auc"], "log_loss": valid["log_loss"], "seconds": seconds}
+        results.append({"model": settings.name, **figures, "parameters": trained.parameters})
         job.progress.say(f"{settings.name}: log loss {valid['log_loss']:.4f}")
-        logits = np.concatenate([trained.logits(rows.encoded) for rows in log.written.valid])
+        logits = np.concatenate([trained.logits(rows.encoded) for rows in log.valid])
         logits = calibrated(trained.manifest.outcomes, logits)[:, 0]
         scores[settings.name] = sigmoid(logits - math.log(job.config.data.negatives_kept))
     results.sort(key=lambda result: result["log_loss"])
-    facts = np.concatenate([rows.facts for rows in log.written.valid])
-    for result in results:
+    facts = np.concatenate([rows.facts for rows in log.valid])
+    best, labels = scores[results[0]["model"]], facts["labels"][:, 0]
+    results[0]["worse"] = None
+    for result in results[1:]:
         paired = PairedScoreboard()
-        paired.add(
-            facts["labels"][:, 0],
-            scores[result["model"]],
-            scores[results[0]["model"]],
-            facts["weight"],
-        )
-        result["worse"] = (
-            None if result is results[0] else bool(paired.figures()["log_loss"]["significant"])
-        )
+        paired.add(labels, scores[result["model"]], best, facts["weight"])
+        result["worse"] = bool(paired.figures()["log_loss"]["significant"])
     return results

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from deepcross.features.layout import InputLayout
 from deepcross.prepare.shards import Rows
-from deepcross.trained.stacking import Lookup, inputs
+from deepcross.trained.stacking import Lookup, lookups_of
 from deepcross.training.optim import kernels
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class Staged:
 
     @classmethod
     def of(cls, rows: Rows, layout: InputLayout) -> Self:
-        lookups, numbers = inputs(layout, rows.encoded)
+        lookups, numbers = lookups_of(layout, rows.encoded)
         needed = []
         for table in range(len(layout.shapes)):
             users = [i for i, lookup in enumerate(lookups) if lookup.table == table]

@@ -92,7 +92,7 @@ class Counts(Stage):
         """
 
         def rates(which: range, prior: Any, strengths: Sequence[float]) -> Any:
-            # One row's time in ONNX goes by the operators, so each takes all the strengths at once.
+            # Each ONNX operator adds to a request's time, so one serves all the strengths.
             each = np.tile(which, len(strengths))
             added = np.repeat(np.array(strengths, np.float32), len(which))[:, None]
             return smoothed(rows.take(each, 0), clicks.take(each, 0), prior, added)

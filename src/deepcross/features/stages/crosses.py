@@ -56,16 +56,8 @@ class Crosses(Stage):
             parts = [self.before.singles[place] for place in cross["places"]]
             name = " x ".join(part.name for part in parts)
             columns = tuple(column for part in parts for column in part.columns)
-            counted = not cross["weighted"]
-            fields.append(
-                Field(
-                    name,
-                    vocabulary,
-                    counted=counted,
-                    crossed=tuple(cross["places"]),
-                    columns=columns,
-                )
-            )
+            counted, places = not cross["weighted"], tuple(cross["places"])
+            fields.append(Field(name, vocabulary, counted=counted, crossed=places, columns=columns))
         return self.before.plus(fields)
 
     def tokens(self, rows: Encoded) -> Iterator[tuple[str, pa.Array]]:

@@ -21,6 +21,8 @@ QUINTIC = 3.4445, -4.7750, 2.0315
 
 
 class Optimizer:
+    """Steps the dense `weights`. The tables step their own rows."""
+
     def __init__(self, network: nn.Module, plan: Plan, processes: int) -> None:
         self.rate, self.epsilon = plan.dense_rate, 1e-8 * plan.batch_size / processes
         hidden = (layer.weight for layer in network.modules() if isinstance(layer, Hidden))

@@ -98,10 +98,8 @@ def pool(
     width = uint64(rows.shape[1])
     for line in range(len(x)):
         for place in range(count):
-            first, end = (
-                offsets[uint64(line * count + place)],
-                offsets[uint64(line * count + place + 1)],
-            )
+            bag = line * count + place
+            first, end = offsets[uint64(bag)], offsets[uint64(bag + 1)]
             column = uint64(start + place * width)
             if end - first == 1:
                 row = uint64(ids[uint64(first)])
@@ -131,10 +129,8 @@ def unpool(
     width = uint64(rows.shape[1])
     for line in range(len(x)):
         for place in range(count):
-            first, end = (
-                offsets[uint64(line * count + place)],
-                offsets[uint64(line * count + place + 1)],
-            )
+            bag = line * count + place
+            first, end = offsets[uint64(bag)], offsets[uint64(bag + 1)]
             column = uint64(start + place * width)
             scale = np.float32(1 / (end - first) if mean else 1)
             for entry in range(first, end):
