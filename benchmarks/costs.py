@@ -28,6 +28,7 @@ from speed import PEERS, peer_command
 
 import deepcross
 from deepcross.scoring.output import write_scores
+from deepcross.scoring.predict import Stream
 from deepcross.threads import limited, mapped
 
 ONE_EPOCH = ["--label", "label", "--set", "training.epochs=1"]
@@ -58,10 +59,11 @@ def reading(options, folder):
     log.write_bytes(header + b"\n" + body * copies)
     criteo.trained(folder / "model", "--threads", options.threads, "--set=training.epochs=1")
     scorer = deepcross.load(folder / "model")._scorer
-    encoder = scorer.pipeline.encoder
+    columns = scorer.pipeline.columns
 
     def encode():
-        deque(mapped(encoder, scorer.source(log).batches(scorer.columns)), 0)
+        batches = Stream(scorer, log, {}).source.batches(scorer.columns)
+        deque(mapped(lambda batch: columns.apply(columns.read(batch)), batches), 0)
 
     tasks = {
         "Arrow's streaming parser alone": lambda: deque(csv.open_csv(log), 0),
