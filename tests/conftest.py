@@ -107,11 +107,11 @@ def train_mixed(mixed_log):
 
 @pytest.fixture(scope="session")
 def mixed_model(train_mixed):
-    """The default model, with counted crosses however little they earn."""
+    """The default model, with matches and counted crosses however little they earn."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("deepcross.models.auto.AutoSettings.most_counted", lambda self: 3)
         patch.setattr("deepcross.prepare.selection.EVIDENCE", 0)
-        return train_mixed("auto")
+        return train_mixed("auto", matches=[["query", "title"], ["ad", "history"]])
 
 
 @pytest.fixture(scope="session")

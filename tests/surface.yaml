@@ -73,32 +73,33 @@ settings:
 - features (numeric) bins by_value edges embedding_dim kind max_values min_count serve_as
 - features (sequence) kind max_length pooling separator serve_as shares
 - features (tags) embedding_dim kind max_values min_count separator serve_as
-- features (text) embedding_dim kind max_values min_count pooling serve_as
+- features (text) embedding_dim kind max_values min_count pooling serve_as words
 - features (time) embedding_dim format kind serve_as
 - features (vector) kind serve_as
-- model (auto) batch_norm counted_crosses counting cross_layers dropout embedding_dim hidden name smoothing
-- model (dcn) batch_norm counting cross_layers dropout embedding_dim hidden name smoothing
-- model (dcn-v2) batch_norm counting cross_layers dropout embedding_dim experts hidden name rank smoothing
-  structure
-- model (deep-crossing) counting embedding_dim hidden name smoothing
-- model (deepfm) batch_norm counting dropout embedding_dim hidden name smoothing
-- model (fcn) counting cross_layers dropout embedding_dim exponential_layers name smoothing
-- model (fm) counting embedding_dim name smoothing
-- model (gdcn) batch_norm counting cross_layers dropout embedding_dim hidden name smoothing structure
-- model (logistic) counting name smoothing
-- model (mlp) batch_norm counting dropout embedding_dim hidden name smoothing
-- model (wide-deep) batch_norm counting crosses dropout embedding_dim hidden name smoothing
+- model (auto) batch_norm counted_crosses counting cross_layers dropout embedding_dim hidden matches name
+  smoothing
+- model (dcn) batch_norm counting cross_layers dropout embedding_dim hidden matches name smoothing
+- model (dcn-v2) batch_norm counting cross_layers dropout embedding_dim experts hidden matches name rank
+  smoothing structure
+- model (deep-crossing) counting embedding_dim hidden matches name smoothing
+- model (deepfm) batch_norm counting dropout embedding_dim hidden matches name smoothing
+- model (fcn) counting cross_layers dropout embedding_dim exponential_layers matches name smoothing
+- model (fm) counting embedding_dim matches name smoothing
+- model (gdcn) batch_norm counting cross_layers dropout embedding_dim hidden matches name smoothing structure
+- model (logistic) counting matches name smoothing
+- model (mlp) batch_norm counting dropout embedding_dim hidden matches name smoothing
+- model (wide-deep) batch_norm counting crosses dropout embedding_dim hidden matches name smoothing
 - training batch_size clip_norm device embedding_l2 embedding_learning_rate epochs keep_negatives learning_rate
   precision scratch seed threads
 - presets avazu criteo dcn-paper deep-crossing-paper
 json_keys:
-- demo base_rate crosses model planted truth
+- demo base_rate crosses matches model planted truth
 - demo.base_rate auc calibration_ratio log_loss normalized_entropy positives rows
 - demo.crosses[] features planted rank strength values
 - demo.model auc calibration_ratio log_loss normalized_entropy positives rows
 - demo.planted[] features found
 - demo.truth auc calibration_ratio log_loss normalized_entropy positives rows
-- inspect columns rows warnings
+- inspect columns matches rows warnings
 - inspect.columns *
 - inspect.columns.* distinct exact kind missing reason
 - train history model_id seconds valid
@@ -121,17 +122,17 @@ json_keys:
 - evaluate.comparison.auc difference interval significant
 - evaluate.comparison.log_loss difference interval significant
 - evaluate.intervals auc calibration_ratio gauc log_loss normalized_entropy
-- summary columns label layers model model_id parameters rows valid
+- summary columns label layers matches model model_id parameters rows valid
 - summary.columns[] kind missing name serve_as vocabulary width
 - summary.layers[] name parameters shape type
 - summary.valid auc calibration_ratio log_loss normalized_entropy positives rows
-- explain crosses features rows
+- explain crosses features matches rows
 - explain.crosses[] features strength values
 - explain.features[] importance interval name
 - report evaluate explain
 - report.evaluate auc calibration_ratio intervals log_loss normalized_entropy positives rows
 - report.evaluate.intervals auc calibration_ratio log_loss normalized_entropy
-- report.explain crosses features rows
+- report.explain crosses features matches rows
 - report.explain.crosses[] features strength values
 - report.explain.features[] importance interval name
 - export bytes files inputs max_difference model_id

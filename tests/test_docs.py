@@ -50,7 +50,10 @@ def examples(page):
 
 def day(number, rows):
     """The demo's log, with the further columns that the guide speaks of."""
-    log, random = ad_log(rows, seed=number).drop_columns(TRUTH), np.random.default_rng(number)
+    log, random = (
+        ad_log(rows, number, search=True).drop_columns(TRUTH),
+        np.random.default_rng(number),
+    )
     ads = [f"ad{ad}" for ad in range(30)]
     columns = {
         "ad_id": random.choice(ads, rows),
@@ -59,7 +62,7 @@ def day(number, rows):
         "position": random.integers(1, 4, rows),
         "seconds_on_page": random.integers(60, size=rows),
     }
-    kept = ["click", "user_id", "device", "site", "price"]
+    kept = ["click", "user_id", "device", "site", "price", "query", "title"]
     return pa.table({**{name: log[name] for name in kept}, **columns})
 
 

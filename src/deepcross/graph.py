@@ -11,71 +11,76 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 PREFIX = "deepcross/"
 """Keeps the graph's own names apart from those of the columns."""
 
 
-@dataclass(frozen=True)
-class Value:
-    """A tensor of the graph. Strings have the dtype `object`."""
+_OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "remainder": "Mod",
+    "maximum": "Max",
+    "negative": "Neg",
+    "absolute": "Abs",
+    "floor": "Floor",
+    "sqrt": "Sqrt",
+    "log": "Log",
+    "exp": "Exp",
+    "bitwise_or": "Or",
+    "invert": "Not",
+}
+_TESTS = {"equal": "Equal", "less": "Less", "greater_equal": "GreaterOrEqual", "isnan": "IsNaN"}
+"""ONNX's name for each of numpy's functions. Those of `_TESTS` give booleans."""
 
-    graph: "Graph"
-    name: str
-    dtype: np.dtype
 
-    __array_ufunc__ = None  # So that `array * value` is left to `__rmul__`.
+class Value(NDArrayOperatorsMixin):
+    """A tensor of the graph. Strings have the dtype `object`.
+
+    Operators and a few numpy functions work on it, so one rule can serve arrays and the graph.
+    Unlike in numpy, dividing integers gives integers, and two values must be of one type.
+    """
+
+    def __init__(self, graph: "Graph", name: str, dtype: np.dtype) -> None:
+        self.graph, self.name, self.dtype = graph, name, dtype
 
     def like(self, other: Any) -> "Value":
         return other if isinstance(other, Value) else self.graph.constant(other, self.dtype)
 
-    def _with(self, operator: str, other: Any, dtype: DTypeLike | None = None) -> "Value":
-        return self.graph.add(operator, self, self.like(other), dtype=dtype)
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Any:
+        name, values = ufunc.__name__, list(map(self.like, inputs))
+        if name in _TESTS:
+            return self.graph.add(_TESTS[name], *values, dtype=bool)
+        if name == "not_equal":
+            return ~(values[0] == values[1])
+        if name == "bitwise_and":
+            return self.graph.add("And" if self.dtype == bool else "BitwiseAnd", *values)
+        return self.graph.add("StringConcat" if self.dtype == object else _OPERATORS[name], *values)
 
-    def __add__(self, other: Any) -> "Value":
-        return self._with("StringConcat" if self.dtype.kind == "O" else "Add", other)
+    def __array_function__(self, function: Any, types: Any, given: Any, keywords: Any) -> "Value":
+        if function is np.where:
+            return given[2].unless(given[0], given[1])
+        return self.graph.joined(given[0]) if function is np.hstack else NotImplemented
 
-    def __sub__(self, other: Any) -> "Value":
-        return self._with("Sub", other)
-
-    def __mul__(self, other: Any) -> "Value":
-        return self._with("Mul", other)
-
-    __rmul__ = __mul__
-
-    def __rsub__(self, other: Any) -> "Value":
-        return self.like(other) - self
-
-    def __truediv__(self, other: Any) -> "Value":
-        return self._with("Div", other)
-
-    def __rtruediv__(self, other: Any) -> "Value":
-        return self.like(other) / self
-
-    def __mod__(self, other: Any) -> "Value":
-        return self._with("Mod", other)
-
-    def __lt__(self, other: Any) -> "Value":
-        return self._with("Less", other, bool)
-
-    def __ge__(self, other: Any) -> "Value":
-        return self._with("GreaterOrEqual", other, bool)
-
-    def equals(self, other: Any) -> "Value":
-        return self._with("Equal", other, bool)
-
-    def cast(self, dtype: DTypeLike) -> "Value":
+    def astype(self, dtype: DTypeLike) -> "Value":
+        if self.dtype == dtype:
+            return self
         return self.graph.Cast(self, to=np.dtype(dtype), dtype=dtype)
+
+    def hashed(self) -> "Value":
+        """Each string's MurmurHash3, as `mmh3.hash(text, signed=False)` gives it."""
+        hashes = self.graph.add("com.microsoft.MurmurHash3", self, positive=1, dtype=np.uint32)
+        return hashes.astype(np.int64)
 
     def clip(self, low: float, high: float) -> "Value":
         return self.graph.Clip(self, self.like(low), self.like(high))
 
     def unless(self, condition: "Value", instead: Any) -> "Value":
         return self.graph.Where(condition, self.like(instead), self, dtype=self.dtype)
-
-    def is_nan(self) -> "Value":
-        return self.graph.IsNaN(self, dtype=bool)
 
     def take(self, places: Sequence[int] | np.ndarray | int, axis: int = 1) -> "Value":
         """Those columns of a matrix."""
@@ -91,7 +96,7 @@ class Value:
 
     def rank_among(self, edges: np.ndarray) -> "Value":
         """How many of the `edges`, along their last axis, each number reaches."""
-        return (self.graph.Unsqueeze(self, [-1]) >= edges).cast(np.int32).sum(-1).cast(np.int64)
+        return (self.graph.Unsqueeze(self, [-1]) >= edges).astype(np.int32).sum(-1).astype(np.int64)
 
     def mapped(self, keys: np.ndarray, values: np.ndarray, default: Any) -> "Value":
         """Each element looked up in a hash table."""
@@ -134,6 +139,7 @@ class Graph:
         from onnx.helper import make_node
 
         values = [x if isinstance(x, Value) else self.constant(x) for x in inputs]
+        dtype = np.int64 if operator == "Shape" else dtype
         result = self.value(values[0].dtype if dtype is None else dtype)
         outputs = [result, self.value(np.int64)] if operator == "StringSplit" else [result]
         names = [x.name for x in values], [x.name for x in outputs]
@@ -168,13 +174,9 @@ class Graph:
         return self.ConstantOfShape(shape, value=np.zeros(1, dtype), dtype=dtype)
 
 
-def log(x: Any) -> Any:
-    """The logarithm of an array or of a value, for a rule that is written once for both."""
-    return x.graph.Log(x) if isinstance(x, Value) else np.log(x)
-
-
-def exp(x: Any) -> Any:
-    return x.graph.Exp(x) if isinstance(x, Value) else np.exp(x)
+def looked_up(table: np.ndarray, places: Any) -> Any:
+    """`table[places]`, for an array of places or a graph's value."""
+    return places.graph.Gather(table, places) if isinstance(places, Value) else table.take(places)
 
 
 def _attribute(value: Any) -> Any:

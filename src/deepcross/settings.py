@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -174,6 +175,15 @@ class DataSettings(Settings):
         if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n'):
             raise ValueError("use one ASCII character, or 'tab'")
         return text
+
+
+def _pairs(matches: list[list[str]] | None) -> list[list[str]] | None:
+    if any(len(set(pair)) != 2 or len(pair) != 2 for pair in matches or ()):
+        raise ValueError("each match needs two different columns, as in [[query, title]]")
+    return matches
+
+
+Pairs = Annotated[list[list[str]] | None, AfterValidator(_pairs)]
 
 
 class TrainingSettings(Settings):

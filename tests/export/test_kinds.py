@@ -66,15 +66,17 @@ def test_a_row_of_nothing(agree, row):
     agree([dict.fromkeys(row)])
 
 
-def test_every_column_counts_and_may_be_missing(agree, row):
-    used = [name for name in row if name not in ("click", "position")]
-    whole, *without = agree([row, *(row | {name: None} for name in used)])
-    assert [name for name, p in zip(used, without, strict=True) if abs(p - whole) < 2e-5] == []
+def test_every_column_counts_and_may_be_missing(agree, mixed_log):
+    rows = mixed_log[:5]
+    whole = agree(rows)
+    for name in rows[0].keys() - {"click", "position"}:
+        assert np.abs(agree([row | {name: None} for row in rows]) - whole).max() > 2e-5, name
 
 
 @pytest.mark.parametrize("column", ["ad", "device", "genres", "query", "history", "devices"])
 def test_ids_in_any_spelling(agree, row, column):
-    cells = [c for c in SPELLINGS if "device" not in column or not c.startswith(("1.5e", "1e-0"))]
+    hashed = column in ("device", "devices", "query")
+    cells = [c for c in SPELLINGS if not (hashed and c.startswith(("1.5e", "1e-0")))]
     agree([row | {column: cell} for cell in cells])
 
 

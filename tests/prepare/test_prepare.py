@@ -33,7 +33,7 @@ def log():
 def prepared_shards(rows, config):
     with opened(rows, None, for_training(None, config, "click", None), False) as job:
         log = encode(job)
-        return log.columns, list(log.train), list(log.valid)
+        return log.encoder.columns, list(log.train), list(log.valid)
 
 
 def test_every_shard_of_a_sorted_log_is_a_fair_sample():

@@ -38,13 +38,19 @@ def explain(trained: TorchScorer, rows: Labelled, seed: int = 0) -> dict[str, An
     labels, weights = sample.labels[used], sample.weights[used]
     if (fewer := int(min(labels.sum(), len(labels) - labels.sum()))) < FEW_CLICKS:
         warn(f"Importance is rough: only {fewer} of its {len(labels):,} rows have the rarer label.")
-    swaps = Swaps(trained, sample.encoded[used])
+    swaps = Swaps(trained, sample.batch.take(np.arange(len(labels))))
 
+    def importance(logits: np.ndarray) -> dict[str, Any]:
+        rise, error = _mean(_losses(logits, labels) - _losses(swaps.logits, labels), weights)
+        return {"importance": rise, "interval": [rise - Z_95 * error, rise + Z_95 * error]}
+
+    matches = [
+        {"features": pair, **importance(swaps.without_match(pair))}
+        for pair in trained.manifest.matches
+    ]
     features: list[dict[str, Any]] = []
     for name, logits in swaps.without.items():
-        rise, error = _mean(_losses(logits, labels) - _losses(swaps.logits, labels), weights)
-        interval = [rise - Z_95 * error, rise + Z_95 * error]
-        features.append({"name": name, "importance": rise, "interval": interval})
+        features.append({"name": name, **importance(logits)})
         if name in trained.constants:
             features[-1]["serve_as"] = trained.constants[name]
     features.sort(key=lambda feature: -feature["importance"])
@@ -55,7 +61,8 @@ def explain(trained: TorchScorer, rows: Labelled, seed: int = 0) -> dict[str, An
         values = _combinations(trained, sample, pair, gap) if place < DETAILED else []
         strength = _strength(gap, weights)
         crosses.append({"features": list(pair), "strength": strength, "values": values})
-    return {"rows": len(sample.labels), "features": features, "crosses": crosses}
+    rows_used = len(sample.labels)
+    return {"rows": rows_used, "features": features, "matches": matches, "crosses": crosses}
 
 
 def _losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -94,12 +94,13 @@ def _inputs(trained: TorchScorer) -> list[Box]:
         return Box(title, kept, "input", [columns], sum(lines.values()))
 
     layout, counts = trained.network.model_layout, pipeline.counts
-    widths = Counter(layout.widths)
+    compared = [f for f in whole.embedded if len(f.columns) > 1]
+    widths = Counter(layout.widths) - Counter(whole.widths[field.name] for field in compared)
+    words = sum(whole.widths[field.name] for field in compared)
     embedded = {f"{_counted(n, 'field')} {TIMES} {width}": n * width for width, n in widths.items()}
     if len(embedded) > 3:
-        embedded = {
-            f"{len(layout.widths)} fields of {min(widths)} to {max(widths)}": layout.embedded
-        }
+        span = f"{widths.total()} fields of {min(widths)} to {max(widths)}"
+        embedded = {span: layout.embedded - words}
     embeddings = part("Embeddings", embedded | {f"{layout.crossed} crossed": layout.crossed})
     plain, one_hot = len(pipeline.columns.contents.numbers), sum(whole.one_hot.values())
     pairs = len(counts.crosses)
@@ -111,11 +112,14 @@ def _inputs(trained: TorchScorer) -> list[Box]:
         part("Numbers", {f"{plain:,} scaled": plain, f"{one_hot:,} one-hot": one_hot}),
         part("Counts, rates", {counted: len(counts.contents.numbers) - len(counts.before.numbers)}),
     ]
+    pairs_matched = [" with ".join(pair) for pair in trained.manifest.matches]
+    matched = words + len(pipeline.encoder.contents.numbers) - plain
+    parts.append(Box("Matches", pairs_matched, "input", [columns], matched))
     parts = [box for box in parts if box.width]
     if whole.histories:
         attended = sum(whole.widths[history.name] for history in whole.histories)
         lines = [f"{history.name} against {history.shares}" for history in whole.histories]
-        embeddings.width = layout.embedded + layout.crossed - attended
+        embeddings.width = layout.embedded + layout.crossed - attended - words
         reads = sum((1 + h.max_length) * whole.widths[h.name] for h in whole.histories)
         parts.append(Box("Attention", lines, "input", [embeddings], attended, reads))
     return [

@@ -6,7 +6,6 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
-from deepcross.features.encoded import Encoded
 from deepcross.features.stages.columns import Columns
 from deepcross.prepare.chance import Reservoir, chances
 from deepcross.scoring.evaluate import Labelled
@@ -20,7 +19,6 @@ class Sample:
     """The rows are in random order, so the first few are a sample too."""
 
     batch: Batch
-    encoded: Encoded
     labels: np.ndarray
     weights: np.ndarray
 
@@ -44,4 +42,4 @@ def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
     batch = reservoir.sample()
     labels, weights = rows.facts(batch)
     weights = np.ones(len(batch)) if weights is None else weights.astype(np.float64)
-    return Sample(batch, columns.apply(columns.read(batch)), labels, weights)
+    return Sample(batch, labels, weights)

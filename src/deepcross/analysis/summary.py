@@ -20,6 +20,7 @@ def summary(trained: TorchScorer) -> dict[str, Any]:
         "rows": manifest.rows,
         "parameters": trained.parameters,
         "columns": [_column(trained, name) for name in trained.columns],
+        "matches": manifest.matches,
         "layers": tables + layers(trained.network),
         "valid": dict(manifest.valid),
     }

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.csv
 
 from deepcross.api.train import train
-from deepcross.data.synthetic import PLANTED, TRUTH, ad_log
+from deepcross.data.synthetic import MATCHED, PLANTED, TRUTH, ad_log
 from deepcross.metrics import Scoreboard
 from deepcross.outputs import whole_file
 
@@ -20,9 +20,10 @@ def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
     """Write the log, the model and its report under `out`.
 
     Gives the test figures of three predictors; the `crosses` that the model found, which are the
-    strongest few and every planted pair; and whether each of the `planted` was `found`.
+    strongest few and every planted pair; whether each of the `planted` was `found`; and the
+    model's `matches`.
     """
-    past, future = ad_log(TRAIN_ROWS, seed=1), ad_log(TEST_ROWS, seed=2)
+    past, future = ad_log(TRAIN_ROWS, 1, search=True), ad_log(TEST_ROWS, 2, search=True)
     for name, log in (("train.csv", past), ("test.csv", future)):
         with whole_file(out / name) as draft:
             pyarrow.csv.write_csv(log.drop_columns(TRUTH), draft)
@@ -41,7 +42,8 @@ def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
         figures[name] = board.figures()
     found = model.report(out / "test.csv", out / "report.html")["explain"]["crosses"]
     # A cross of three columns shows as each of its three pairs.
-    planted = {frozenset(pair): list(names) for names in PLANTED for pair in combinations(names, 2)}
+    every = (*PLANTED, MATCHED)
+    planted = {frozenset(pair): list(names) for names in every for pair in combinations(names, 2)}
     ranked = [
         {"rank": rank, **cross, "planted": planted.get(frozenset(cross["features"]))}
         for rank, cross in enumerate(found, 1)
@@ -50,5 +52,6 @@ def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
     missed = [cross["planted"] for cross in ranked if cross["rank"] > others[0]["rank"]]
     return figures | {
         "crosses": [cross for cross in ranked if cross["planted"] or cross in others],
-        "planted": [{"features": list(p), "found": list(p) not in missed} for p in PLANTED],
+        "planted": [{"features": list(p), "found": list(p) not in missed} for p in every],
+        "matches": model.summary()["matches"],
     }

@@ -16,6 +16,7 @@ from deepcross.prepare.log import Log
 from deepcross.prepare.scan import scan
 from deepcross.prepare.team import Team
 from deepcross.progress import Progress
+from deepcross.recipe import Recipe
 from deepcross.settings import DataSettings, TrainingSettings, write_yaml
 from deepcross.threads import limited
 
@@ -29,7 +30,7 @@ def inspect(
     out: str | os.PathLike[str] | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """The log's `rows`, its `columns` and any `warnings`. The arguments are `train`'s.
+    """The log's `rows`, `columns`, `matches` and `warnings`. The arguments are `train`'s.
 
     Each column has its `kind` with the `reason`, and the counts of `missing` cells and of
     `distinct` values; the latter is a lower bound where `exact` is false. With `out`, a settings
@@ -39,8 +40,7 @@ def inspect(
     settings, features = DataSettings.parse(sections["data"], "data"), sections["features"]
     training = TrainingSettings.parse(sections["training"], "training")
     check_features(features)
-    if sections["model"]:
-        layers.checked(sections)
+    matches = layers.checked(sections).model.matches if sections["model"] else None
     with limited(training.threads), Progress(progress).running() as bar:
         log = Log(data, settings, features, Team(), bar)
         if out:
@@ -48,7 +48,7 @@ def inspect(
             check_file(Path(out), [*log.source.paths, *files])
         names = log.candidates()
         survey = scan(log, names, training.seed)
-        findings = examine(survey, names, features, settings)
+        findings = examine(survey, names, features, settings, matches, Recipe(network=""))
         counts, faults = census(log, [decision.column for decision in findings.decisions])
     columns = {
         d.column.name: {"kind": d.column.settings.kind, "reason": d.reason, **counts[d.column.name]}
@@ -65,7 +65,12 @@ def inspect(
         *findings.warnings,
         *_ids_or_amounts(findings.decisions, features, columns),
     ]
-    return {"rows": survey.rows, "columns": columns, "warnings": warnings}
+    return {
+        "rows": survey.rows,
+        "columns": columns,
+        "matches": findings.matches,
+        "warnings": warnings,
+    }
 
 
 def _settings_file(

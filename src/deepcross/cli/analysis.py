@@ -35,6 +35,7 @@ def summary(
         for c in result["columns"]
     ]
     show.grid(["column", "kind", "vocabulary", "width"], columns, left=(0, 1))
+    show.matches(result["matches"])
     print()
     layers = [
         (part["name"], part["type"], " x ".join(map(show.cell, part["shape"])), part["parameters"])
@@ -54,6 +55,12 @@ def explain(model: o.ModelPath, log: o.ToScore, json: o.Json = False, seed: o.Se
         return show.as_json(result)
     features = [(_name(f), f["importance"], span(f["interval"])) for f in result["features"]]
     show.grid(["column", "rise in log loss when shuffled", "95% interval"], features)
+    if matches := [
+        (" with ".join(m["features"]), m["importance"], span(m["interval"]))
+        for m in result["matches"]
+    ]:
+        print()
+        show.grid(["match", "rise in log loss when shuffled", "95% interval"], matches)
     if top := result["crosses"][:CROSSES_SHOWN]:
         print()
         show.grid(["cross", "strength"], [(" x ".join(c["features"]), c["strength"]) for c in top])

@@ -40,4 +40,5 @@ def demo(
         f"\nOf the {len(planted)} planted crosses, {sum(cross['found'] for cross in planted)} rank "
         "above every pair that was not planted.\nA cross of three columns shows as its three pairs."
     )
+    show.matches(result["matches"])
     print(f"\nThe log and the model are in {out}. Open {out / 'report.html'} for the report.")

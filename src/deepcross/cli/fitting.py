@@ -41,6 +41,7 @@ def inspect(
         for name, c in found["columns"].items()
     ]
     show.grid(["column", "kind", "missing", "distinct", "why"], rows, left=(0, 1, 4))
+    show.matches(found["matches"])
     for warning in found["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if out:

@@ -61,3 +61,8 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[in
 
 def figures(result: Mapping[str, Any]) -> None:
     grid(["", ""], [(name, result[key]) for key, name in METRICS.items() if key in result])
+
+
+def matches(pairs: Sequence[Sequence[str]]) -> None:
+    if pairs:
+        line("\nMatched by value: " + "; ".join(" with ".join(map(cell, p)) for p in pairs) + ".")

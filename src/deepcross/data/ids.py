@@ -127,7 +127,7 @@ def _rewritten(
     """The cells [n], with those that match rewritten while they do, at most that many `times`."""
 
     def any_match(text: Value) -> Value:
-        return _matches(text, pattern).cast(np.float32).sum(0).cast(bool)
+        return _matches(text, pattern).astype(np.float32).sum(0).astype(bool)
 
     # A loop's body takes a counter, a condition and the cells, and gives the last two again.
     body = Graph(serials=cells.graph.serials)
@@ -176,12 +176,10 @@ def _respelt(cells: Value) -> Value:
 
 def _without_exponent(cells: Value, known: Sequence[pa.Array]) -> Value:
     """ONNX cannot write a fraction as Arrow does, so those that a vocabulary has are listed."""
-    graph, numbers = cells.graph, cells.cast(np.float64)
+    graph, numbers = cells.graph, cells.astype(np.float64)
     ids = pa.chunked_array([*known, pa.array(["0.5"])]).combine_chunks()
     fractions = ids.filter(pc.match_substring_regex(ids, r"^-?\d+(\.\d+|(\.\d+)?e[+-]\d{1,3})$"))
     floats = fractions.cast(pa.float64()).unique()
     listed = numbers.mapped(floats.to_numpy(), spell(floats).to_numpy(zero_copy_only=False), "")
-    whole = graph.And(graph.Floor(numbers).equals(numbers), graph.Abs(numbers) < 2.0**63)
-    return listed.unless(listed.equals(""), cells).unless(
-        whole, numbers.cast(np.int64).cast(object)
-    )
+    whole = graph.And(graph.Floor(numbers) == numbers, graph.Abs(numbers) < 2.0**63)
+    return listed.unless(listed == "", cells).unless(whole, numbers.astype(np.int64).astype(object))

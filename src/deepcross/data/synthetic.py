@@ -34,13 +34,21 @@ _CONTEXT = {
     "offer": ({"discount": 32, "free_trial": 18}, {"free_shipping": 28, "new_arrival": 22}),
 }
 _TAGS = ["books", "cars", "fashion", "fitness", "food", "garden", "kids", "pets", "sale", "tech"]
+MATCHED = ("query", "title")
+_WORDS = [
+    "red blue black green white grey",
+    "cheap leather wool steel wooden folding vintage small large waterproof",
+    "boots jacket lamp table kettle tent bike chair watch backpack sofa helmet mug desk rug",
+]
+"""A title has one word of each of these, and so has a query of its last two or all three."""
 _USERS, _ADS = 200_000, 5_000
 _BASE_LOGIT = -2.3
 
 
-def ad_log(rows: int, seed: int = 0) -> pa.Table:
+def ad_log(rows: int, seed: int = 0, search: bool = False) -> pa.Table:
     """Rows with the label `click`. Every seed draws its rows from the same users and ads.
 
+    With `search`, a row also has a query and a title, which are clicked the more they share.
     Drop the column `TRUTH` before training: it is the probability that each click was drawn with.
     """
     # The world's stream has a spawn key, so that no seed of the rows can repeat it.
@@ -48,7 +56,7 @@ def ad_log(rows: int, seed: int = 0) -> pa.Table:
     draw = np.random.default_rng(seed)
     columns: dict[str, pa.Array] = {}
     logit = np.full(rows, _BASE_LOGIT)
-    for part in (_users, _ads, _hours, _context):
+    for part in (_users, _ads, _hours, _context, *[_search] * search):
         added, effect = part(world, draw, rows)
         columns |= added
         logit += effect
@@ -105,6 +113,21 @@ def _context(world: np.random.Generator, draw: np.random.Generator, rows: int) -
     for names, strength in _CROSSES.items():
         effect += strength * math.prod(tastes[name] for name in names)
     return columns, effect
+
+
+def _search(world: np.random.Generator, draw: np.random.Generator, rows: int) -> _Part:
+    titles, queries, fit = [], [], draw.random(rows)
+    for words in map(str.split, _WORDS):
+        titles.append(draw.choice(words, rows))
+        queries.append(np.where(draw.random(rows) < fit, titles[-1], draw.choice(words, rows)))
+    short = draw.random(rows) < 0.5
+    queries[0][short] = ""
+    share = np.equal(queries, titles).sum(axis=0) / (3 - short)
+    query, title = (pc.binary_join_element_wise(*map(pa.array, x), " ") for x in (queries, titles))
+    return {
+        "query": pc.utf8_ltrim_whitespace(query),
+        "title": pc.utf8_title(title),
+    }, 2 * share - 1.2
 
 
 def _long_tail(draw: np.random.Generator, size: int, rows: int) -> np.ndarray:

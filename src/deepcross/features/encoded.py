@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from deepcross.features.forms import Form
 from deepcross.features.vocabulary import Coder
 from deepcross.graph import Value
 
@@ -60,12 +61,15 @@ class Contents:
     singles: tuple[Field, ...] = ()
     bags: tuple[Field, ...] = ()
     numbers: tuple[Number, ...] = ()
+    forms: Mapping[str, Form] = field(default_factory=dict)
+    """That of each column among the `values`."""
 
     def plus(self, fields: Sequence[Field] = (), numbers: Sequence[Number] = ()) -> "Contents":
         return Contents(
             (*self.singles, *(field for field in fields if not field.pooling)),
             (*self.bags, *(field for field in fields if field.pooling)),
             (*self.numbers, *numbers),
+            self.forms,
         )
 
 
@@ -94,6 +98,14 @@ class Encoded:
             return type(self)(self.codes[rows], [b[rows] for b in self.bags], self.numbers[rows])
         bags = [b.take(rows) for b in self.bags]
         return type(self)(self.codes.take(rows, axis=0), bags, self.numbers.take(rows, axis=0))
+
+    def first(self, contents: Contents) -> "Encoded":
+        """The part that an earlier stage gave, since later ones only add to it."""
+        codes, numbers = (
+            self.codes[:, : len(contents.singles)],
+            self.numbers[:, : len(contents.numbers)],
+        )
+        return Encoded(codes, self.bags[: len(contents.bags)], numbers, self.values)
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:

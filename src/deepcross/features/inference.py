@@ -27,6 +27,8 @@ class Decision:
     column: Column[Any]
     reason: str
     warning: str | None
+    spare: bool = False
+    """Whether it is left out only for being different in every row."""
 
 
 def column_settings(name: str, values: Mapping[str, Any]) -> ColumnSettings:
@@ -116,7 +118,9 @@ def decide(
             name, {"kind": kind, **guess.settings, **shared_by_kind, **given}
         )
         column = KINDS[kind](name, settings, KINDS[kind].fit(profile, settings, data.timezone))
-        return Decision(column, guess.reason, _serving(column, profile) or guess.warning)
+        return Decision(
+            column, guess.reason, _serving(column, profile) or guess.warning, guess.spare
+        )
 
     decisions = dict(zip(names, mapped(decided, names), strict=True))
     for owner, name in shared.items():

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, cast
 
+from deepcross.features import encoder
 from deepcross.features.encoded import Contents, Encoded
 from deepcross.features.stages.base import Stage
-from deepcross.features.stages.columns import Columns
 from deepcross.features.stages.counts import Counts
 from deepcross.features.stages.crosses import Crosses
 
-STAGES: tuple[type[Stage], ...] = (Columns, Crosses, Counts)
+STAGES: tuple[type[Stage], ...] = (*encoder.STAGES, Crosses, Counts)
 
 
 class Pipeline:
@@ -17,7 +17,9 @@ class Pipeline:
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         self.stages = stages
-        self.columns, self.counts = cast(Columns, stages[0]), cast(Counts, stages[-1])
+        self.encoder = encoder.Encoder(stages[:-2])
+        self.columns = self.encoder.columns
+        self.crosses, self.counts = cast(Crosses, stages[-2]), cast(Counts, stages[-1])
         self.contents = self.counts.contents
         self.priors: list[float] = self.counts.spec["priors"]
         """The base rate of each outcome."""
@@ -37,9 +39,8 @@ class Pipeline:
         return {name: part for stage in self.stages for name, part in stage.saved().items()}
 
     def finished(self, rows: Encoded, size: int) -> Iterator[Encoded]:
-        """The columns' output taken through the other stages, in chunks of `size` rows."""
-        for stage in self.stages[1:-1]:
-            rows = stage.apply(rows)
+        """The encoder's output taken through the other stages, in chunks of `size` rows."""
+        rows = self.crosses.apply(rows)
         # The counts make a row many times wider, so they are added a chunk at a time.
         for start in range(0, len(rows), size):
             yield self.counts.apply(rows[start : start + size])

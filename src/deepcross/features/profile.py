@@ -24,6 +24,7 @@ class Guess:
     reason: str
     settings: dict[str, Any] = field(default_factory=dict)
     warning: str | None = None
+    spare: bool = False
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from deepcross.graph import Value
 
 
 def count_unfamiliar(stage: Columns, rows: Encoded) -> np.ndarray:
-    """[columns, 2], from the output of `stage`."""
+    """[columns, 2], from the output of `stage` or of a later one."""
     contents, found = stage.contents, list[Any]()
+    rows = rows.first(contents)
     for field, codes in zip(contents.singles, rows.codes.T, strict=True):
         own = field.rows.take(codes)
         found.append([np.count_nonzero(own == row) for row in (MISSING, UNKNOWN)])
@@ -34,13 +35,13 @@ def export_unfamiliar(stage: Columns, placed: InGraph) -> Value:
     singles, bags, numbers, _ = placed
     graph, count, blocks = singles.graph, len(stage.contents.singles), []
     if count:
-        states = graph.Unsqueeze(singles.take(range(count)), [2]).equals([MISSING, UNKNOWN])
-        blocks.append(states.cast(np.float32).sum(0))
+        states = graph.Unsqueeze(singles.take(range(count)), [2]) == [MISSING, UNKNOWN]
+        blocks.append(states.astype(np.float32).sum(0))
     for rows in bags[: len(stage.contents.bags)]:
-        lengths = (rows >= UNKNOWN).cast(np.float32).sum(1)
-        filled = (lengths >= 1).cast(np.float32).sum(0, keepdims=True)
-        missing = (lengths < 1).cast(np.float32).sum(0, keepdims=True)
-        unknown = rows.equals(UNKNOWN).cast(np.float32).sum(1).sum(0)
+        lengths = (rows >= UNKNOWN).astype(np.float32).sum(1)
+        filled = (lengths >= 1).astype(np.float32).sum(0, keepdims=True)
+        missing = (lengths < 1).astype(np.float32).sum(0, keepdims=True)
+        unknown = (rows == UNKNOWN).astype(np.float32).sum(1).sum(0)
         share = unknown / graph.Max(lengths.sum(0), np.float32(1))
         blocks.append(graph.Unsqueeze(graph.joined([missing, share * filled], 0), [0]))
     if flags := _flags(stage):

@@ -70,9 +70,8 @@ class Hashing(Numbered):
     @classmethod
     def export_ids(cls, coders: Sequence[Self], cells: Value) -> Value:
         ids = canonical_in_onnx(cells)
-        hashes = ids.graph.add("com.microsoft.MurmurHash3", ids, positive=1, dtype=np.uint32)
-        codes = hashes.cast(np.int64) % [coder.size for coder in coders] + RESERVED
-        return codes.unless(ids.equals(""), MISSING)
+        codes = ids.hashed() % [coder.size for coder in coders] + RESERVED
+        return codes.unless(ids == "", MISSING)
 
 
 @dataclass(frozen=True)

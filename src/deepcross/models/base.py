@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from deepcross.recipe import Recipe
-from deepcross.settings import Settings
+from deepcross.settings import Pairs, Settings
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class ModelSettings(Settings):
     """Whether each id's count and click rate join the input."""
     smoothing: Annotated[list[PositiveFloat], Field(min_length=1)] = [20.0]  # noqa: RUF012
     """An id's click rate goes in once for each of these numbers of added, average rows."""
+    matches: Pairs = None
+    """Pairs of columns to compare by value, or `[]` for none. Without it, those that pay."""
 
     def recipe(self) -> Recipe:
         """What the name stands for in this release."""

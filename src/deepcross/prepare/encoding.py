@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
+from deepcross.features.encoder import Encoder, Key
 from deepcross.features.inference import Features
-from deepcross.features.stages.columns import Columns
 from deepcross.features.unfamiliar import count_unfamiliar
 from deepcross.prepare.chance import FOLD, FOLDS, SHARD, chances
 from deepcross.prepare.log import Log
@@ -32,7 +32,7 @@ class EncodedLog:
     outcomes: Sequence[Outcome]
     features: Features
     """The settings of every column, as they were resolved."""
-    columns: Columns
+    encoder: Encoder
     split: Split
     train: Shards
     valid: Shards
@@ -42,51 +42,49 @@ class EncodedLog:
     """One for each training file that has rows."""
 
 
-def fit_columns(
-    log: Log, columns: Columns, outcomes: Sequence[Outcome], split: Split, generation: int
-) -> Columns:
-    """The stage, with the log's values in its vocabularies."""
+def fit_encoder(
+    log: Log, encoder: Encoder, outcomes: Sequence[Outcome], split: Split, generation: int
+) -> Encoder:
+    """The encoder, with the log's values in its vocabularies."""
     # In a new model, only training rows count toward an id's own embedding row. Otherwise an id
     # could be validated with a row that was never trained. In an update all rows count, since a
     # new embedding row starts as a copy of the trained unknown row.
-    earning, others = columns.counters(), columns.counters()
+    earning, others = encoder.counters(), encoder.counters()
 
-    def tokens(batch: Batch) -> list[tuple[str, pa.Array]]:
-        return list(columns.tokens(columns.read(batch)))
+    def tokens(batch: Batch) -> list[tuple[Key, pa.Array]]:
+        return list(encoder.tokens(batch))
 
     with log.team.together():
-        for _, positions, found, facts in _labelled(log, "counting ids", columns, outcomes, tokens):
+        for _, positions, found, facts in _labelled(log, "counting ids", encoder, outcomes, tokens):
             held = split.held(facts["time"], positions) & (generation == 0)
             for name, values in found:
                 for counters, chosen in ((earning, ~held), (others, held)):
                     if chosen.any():
                         counters[name].add(values.filter(chosen))
-    columns = columns.grown(log.team.merged_each(earning), generation)
-    return columns.grown(log.team.merged_each(others), generation, admit=False)
+    encoder = encoder.grown(log.team.merged_each(earning), generation)
+    return encoder.grown(log.team.merged_each(others), generation, admit=False)
 
 
 def write_shards(
     log: Log,
     valid: Log | None,
-    columns: Columns,
+    encoder: Encoder,
     outcomes: Sequence[Outcome],
     split: Split,
     features: Features,
     folder: Path,
 ) -> EncodedLog:
     team, own = log.team, log.own_rows or 0
+    columns = encoder.columns
     train = Shards.to_hold(own, folder / "train")
     held_rows = (valid.own_rows or 0) if valid else min(own, split.rows)
     held = Shards.to_hold(held_rows, folder / "valid")
     unfamiliar, sums = np.zeros((len(columns.by_name), 2)), Counter[str]()
 
-    def encode(batch: Batch) -> Any:
-        return columns.apply(columns.read(batch))
-
     for each in filter(None, [log, valid]):
         with team.together():
             for origin, positions, encoded, facts in _labelled(
-                each, "encoding", columns, outcomes, encode
+                each, "encoding", encoder, outcomes, encoder
             ):
                 facts["fold"] = chances(positions, split.seed, FOLD) * FOLDS
                 rows, places = Rows(encoded, facts), chances(positions, split.seed, SHARD)
@@ -95,7 +93,7 @@ def write_shards(
                 held.scatter(rows, np.flatnonzero(validates), places)
                 if each is log:
                     unfamiliar += count_unfamiliar(columns, encoded) * (1 - validates.mean())
-                    sums[origin] += fingerprint(rows)
+                    sums[origin] += fingerprint(Rows(encoded.first(columns.contents), facts))
         if skipped := sum(team.gather(each.skipped)):
             log.warn(f"Faulty rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
 
@@ -108,13 +106,13 @@ def write_shards(
     shares = dict(zip(columns.by_name, map(tuple, (unfamiliar / sizes[0]).tolist()), strict=True))
     totals = sum(team.gather(sums), Counter[str]()).items()
     fingerprints = [Digest(name, f"{n % 2**64:016x}") for name, n in totals]
-    return EncodedLog(outcomes, features, columns, split, train, held, shares, fingerprints)
+    return EncodedLog(outcomes, features, encoder, split, train, held, shares, fingerprints)
 
 
 def _labelled(
     log: Log,
     title: str,
-    columns: Columns,
+    encoder: Encoder,
     outcomes: Sequence[Outcome],
     work: Callable[[Batch], Any],
 ) -> Iterator[tuple[str, np.ndarray, Any, np.ndarray]]:
@@ -126,5 +124,5 @@ def _labelled(
         facts["weight"], facts["time"] = log.weights(batch) / log.mean_weight, log.times(batch)
         return work(batch), facts
 
-    for batch, positions, (result, facts) in log.rows(title, list(columns.by_name), read):
+    for batch, positions, (result, facts) in log.rows(title, list(encoder.columns.by_name), read):
         yield batch.origin, positions, result, facts

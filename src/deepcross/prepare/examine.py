@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,14 @@ from deepcross.data.batch import Batch, RowError
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import EVERY, Decision, Features, decide
 from deepcross.features.profile import Profile
+from deepcross.features.stages.columns import spec_of
 from deepcross.features.stages.counts import smoothed
+from deepcross.features.stages.words import words_of
 from deepcross.metrics import Scoreboard
+from deepcross.prepare.matches import choose_matches
 from deepcross.prepare.scan import Survey
 from deepcross.prepare.selection import out_of_fold
+from deepcross.recipe import Recipe
 from deepcross.scoring.outcomes import Outcome
 from deepcross.settings import DataSettings
 from deepcross.threads import mapped
@@ -27,7 +32,13 @@ EXTREME_RATE = 0.005
 class Findings:
     outcomes: list[Outcome]
     decisions: list[Decision]
+    specs: dict[str, Any]
+    """Those of the encoder's stages."""
     warnings: list[str]
+
+    @property
+    def matches(self) -> list[list[str]]:
+        return [match["columns"] for match in self.specs["matches"]]
 
 
 def examine(
@@ -35,8 +46,10 @@ def examine(
     names: list[str],
     features: Features,
     data: DataSettings,
-    min_count: int | None = None,
+    matches: list[list[str]] | None,
+    recipe: Recipe,
 ) -> Findings:
+    """`matches` are those of the settings."""
     labels = survey.labels.resolve(data.positive, skip=data.bad_rows == "skip")
     sample = survey.sample()
     try:
@@ -44,7 +57,14 @@ def examine(
     except RowError as error:
         sample = sample.without(error.rows)
         clicks = labels.read(sample)
-    decisions = decide(sample, names, features, data, min_count)
+    decisions = decide(sample, names, features, data, recipe.min_count(survey.rows))
+    compared, decisions = choose_matches(
+        sample,
+        clicks[:, None],
+        np.ones(len(clicks)),
+        decisions,
+        matches if recipe.rules > 1 else [],
+    )
     warnings = [decision.warning for decision in decisions if decision.warning]
     warnings += [
         f"features.{name} is set to be ignored, but there is no such column. {suggest(name, names)}"
@@ -58,9 +78,12 @@ def examine(
             f"There is no column to learn from: {reasons or 'the label is the only one'}.\n"
             "Add columns, or name the kind of one with --set features.NAME.kind=KIND."
         )
+    columns = [decision.column for decision in decisions]
+    words = words_of(columns) if recipe.rules > 1 else []
     return Findings(
         [Outcome(**vars(labels))],
         decisions,
+        {"columns": spec_of(columns), "words": words, "matches": compared},
         [*warnings, *_leaks(sample, clicks, used), *_extreme(clicks)],
     )
 

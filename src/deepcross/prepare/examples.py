@@ -38,14 +38,13 @@ def fit_stages(
     folder: Path,
     last_pass: bool,
 ) -> Examples:
-    """Fit the stages that come after the columns, and take the log's rows through them."""
+    """Fit the stages that come after the encoder, and take the log's rows through them."""
     shutil.rmtree(folder, ignore_errors=True)
-    train, valid, before = log.train, log.valid, log.columns.contents
+    train, valid, before = log.train, log.valid, log.encoder.contents
     if parent:
-        *_, earlier, inherited = parent.pipeline.stages
-        crosses, spec = Crosses(earlier.spec, before, earlier.vocabularies), inherited.spec
+        crosses, spec = parent.pipeline.crosses.after(before), parent.pipeline.counts.spec
     else:
-        crosses = Crosses(choose_crosses(log.columns, train, config, team), before)
+        crosses = Crosses(choose_crosses(log.encoder.columns, train, config, team), before)
         spec = {
             "priors": _base_rates(train, team, weighted=config.recipe.rules > 1),
             "smoothing": config.model.smoothing if config.model.counting else [],
@@ -76,7 +75,9 @@ def fit_stages(
             folds.add(last)
             with team.together():
                 last = last.rewritten(folder / "last", folds.to_train)
-    return Examples(log, Pipeline([log.columns, crosses, folds.fitted()]), train, valid, last)
+    return Examples(
+        log, Pipeline([*log.encoder.stages, crosses, folds.fitted()]), train, valid, last
+    )
 
 
 def _base_rates(train: Shards, team: Team, weighted: bool) -> list[float]:

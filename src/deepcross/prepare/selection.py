@@ -22,11 +22,14 @@ SMALL, SMALL_EVIDENCE = 20_000, 5.0
 """A sample of fewer rows asks for more, as the network cannot learn to ignore a chance pick."""
 
 
-def out_of_fold(values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def out_of_fold(
+    values: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """How many rows of the other folds have each row's value, and how many clicks."""
     ids = pa.array(values).dictionary_encode().indices.to_numpy()
     cells = ids * FOLDS + np.arange(len(ids)) % FOLDS
-    rows, clicks = (np.bincount(ids, w)[ids] - np.bincount(cells, w)[cells] for w in (None, labels))
+    summed = weights, labels if weights is None else weights * labels
+    rows, clicks = (np.bincount(ids, w)[ids] - np.bincount(cells, w)[cells] for w in summed)
     return rows.astype(np.float32), clicks.astype(np.float32)
 
 
@@ -63,7 +66,7 @@ def choose_counted(
         [np.ones_like(labels), *(logit(rates[p]) - logit(np.float32(prior)) for p in places)]
     )
     chosen: list[tuple[int, ...]] = []
-    fitted = _logistic(known, labels)
+    fitted = logistic(known, labels, np.ones_like(labels))
     # In these coordinates the score test is a correlation, and joining is Gram-Schmidt.
     spread = np.sqrt(fitted * (1 - fitted))
     residual, basis = (labels - fitted) / spread, np.linalg.qr((known * spread).T)[0]
@@ -86,12 +89,18 @@ def choose_counted(
     return chosen
 
 
-def _logistic(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The probabilities of a ridge logistic regression on [features, rows], by Newton's method."""
-    weights = np.zeros(len(inputs), np.float32)
-    weights[0] = logit(labels.mean())
+def logistic(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The probabilities of a ridge logistic regression on [features, rows], by Newton's method.
+
+    The first feature is the constant 1.
+    """
+    slopes = np.zeros(len(inputs), np.float32)
+    slopes[0] = centre = logit(np.clip(np.average(labels, weights=weights), 1e-6, 1 - 1e-6))
+    ridge = np.diag([1e-3, *[1] * (len(inputs) - 1)])
     for _ in range(6):
-        fitted = 1 / (1 + np.exp(-(weights @ inputs).clip(-6, 6)))
-        curvature = (inputs * (fitted * (1 - fitted))) @ inputs.T + np.eye(len(inputs))
-        weights += np.linalg.solve(curvature, inputs @ (labels - fitted) - weights)
+        fitted = 1 / (1 + np.exp(-(slopes @ inputs).clip(min(-6, centre - 3), 6)))
+        curvature = (inputs * (weights * fitted * (1 - fitted))) @ inputs.T + ridge
+        slopes += np.linalg.solve(
+            curvature, inputs @ (weights * (labels - fitted)) - ridge @ slopes
+        )
     return fitted

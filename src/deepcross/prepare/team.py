@@ -32,7 +32,7 @@ class Team:
         """Every process's value, merged in the same order on each."""
         return reduce(lambda first, other: first.merge(other) or first, self.gather(mine))
 
-    def merged_each(self, mine: dict[str, Any]) -> dict[str, Any]:
+    def merged_each(self, mine: dict[T, Any]) -> dict[T, Any]:
         """`merged` for each value in turn. `mine` is emptied, to free the memory."""
         return {name: self.merged(mine.pop(name)) for name in list(mine)}
 

@@ -40,6 +40,8 @@ def manifest(saved: dict[str, Any]) -> dict[str, Any]:
         "outcomes": [saved["labels"] | {"calibration": saved["calibration"]}],
         "stages": {
             "columns": saved["columns"],
+            "words": [],
+            "matches": [],
             "crosses": [c | {"factors": factors(len(c["places"]))} for c in saved["crosses"]],
             "counts": {
                 "priors": [saved["prior"]],

@@ -47,6 +47,10 @@ class Manifest(BaseModel):
         """The `name`, `settings` and `state` of each column that the model uses."""
         return self.stages["columns"]
 
+    @property
+    def matches(self) -> list[list[str]]:
+        return [match["columns"] for match in self.stages["matches"]]
+
     @cached_property
     def data(self) -> DataSettings:
         return DataSettings.parse(self.settings["data"], "data")

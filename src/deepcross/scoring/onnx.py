@@ -40,6 +40,9 @@ class OnnxScorer(Scorer):
         columns = columns_of(self.manifest.columns)
         self._forms = {name: column.form for name, column in columns.items()}
         self._bags = [name for name, c in columns.items() if any(f.pooling for f in c.fields())]
+        self._bags += [
+            n for m in self.manifest.stages["matches"] if m["by"] == "words" for n in m["columns"]
+        ]
         logged = {name: self._forms[name].blank.dtype for name in self.constants}
         if logged:  # Only the manifest says that these inputs are wanted too.
             del self._session

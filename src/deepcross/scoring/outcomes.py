@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from deepcross.data.labels import Labels
-from deepcross.graph import exp
 
 LOGIT_LIMIT = 15.0
 """Logits are clamped to this, since in float32 the sigmoid of 17 is exactly 1."""
@@ -30,4 +29,4 @@ def calibrated(outcomes: Sequence[Outcome], logits: Any) -> Any:
 def predicted(outcomes: Sequence[Outcome], logits: Any) -> Any:
     """The predictions, from the network's logits."""
     # ONNX Runtime's own Sigmoid is an approximation, which is coarse for small probabilities.
-    return 1 / (exp(calibrated(outcomes, logits) * -1) + 1)
+    return 1 / (np.exp(-calibrated(outcomes, logits)) + 1)

@@ -26,7 +26,7 @@ from deepcross.trained.scorer import TorchScorer
 MANIFEST, WEIGHTS, CHECKSUMS = "manifest.json", "weights.safetensors", "checksums.txt"
 SETTINGS = "settings.yaml"
 _OWN_FILES = re.compile(
-    rf"{MANIFEST}|{WEIGHTS}|{CHECKSUMS}|{SETTINGS}|(vocabularies|crosses)/\d+\.parquet"
+    rf"{MANIFEST}|{WEIGHTS}|{CHECKSUMS}|{SETTINGS}|(vocabularies|words|matches|crosses)/\d+\.parquet"
 )
 
 

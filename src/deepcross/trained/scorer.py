@@ -41,14 +41,13 @@ class TorchScorer(Scorer):
     network: Network
 
     def score(self, batch: Batch) -> Scores:
-        columns = self.pipeline.columns
-        rows = columns.apply(columns.read(batch))
+        rows = self.pipeline.encoder(batch)
         predictions = predicted(self.manifest.outcomes, self.logits(rows))
-        return Scores(predictions, count_unfamiliar(columns, rows))
+        return Scores(predictions, count_unfamiliar(self.pipeline.columns, rows))
 
     @torch.inference_mode()
     def logits(self, rows: Encoded) -> np.ndarray:
-        """The network's logits, [rows, outcomes], from the output of the first stage."""
+        """The network's logits, [rows, outcomes], from the encoder's output."""
         chunks = self.pipeline.finished(rows, CHUNK)
         logits = [self.network(stacked(self.tables, *lookups_of(self.layout, c))) for c in chunks]
         return torch.cat(logits).numpy()

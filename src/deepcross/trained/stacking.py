@@ -82,15 +82,15 @@ def stacked_in_onnx(layout: InputLayout, tables: Sequence[Tensor], rows: InGraph
         own = rows.bags[group.places[0]] if pooling else rows.codes.take(group.places)
         vectors = graph.Gather(constants[group.table], own + firsts)
         if pooling:
-            present = graph.Unsqueeze(own >= UNKNOWN, [2]).cast(np.float32)
+            present = graph.Unsqueeze(own >= UNKNOWN, [2]).astype(np.float32)
             vectors = vectors * present
         if pooling in ("sum", "mean"):
             # In float32, the rounding of a long sum would depend on its padding.
-            vectors = vectors.cast(np.float64).sum(1).cast(np.float32)
+            vectors = vectors.astype(np.float64).sum(1).astype(np.float32)
         if pooling == "mean":
             vectors = vectors / graph.Max(present.sum(1), np.float32(1))
         blocks.append(graph.Flatten(vectors))
     for place, field in layout.plain:
         size, own = layout.one_hot[field.name], rows.codes.take([place])
-        blocks.append(own.unless(own >= size, UNKNOWN).equals(np.arange(size)).cast(np.float32))
+        blocks.append((own.unless(own >= size, UNKNOWN) == np.arange(size)).astype(np.float32))
     return graph.joined([*blocks, *rows.numbers])

@@ -8,10 +8,9 @@ from pathlib import Path
 import torch
 
 from deepcross.errors import DeepcrossError
-from deepcross.features.encoded import Contents
+from deepcross.features.encoder import Encoder
 from deepcross.features.layout import InputLayout
-from deepcross.features.stages.columns import Columns, spec_of
-from deepcross.prepare.encoding import EncodedLog, fit_columns, write_shards
+from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
 from deepcross.prepare.examine import examine
 from deepcross.prepare.examples import Examples, fit_stages
 from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_repeats, with_rows
@@ -72,19 +71,23 @@ def encode(job: Job) -> EncodedLog:
     split = Split(seed) if job.valid else survey.newest.split(survey.rows)
     if job.parent:
         outcomes, features = job.parent.manifest.outcomes, config.features
-        columns, generation = job.parent.pipeline.columns, job.parent.manifest.generation + 1
+        encoder, generation = job.parent.pipeline.encoder, job.parent.manifest.generation + 1
     else:
-        min_count = config.recipe.min_count(survey.rows)
-        findings = examine(survey, names, config.features, config.data, min_count)
+        job.progress.begin("examining the columns")
+        findings = examine(
+            survey, names, config.features, config.data, config.model.matches, config.recipe
+        )
         log.warn(*findings.warnings)
         decided = [decision.column for decision in findings.decisions]
         outcomes = findings.outcomes
         features = {c.name: c.settings.model_dump(exclude_none=True) for c in decided}
-        columns, generation = Columns(spec_of(decided), Contents()), 0
-    columns = fit_columns(log, columns, outcomes, split, generation)
+        encoder, generation = Encoder.unfitted(findings.specs), 0
+        for first, second in findings.matches:
+            job.progress.say(f"matching {first!r} with {second!r}")
+    encoder = fit_encoder(log, encoder, outcomes, split, generation)
     if job.valid:
         scan(job.valid, [], seed)
-    return write_shards(log, job.valid, columns, outcomes, split, features, job.scratch / "log")
+    return write_shards(log, job.valid, encoder, outcomes, split, features, job.scratch / "log")
 
 
 def examples_of(job: Job, log: EncodedLog, last_pass: bool = True) -> Examples:

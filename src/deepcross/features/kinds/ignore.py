@@ -26,6 +26,7 @@ class Ignore(Column[IgnoreSettings]):
                 "different in every row",
                 warning=f"Column {profile.name!r} is different in every row, so it is left out. "
                 f"To use it, set features.{profile.name}.kind.",
+                spare=True,
             )
         return None
 

@@ -155,7 +155,7 @@ class Numeric(Column[NumericSettings]):
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
         values = graph.matrix(inputs)
-        missing, codes = values.is_nan(), []
+        missing, codes = np.isnan(values), []
 
         def of(matrix: Value, places: list[int]) -> Value:
             return matrix if len(places) == len(columns) else matrix.take(places)
@@ -175,7 +175,7 @@ class Numeric(Column[NumericSettings]):
         size = graph.Abs(values)
         logs = graph.Sign(values) * graph.Log(size + 1).unless(size < 1e-8, size)  # As log1p.
         mean, scale = ([column.state[key] for column in columns] for key in ("mean", "scale"))
-        scaled = ((logs - mean) / scale).clip(-CLIP, CLIP).unless(missing, 0).cast(np.float32)
+        scaled = ((logs - mean) / scale).clip(-CLIP, CLIP).unless(missing, 0).astype(np.float32)
         return Exported(codes, numbers=[(scaled, [column.name for column in columns])])
 
     def examples(self) -> list[float]:

@@ -37,8 +37,8 @@ class Sequence(Listed):
         """[N, max_length]: the codes of the ids that are kept, then the padding."""
         graph, length = cells.graph, self.settings.max_length
         codes = super()._codes(cells)
-        absent = codes.equals(MISSING)
-        present = graph.Not(absent).cast(np.int64)
+        absent = codes == MISSING
+        present = graph.Not(absent).astype(np.int64)
         too_old = graph.Max(present.sum(1, keepdims=True) - length, 0)
         # Whatever is not kept lands in a place before the first, which is then cut off.
         places = graph.Max(graph.CumSum(present, 1) - too_old, 0).unless(absent, 0)

@@ -20,6 +20,7 @@ BITS = 21
 OTHER = (1 << BITS) - 1
 """All those bits, which is no code point: in ONNX, a letter that no known gram has."""
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{4}"
+PHRASE = rf"\pL\S* +\S|\S +\pL|{UNSPACED}"
 
 
 def grams(cells: pa.DictionaryArray) -> tuple[pa.ListArray, pa.Array]:
@@ -42,6 +43,8 @@ def _letters(packed: pa.Array) -> np.ndarray:
 class TextSettings(VocabularySettings):
     pooling: Literal["mean", "sum"] = "mean"
     """`sum` embeds the counts of the grams, as the paper does; `mean` divides by their number."""
+    words: bool = True
+    """Whether its words and pairs of words are embedded too, beside its letter grams."""
 
 
 class Text(Column[TextSettings]):
@@ -51,7 +54,7 @@ class Text(Column[TextSettings]):
     def recognise(cls, profile: Profile) -> Guess | None:
         # A few phrases that repeat, such as `New York`, are categories.
         varied = len(profile.distinct) >= min(100, max(10, len(profile.cells) / 2))
-        if varied and profile.share_matching(rf"\pL\S* +\S|\S +\pL|{UNSPACED}") >= 0.4:
+        if varied and profile.share_matching(PHRASE) >= 0.4:
             return Guess("many different phrases")
         return None
 
@@ -94,7 +97,7 @@ class Text(Column[TextSettings]):
             for start, end in ((0, -2), (1, -1), (2, 2**62))
         )
         packed = before * (1 << 2 * BITS) + middle * (1 << BITS) + after
-        return Vocabulary.export([vocabulary], packed).unless(middle.equals(BOUNDARY), MISSING)
+        return Vocabulary.export([vocabulary], packed).unless(middle == BOUNDARY, MISSING)
 
     def examples(self) -> list[str]:
         spelt = self.spelt(pa.array(self.coder.examples(), pa.int64())).to_pylist()

@@ -95,8 +95,8 @@ class Time(Column[TimeSettings]):
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
         given = graph.matrix(inputs)
-        missing = given.is_nan()
-        seconds = graph.Floor(from_epoch(given)).unless(missing, 0).cast(np.int64)
+        missing = np.isnan(given)
+        seconds = graph.Floor(from_epoch(given)).unless(missing, 0).astype(np.int64)
         changes, shifts = offsets(columns[0].state["timezone"])
         if len(changes):
             seconds = seconds + graph.Gather(shifts, seconds.rank_among(changes))

@@ -84,9 +84,9 @@ class Vector(Column[ColumnSettings]):
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
         blocks = []
         for column, given in zip(columns, inputs, strict=True):
-            values, missing = given.cast(np.float32), given.is_nan()
+            values, missing = given.astype(np.float32), np.isnan(given)
             scaled = ((values - column.state["mean"]) / column.state["scale"]).clip(-CLIP, CLIP)
-            flag = graph.ReduceMin(missing.cast(np.float32), [1])
+            flag = graph.ReduceMin(missing.astype(np.float32), [1])
             numbers = graph.joined([scaled.unless(missing, 0), flag])
             blocks.append((numbers, [column.name] * len(column.numbers())))
         return Exported(numbers=blocks)

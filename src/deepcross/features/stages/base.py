@@ -65,6 +65,10 @@ class Stage(ABC):
     def counters(self) -> dict[str, Counter]:
         return {name: Counter(limits.capacity) for name, limits in self.limits.items()}
 
+    def after(self, before: Contents) -> Self:
+        """The same stage, after one that has grown."""
+        return type(self)(self.spec, before, self.vocabularies)
+
     def grown(self, counters: Mapping[str, Counter], generation: int, admit: bool = True) -> Self:
         """With the counted values in its vocabularies and, if `admit`, the common ones in rows."""
         grown = {}

@@ -45,11 +45,11 @@ class Columns(Stage):
                 while field.name != name and field.name in self.by_name:
                     field = replace(field, name=f"{field.name}'")
                 fields.append(replace(field, columns=(name,)))
-        return Contents().plus(fields, numbers)
+        return Contents(forms={n: c.form for n, c in self.by_name.items()}).plus(fields, numbers)
 
     def read(self, batch: Batch) -> Encoded:
         """What this stage is applied to. Every fault in a cell is raised here."""
-        values = {name: column.form.read(batch) for name, column in self.by_name.items()}
+        values = {name: form.read(batch) for name, form in self.contents.forms.items()}
         return Encoded(np.empty((len(batch), 0)), [], np.empty((len(batch), 0)), values)
 
     def tokens(self, rows: Encoded) -> Iterator[tuple[str, pa.Array]]:

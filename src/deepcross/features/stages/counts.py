@@ -8,7 +8,6 @@ import numpy as np
 
 from deepcross.features.encoded import Contents, Encoded, InGraph, Number
 from deepcross.features.stages.base import Stage
-from deepcross.graph import log
 
 EDGE = 1e-6
 """Rates stay this far from 0 and 1."""
@@ -17,7 +16,7 @@ CHUNK = 512
 
 
 def logit(rate: Any) -> Any:
-    return log(rate / (1 - rate))
+    return np.log(rate / (1 - rate))
 
 
 def smoothed(rows: Any, clicks: Any, prior: Any, added: Any) -> Any:
@@ -102,7 +101,7 @@ class Counts(Stage):
             rows, clicks = found[2 * outcome], found[2 * outcome + 1]
             own = rates(range(singles), prior, self.spec["smoothing"])
             odds = logit(own)
-            blocks += [log(rows + 1) * self.spec["scale"], odds - float(logit(prior))]
+            blocks += [np.log(rows + 1) * self.spec["scale"], odds - float(logit(prior))]
             if self.crosses:
                 parents = np.tile(self._parents, len(crossed))
                 theirs = rates(range(singles, len(self.places)), own.take(parents, 0), crossed)

@@ -1,0 +1,220 @@
+"""The ways to compare two columns of one row. Each runs on arrays and on a graph's values alike."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.data.ids import EXACT, canonical_in_onnx, items
+from deepcross.data.spelling import lengths
+from deepcross.data.times import from_epoch
+from deepcross.features.forms import DAY, YEAR_2100, Form, Lists, Numbers
+from deepcross.features.items import Flat, Items, Padded
+from deepcross.features.tokens import LONGEST, Tokens, tokens_of
+from deepcross.features.vocabulary import RESERVED, Vocabulary
+from deepcross.graph import Value, looked_up
+
+Values = Mapping[str, Any]
+
+
+class Comparison:
+    bags: ClassVar[dict[str, str]] = {}
+    """What is embedded of a comparison, and the vocabulary that each of those bags is coded in."""
+    counted: ClassVar[tuple[str, ...]] = ()
+    """Its vocabularies."""
+
+    def __init__(self, forms: list[Form], vocabularies: Mapping[str, Vocabulary]) -> None:
+        self.forms, self.vocabularies = forms, vocabularies
+
+    def tokens(self, values: Values) -> Iterator[tuple[str, pa.Array]]:
+        """What the rows add to each vocabulary."""
+        return iter(())
+
+    def compare(self, values: Values) -> tuple[list[Any], list[Any]]:
+        """Blocks of numbers, each [N, n], and the bags."""
+        raise NotImplementedError
+
+
+class ByWords(Comparison):
+    """How much of each text is in the other. An id or a list of tags may stand for a text."""
+
+    bags: ClassVar = {
+        "shared": "first",
+        "only in the first": "first",
+        "only in the second": "second",
+    }
+    counted = "first", "second", "pairs", "grams"
+
+    def __init__(self, forms: list[Form], vocabularies: Mapping[str, Vocabulary]) -> None:
+        super().__init__(forms, vocabularies)
+        self._rarities = {}
+        for name, vocabulary in vocabularies.items():
+            # The 3 keeps a token that was seen once close to one that was never seen.
+            counts = np.append(np.zeros(RESERVED), vocabulary.counts) + 3
+            self._rarities[name] = np.log(counts.max() / counts).astype(np.float32) + 0.1
+
+    def tokens(self, values: Values) -> Iterator[tuple[str, pa.Array]]:
+        for form, own in zip(self.forms, ("first", "second"), strict=True):
+            text = tokens_of(form, values)
+            for name, (found, keys) in (
+                (own, text.words),
+                ("pairs", text.pairs),
+                ("grams", text.grams),
+            ):
+                yield name, pa.ListArray.from_arrays(found.offsets.astype(np.int32), keys)
+
+    def compare(self, values: Values) -> tuple[list[Any], list[Any]]:
+        texts = [tokens_of(form, values) for form in self.forms]
+        hits = {}
+        for unit in ("words", "pairs", "grams", "chunks"):
+            (mine, keys), theirs = (getattr(text, unit) for text in texts)
+            hits[unit] = mine.shared(keys, *theirs)
+        numbers, bags = [], []
+        for side, (text, own) in enumerate(zip(texts, ("first", "second"), strict=True)):
+            found = {unit: both[side] for unit, both in hits.items()}
+            words, keys = text.words
+            codes = {
+                name: words.codes(self.vocabularies[name], keys) for name in ("first", "second")
+            }
+            numbers += self._words(text, found, codes) + self._runs(text, found)
+            if own == "first":
+                bags.append(words.bag(codes[own], found["words"] >= 1))
+            bags.append(words.bag(codes[own], found["words"] < 1))
+        return numbers, bags
+
+    def _words(self, text: Tokens, found: dict[str, Any], codes: dict[str, Any]) -> list[Any]:
+        words = text.words[0]
+        rarities = [looked_up(self._rarities[name], codes[name]) for name in codes]
+        # A word is nearly there if its grams are, which forgives plurals and slips of the keys.
+        nearly = np.maximum(found["words"], text.inner_share(found["grams"]))
+        weights = [*_by_place(words), *rarities, text.numerals]
+        return [
+            *covered(words, weights, found["words"], nearly),
+            words.largest(rarities, 1 - nearly),
+        ]
+
+    def _runs(self, text: Tokens, found: dict[str, Any]) -> list[Any]:
+        numbers = covered(text.chunks[0], [text.chunks[0].place >= 0], found["chunks"])
+        for unit, short in (("pairs", 1), ("grams", 2)):
+            runs, keys = getattr(text, unit)
+            rarity = looked_up(self._rarities[unit], runs.codes(self.vocabularies[unit], keys))
+            # The first few are cut short by the start of the text, and do not count.
+            whole = (runs.place >= short).astype(np.float32)
+            numbers += covered(runs, [whole * w for w in (*_by_place(runs), rarity)], found[unit])
+        return numbers
+
+
+class ByIds(Comparison):
+    """Whether two ids or lists of ids share values, how many, and how near to a list's end."""
+
+    def compare(self, values: Values) -> tuple[list[Any], list[Any]]:
+        cells = [values[form.name] for form in self.forms]
+        sides = (_ids_in_onnx if isinstance(cells[0], Value) else _ids_in_arrow)(self.forms, cells)
+        (mine, keys), theirs = sides
+        numbers = []
+        for form, (ids, _), found in zip(
+            self.forms, sides, mine.shared(keys, *theirs), strict=True
+        ):
+            every, _, late = _by_place(ids)
+            if isinstance(form, Lists):
+                newest = ids.largest([late], found)
+                numbers += [
+                    *covered(ids, [every, late], found),
+                    newest,
+                    np.log(newest + 0.5 / LONGEST),
+                ]
+            numbers.append(ids.largest([every], found))
+        return numbers, []
+
+
+class ByVectors(Comparison):
+    """The dot product, the cosine and the distance."""
+
+    def compare(self, values: Values) -> tuple[list[Any], list[Any]]:
+        # Vectors are read as float32, whose products might overflow.
+        a, b = (values[form.name].astype(np.float32).astype(np.float64) for form in self.forms)
+        dot, first, second, gap = (
+            x.sum(1, keepdims=True) for x in (a * b, a * a, b * b, (a - b) * (a - b))
+        )
+        return [dot, dot / np.maximum(np.sqrt(first * second), 1e-30), np.sqrt(gap)], []
+
+
+class ByTimes(Comparison):
+    """The time from the first to the second: in days, on a logarithmic scale, and as its sign."""
+
+    def compare(self, values: Values) -> tuple[list[Any], list[Any]]:
+        a, b = (values[form.name] for form in self.forms)
+        if isinstance(a, Value):
+            a, b = (from_epoch(a.graph.Unsqueeze(x, [1])) for x in (a, b))
+        else:
+            a, b = a[:, None], b[:, None]
+        gap = np.floor(b.clip(-YEAR_2100, YEAR_2100)) - np.floor(a.clip(-YEAR_2100, YEAR_2100))
+        sign = (gap / 60).clip(-1, 1)
+        return [gap / DAY, sign * np.log(np.abs(gap) / 60 + 1), sign, np.isnan(gap)], []
+
+
+COMPARISONS: dict[str, type[Comparison]] = {
+    "words": ByWords,
+    "ids": ByIds,
+    "vectors": ByVectors,
+    "times": ByTimes,
+}
+
+
+def covered(items: Items, weights: list[Any], *founds: Any) -> list[Any]:
+    """Under each of the `weights`: the share that is found, how much is, and how much is not."""
+    whole, *parts = items.sums(weights, 1, *founds)
+    return [
+        block
+        for part in parts
+        for block in (part / np.maximum(whole, 1e-6), np.log(part + 1), np.log(whole - part + 1))
+    ]
+
+
+def _by_place(items: Items) -> list[Any]:
+    """Three weights: the same for all, most for the first of a row, and most for the last."""
+    early, late = (1 / (x.astype(np.float32) + 1) for x in (items.place, items.left))
+    return [early * 0 + 1, early, late]
+
+
+def id_lists(cells: Any) -> tuple[np.ndarray, pa.Array]:
+    """How many ids each row has, and all of them as text. Whole numbers are ids too."""
+    if isinstance(cells, np.ndarray):
+        whole = (cells == np.floor(cells)) & (np.abs(cells) < EXACT)
+        return whole.astype(int), pa.array(cells[whole].astype(np.int64)).cast(pa.string())
+    if pa.types.is_list(cells.type):
+        return lengths(cells), cells.flatten()
+    return cells.is_valid().to_numpy(False).astype(int), cells.dictionary_decode().drop_null()
+
+
+def _ids_in_arrow(forms: list[Form], cells: list[Any]) -> list[tuple[Items, Any]]:
+    sizes, texts = zip(*map(id_lists, cells), strict=True)
+    keys = pa.concat_arrays(texts).dictionary_encode().indices.to_numpy().astype(np.int64)
+    return list(map(_newest, forms, map(Flat, sizes), np.split(keys, [len(texts[0])])))
+
+
+def _ids_in_onnx(forms: list[Form], cells: list[Any]) -> list[tuple[Items, Any]]:
+    sides = []
+    for form, given in zip(forms, cells, strict=True):
+        ids = (
+            items(given, form.separator)
+            if isinstance(form, Lists)
+            else given.graph.Unsqueeze(given, [1])
+        )
+        if isinstance(form, Numbers):
+            present = (ids == np.floor(ids)) & (np.abs(ids) < EXACT)
+            ids = ids.unless(~present, 0).astype(np.int64).astype(object)
+        else:
+            ids = canonical_in_onnx(ids)
+            present = ids != ""
+        sides.append(_newest(form, Padded(present), ids.hashed()))
+    return sides
+
+
+def _newest(form: Form, ids: Items, keys: Any) -> tuple[Items, Any]:
+    """A long list is compared by its last ids."""
+    kept, (keys,) = ids.kept(
+        ids.left < min(getattr(form, "longest", None) or LONGEST, LONGEST), keys
+    )
+    return kept, keys

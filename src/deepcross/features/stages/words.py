@@ -1,0 +1,69 @@
+"""The words of a text and its pairs of words, embedded beside its letter grams."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.features.encoded import Contents, Encoded, InGraph
+from deepcross.features.kinds.base import Column
+from deepcross.features.stages.base import Limits, Stage
+from deepcross.features.tokens import tokens_of
+
+UNITS = ("words", "pairs")
+
+
+class Words(Stage):
+    """Its spec has each text's `column`, and the `limits` of its two vocabularies."""
+
+    key = "words"
+
+    def _limits(self) -> dict[str, Limits]:
+        return {
+            f"{text['column']} ({unit})": Limits(pa.int64(), **text["limits"])
+            for text in self.spec
+            for unit in UNITS
+        }
+
+    def _contents(self) -> Contents:
+        grams = {field.name: field for field in self.before.bags}
+        return self.before.plus(
+            [
+                replace(grams[text["column"]], name=name, coder=self.vocabularies[name])
+                for text in self.spec
+                for name in (f"{text['column']} ({unit})" for unit in UNITS)
+            ]
+        )
+
+    def tokens(self, rows: Encoded) -> Iterator[tuple[str, pa.Array]]:
+        for name, items, keys in self._units(rows.values):
+            yield name, pa.ListArray.from_arrays(items.offsets.astype(np.int32), keys)
+
+    def apply(self, rows: Encoded) -> Encoded:
+        return replace(rows, bags=rows.bags + self._bags(rows.values))
+
+    def export(self, rows: InGraph) -> InGraph:
+        return rows._replace(bags=rows.bags + self._bags(rows.values))
+
+    def _bags(self, values: Any) -> list[Any]:
+        units = self._units(values)
+        return [
+            items.bag(items.codes(self.vocabularies[name], keys)) for name, items, keys in units
+        ]
+
+    def _units(self, values: Any) -> Iterator[tuple[Any, ...]]:
+        """The name of each vocabulary, with its items and their numbers."""
+        for name in (text["column"] for text in self.spec):
+            tokens = tokens_of(self.before.forms[name], values)
+            yield from ((f"{name} ({unit})", *getattr(tokens, unit)) for unit in UNITS)
+
+
+def words_of(columns: Sequence[Column[Any]]) -> list[dict[str, Any]]:
+    """The spec for those of the columns that are text, and want their words embedded."""
+    return [
+        {"column": c.name, "limits": {key: getattr(c.settings, key) for key in Limits._fields[1:]}}
+        for c in columns
+        if getattr(c.settings, "words", False)
+    ]
