@@ -18,9 +18,9 @@ def figures(*columns, **named):
     return board.figures(intervals=True)
 
 
-def compared(*columns):
+def compared(*columns, **named):
     board = PairedScoreboard()
-    board.add(*columns)
+    board.add(*columns, **named)
     return board.figures()
 
 
@@ -125,7 +125,7 @@ def test_a_score_that_is_no_probability_is_refused():
         figures([0, 1], [0.5, np.nan])
 
 
-@pytest.mark.parametrize("extra", ["weights", "groups"])
+@pytest.mark.parametrize("extra", ["weights", "groups", "impressions"])
 def test_weights_and_groups_cannot_come_with_only_some_batches(extra):
     board = Scoreboard()
     board.add(np.ones(2), np.ones(2))
@@ -186,3 +186,36 @@ def test_peak_memory_is_a_few_bytes_a_row(digits):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak / rows < 10
+
+
+def flat(figures):
+    """Nested figures as one dictionary of numbers, which `pytest.approx` can compare."""
+    if not isinstance(figures, dict | list):
+        return {(): figures}
+    items = figures.items() if isinstance(figures, dict) else enumerate(figures)
+    return {(key, *path): leaf for key, value in items for path, leaf in flat(value).items()}
+
+
+@given(seed=st.integers(0, 999), digits=st.sampled_from([1, 7]), slab=st.sampled_from([31, 1000]))
+def test_counted_rows_give_the_figures_of_one_impression_a_row(seed, digits, slab):
+    random = np.random.default_rng(seed)
+    _, scores, weights = draw(seed, 60, digits)
+    baseline, groups = draw(seed + 1, 60)[1], random.integers(0, 6, 60)
+    shown = random.integers(0, 12, 60)
+    clicks = random.binomial(shown, scores)
+    rates = (clicks / np.maximum(shown, 1)).astype(np.float32)
+    row = np.repeat(np.arange(60), shown)
+    labels = np.concatenate([np.arange(n) < k for n, k in zip(shown, clicks, strict=True)])
+
+    with mock.patch.object(ranking, "SMALLEST_SLAB", slab):
+        counted = figures(rates, scores, weights, groups, impressions=shown)
+        written = figures(labels, scores[row], weights[row], groups[row])
+        gaps = compared(rates, scores, baseline, weights, impressions=shown)
+        written_gaps = compared(labels, scores[row], baseline[row], weights[row])
+    assert flat(counted) == pytest.approx(flat(written))
+    assert flat(gaps) == pytest.approx(flat(written_gaps), abs=1e-7)
+
+
+def test_a_share_of_a_conversion_is_not_rounded():
+    result = figures([0.25], [0.5], impressions=np.array([2]))
+    assert result["calibration_ratio"] == pytest.approx(2)

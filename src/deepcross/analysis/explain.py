@@ -9,7 +9,7 @@ from deepcross.analysis.levels import levels
 from deepcross.analysis.sample import Sample, draw
 from deepcross.analysis.swaps import Swaps
 from deepcross.errors import warn
-from deepcross.metrics.scoreboard import Z_95
+from deepcross.metrics.estimates import Z_95
 from deepcross.scoring.evaluate import Labelled
 from deepcross.trained.scorer import TorchScorer
 

@@ -5,72 +5,59 @@ The rows are ranked a slab at a time, each slab being a range of scores, so that
 memory is a small share of what an argsort of everything would take.
 """
 
-from array import array
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
+from deepcross.metrics.draws import Buffer, Draws, Rows
+from deepcross.metrics.estimates import Estimate
+
 SLABS = 64
 SMALLEST_SLAB = 2**15
 
-Keys = Callable[[slice | np.ndarray], np.ndarray]
-
-
-class Buffer:
-    """Numbers of four bytes in one buffer, which grows in place."""
-
-    def __init__(self, code: str) -> None:
-        self._buffer = array(code)
-
-    def __len__(self) -> int:
-        return len(self._buffer)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        return np.frombuffer(self._buffer, self._buffer.typecode)[rows]
-
-    def extend(self, values: np.ndarray) -> None:
-        self._buffer.frombytes(np.asarray(values).astype(self._buffer.typecode).tobytes())
+Keys = Callable[[Rows], np.ndarray]
 
 
 class Ranking:
-    """One model's scores. `weights` belongs to the caller, and is empty if every row weighs 1."""
+    """One model's scores of the rows of `draws`."""
 
-    def __init__(self, weights: Buffer) -> None:
+    def __init__(self, draws: Draws) -> None:
         self._rows = Buffer("I")
-        self._weights = weights
+        self._draws = draws
 
     def add(self, labels: np.ndarray, probabilities: np.ndarray) -> None:
         self._rows.extend(probabilities.astype(np.float32).view(np.uint32) << 1 | labels)
 
-    def auc(self, clicked: float, unclicked: float) -> tuple[float, np.ndarray]:
-        """The AUC, given each class's total weight, and each class's part of DeLong's variance."""
+    def auc(self) -> Estimate:
+        """The AUC, with DeLong's variance."""
+        if not self._draws.totals.all():
+            return Estimate()
         wins, moments = 0.0, np.zeros((2, 3))
-        for _, ties, placements in self._placements(clicked, unclicked):
+        for _, ties, placements in self._placements():
             wins += ties[1] @ placements[1]
             for label in (0, 1):
                 squares, placed = ties[2 + label], placements[label]
                 moments[label] += squares.sum(), squares @ placed, squares @ placed**2
-        auc = min(float(wins / clicked), 1.0)
-        return auc, moments @ [auc**2, -2 * auc, 1] / np.square([unclicked, clicked])
+        auc = min(float(wins / self._draws.totals[1]), 1.0)
+        return self._draws.delong(auc, moments @ [auc**2, -2 * auc, 1])
 
-    def auc_over(
-        self, other: "Ranking", clicked: float, unclicked: float
-    ) -> tuple[float, np.ndarray]:
-        """As `auc`, for this AUC less that of another model on the same rows."""
+    def auc_over(self, other: "Ranking") -> Estimate:
+        """This AUC less that of another model on the same rows."""
+        if not self._draws.totals.all():
+            return Estimate()
         gaps = np.zeros(len(self._rows), np.float32)
-        difference = self._place_rows(gaps, 1, clicked, unclicked)
-        difference -= other._place_rows(gaps, -1, clicked, unclicked)
+        difference = self._place_rows(gaps, 1) - other._place_rows(gaps, -1)
         squares = np.zeros(2)
         for block in self._blocks():
-            pull = self._weights_of(block) * (gaps[block].astype(np.float64) - difference)
-            squares += np.bincount(self._rows[block] & 1, pull**2, minlength=2)
-        return difference, squares / np.square([unclicked, clicked])
+            pull = self._draws.weights(block) * (gaps[block].astype(np.float64) - difference)
+            repeated = pull**2 * self._draws.counts(block)
+            squares += np.bincount(self._rows[block] & 1, repeated, minlength=2)
+        return self._draws.delong(difference, squares)
 
-    def group_aucs(self, groups: Buffer) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def group_aucs(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The AUC, weight and rows of the groups that have both labels, some groups at a time."""
-        keys_of = partial(self._scores_within, groups)
+        keys_of = self._scores_within
         # A slab may end inside a group, so its last group is held back for the next slab.
         held_code, held = np.empty(0, np.uint64), np.empty((4, 0))
         for keys, (unclicked, clicked, _, _, rows) in self._slabs(keys_of):
@@ -85,8 +72,9 @@ class Ranking:
             yield _two_sided(sums[:, :-1])
         yield _two_sided(held)
 
-    def _placements(self, clicked: float, unclicked: float) -> Iterator[tuple[np.ndarray, ...]]:
+    def _placements(self) -> Iterator[tuple[np.ndarray, ...]]:
         """For each score and label, the share of the other class that is in the right order."""
+        unclicked, clicked = self._draws.totals
         passed = np.zeros((2, 1))
         for scores, ties in self._slabs(self._scores):
             reached = passed + np.cumsum(ties[:2], axis=1)
@@ -94,16 +82,16 @@ class Ranking:
             passed = reached[:, -1:]
             yield scores, ties, np.array([1 - below[1] / clicked, below[0] / unclicked])
 
-    def _place_rows(self, into: np.ndarray, sign: int, clicked: float, unclicked: float) -> float:
+    def _place_rows(self, into: np.ndarray, sign: int) -> float:
         """Add `sign` times each row's placement to `into`, and return the AUC."""
         wins = 0.0
-        for scores, ties, placements in self._placements(clicked, unclicked):
+        for scores, ties, placements in self._placements():
             wins += ties[1] @ placements[1]
             for rows in self._between(self._scores, scores[0], scores[-1]):
                 packed = self._rows[rows]
                 found = placements[packed & 1, np.searchsorted(scores, packed >> 1)]
                 into[rows] += sign * found.astype(np.float32)
-        return float(wins / clicked)
+        return float(wins / self._draws.totals[1])
 
     def _slabs(self, keys_of: Keys) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The distinct keys in ascending order, a slab at a time, with five sums for each.
@@ -135,24 +123,21 @@ class Ranking:
                 yield rows + block.start
 
     def _ties(self, keys_of: Keys, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights = self._weights_of(rows)
+        weights = self._draws.weights(rows)
         clicked = weights * (self._rows[rows] & 1)
         unclicked = weights - clicked
         sums = np.array([unclicked, clicked, unclicked**2, clicked**2, np.ones(len(rows))])
-        return _merge(keys_of(rows), sums)
+        return _merge(keys_of(rows), sums * self._draws.counts(rows))
 
     def _blocks(self) -> list[slice]:
         size = max(SMALLEST_SLAB, -(-len(self._rows) // SLABS))
         return [slice(start, start + size) for start in range(0, len(self._rows), size)]
 
-    def _scores(self, rows: slice | np.ndarray) -> np.ndarray:
+    def _scores(self, rows: Rows) -> np.ndarray:
         return self._rows[rows] >> 1
 
-    def _scores_within(self, groups: Buffer, rows: slice | np.ndarray) -> np.ndarray:
-        return groups[rows].astype(np.uint64) << 32 | self._scores(rows)
-
-    def _weights_of(self, rows: slice | np.ndarray) -> np.ndarray | float:
-        return self._weights[rows].astype(np.float64) if self._weights else 1.0
+    def _scores_within(self, rows: Rows) -> np.ndarray:
+        return self._draws.groups[rows].astype(np.uint64) << 32 | self._scores(rows)
 
 
 def _starts(ordered: np.ndarray) -> np.ndarray:
