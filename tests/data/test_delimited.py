@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from deepcross.data import delimited, files, limits
 from deepcross.data.source import Source
 from deepcross.data.values import ids, numbers
-from deepcross.errors import DeepcrossError
+from deepcross.errors import DeepcrossError, DeepcrossWarning
 from deepcross.settings import DataSettings
 
 CLEAN = "click,ad,price\n1,007,1.5\n0,Éa,2\n"
@@ -73,6 +73,7 @@ FORMS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*get no score")
 @pytest.mark.parametrize("expect", [["click"], NAMES, []], ids=["label", "all", "none"])
 @pytest.mark.parametrize("form", FORMS)
 def test_ways_to_save_a_file_give_the_same_rows(source, form, expect):
@@ -222,3 +223,47 @@ def test_file_to_score_may_lack_both_header_and_label(source):
 def test_wrong_number_of_column_names_is_refused(source):
     with pytest.raises(DeepcrossError, match=r"2 cells in a row, but data\.columns names 3"):
         source("1,a\n0,b\n", columns=NAMES)
+
+
+SCORED = {"expect": ["site", "q"], "saved": True}
+
+
+@pytest.mark.parametrize("ragged", ["", "  \n"], ids=["by Arrow", "by the csv module"])
+def test_scoring_tells_of_a_row_of_separators_but_not_of_an_empty_line(source, ragged):
+    with pytest.warns(DeepcrossWarning, match="only separators, and get no score: 1, from row 4"):
+        assert cells(source("site,q\na,tv\n\n,\nb,pc\n" + ragged, **SCORED), "q") == ["tv", "pc"]
+
+
+@pytest.mark.parametrize("header", ["site,q", '\ufeff"site","q"', "Site, Q"])
+def test_header_of_a_joined_file_is_no_row(source, header):
+    with pytest.warns(DeepcrossWarning, match="repeat the header, .*: 1, from row 3"):
+        found = cells(source(f"site,q\na,tv\n{header}\nsite,pc\nq,q\n", **SCORED), "q")
+    assert found == ["tv", "pc", "q"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_joined_files_train_as_the_files_do(source):
+    assert rows(source(CLEAN + ",,\n" + CLEAN)) == ROWS * 2
+
+
+def test_joined_file_with_its_columns_in_another_order_is_refused(source):
+    with pytest.raises(DeepcrossError, match=r"row 3: .* in another order"):
+        cells(source("site,q\na,tv\nq,site\npc,b\n", **SCORED), "q")
+
+
+def test_value_that_equals_the_only_columns_name_is_kept_with_a_word(source):
+    with pytest.warns(DeepcrossWarning, match="equal the header, and are scored"):
+        assert cells(source("q\ntv\nq\n", ["q"], saved=True), "q") == ["tv", "q"]
+
+
+@pytest.mark.parametrize(
+    "text", ['site,q\na,"big\nb,pc\nc,15"\n', 'q;site\n"big;a\n\npc;b\n15";c\n']
+)
+def test_two_stray_quotes_that_join_rows_get_a_warning(source, text):
+    with pytest.warns(DeepcrossWarning, match=r"row 2: quotes make one row of \d lines"):
+        cells(source(text, **SCORED), "q")
+
+
+@pytest.mark.filterwarnings("error")
+def test_ordinary_line_break_in_a_cell_gets_no_warning(source):
+    assert cells(source('site,q\na,"one, two\nthree"\n', **SCORED), "q") == ["one, two\nthree"]

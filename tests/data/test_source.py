@@ -1,6 +1,7 @@
 import gzip
 import json
 from datetime import UTC, datetime
+from pathlib import PureWindowsPath
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from hypothesis import strategies as st
 from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.data.labels import Labels
-from deepcross.data.source import Source
+from deepcross.data.source import Source, _tails
+from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError
 from deepcross.settings import DataSettings
 
@@ -228,3 +230,57 @@ def test_what_is_not_data_is_refused(tmp_path):
     ]:
         with pytest.raises(DeepcrossError, match=message):
             read(data)
+
+
+def test_a_glob_passes_over_what_a_folder_does_unless_it_names_it(tmp_path):
+    for number, name in enumerate(["a/1", "_temporary/0/2", "a/_old/3", "a/.hidden/4", "a/_5"]):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / f"{name}.csv").write_text(f"id\n{number + 1}\n")
+    (tmp_path / "a/empty.csv").touch()
+    for data in (tmp_path, f"{tmp_path}/**/*.csv", f"{tmp_path}/**", f"{tmp_path}/*/*"):
+        assert ids(data) == ["1"]
+    assert ids(f"{tmp_path}/_temporary/*/*.csv") == ["2"]
+
+
+def test_files_of_one_name_are_told_apart_also_on_two_drives():
+    paths = [PureWindowsPath(path) for path in ("C:/u/a/x.csv", "C:/u/b/c/x.csv", "D:/u/d/x.csv")]
+    assert _tails(paths[:2]) == [r"a\x.csv", r"b\c\x.csv"]
+    assert _tails(paths) == [r"a\x.csv", r"c\x.csv", r"d\x.csv"]
+
+
+def test_a_long_list_of_absent_columns_says_how_many_it_leaves_out():
+    with pytest.raises(DeepcrossError, match=r"'c10', and 4 more\.$"):
+        read({"id": [1]}, [f"c{n}" for n in range(15)])
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_int96_times_are_instants_and_reach_the_year_9999(tmp_path, store_schema):
+    moments = [datetime(2024, 3, 5, 14, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)]
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": store_schema}
+    pq.write_table(pa.table({"at": moments}), tmp_path / "a.parquet", **options)
+    found = values.times(read(tmp_path), "at", "Asia/Tokyo")
+    assert found.tolist() == [moment.timestamp() for moment in moments]
+
+
+@pytest.mark.parametrize("use_dictionary", [False, True])
+def test_javas_modified_utf8_is_named_by_its_row_or_counted(tmp_path, use_dictionary):
+    emoji = "\ud83d\ude00".encode(errors="surrogatepass")
+    table = pa.table({"id": pa.array([b"a", emoji, b"b"]).view(pa.string())})
+    pq.write_table(table, tmp_path / "a.parquet", use_dictionary=use_dictionary)
+    for data in (tmp_path, table):
+        with pytest.raises(DeepcrossError, match=r"row 2: column 'id' .* modified UTF-8"):
+            read(data)
+        counts = []
+        (batch,) = Source(data, SETTINGS, expect=[]).batches(["id"], skipped=counts.append)
+        assert (values.ids(batch, "id").to_pylist(), counts) == (["a", "b"], [1])
+
+
+def test_a_repeated_long_value_comes_in_batches_of_its_size_as_text(tmp_path):
+    codes = pa.array([0] * 5000 + [1] * 5000, pa.int32())
+    table = pa.table({"id": pa.DictionaryArray.from_arrays(codes, ["a", "b" * 10_000])})
+    pq.write_table(table, tmp_path / "a.parquet", store_schema=False)
+    for data in (tmp_path, table):
+        batches = Source(data, SETTINGS, expect=[]).batches(["id"])
+        sizes = [plain(batch.columns["id"]).nbytes for batch in batches]
+        assert sum(sizes) > 50_000_000
+        assert max(sizes) < 17 << 20

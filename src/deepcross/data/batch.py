@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from deepcross.data.limits import BATCH_ROWS
+from deepcross.data.limits import batch_rows
+from deepcross.data.portable import portable
 from deepcross.data.spelling import plain, spell
 from deepcross.errors import DeepcrossError
 
@@ -52,8 +54,11 @@ class Batch:
             return len(self.row_numbers)
         return len(next(iter(self.columns.values()), ()))
 
+    def number(self, position: int) -> int:
+        return int(self._numbers()[position])
+
     def place(self, position: int) -> str:
-        return place(self.origin, int(self._numbers()[position]))
+        return place(self.origin, self.number(position))
 
     def take(self, indices: np.ndarray) -> Self:
         indices = np.arange(len(self))[indices] if len(indices) else np.empty(0, np.int64)
@@ -73,10 +78,12 @@ class Batch:
         return replace(self, columns=self.columns | columns)
 
     def pieces(self) -> Iterator[Self]:
-        """These rows in even batches of at most `BATCH_ROWS`, none of them empty."""
-        if len(self) > BATCH_ROWS:
-            count = -(-len(self) // BATCH_ROWS)
-            yield from map(self.take, np.array_split(np.arange(len(self)), count))
+        """These rows in even batches, none of them empty, and none too large once decoded."""
+        decoded = sum(map(_decoded_bytes, self.columns.values()))
+        most = batch_rows(decoded / max(len(self), 1))
+        if len(self) > most:
+            for rows in np.array_split(np.arange(len(self)), -(-len(self) // most)):
+                yield from self.take(rows).pieces()
         elif len(self):
             yield self
 
@@ -120,6 +127,16 @@ class Batch:
         return np.arange(1, len(self) + 1) if self.row_numbers is None else self.row_numbers
 
 
+def _decoded_bytes(cells: pa.Array) -> int:
+    """The size of the text that a dictionary's indices stand for. Readers bound all else."""
+    if not pa.types.is_dictionary(cells.type):
+        return 0
+    values = plain(cells.dictionary)
+    if values.type not in (pa.string(), pa.binary()):
+        return 0
+    return pc.sum(pc.binary_length(values).take(cells.indices)).as_py() or 0
+
+
 def _take(cells: pa.Array, indices: np.ndarray) -> pa.Array:
     try:
         return cells.take(indices)
@@ -131,6 +148,6 @@ def _concat(parts: list[pa.Array]) -> pa.Array:
     parts = [plain(part) for part in parts]
     kinds = {part.type for part in parts if part.null_count < len(part)} or {parts[0].type}
     if len(kinds) > 1:
-        return pa.concat_arrays([spell(part) for part in parts])
+        return pa.concat_arrays([spell(portable(part)) for part in parts])
     (kind,) = kinds
     return pa.concat_arrays([p if p.type == kind else pa.nulls(len(p), kind) for p in parts])

@@ -13,16 +13,16 @@ from itertools import islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
-from deepcross.data.batch import Batch, shown
+from deepcross.data.batch import Batch, place, shown
 from deepcross.data.files import Lines
+from deepcross.data.fillers import Fillers, rows_of
 from deepcross.data.header import find_header
 from deepcross.data.limits import BATCH_BYTES, MAX_ROW_CHARACTERS
 from deepcross.data.names import check_width
 from deepcross.data.reader import Skipped, malformed
-from deepcross.data.spelling import mask
+from deepcross.errors import warn
 from deepcross.settings import DataSettings
 
 _HEAD_CHARACTERS = 1 << 16
@@ -49,14 +49,18 @@ class DelimitedFile:
         self.names = self._header.names
         check_width(self._header.width, self.origin)
         self._padded_quotes = self._has_padded_quotes(head)
+        self._scored = settings.label not in expect
+        self._doubted = False
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
+        fillers = Fillers(self.origin, self.names)
         for cells, numbers in self._parse(skipped):
             chosen = {name: cells[position] for name, position in columns.items()}
             batch = Batch(chosen, self.origin, numbers, self._header.delimiter == ";")
-            if len(self.names) > 1 and len(empty := _blank_rows(cells)):
-                batch = batch.without(empty)
-            yield batch
+            passed = fillers.among(cells, numbers)
+            yield batch.without(passed) if len(passed) else batch
+        if self._scored:
+            fillers.tell()
 
     def _parse(self, skipped: Skipped) -> Iterator[Parsed]:
         blocks = self._body()
@@ -102,13 +106,17 @@ class DelimitedFile:
         except pa.ArrowInvalid:
             return None
         rows = table.num_rows - 1
-        if rows != np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")):
+        ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        if rows != len(ends):
             return None
         cells = table.combine_chunks().to_batches()[0][:rows].columns
         named, trailing = cells[: len(self.names)], cells[len(self.names) :]
-        if trailing and len(_blank_rows(trailing)) < rows:
+        if trailing and len(rows_of(trailing, pa.array([""]))) < rows:
             return None
-        return named, np.arange(number, number + rows)
+        filled = np.diff(ends, prepend=-1) > 1
+        if len(named) == 1 or filled.all():
+            return named, np.arange(number, number + rows)
+        return [column.filter(filled) for column in named], number + np.flatnonzero(filled)
 
     def _irregular_rows(
         self, number: int, block: bytes, blocks: Blocks, skipped: Skipped
@@ -127,6 +135,8 @@ class DelimitedFile:
                 )
                 malformed(self.origin, number, problem, skipped)
             elif len(cells) == width and not "".join(cells[named:]).strip():
+                if len(lines) > 1:
+                    self._doubt_quotes(number, lines, cells)
                 yield number, cells[:named]
             elif "".join(cells).strip():
                 problem = (
@@ -169,6 +179,19 @@ class DelimitedFile:
         whole = all(line.count("\t") == tabs for line in lines if line != "\n")
         return self._header.delimiter == "\t" and whole
 
+    def _doubt_quotes(self, number: int, lines: list[str], cells: list[str]) -> None:
+        """Two stray quotes in one column make a sound cell of the rows between them."""
+        delimiter, last = self._header.delimiter, len(cells) - 1
+        for at, cell in enumerate(cells):
+            counts = [line.count(delimiter) for line in re.split("\n+", cell)]
+            if counts == [last - at, *[last] * (len(counts) - 2), at] and not self._doubted:
+                self._doubted = True
+                warn(
+                    f"{place(self.origin, number)}: quotes make one row of {len(lines):,} lines, "
+                    f"each of which could be a row, from {shown(lines[0].strip())}. If they are "
+                    "rows, quote the whole of each cell that holds a quote, and write that twice."
+                )
+
     def _reader(self, lines: Iterator[str], strict: bool = False) -> Iterator[list[str]]:
         delimiter, padded = self._header.delimiter, self._padded_quotes
         return csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=strict)
@@ -187,12 +210,3 @@ def _next_rows(rows: Iterator[Row]) -> list[Row]:
 
 def _split(block: bytes) -> list[str]:
     return io.StringIO(block.decode()).readlines()
-
-
-def _blank_rows(columns: list[pa.Array]) -> np.ndarray:
-    rows = np.arange(len(columns[0]))
-    for cells in columns:
-        rows = rows[mask(pc.equal(pc.ascii_trim_whitespace(cells.take(rows)), ""))]
-        if not len(rows):
-            break
-    return rows

@@ -31,12 +31,7 @@ def find_files(given: str | os.PathLike[str]) -> list[Path]:
         elif path.exists():
             raise DeepcrossError(f"{given} is not a regular file. Save its rows to one first.")
         else:
-            matched = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-            found = [
-                file
-                for match in filter(_may_be_data, matched)
-                for file in (_in_folder(match) if match.is_dir() else [match])
-            ]
+            found = _matching(path)
     except OSError as error:
         raise DeepcrossError(f"{given} cannot be read: {error.strerror}.") from None
     if not found:
@@ -45,14 +40,26 @@ def find_files(given: str | os.PathLike[str]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
+def _matching(pattern: Path) -> list[Path]:
+    """The files of a glob. A wildcard passes over whatever the reading of a folder would."""
+    matched = map(Path, sorted(glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
+    return [
+        file
+        for match in matched
+        if all(_may_be_data(Path(part)) for part in match.parts if part not in pattern.parts)
+        for file in _files_at(match)
+    ]
+
+
 def _in_folder(folder: Path) -> list[Path]:
-    found = []
-    for path in filter(_may_be_data, sorted(folder.iterdir())):
-        if path.is_dir():
-            found += _in_folder(path)
-        elif path.stat().st_size:  # Spark leaves empty parts
-            found.append(path)
-    return found
+    inside = filter(_may_be_data, sorted(folder.iterdir()))
+    return [file for path in inside for file in _files_at(path)]
+
+
+def _files_at(path: Path) -> list[Path]:
+    if path.is_dir():
+        return _in_folder(path)
+    return [path] if path.stat().st_size else []  # Spark leaves empty parts
 
 
 def _may_be_data(path: Path) -> bool:
@@ -104,8 +111,8 @@ class Lines:
             try:
                 while block := text.read(size):
                     block += text.readline(MAX_ROW_CHARACTERS)
-                    if number == 1:
-                        block = block.removeprefix("\ufeff")
+                    # Files that were joined each bring their byte order mark.
+                    block = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
                     lines = block.count("\n")
                     self._check_last_line(block, number + lines)
                     yield number, (block if block.endswith("\n") else block + "\n").encode()

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from deepcross.data.batch import IN_MEMORY, Batch
 from deepcross.data.limits import batch_rows
-from deepcross.data.reader import Skipped
+from deepcross.data.reader import Skipped, with_sound_text
 from deepcross.data.records import from_objects
 from deepcross.errors import DeepcrossError
 
@@ -40,7 +40,9 @@ class Frame:
         while start < total:
             rows = slice(start, min(start + size, total))
             cells = {name: _to_arrow(self._columns[at], rows) for name, at in columns.items()}
-            yield Batch(cells, self.origin, np.arange(start, rows.stop) + 1)
+            yield with_sound_text(
+                Batch(cells, self.origin, np.arange(start, rows.stop) + 1), skipped
+            )
             if start == 0 and rows.stop < total:
                 size = batch_rows(sum(map(_bytes, cells.values())) / rows.stop)
             start = rows.stop

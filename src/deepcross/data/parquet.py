@@ -1,15 +1,16 @@
 """Parquet files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deepcross.data.batch import Batch
 from deepcross.data.files import reading
-from deepcross.data.limits import batch_rows
-from deepcross.data.reader import Skipped
+from deepcross.data.limits import BATCH_BYTES, batch_rows
+from deepcross.data.reader import Skipped, with_sound_text
 
 PARQUET = (".parquet", ".pq")
 
@@ -20,21 +21,54 @@ class ParquetFile:
         with reading(origin), self._open() as file:
             # pandas saves a shuffled index as a column.
             self.names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
+            self._instants = {c.path for c in file.schema if c.physical_type == "INT96"}
+            self._repetitive = _repetitive(file)
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
         stored = {name: self.names[position] for name, position in columns.items()}
         wanted, first = list(dict.fromkeys(stored.values())), 1
-        with reading(self.origin), self._open() as file:
+        with reading(self.origin), self._open(self._repetitive) as file:
             for group in range(file.num_row_groups):
                 size = batch_rows(_row_bytes(file.metadata.row_group(group)))
                 for rows in file.iter_batches(size, [group], wanted, use_threads=False):
-                    cells = {name: rows.column(spelt) for name, spelt in stored.items()}
-                    yield Batch(cells, self.origin, np.arange(first, first + len(rows)))
+                    cells = {name: self._column(rows, spelt) for name, spelt in stored.items()}
+                    batch = Batch(cells, self.origin, np.arange(first, first + len(rows)))
+                    yield from (with_sound_text(piece, skipped) for piece in batch.pieces())
                     first += len(rows)
 
-    def _open(self) -> pq.ParquetFile:
-        # Otherwise Arrow holds a whole row group in memory, and that may be the whole file.
-        return pq.ParquetFile(self._path, pre_buffer=False, buffer_size=1 << 20)
+    def _column(self, rows: pa.RecordBatch, name: str) -> pa.Array:
+        """Spark and Hive write INT96 times in UTC, but the type has no way to say so."""
+        cells = rows.column(name)
+        return cells.cast(pa.timestamp("us", "UTC")) if name in self._instants else cells
+
+    def _open(self, dictionaries: Sequence[str] = ()) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            self._path,
+            read_dictionary=list(dictionaries),
+            coerce_int96_timestamp_unit="us",  # In nanoseconds, the year 9999 would wrap.
+            # Otherwise Arrow holds a whole row group in memory, and that may be the whole file.
+            pre_buffer=False,
+            buffer_size=1 << 20,
+        )
+
+
+def _repetitive(file: pq.ParquetFile) -> list[str]:
+    """The text columns that are stored as little more than a dictionary and its indices.
+
+    Their size in the file says nothing of their size as text, so they are read as dictionaries.
+    """
+    groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
+    return [
+        column.path
+        for at, column in enumerate(file.schema)
+        if column.physical_type == "BYTE_ARRAY"
+        and column.path == column.name
+        and all(
+            chunk.has_dictionary_page
+            and chunk.total_uncompressed_size < BATCH_BYTES + 2 * chunk.num_values
+            for chunk in (group.column(at) for group in groups)
+        )
+    ]
 
 
 def _row_bytes(group: pq.RowGroupMetaData) -> float:

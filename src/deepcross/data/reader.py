@@ -3,7 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol
 
+import numpy as np
+import pyarrow as pa
+
 from deepcross.data.batch import Batch, place
+from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError
 
 Skipped = Callable[[int], None] | None
@@ -23,3 +27,29 @@ def malformed(origin: str, row: int, problem: str, skipped: Skipped) -> None:
     if skipped is None:
         raise DeepcrossError(f"{place(origin, row)}: {problem}")
     skipped(1)
+
+
+def with_sound_text(batch: Batch, skipped: Skipped) -> Batch:
+    """Arrow takes the strings of a Parquet file on trust, but a row that is not UTF-8 is faulty."""
+    for name in batch.columns:
+        if _is_sound(batch.columns[name]):
+            continue
+        faulty, cells = [], plain(batch.columns[name])
+        for at in range(len(batch)):
+            if not _is_sound(cells.take([at])):
+                faulty.append(at)
+                problem = (
+                    f"column {name!r} has bytes that are not UTF-8 text, as when Java's modified "
+                    "UTF-8 holds an emoji.\nWrite the column again as standard UTF-8."
+                )
+                malformed(batch.origin, batch.number(at), problem, skipped)
+        batch = batch.with_columns({name: cells}).without(np.array(faulty, np.int64))
+    return batch
+
+
+def _is_sound(cells: pa.Array) -> bool:
+    try:
+        cells.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

@@ -5,8 +5,8 @@ import difflib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
-from pathlib import Path
+from itertools import islice, takewhile
+from pathlib import Path, PurePath
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
@@ -143,7 +143,8 @@ class Source:
         if name == self._settings.label:
             return DeepcrossError(f"There is no label column {name!r} in {origin}. {hint}")
         needed = ", which the model needs" if self._saved and name in self._expect else ""
-        more = f"\nAlso absent: {', '.join(map(repr, absent[1:11]))}." if absent[1:] else ""
+        rest = f", and {len(absent) - 11:,} more" if absent[11:] else ""
+        more = f"\nAlso absent: {', '.join(map(repr, absent[1:11]))}{rest}." if absent[1:] else ""
         return DeepcrossError(f"There is no column {name!r} in {origin}{needed}. {hint}{more}")
 
     def _open_memory(self, data: Any) -> Reader:
@@ -151,12 +152,8 @@ class Source:
 
     def _open_files(self) -> list[Reader]:
         distinct = len({path.name for path in self.paths}) == len(self.paths)
-        # These names reach a saved model's warnings, which must hold no local path.
-        shared = os.path.commonpath([path.absolute().parent for path in self.paths])
-        readers = [
-            self._open(path, path.name if distinct else os.path.relpath(path, shared))
-            for path in self.paths
-        ]
+        origins = [path.name for path in self.paths] if distinct else _tails(self.paths)
+        readers = list(map(self._open, self.paths, origins))
         sparse = [reader for reader in readers if isinstance(reader, JsonLinesFile)]
         keys = dict.fromkeys(key for reader in sparse for key in reader.keys)
         for reader in sparse:
@@ -184,6 +181,17 @@ class Source:
         folders = set(map(name_key, partitions(path)))
         inside = [name for name in self._expect if name_key(name) not in folders]
         return DelimitedFile(lines, self._settings, inside, self._saved)
+
+
+def _tails(paths: Sequence[PurePath]) -> list[str]:
+    """The paths without the folders that they share, or else, on two drives, their last two parts.
+
+    These names reach a saved model's warnings, which must hold no local path.
+    """
+    whole = [path.absolute() if isinstance(path, Path) else path for path in paths]
+    levels = zip(*(path.parent.parts for path in whole), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return [str(type(path)(*path.parts[shared or -2 :])) for path in whole]
 
 
 def _paths(data: Any) -> list[Path]:
