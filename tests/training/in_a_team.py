@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import safetensors.torch
+import torch
 
 import deepcross
 from deepcross.training.learner import Learner
@@ -29,6 +30,15 @@ def full_disk():
     raise OSError(errno.ENOSPC, "No space left on device")
 
 
+class WithSpare(torch.nn.Module):
+    def __init__(self, layout):
+        super().__init__()
+        self.used, self.spare = torch.nn.Linear(layout.width, 1), torch.nn.Linear(2, 2)
+
+    def forward(self, x):
+        return self.used(x)[:, 0]
+
+
 # torchrun would stop the survivor of a dead worker. It must also fail by itself.
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 for name, job in json.loads(Path("jobs.json").read_text()).items():
@@ -39,6 +49,11 @@ for name, job in json.loads(Path("jobs.json").read_text()).items():
             fail(safetensors.torch, "save_file", 2, full_disk)
         else:
             fail(Learner, "step", 2, partial(signal.raise_signal, signal.SIGKILL))
+    if own := job.pop("own group and network", False):
+        job["model"] = WithSpare
+        # Like NCCL's, this group has no backend for tensors on the CPU.
+        address = f"file://{Path('group').absolute()}"
+        torch.distributed.init_process_group("cuda:gloo", address, rank=int(rank), world_size=2)
     fit = deepcross.load(job.pop("parent")).update if "parent" in job else deepcross.train
     seen = []
     try:
@@ -46,4 +61,7 @@ for name, job in json.loads(Path("jobs.json").read_text()).items():
         results[name] = {"model": model and model.model_id, "callbacks": len(seen)}
     except (deepcross.DeepcrossError, RuntimeError) as error:
         results[name] = {"error": f"{type(error).__name__}: {error}"}
+    if own:
+        results[name]["group is left"] = torch.distributed.is_initialized()
+        torch.distributed.destroy_process_group()
     Path(f"results-{rank}.json").write_text(json.dumps(results))

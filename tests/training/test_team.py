@@ -87,6 +87,7 @@ def team(tmp_path_factory, mixed_log, mixed_features, write_ads):
         "large": {"data": "large.csv.gz", "config": one_epoch},
         "small": small,
         "unbroken": {"data": ["small.csv", "other.csv"], "config": ADS},
+        "own": {"data": "small.csv", "label": "click", "own group and network": True},
         "other files": small | {"on_the_second": {"data": "other.csv"}},
         "bad scratch": small
         | {"on_the_second": {"config": ADS | {"training": {"scratch": "small.csv"}}}},
@@ -120,6 +121,12 @@ def test_steps_on_two_uneven_shares_equal_the_same_steps_on_one(team, mixed_log,
     torch.testing.assert_close(*weights, rtol=1e-3, atol=2e-5)
     unplaced = [{k: v for k, v in row.items() if k != "position"} for row in mixed_log[:100]]
     np.testing.assert_allclose(two.predict(unplaced), one.predict(unplaced), atol=1e-5)
+
+
+def test_a_callers_group_for_gpus_alone_and_a_network_with_an_unused_parameter_train(team):
+    first, second = (results["own"] for results in team.results)
+    assert first.get("model"), first
+    assert (second["model"], first["group is left"], second["group is left"]) == (None, True, True)
 
 
 @pytest.mark.parametrize("job", ["small", "large"], ids=["one has no rows", "both have some"])

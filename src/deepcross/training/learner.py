@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from deepcross.prepare.team import Team
 from deepcross.trained.network import Network
+from deepcross.trained.own import Own
 from deepcross.trained.stacking import stacked
 from deepcross.training.optim.dense import Optimizer
 from deepcross.training.optim.pooling import stacked_by_kernel
@@ -16,6 +17,7 @@ from deepcross.training.optim.spread import SpreadTable
 from deepcross.training.optim.table import Table
 from deepcross.training.plan import Plan
 from deepcross.training.runtime.hardware import uses_bfloat16
+from deepcross.training.runtime.processes import group_of
 from deepcross.training.staging import Staged
 
 AVERAGED_STEPS = 100
@@ -51,7 +53,10 @@ class Learner:
         self._forward: Callable[[Tensor], Tensor] = self.network
         if team.size > 1:
             self._forward = nn.parallel.DistributedDataParallel(
-                self.network, gradient_as_bucket_view=True
+                self.network,
+                process_group=group_of(team),
+                gradient_as_bucket_view=True,
+                find_unused_parameters=isinstance(network.model, Own),
             )
         self._generator = (
             torch.default_generator
@@ -118,7 +123,7 @@ class Learner:
         """The limit is on the gradient of the mean loss, as in the papers."""
         squares = sum((g.square().sum() for g in sparse), torch.zeros((), device=self.device))
         if self.team.size > 1:
-            torch.distributed.all_reduce(squares)
+            torch.distributed.all_reduce(squares, group=group_of(self.team))
         # DistributedDataParallel has divided the dense gradients by the size of the team.
         squares += (nn.utils.get_total_norm(dense) * self.team.size) ** 2
         torch._foreach_mul_(

@@ -11,6 +11,7 @@ from torch import Tensor
 from deepcross.prepare.team import Team
 from deepcross.training.optim import kernels
 from deepcross.training.optim.table import CHUNK, Table
+from deepcross.training.runtime.processes import group_of
 
 
 class SpreadTable:
@@ -18,6 +19,7 @@ class SpreadTable:
 
     def __init__(self, mine: Table, rows: int, team: Team) -> None:
         self.mine, self.rows, self.team = mine, rows, team
+        self._group = group_of(team)
 
     def state(self) -> dict[str, Tensor]:
         return self.mine.state()
@@ -28,17 +30,18 @@ class SpreadTable:
         owners = (ids % size).to(torch.int16).numpy()
         order = torch.from_numpy(owners.argsort(kind="stable"))
         sent = torch.bincount(ids % size, minlength=size)
-        self._sent, self._asked = sent.tolist(), _exchange(sent, [1] * size, [1] * size).tolist()
-        asked = _exchange(ids[order] // size, self._sent, self._asked)
+        self._sent = sent.tolist()
+        self._asked = self._exchange(sent, [1] * size, [1] * size).tolist()
+        asked = self._exchange(ids[order] // size, self._sent, self._asked)
         distinct, places = map(torch.from_numpy, kernels.distinct(asked.numpy()))
         self._places, self._order = (part.to(device, non_blocking=True) for part in (places, order))
         self._rows = self.mine.read(distinct, now)
-        rows = _exchange(self._rows.index_select(0, self._places), self._asked, self._sent)
+        rows = self._exchange(self._rows.index_select(0, self._places), self._asked, self._sent)
         return torch.empty_like(rows).index_copy_(0, self._order, rows)
 
     def gradients(self, gradients: Tensor) -> Tensor:
         """The whole team's gradients for this process's rows of the last `read`."""
-        received = _exchange(gradients.index_select(0, self._order), self._sent, self._asked)
+        received = self._exchange(gradients.index_select(0, self._order), self._sent, self._asked)
         return torch.zeros_like(self._rows).index_add_(0, self._places.long(), received)
 
     def write(self, gradients: Tensor, rate: float) -> None:
@@ -53,18 +56,17 @@ class SpreadTable:
         whole = mine.new_empty(self.rows if self.team.leads else 0, *mine.shape[1:])
         if not self.team.leads:
             for chunk in mine.split(CHUNK):
-                dist.send(chunk, 0)
+                dist.send(chunk, 0, self._group)
             return whole
         whole[:: self.team.size] = mine
         for rank in range(1, self.team.size):
             for target in whole[rank :: self.team.size].split(CHUNK):
                 chunk = torch.empty(target.shape)
-                dist.recv(chunk, rank)
+                dist.recv(chunk, rank, self._group)
                 target.copy_(chunk)
         return whole
 
-
-def _exchange(outgoing: Tensor, sent: list[int], received: list[int]) -> Tensor:
-    incoming = outgoing.new_empty(sum(received), *outgoing.shape[1:])
-    dist.all_to_all_single(incoming, outgoing, received, sent)
-    return incoming
+    def _exchange(self, outgoing: Tensor, sent: list[int], received: list[int]) -> Tensor:
+        incoming = outgoing.new_empty(sum(received), *outgoing.shape[1:])
+        dist.all_to_all_single(incoming, outgoing, received, sent, self._group)
+        return incoming

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -17,17 +18,21 @@ from deepcross.prepare.team import Team
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
 class Processes(Team):
     """A team of several, which exchanges values through `torch.distributed`."""
 
+    group: dist.ProcessGroup | None = None
+    """Without it, the default group."""
+
     def gather(self, mine: T) -> list[T]:
         everyone = [mine] * self.size
-        dist.all_gather_object(everyone, mine)
+        dist.all_gather_object(everyone, mine, self.group)
         return everyone
 
     def add_up(self, array: np.ndarray) -> None:
         if array.size:
-            dist.all_reduce(torch.from_numpy(array))
+            dist.all_reduce(torch.from_numpy(array), group=self.group)
 
 
 @contextmanager
@@ -36,12 +41,15 @@ def joined(device: torch.device) -> Iterator[Team]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Team()
         return
-    if ours := not dist.is_initialized():
+    backend, group = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", None
+    if not dist.is_initialized():
         store, rank, size = next(dist.rendezvous("env://"))
         store = dist.PrefixStore(_round(dist.PrefixStore("deepcross", store), rank, size), store)
-        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
         dist.init_process_group(backend, store=store, rank=rank, world_size=size)
-    team = Processes(dist.get_rank(), dist.get_world_size())
+    else:
+        # The caller's own group may be NCCL alone, which cannot exchange what is on the CPU.
+        group = dist.new_group(backend=backend)
+    team = Processes(dist.get_rank(), dist.get_world_size(), group)
     try:
         yield team
     except DeepcrossError as error:
@@ -49,8 +57,11 @@ def joined(device: torch.device) -> Iterator[Team]:
             raise
         raise EchoedError(str(error)) from None
     finally:
-        if ours:
-            dist.destroy_process_group()
+        dist.destroy_process_group(group)
+
+
+def group_of(team: Team) -> dist.ProcessGroup | None:
+    return team.group if isinstance(team, Processes) else None
 
 
 def _round(store: dist.Store, rank: int, size: int) -> str:
