@@ -23,7 +23,7 @@ python:
 - deepcross.Model.valid
 - deepcross.compare(data, *, label=None, valid=None, models=None, config=None, preset=None, progress=False)
 - deepcross.inspect(data, *, label=None, config=None, preset=None, out=None, progress=False)
-- deepcross.load(path, *, model=None, config=None)
+- deepcross.load(path, *, model=None, config=None, threads=None)
 - deepcross.train(data, *, label=None, valid=None, model=None, config=None, preset=None, callbacks=(),
   out=None, resume=False, progress=False)
 - deepcross.tune(data, *, label=None, valid=None, minutes=10, model=None, config=None, preset=None, out=None,
@@ -110,8 +110,8 @@ json_keys:
   normalized_entropy positives rows
 - evaluate.baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss normalized_entropy positives
   rows
-- evaluate.by[] auc baseline calibration_ratio comparison gauc gauc_groups gauc_rows intervals log_loss
-  normalized_entropy positives rows value
+- evaluate.by[] auc baseline calibration_ratio column comparison gauc gauc_groups gauc_rows intervals
+  log_loss normalized_entropy positives rows value
 - evaluate.by[].baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss normalized_entropy
   positives rows
 - evaluate.by[].comparison auc log_loss

@@ -11,9 +11,11 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info
 
+import deepcross
 from deepcross.cli import main
 from deepcross.data.synthetic import TRUTH, ad_log
 from deepcross.threads import granted, limited, mapped
+from deepcross.trained.scorer import TorchScorer
 from deepcross.training.learner import Learner
 
 
@@ -104,3 +106,22 @@ def test_a_worker_starts_no_pool_of_its_own():
 
     with limited(3):
         assert all(mapped(alone, range(4)))
+
+
+def test_load_limits_the_threads_of_that_model_alone(tmp_path, monkeypatch):
+    rows, seen, score = ad_log(1500, 0).drop_columns(TRUTH), set(), TorchScorer.score
+    config = {"training": {"epochs": 1}}
+    deepcross.train(rows[:100], label="click", model="logistic", config=config, out=tmp_path / "m")
+
+    def spy(*given):
+        seen.add((get_ident(), torch.get_num_threads()))
+        return score(*given)
+
+    monkeypatch.setattr(TorchScorer, "score", spy)
+    with limited(3):
+        deepcross.load(tmp_path / "m", threads=1).predict(rows)
+        assert (seen, set(pools())) == ({(get_ident(), 1)}, {3})
+        deepcross.load(tmp_path / "m").predict(rows)
+        assert len(seen) > 1
+    with pytest.raises(deepcross.DeepcrossError, match="threads is 0"):
+        deepcross.load(tmp_path / "m", threads=0)

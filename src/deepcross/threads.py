@@ -18,7 +18,7 @@ R = TypeVar("R")
 
 MOST_WORKERS = 8
 """Each holds a batch, and more would only wait for the one thread that parses."""
-_STARTING, _worker = threading.Lock(), threading.local()
+_SETTING, _own = threading.Lock(), threading.local()
 
 
 def granted() -> int:
@@ -47,9 +47,24 @@ def limited(threads: int | None) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def capped(threads: int | None) -> Iterator[None]:
+    """Bind the scoring that this thread does. Unlike `limited`, it leaves other threads alone."""
+    if threads is None:
+        yield
+        return
+    before = getattr(_own, "most", None), _set_own_torch(threads)
+    _own.most = threads
+    try:
+        yield
+    finally:
+        _own.most = before[0]
+        _set_own_torch(before[1] or threads)
+
+
 def mapped(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map` on as many threads as Arrow may use, the caller's included. Faults come in order."""
-    workers = 1 if hasattr(_worker, "started") else min(pa.cpu_count(), MOST_WORKERS)
+    """`map` on as many threads as are allowed, the caller's included. Faults come in order."""
+    workers = min(getattr(_own, "most", None) or pa.cpu_count(), MOST_WORKERS)
     calls, waiting = _calls(function, items), deque[Future[R]]()
     first = list(islice(calls, workers))
     if len(first) < 2:  # A lone item, such as a request's rows, starts no thread.
@@ -74,11 +89,19 @@ def _calls(function: Callable[[T], R], items: Iterable[T]) -> Iterator[Callable[
 
 
 def _start_worker() -> None:
-    """Put torch on one thread here, and leave the default for threads to come as it was."""
-    _worker.started = True
-    if torch := sys.modules.get("torch"):
-        with _STARTING:
-            default = torch.get_num_threads()
-            torch.set_num_threads(1)  # This sets the default too, so another thread sets it back.
+    _own.most = 1
+    _set_own_torch(1)
+
+
+def _set_own_torch(threads: int) -> int | None:
+    """Set torch's threads for this thread alone, if torch is loaded. Gives the number before."""
+    if not (torch := sys.modules.get("torch")):
+        return None
+    with _SETTING:
+        if (before := torch.get_num_threads()) != threads:
+            # This also sets the default for threads to come, so another thread sets that back.
             with ThreadPoolExecutor(1) as other:
+                default = other.submit(torch.get_num_threads).result()
+                torch.set_num_threads(threads)
                 other.submit(torch.set_num_threads, default)
+    return int(before)

@@ -1,5 +1,6 @@
 import gzip
 
+import numpy as np
 import pytest
 
 import deepcross
@@ -107,3 +108,11 @@ def test_loading_changes_only_how_files_are_read(tmp_path):
     assert renamed.evaluate(tmp_path / "new.csv") == model.evaluate(tmp_path / "old.csv")
     with pytest.raises(DeepcrossError, match=r"data\.bad_rows cannot be set for a trained model"):
         deepcross.load(tmp_path / "model", config={"data": {"bad_rows": "skip"}})
+
+
+def test_numpy_values_are_settings_like_any_other(tmp_path):
+    features = {"price": {"edges": np.linspace(1, 9, 3), "min_count": np.int64(2)}}
+    config = {"features": features, "model": {"hidden": (np.int32(4),)}, **ONCE}
+    deepcross.train(ROWS, label="y", model="mlp", config=config, out=tmp_path / "model")
+    saved = deepcross.load(tmp_path / "model").config
+    assert (saved["features"]["price"]["edges"], saved["model"]["hidden"]) == ([1, 5, 9], [4])

@@ -128,3 +128,13 @@ def test_a_grid_search_finds_the_model_that_can_cross():
     search.fit(X, X[:, 0] ^ X[:, 1])
     assert search.best_params_ == {"model": "dcn"}
     assert search.best_estimator_.model_.config["training"]["epochs"] == 8
+
+
+def test_names_that_are_numbers_are_matched_too(X, y):
+    numbered = X.set_axis([5, 0, 1], axis=1)
+    model = small().fit(numbered, y)
+    expected = model.predict_proba(numbered.to_numpy(object))
+    for frame in (numbered, numbered.iloc[:, ::-1], numbered.rename(columns=str).iloc[:, ::-1]):
+        assert (model.predict_proba(frame) == expected).all()
+    with pytest.raises(DeepcrossError, match="no column 5"):
+        model.predict_proba(numbered.set_axis([0, 1, 2], axis=1))

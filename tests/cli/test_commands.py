@@ -169,8 +169,8 @@ def test_faulty_log_gets_one_message_and_the_model_stays(run, text, words):
         (f"{TRAIN} --set epochs=3", "not KEY=VALUE with a full key"),
         (f"{TRAIN} --set training.epoch=3", "Did you mean 'epochs'"),
         (f"{TRAIN} --device tpu", "training.device"),
-        (f"{TRAIN} --out log.csv", "would overwrite the input"),
-        (f"{TRAIN} --out log.csv/model", "Cannot write"),
+        ("train log.csv --label y --out log.csv", "would overwrite the input"),
+        ("train log.csv --label y --out log.csv/model", "Cannot write"),
         (f"{TRAIN} --model dcn --set training.learning_rate=1e30", "stopped being finite"),
         ("inspect log.csv --label y --out log.csv", "would overwrite the input"),
         (
@@ -248,3 +248,26 @@ def test_help_and_inspect_import_no_torch(prepared, command):
     assert process.returncode == 0
     assert "deepcross.errors" in imported
     assert not imported & {"torch", "numba", "sklearn"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "evaluate model log.csv --group price --group=y",
+        "predict model log.csv --out a.csv --out b.csv",
+        f"{TRAIN} --seed 1 --seed 2",
+        "demo --out a --out b",
+    ],
+)
+def test_an_option_of_one_value_is_refused_twice(run, command):
+    before = contents()
+    status, _, err = run(command)
+    assert (status, contents()) == (2, before)
+    assert f"{command.split(' --')[-1].replace('=', ' ').split()[0]} is given 2 times" in err
+
+
+def test_by_repeats_and_each_table_names_its_column(run):
+    status, out, _ = run("evaluate model log.csv --by y --by [b]site --group [b]site")
+    headers = [line.split()[0] for line in out.splitlines() if "rows" in line and "AUC " in line]
+    assert (status, headers[-2:]) == (0, ["y", "[b]site"])
+    assert "groups by [b]site" in out

@@ -165,3 +165,10 @@ def test_measuring_on_the_training_file_is_warned_of(tmp_path):
     model = deepcross.train(log, label="y", model="logistic", config={"training": {"epochs": 1}})
     with pytest.warns(deepcross.DeepcrossWarning, match="trained on log.csv"):
         model.evaluate(log)
+
+
+def test_several_columns_each_give_the_figures_that_they_give_alone(model):
+    rows = log(300, 5)
+    alone = [model.evaluate(rows, by=name)["by"] for name in ("country", "ad")]
+    assert model.evaluate(rows, by=["country", "ad"])["by"] == alone[0] + alone[1]
+    assert [{part["column"] for part in parts} for parts in alone] == [{"country"}, {"ad"}]

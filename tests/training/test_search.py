@@ -90,3 +90,10 @@ def test_compare_refuses_a_setting_that_none_of_its_models_has():
     config = {"model": {"cross_layers": 2}}
     with pytest.raises(DeepcrossError, match=r"model\.cross_layers does not apply"):
         deepcross.compare(ROWS, label="click", models=["logistic", "mlp"], config=config)
+
+
+def test_compare_gives_the_default_model_its_own_defaults():
+    given = {"label": "click", "valid": VALID, "config": {"training": {"epochs": 1}}}
+    compared = deepcross.compare(ROWS, models=["logistic", "auto"], **given)["models"]
+    (auto,) = (model for model in compared if model["model"] == "auto")
+    assert auto["log_loss"] == pytest.approx(deepcross.train(ROWS, **given).valid["log_loss"], 1e-6)

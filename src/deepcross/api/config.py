@@ -172,4 +172,11 @@ def _mapping(value: Any, name: str) -> dict[str, Any]:
         raise DeepcrossError(
             f"{name} must hold keys and values, such as {{key: value}}, but is {value!r:.80}."
         )
-    return {str(key): item for key, item in (value or {}).items()}
+    return {str(key): _plain(item) for key, item in (value or {}).items()}
+
+
+def _plain(value: Any) -> Any:
+    """numpy's and pandas' arrays and numbers as Python's own, which can be saved."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return [_plain(item) for item in value] if isinstance(value, list | tuple | range) else value

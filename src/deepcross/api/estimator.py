@@ -119,7 +119,24 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
             X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=self)
             columns = list(X.T)
         named = bool(names) and all(isinstance(name, str) for name in names)
+        if reset:
+            # scikit-learn keeps only the names that are strings. A pickle may have neither.
+            self._other_names = [] if named else names
+        elif names and (fitted := getattr(self, "_other_names", [])):
+            return {f"x{at}": X[name] for at, name in enumerate(_as_named(fitted, names))}
         if reset or not (named and hasattr(self, "feature_names_in_")):
             validate_data(self, X, reset=reset, skip_check_array=True)
             names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(len(columns))])
         return dict(zip(names, columns, strict=True))
+
+
+def _as_named(fitted: list[Any], names: list[Any]) -> list[Any]:
+    """The `fitted` names as a frame has them. A round trip through a file makes `0` into `"0"`."""
+    spelt = {str(name): name for name in names}
+    for name in fitted:
+        if str(name) not in spelt:
+            raise DeepcrossError(
+                f"There is no column {name!r} in X, which the model needs.\n"
+                "Give the columns the names that they had in fit, or give an array."
+            )
+    return [spelt[str(name)] for name in fitted]

@@ -19,6 +19,7 @@ from deepcross.scoring.evaluate import Labelled, evaluate
 from deepcross.scoring.onnx import OnnxScorer
 from deepcross.scoring.predict import predict, used_context
 from deepcross.scoring.scorer import Scorer
+from deepcross.threads import capped
 
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer
@@ -31,6 +32,8 @@ class Model:
 
     Methods import what they need when called, so that scoring an ONNX file needs no torch.
     """
+
+    _threads: int | None = None
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
@@ -63,7 +66,8 @@ class Model:
         """The probability of a click for each row. `context` holds values that all rows share."""
         scorer = self._scorer
         shared = used_context(scorer, {} if context is None else context)
-        predictions, unfamiliar = predict(scorer, rows, shared)
+        with capped(self._threads):
+            predictions, unfamiliar = predict(scorer, rows, shared)
         warn_of_drift(scorer, unfamiliar, len(predictions), shared | scorer.constants)
         return predictions[:, 0]
 
@@ -72,14 +76,14 @@ class Model:
         rows: Data,
         *,
         group: str | None = None,
-        by: str | None = None,
+        by: str | Sequence[str] | None = None,
         baseline: "Model | None" = None,
     ) -> dict[str, Any]:
         """AUC, log loss and calibration on labelled rows, with their 95% `intervals`.
 
         Args:
             group: A column, such as the user, within whose values `gauc` is measured.
-            by: A column for each of whose values the figures are given again.
+            by: A column, or several, for each of whose values the figures are given again.
             baseline: Another model, to compare with on the same rows.
         """
         if not isinstance(baseline, Model | None):
@@ -87,9 +91,9 @@ class Model:
                 f"baseline is a {type(baseline).__name__}, but must be a model.\n"
                 "Open it with deepcross.load."
             )
-        return evaluate(
-            self._scorer, rows, group=group, by=by, baseline=baseline._scorer if baseline else None
-        )
+        other = baseline._scorer if baseline else None
+        with capped(self._threads):
+            return evaluate(self._scorer, rows, group=group, by=by, baseline=other)
 
     def summary(self, *, svg: PathLike | None = None) -> dict[str, Any]:
         """The `columns`, `layers` and `valid` figures. `svg` is a file to draw the data flow in."""
@@ -107,14 +111,16 @@ class Model:
         trained = self._trained("be explained")
         from deepcross.analysis.explain import explain
 
-        return explain(trained, Labelled(trained, rows), _seed(seed))
+        with capped(self._threads):
+            return explain(trained, Labelled(trained, rows), _seed(seed))
 
     def report(self, rows: Data, out: PathLike, *, seed: int = 0) -> dict[str, Any]:
         """Write one HTML page. Gives the results of `evaluate` and `explain` that it shows."""
         trained = self._trained("be reported on")
         from deepcross.analysis.report import report
 
-        return report(trained, rows, Path(out), _seed(seed))
+        with capped(self._threads):
+            return report(trained, rows, Path(out), _seed(seed))
 
     def _repr_html_(self) -> str | None:
         if not hasattr(self._scorer, "network"):
@@ -185,13 +191,22 @@ def _seed(seed: int) -> int:
     return seed
 
 
-def load(path: PathLike, *, model: type | None = None, config: layers.Given = None) -> Model:
+def load(
+    path: PathLike,
+    *,
+    model: type | None = None,
+    config: layers.Given = None,
+    threads: int | None = None,
+) -> Model:
     """Open a model's folder, or an exported ONNX file, which needs no torch.
 
     Args:
         model: The class of the network, if it is one of your own.
         config: `data` settings for files that are not saved as those of training were.
+        threads: How many CPU threads a call that scores rows may use. Without it, all.
     """
+    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+        raise DeepcrossError(f"threads is {threads!r}, but must be a whole number, 1 or more.")
     path = Path(path)
     scorer: Scorer
     if not path.is_dir() and (path.suffix.lower() == ".onnx" or path.is_file()):
@@ -201,4 +216,6 @@ def load(path: PathLike, *, model: type | None = None, config: layers.Given = No
 
         scorer = folder.load(path, model)
     scorer.reading = layers.for_reading(scorer.manifest.settings, config)
-    return Model(scorer)
+    loaded = Model(scorer)
+    loaded._threads = threads and int(threads)
+    return loaded

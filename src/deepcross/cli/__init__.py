@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from deepcross.cli import analysis, demo, evaluate, export, fitting, scoring, serve
+from deepcross.cli import analysis, demo, evaluate, export, fitting, options, scoring, serve
 from deepcross.errors import DeepcrossError, DeepcrossWarning, EchoedError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -40,7 +40,7 @@ app = typer.Typer(
 )
 for command in COMMANDS:
     # Left to itself, the list of commands cuts each sentence short.
-    app.command(short_help=command.__doc__)(command)
+    app.command(cls=options.Command, short_help=command.__doc__)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -18,7 +18,8 @@ def evaluate(
         Option(metavar="COL", help="Also measure the AUC within each value, such as each user."),
     ] = None,
     by: Annotated[
-        str | None, Option(metavar="COL", help="Give the figures again for each value of a column.")
+        list[str] | None,
+        Option(metavar="COL", help="Give the figures for each value of a column; repeatable."),
     ] = None,
     baseline: Annotated[
         Path | None, Option(metavar="OTHER_MODEL", help="A model to compare with, row by row.")
@@ -33,23 +34,23 @@ def evaluate(
         result = loaded.evaluate(log.data, group=group, by=by, baseline=other)
     if json:
         return show.as_json(result)
-    _overall(result)
+    _overall(result, group)
     if baseline:
         print()
         _comparison(result)
-    if by:
+    for column in dict.fromkeys(filter(None, by or ())):
         print()
-        _parts(by, result)
+        _parts(column, result)
 
 
-def _overall(result: dict[str, Any]) -> None:
+def _overall(result: dict[str, Any], group: str | None) -> None:
     names = {key: name for key, name in show.METRICS.items() if key in result}
     rows = [(name, result[k], span(result["intervals"].get(k))) for k, name in names.items()]
     show.grid(["", "", "95% interval"], rows)
     if "gauc" in result:
         show.line(
-            f"\nThe group AUC rests on the {result['gauc_groups']:,} groups that have both labels, "
-            f"with {result['gauc_rows']:,} rows."
+            f"\nThe group AUC rests on the {result['gauc_groups']:,} groups by {group} that have "
+            f"both labels, with {result['gauc_rows']:,} rows."
         )
 
 
@@ -73,7 +74,7 @@ def _comparison(result: dict[str, Any]) -> None:
 def _parts(by: str, result: dict[str, Any]) -> None:
     keys = [key for key in show.METRICS if key in result and key != "normalized_entropy"]
     header, rows = [by, *(show.METRICS[key] for key in keys)], []
-    for part in result["by"]:
+    for part in (part for part in result["by"] if part["column"] == by):
         rows.append([part["value"] or "(missing)", *(part[key] for key in keys)])
         if "comparison" in part:
             rows[-1].append(_verdict("log_loss", part["comparison"]["log_loss"]))

@@ -1,6 +1,7 @@
 """The arguments that several commands share."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
+from typer.core import TyperCommand
 
 from deepcross.errors import DeepcrossError, warn
 
@@ -141,6 +143,19 @@ def grouped(*without: str) -> Callable[[Callable[..., None]], Callable[..., None
         return run
 
     return decorate
+
+
+class Command(TyperCommand):
+    """A command that refuses a second value for an option of one, where the last would win."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise DeepcrossError(
+                    f"{option.opts[0]} is given {count} times, but takes one value.\nGive it once."
+                )
+        return super().parse_args(ctx, args)
 
 
 def _warn_of_overlap(context: Context, data: list[str], valid: list[str]) -> None:

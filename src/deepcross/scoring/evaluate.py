@@ -94,20 +94,46 @@ class _Figures:
         return result
 
 
+class _Parts:
+    """The figures for each value of a column."""
+
+    def __init__(self, column: str) -> None:
+        self._values, self._each = _Numbering(column), defaultdict[int, _Figures](_Figures)
+
+    def add(self, batch: Batch, rows: Scored) -> None:
+        for number, members in _split(self._values, batch):
+            self._each[number].add(rows.take(members))
+
+    def results(self, compared: bool) -> list[dict[str, Any]]:
+        values = list(self._values.numbers)
+        found = [
+            {"column": self._values.column, "value": values[number], **part.result(compared)}
+            for number, part in self._each.items()
+        ]
+        return sorted(found, key=lambda part: (-part["rows"], part["value"] or ""))
+
+
 def evaluate(
-    scorer: Scorer, data: Data, *, group: str | None, by: str | None, baseline: Scorer | None
+    scorer: Scorer,
+    data: Data,
+    *,
+    group: str | None,
+    by: str | Sequence[str] | None,
+    baseline: Scorer | None,
 ) -> dict[str, Any]:
-    for key, name in (("group", group), ("by", by)):
-        if not isinstance(name, str | None):
-            raise DeepcrossError(f"{key} is {name!r}, but must be the name of one column.")
+    if not isinstance(group, str | None):
+        raise DeepcrossError(f"group is {group!r}, but must be the name of one column.")
+    names: Sequence[Any] = by if isinstance(by, list | tuple) else [] if by is None else [by]
+    if not all(isinstance(name, str) for name in names):
+        raise DeepcrossError(f"by is {by!r}, but must be the name of a column, or a list of names.")
     if baseline and baseline.manifest.outcomes[0].name != scorer.manifest.outcomes[0].name:
         warn(
             f"The baseline predicts {baseline.manifest.outcomes[0].name!r}, but both models are "
             f"measured against {(scorer.reading or scorer.manifest.data).label!r}."
         )
-    also = [*filter(None, [group, by]), *(baseline.columns if baseline else ())]
-    groups, parts = (_Numbering(name) if name else None for name in (group, by))
-    whole, each = _Figures(), defaultdict[int, _Figures](_Figures)
+    also = [*filter(None, [group, *names]), *(baseline.columns if baseline else ())]
+    groups, whole = _Numbering(group) if group else None, _Figures()
+    parts = [_Parts(name) for name in dict.fromkeys(names) if name]
     if groups:
         # A log without rows still reports its group AUC, as undefined.
         none = np.empty(0)
@@ -124,14 +150,12 @@ def evaluate(
             with as_trained(batch):
                 rows = rows._replace(baseline=baseline.score(batch).predictions[:, 0])
         whole.add(rows)
-        for number, members in _split(parts, batch) if parts else ():
-            each[number].add(rows.take(members))
+        for part in parts:
+            part.add(batch, rows)
 
     result = whole.result(bool(baseline))
     if parts:
-        names = list(parts.numbers)
-        found = [{"value": names[n], **part.result(bool(baseline))} for n, part in each.items()]
-        result["by"] = sorted(found, key=lambda part: (-part["rows"], part["value"] or ""))
+        result["by"] = [found for part in parts for found in part.results(bool(baseline))]
     return result
 
 
