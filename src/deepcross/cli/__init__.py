@@ -14,6 +14,7 @@ import typer
 
 from deepcross.cli import analysis, demo, evaluate, export, fitting, options, scoring, serve
 from deepcross.errors import DeepcrossError, DeepcrossWarning, EchoedError
+from deepcross.signals import unwinding_on_sigterm
 
 COMMANDS: list[Callable[..., None]] = [
     demo.demo,
@@ -81,7 +82,7 @@ def program() -> None:
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), unwinding_on_sigterm():
             warnings.simplefilter("always", DeepcrossWarning)
             warnings.showwarning = _each_warning_once()
             app(arguments, prog_name="deepcross", obj=list(arguments))

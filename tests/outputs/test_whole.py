@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
 from deepcross.errors import DeepcrossError
@@ -127,7 +128,7 @@ def test_a_write_that_runs_out_of_room_gives_one_message_and_leaves_nothing(tmp_
     resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
     try:
         with (
-            pytest.raises(DeepcrossError, match=r"Cannot write to .*out\.npy"),
+            pytest.raises(DeepcrossError, match=r"Cannot write to .*out\.npy: the (disk|file) is"),
             whole_file(tmp_path / "out.npy") as draft,
         ):
             WRITERS[writer](draft)
@@ -139,6 +140,20 @@ def test_a_write_that_runs_out_of_room_gives_one_message_and_leaves_nothing(tmp_
 def test_a_full_disk_is_called_so():
     with pytest.raises(DeepcrossError, match="scratch: the disk is full"), disk_errors("scratch"):
         raise OSError(errno.ENOSPC, "failed")
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EDQUOT])
+def test_a_full_disk_is_known_by_its_number_in_any_language(code):
+    with pytest.raises(DeepcrossError, match="x: the disk is full"), disk_errors("x"):
+        raise SafetensorError(f"Error while serializing: I/O error: Kein Platz (os error {code})")
+
+
+def test_a_folder_is_replaced_where_pathlib_knows_no_mounts(tmp_path, monkeypatch):
+    monkeypatch.delattr(Path, "is_mount")  # On Windows it raises, before Python 3.12.
+    save(tmp_path / "model", "old")
+    save(tmp_path / "model", "new")
+    with pytest.raises(DeepcrossError, match="mount point"):
+        check_folder(tmp_path.anchor, **MODEL)
 
 
 @pytest.mark.parametrize("spelling", ["logs/day.csv", "logs/../logs/day.csv", "soft", "hard"])
@@ -203,7 +218,7 @@ def test_an_interrupt_between_the_two_renames_restores_the_earlier_folder(tmp_pa
     save(tmp_path / "model", "old")
     rename = Path.rename
     monkeypatch.setattr(
-        Path, "rename", lambda path, to: interrupt() if path.suffix == ".new" else rename(path, to)
+        Path, "rename", lambda path, to: interrupt() if path.name == "new" else rename(path, to)
     )
     with pytest.raises(KeyboardInterrupt):
         save(tmp_path / "model", "new")

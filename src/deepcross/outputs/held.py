@@ -1,0 +1,41 @@
+"""Folders that live as long as their job. The system frees a job's locks however the job ends."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from deepcross.signals import unwinding_on_sigterm
+
+_LOCK, _LOCKED = "lock", "claimed"
+
+
+@contextmanager
+def held_folder(parent: Path, prefix: str, mode: int = 0o777) -> Iterator[Path]:
+    """A new folder that goes when the block ends. After a kill, `abandoned` finds it."""
+    folder = parent / f"{prefix}{secrets.token_hex(8)}"
+    with unwinding_on_sigterm(), ExitStack() as stack:
+        # Twice, since a signal may cut the first attempt short.
+        for _ in range(2):
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        folder.mkdir(mode, parents=True)
+        stack.enter_context(FileLock(folder / _LOCK))
+        (folder / _LOCKED).touch()
+        yield folder
+
+
+def abandoned(parent: Path, prefix: str) -> Iterator[Path]:
+    """The folders that killed jobs held."""
+    for mark in list(parent.glob(f"{prefix}*/{_LOCKED}")):
+        with suppress(OSError):  # It is held, or it is another user's.
+            wait_for(mark.parent, 0)
+            yield mark.parent
+
+
+def wait_for(folder: Path, seconds: float) -> None:
+    """Raise an `OSError` unless the job that holds a folder lets go of it in time."""
+    with FileLock(folder / _LOCK, timeout=seconds):
+        pass
