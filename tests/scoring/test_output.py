@@ -55,6 +55,7 @@ def test_header_alone_gives_a_header_alone(model, rows, name):
     [
         ("rows.csv", [], "would overwrite the input"),
         ("s.jsonl", [], "not written as .jsonl"),
+        ("s.xlsx.gz", [], "A workbook compresses itself"),
         ("s.csv.xz", [], "not written as .xz"),
         ("s.parquet.gz", [], "Parquet compresses itself"),
         ("s.csv", ["probability"], "would clash"),

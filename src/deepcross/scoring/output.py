@@ -1,117 +1,24 @@
-"""Writing scores: the kept columns unchanged, then `probability`, one row for each input row."""
+"""The output of `predict`: the kept columns, then the scores, one row for each input row."""
 
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import chain
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from deepcross.data.files import compression, format_suffix
-from deepcross.data.parquet import PARQUET
-from deepcross.data.spelling import plain, spell
-from deepcross.errors import DeepcrossError
-from deepcross.outputs import check_file, disk_errors, whole_file
+from deepcross.data.spelling import plain
 from deepcross.scoring.drift import watched
 from deepcross.scoring.predict import Stream
 from deepcross.scoring.scorer import PROBABILITY, Scorer
-
-NOT_WRITTEN = {
-    *(".json", ".jsonl", ".ndjson", ".xls", ".xlsx"),
-    *(".feather", ".arrow", ".npy", ".zip", ".xz"),
-}
+from deepcross.scoring.tables import kept_beside, write_tables
 
 
 def write_scores(scorer: Scorer, data: Sequence[str], out: Path | None, keep: Sequence[str]) -> int:
     """Write to a file, or else to standard output. Gives the number of rows."""
-    keep = list(dict.fromkeys(keep))
-    if PROBABILITY in keep:
-        raise DeepcrossError(
-            f"--keep {PROBABILITY} would clash with the scores.\nRename that column."
-        )
+    results = pa.schema((name, pa.float32()) for name in [PROBABILITY])
+    keep = kept_beside(keep, results)
     stream = Stream(scorer, data, scorer.constants, also=keep)
     tables = (
-        pa.table({**{n: plain(batch.columns[n]) for n in keep}, PROBABILITY: scores[:, 0]})
+        pa.table([*(plain(batch.columns[n]) for n in keep), *scores.T], [*keep, *results.names])
         for batch, scores in watched(stream)
     )
-    if out is None:
-        with disk_errors("standard output"):
-            return _write_text(tables, keep, sys.stdout.buffer, ",")
-    check_file(out, stream.source.paths)
-    suffix = format_suffix(out)
-    if suffix in PARQUET and compression(out):
-        raise DeepcrossError(f"Parquet compresses itself.\nLeave {out.suffix} off the name {out}.")
-    if suffix in NOT_WRITTEN:
-        raise DeepcrossError(
-            f"Scores are not written as {suffix}.\nEnd the name {out} in .csv, .tsv or .parquet."
-        )
-    with whole_file(out) as draft:
-        if suffix in PARQUET:
-            return _write_parquet(tables, keep, draft)
-        with pa.output_stream(draft, compression(out)) as sink:
-            return _write_text(tables, keep, sink, "\t" if suffix == ".tsv" else ",")
-
-
-def _write_text(
-    tables: Iterator[pa.Table], keep: list[str], sink: IO[bytes], delimiter: str
-) -> int:
-    # Arrow's CSV writer quotes every string or none, and `007` should come out as it went in.
-    def cells(values: pa.Array) -> pa.Array:
-        text = spell(values).fill_null("")
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-        return pc.if_else(pc.match_substring_regex(text, f'["\r\n{delimiter}]'), quoted, text)
-
-    def write(columns: list[pa.Array]) -> None:
-        lines = pc.binary_join_element_wise(*columns, delimiter)
-        sink.write(
-            pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()
-        )
-        sink.write(b"\n")
-
-    rows, first = 0, next(tables, None)  # A fault in the first rows leaves no header behind.
-    write([cells(pa.array([name])) for name in [*keep, PROBABILITY]])
-    for table in chain([] if first is None else [first], tables):
-        write(
-            [
-                *(cells(table[name].combine_chunks()) for name in keep),
-                table[PROBABILITY].combine_chunks().cast(pa.string()),
-            ]
-        )
-        rows += len(table)
-    sink.flush()
-    return rows
-
-
-def _write_parquet(tables: Iterator[pa.Table], keep: list[str], path: Path) -> int:
-    empty = pa.schema(
-        [*((name, pa.string()) for name in keep), (PROBABILITY, pa.float32())]
-    ).empty_table()
-    first, rows = next(tables, empty), 0
-    with pq.ParquetWriter(path, first.schema) as writer:
-        for table in chain([first], tables):
-            columns = [
-                _as_first(table[field.name].combine_chunks(), field) for field in first.schema
-            ]
-            writer.write_table(pa.table(columns, schema=first.schema))
-            rows += len(table)
-    return rows
-
-
-def _as_first(cells: pa.Array, first: pa.Field) -> pa.Array:
-    """The cells in the type that their column began with, unless that turns `007` into 7."""
-    if cells.type == first.type:
-        return cells
-    if first.type == pa.string():
-        return spell(cells)
-    with suppress(pa.ArrowException):
-        cast = cells.cast(first.type)
-        if spell(cast.cast(cells.type)).equals(spell(cells)):
-            return cast
-    raise DeepcrossError(
-        f"The kept column {first.name!r} is {first.type} at first, and later {cells.type}.\n"
-        "Write CSV, or score each input by itself."
-    )
+    return write_tables(tables, keep, results, out, stream.source.paths)
