@@ -86,11 +86,7 @@ def _in_a_small_world(prepared, tmp_path, monkeypatch, quick_exports):
     tune, listen = search.tune, server.listen
     monkeypatch.setattr(search, "tune", lambda job, minutes, started: tune(job, 0, started))
     monkeypatch.setattr(server, "listen", lambda host, port: listen("127.0.0.1", 0))
-    monkeypatch.setattr(
-        server,
-        "serve",
-        lambda scorer, listener: deepcross.Model(scorer).predict([dict.fromkeys(scorer.columns)]),
-    )
+    monkeypatch.setattr(server, "serve", lambda model, listener, reload: model.ready())
 
 
 @pytest.mark.xdist_group("docs")

@@ -23,7 +23,7 @@ import deepcross
 from deepcross import cli
 from deepcross.features.kinds import KINDS
 from deepcross.models import MODELS, Layout
-from deepcross.serving.app import application
+from deepcross.serving.app import Service
 from deepcross.settings import DataSettings, TrainingSettings
 
 SNAPSHOT = Path(__file__).with_name("surface.yaml")
@@ -130,7 +130,7 @@ def json_keys():
 
 
 def routes():
-    app = application(deepcross.load(FIXTURES / "model")._scorer)
+    app = Service(deepcross.load(FIXTURES / "model")._scorer).app
     yield from dict.fromkeys(f"{' '.join(sorted(r.methods))} {r.path}" for r in app.routes)
     row = json.loads((FIXTURES / "rows.jsonl").read_text("utf-8").splitlines()[0])
     client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")

@@ -59,11 +59,26 @@ def served(log, folder):
     return deepcross.train(log, label="click", model="dcn", config=config, out=folder)
 
 
+@pytest.fixture(scope="session")
+def other(log):
+    """A model of the same columns, with other scores."""
+    config = {"features": FEATURES, "training": {"epochs": 1}}
+    return deepcross.train(log[:200], label="click", model="logistic", config=config)
+
+
+@pytest.fixture
+def within():
+    """Gives a client of a service in this process, to be used in an event loop."""
+    return lambda service: httpx.AsyncClient(
+        transport=httpx.ASGITransport(service.app), base_url="http://localhost"
+    )
+
+
 @contextmanager
-def _started(model, prelude=""):
+def _started(model, prelude="", *flags):
     program = f"{prelude}\nfrom deepcross.cli import main\nmain()"
     command = [sys.executable, "-c", program, "serve", model, "--port", "0", "--threads", "1"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*command, *flags], stderr=subprocess.PIPE, text=True) as process:
         try:
             line = process.stderr.readline()
             assert " on http://127.0.0.1:" in line, line + process.stderr.read()

@@ -39,7 +39,25 @@ def test_answers_are_those_of_python(client, served, rows):
 
 
 def test_no_rows_get_no_probabilities(client):
-    assert scores(client, []) == []
+    assert scores(client, []) == scores(client, {}) == scores(client, {"ad": []}) == []
+
+
+def test_rows_may_be_an_object_of_lists(client, rows):
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    assert scores(client, columns) == scores(client, rows)
+    columns["price"][2] = "free"
+    assert refusal(client, {"rows": columns}).startswith("the request, row 3: column 'price' ")
+
+
+def test_brackets_in_strings_count_for_nothing(client, rows):
+    note = '"[new] {\\' * 110_000
+    assert scores(client, [rows[0] | {"note": note}]) == scores(client, rows[:1])
+
+
+def test_nesting_up_to_the_stated_limit_is_read(client, rows):
+    trace = json.loads("[" * 197 + "1" + "]" * 197)  # Within the body, its rows and a row.
+    assert scores(client, [rows[0] | {"trace": trace}]) == scores(client, rows[:1])
+    assert "nested 201 deep" in refusal(client, {"rows": [rows[0] | {"trace": [trace]}]}, 400)
 
 
 def test_numbers_and_lists_may_arrive_as_strings(client, rows):
@@ -130,7 +148,11 @@ def test_strings_are_never_read_as_paths(client, rows, tmp_path):
         ({"rows": [{}, 5]}, 422, "row 2 is 5"),
         ({"rows": [], "context": [1]}, 422, '"context" is [1]'),
         ({"rows": [{"ad": [[]] * 200_000}]}, 413, "opening brackets"),
+        pytest.param(b"[" * 300 + b"]" * 300, 400, "300 deep, and the limit is 200", id="nested"),
         ({"rows": [{}] * 10_001}, 413, "the limit is 10,000"),
+        ({"rows": {"ad": [1] * 10_001}}, 413, "the limit is 10,000"),
+        ({"rows": {"ad": 1}}, 422, "column 'ad' is 1, not a list"),
+        ({"rows": {"ad": [1, 2], "ts": [1]}}, 422, "'ts' has 1 values, but 'ad' has 2"),
         ({"rows": [{}] * 10_000, "context": {"query": "x" * 2000}}, 413, "16,777,216"),
         ({"rows": [{str(key): 1 for key in range(1100)}]}, 422, "names 1,100 columns"),
     ],
@@ -187,7 +209,9 @@ def test_openapi_lists_the_columns_that_a_client_must_send(client):
     body = document["paths"]["/predict"]["post"]["requestBody"]["content"]["application/json"]
     assert body["schema"] == {"$ref": "#/components/schemas/Query"}
     query, columns = (document["components"]["schemas"][n]["properties"] for n in ("Query", "Row"))
-    assert query["rows"]["items"]["$ref"] == query["context"]["$ref"] == "#/components/schemas/Row"
+    as_rows, as_columns = query["rows"]["anyOf"]
+    assert as_rows["items"]["$ref"] == query["context"]["$ref"] == "#/components/schemas/Row"
+    assert as_columns["additionalProperties"]["type"] == "array"
     assert list(columns) == COLUMNS
     history = {"kind": "sequence", "separator": "|", "shares": "ad", "max_length": 4}
     assert columns["history"]["x-deepcross"] == history

@@ -14,16 +14,17 @@ from deepcross.cli import main
 # Scoring says when it has begun, and then waits for as long as the gate's file exists.
 GATED = """
 import os, sys, time
-from deepcross.serving import app
+from deepcross.serving import app, body, routes, server, turns
 
-def scored(self, rows, context, real=app.predict):
+def scored(self, rows, context, real=routes.predict):
     if context:
         print("scoring", file=sys.stderr)
         while os.path.exists({gate!r}):
             time.sleep(0.01)
     return real(self, rows, context)
 
-app.predict, app.BODY_SECONDS, app.MAX_IN_FLIGHT = scored, 1, app.WORKERS
+routes.predict = scored
+{settings}
 """
 
 
@@ -32,6 +33,13 @@ def sent(client, body, length=None):
     connection = HTTPConnection(client.base_url.host, client.base_url.port, timeout=60)
     connection.request("POST", "/predict", body, {"Content-Length": length or len(body)})
     return closing(connection)
+
+
+def await_closed_port(client):
+    with pytest.raises(ConnectionError):  # noqa: PT012
+        for _ in range(3000):
+            socket.create_connection((client.base_url.host, client.base_url.port)).close()
+            time.sleep(0.01)
 
 
 def test_a_port_in_use_gets_one_message(capsys):
@@ -58,7 +66,9 @@ def test_a_busy_server_stays_healthy_and_finishes_its_work_after_sigterm(
     gate.touch()
     body = json.dumps({"rows": rows, "context": {"ad": 1}}).encode()
     with ExitStack() as stack:
-        process, client = stack.enter_context(started(folder, GATED.format(gate=str(gate))))
+        settings = "body.BODY_SECONDS, app.MAX_IN_FLIGHT = 1, turns.WORKERS"
+        prelude = GATED.format(gate=str(gate), settings=settings)
+        process, client = stack.enter_context(started(folder, prelude))
         with sent(client, b"{", length=9):
             pass  # A client that leaves half-way.
         with sent(client, b"{", length=9) as stalled:
@@ -72,16 +82,41 @@ def test_a_busy_server_stays_healthy_and_finishes_its_work_after_sigterm(
         assert client.post("/predict", content=body).status_code == 429
 
         process.send_signal(signal.SIGTERM)
-        with pytest.raises(ConnectionError):  # noqa: PT012
-            for _ in range(3000):
-                socket.create_connection((client.base_url.host, client.base_url.port)).close()
-                time.sleep(0.01)
+        await_closed_port(client)
         gate.unlink()
         expected = pytest.approx(served.predict(rows, context={"ad": 1}), abs=1e-6)
         for connection in waiting:
             assert json.load(connection.getresponse())["probabilities"] == expected
         assert process.wait(60) == 0
         assert process.stderr.read() == ""
+
+
+@pytest.mark.parametrize(("grace", "signals"), [(0, ["SIGTERM"]), (600, ["SIGTERM", "SIGINT"])])
+def test_work_that_outlasts_the_grace_gets_503_and_one_line(
+    started, mixed_onnx, mixed_log, tmp_path, grace, signals
+):
+    gate = tmp_path / "gate"
+    gate.touch()
+    body = json.dumps({"rows": mixed_log[:2], "context": {"ad": 1}}).encode()
+    settings = f"server.GRACE_SECONDS, app.MAX_IN_FLIGHT = {grace}, 7"
+    with ExitStack() as stack:
+        prelude = GATED.format(gate=str(gate), settings=settings)
+        process, client = stack.enter_context(started(mixed_onnx, prelude))
+        waiting = [stack.enter_context(sent(client, body)) for _ in range(6)]
+        waiting.append(stack.enter_context(sent(client, b"{", length=9)))
+        assert client.get("/health").status_code == 200  # It is answered after those are read.
+        assert client.post("/predict", content=body).status_code == 429
+        for name in signals:
+            process.send_signal(signal.Signals[name])
+            await_closed_port(client)
+        for answer in (connection.getresponse() for connection in waiting):
+            assert (answer.status, answer.headers["Retry-After"]) == (503, "1")
+            assert "The server is stopping" in json.load(answer)["error"]
+        gate.unlink()
+        assert process.wait(60) == 0
+        assert process.stderr.read().replace("scoring", "").strip() == (
+            "warning: Stopped with 7 requests unfinished. Each got status 503."
+        )
 
 
 def test_an_onnx_file_is_served_without_torch(started, mixed_model, mixed_onnx, mixed_log):

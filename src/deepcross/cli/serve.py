@@ -1,11 +1,15 @@
 """The command that scores over HTTP."""
 
-from typing import Annotated
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from deepcross.cli import options as o
 from deepcross.errors import require
+
+if TYPE_CHECKING:
+    from deepcross.scoring.scorer import Scorer
 
 
 def serve(
@@ -16,12 +20,23 @@ def serve(
     port: Annotated[
         int, Option(metavar="N", min=0, max=65535, help="The port; 0 takes any free one.")
     ] = 8000,
+    reload: Annotated[
+        bool, Option("--reload", help="Take up a new model at the same path, without a pause.")
+    ] = False,
     threads: o.Threads = None,
 ) -> None:
     """Score rows over HTTP, with a model's folder or its ONNX file."""
     require("serve", "fastapi", "uvicorn", "prometheus_client")
     from deepcross.serving import server
+    from deepcross.serving.reload import Watched
+    from deepcross.threads import limited
+
+    def load() -> "Scorer":
+        with o.loaded(model, threads) as loaded:
+            scorer = loaded._scorer
+        stack.enter_context(limited(threads))  # Each time, since a folder may follow an ONNX file.
+        return scorer
 
     # The port comes first, so that a busy one is reported before a large model is read.
-    with server.listen(host, port) as listener, o.loaded(model, threads) as loaded:
-        server.serve(loaded._scorer, listener)
+    with server.listen(host, port) as listener, ExitStack() as stack:
+        server.serve(Watched(model, load), listener, reload)

@@ -1,9 +1,10 @@
 """What a server has seen, for Prometheus. No label's value comes from a client."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Counter, Histogram, Info, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -16,11 +17,12 @@ class Metrics(Collector):
     """Only the event loop's thread touches it, so it needs no lock."""
 
     def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self._rows = scorer, 0
-        self._unfamiliar = np.zeros((len(scorer.columns), 2))
+        self._rows = 0
+        self._totals = defaultdict[str, np.ndarray](lambda: np.zeros(2))
+        """Each column's missing and unseen values under the models before this one."""
         self.registry = CollectorRegistry()
         self._requests = Counter(
-            "deepcross_requests", "Requests to /predict.", ["status"], registry=self.registry
+            "deepcross_requests", "Requests for scores.", ["status"], registry=self.registry
         )
         self._requests.labels(200)
         self._seconds = Histogram(
@@ -29,8 +31,17 @@ class Metrics(Collector):
             buckets=SECONDS,
             registry=self.registry,
         )
-        model = Info("deepcross_model", "The model that is served.", registry=self.registry)
-        model.info({"model_id": scorer.manifest.model_id})
+        self._model = Info("deepcross_model", "The model that is served.", registry=self.registry)
+        self._reloads = Counter("deepcross_reloads", "Models taken up.", registry=self.registry)
+        self._failures = Counter(
+            "deepcross_reload_failures", "Models that could not be read.", registry=self.registry
+        )
+        self._stale = Gauge(
+            "deepcross_model_stale",
+            "1 while the model at the path cannot be read, and an earlier one is served.",
+            registry=self.registry,
+        )
+        self._begin(scorer)
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
 
@@ -38,19 +49,44 @@ class Metrics(Collector):
         self._requests.labels(int(status)).inc()
         self._seconds.observe(seconds)
 
-    def scored(self, scores: Scores) -> None:
+    def scored(self, scorer: Scorer, scores: Scores) -> None:
         self._rows += len(scores.predictions)
-        self._unfamiliar += scores.unfamiliar
+        if scorer is self._scorer:
+            self._own_rows += len(scores.predictions)
+            self._unfamiliar += scores.unfamiliar
+        else:
+            self._add_to_totals(scorer, scores.unfamiliar)
+
+    def reloaded(self, scorer: Scorer) -> None:
+        self._reloads.inc()
+        self._stale.set(0)
+        self._add_to_totals(self._scorer, self._unfamiliar)
+        self._begin(scorer)
+
+    def reload_failed(self) -> None:
+        self._failures.inc()
+        self._stale.set(1)
+
+    def _begin(self, scorer: Scorer) -> None:
+        """The shares start again, since each model knows other values. The counters go on."""
+        self._scorer, self._own_rows = scorer, 0
+        self._unfamiliar = np.zeros((len(scorer.columns), 2))
+        self._model.info({"model_id": scorer.manifest.model_id})
+
+    def _add_to_totals(self, scorer: Scorer, unfamiliar: np.ndarray) -> None:
+        for name, counts in zip(scorer.columns, unfamiliar, strict=True):
+            self._totals[name] += counts
 
     def collect(self) -> Iterator[Metric]:
         yield CounterMetricFamily("deepcross_rows", "Rows scored.", self._rows)
         columns = self._scorer.columns
         trained = np.array([self._scorer.manifest.unfamiliar[name] for name in columns])
-        shares = self._unfamiliar / max(self._rows, 1)
+        shares = self._unfamiliar / max(self._own_rows, 1)
+        totals = self._unfamiliar + [self._totals[name] for name in columns]
         for place, state in enumerate(("missing", "unseen")):
             for family, suffix, meaning, values in (
-                (CounterMetricFamily, "values", "Scored rows", self._unfamiliar),
-                (GaugeMetricFamily, "share", "The share of all scored rows", shares),
+                (CounterMetricFamily, "values", "Scored rows", totals),
+                (GaugeMetricFamily, "share", "The share of this model's rows", shares),
                 (GaugeMetricFamily, "share_in_training", "The share of training rows", trained),
             ):
                 metric = family(

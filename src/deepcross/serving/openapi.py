@@ -5,21 +5,24 @@ The server does not check requests by that model: `request.py` is quicker, and s
 
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
+from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, Field, create_model
 
 from deepcross.scoring.scorer import Scorer
-from deepcross.serving.request import MAX_BODY_BYTES, MAX_BRACKETS, MAX_ROWS, MAX_SHARED_BYTES
+from deepcross.serving.body import MAX_BODY_BYTES, MAX_CONTAINERS, MAX_DEPTH
+from deepcross.serving.request import MAX_ROWS, MAX_SHARED_BYTES
 
 Scalar = str | float | bool | None
 _OF_USE_TO_A_CLIENT = ("kind", "separator", "shares", "max_length", "format")
 _REFUSALS = {
-    400: "The body is not JSON.",
+    400: f"The body is not JSON, or is nested over {MAX_DEPTH} deep.",
     408: "The body took too long to arrive.",
-    413: f"The body is over {MAX_BODY_BYTES:,} bytes, {MAX_ROWS:,} rows or {MAX_BRACKETS:,} "
-    f"opening brackets, or the context's size times the rows is over {MAX_SHARED_BYTES:,} bytes.",
+    413: f"The body is over {MAX_BODY_BYTES:,} bytes, {MAX_ROWS:,} rows or {MAX_CONTAINERS:,} "
+    f"lists and objects, or the context's size times the rows is over {MAX_SHARED_BYTES:,} bytes.",
     422: "A column is absent, or a value cannot be read. Rows count from 1.",
     429: "Too many requests are waiting.",
+    503: "The server is stopping.",
 }
 
 
@@ -32,8 +35,8 @@ class Refused(BaseModel):
     error: str
 
 
-def document(app: FastAPI, scorer: Scorer) -> None:
-    """Describe /predict with the model's own columns."""
+def document(app: FastAPI, scorer: Scorer) -> dict[str, Any]:
+    """Describe the app's routes, and those that score with the model's own columns."""
     cells: dict[str, Any] = {}
     for place, column in enumerate(scorer.manifest.columns):
         facts = {k: v for k, v in column["settings"].items() if v and k in _OF_USE_TO_A_CLIENT}
@@ -43,12 +46,16 @@ def document(app: FastAPI, scorer: Scorer) -> None:
     row: Any = create_model("Row", __doc__="A column must be in the context or in a row.", **cells)
 
     class Query(BaseModel, extra="forbid"):
-        rows: list[row] = Field(max_length=MAX_ROWS)
+        rows: list[row] | dict[str, list[Scalar | list[Scalar]]] = Field(
+            description=f"Up to {MAX_ROWS:,} rows, or a list of that many values for each column."
+        )
         context: row = Field(None, description="Values that all rows share.")
 
     def predict(query: Query) -> Answer:  # type: ignore[empty-body]
         """The probability of a click for each row."""
 
-    # Requests go to the first route of a path, so this one only describes it.
+    described = APIRouter()
     refusals: Any = {k: {"description": v, "model": Refused} for k, v in _REFUSALS.items()}
-    app.post("/predict", responses=refusals)(predict)
+    described.post("/predict", responses=refusals)(predict)
+    routes = [*described.routes, *app.routes]
+    return get_openapi(title="deepcross", version=scorer.manifest.model_id, routes=routes)

@@ -1,45 +1,32 @@
-"""What a request to /predict may hold, and what it is told when it holds something else."""
+"""What a request may hold, and what it is told when it holds something else."""
 
-import codecs
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from http import HTTPStatus
 from itertools import chain
 from typing import Any, Self
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from deepcross.data.batch import place, shown
 from deepcross.data.names import name_key
 from deepcross.errors import suggest
 from deepcross.scoring.predict import CONTEXT, used_context
 from deepcross.scoring.scorer import Scorer
+from deepcross.serving.body import FORM, Refusal, parsed, too_large
 
-MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000
 MAX_SHARED_BYTES = 16 << 20
 """The context's size times the rows. It is copied to each, so a small body could fill memory."""
 MAX_EXTRA_COLUMNS = 1_000
-MAX_BRACKETS = 200_000
-"""The parser holds the interpreter, and health checks with it. Lists and objects cost it most."""
+SLICE_BYTES = 256 << 10
+"""How much of a request is scored before others have a turn."""
+CELL_BYTES = 4
+"""What a cell counts for beside its text, since even a missing one takes time to score."""
 
 ORIGIN = "the request"
-_FORM = 'Send {"rows": [{"column": value, ...}, ...]}, with an optional "context" object.'
 _NESTED = {list, dict}
 
 Row = dict[str, Any]
-
-
-class Refusal(Exception):
-    """A fault of the request, which gets a 4xx answer."""
-
-    def __init__(self, message: str, status: int = 422) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-def too_large(rule: str) -> Refusal:
-    return Refusal(f"{rule}\nSplit it into smaller requests.", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 
 
 @dataclass(frozen=True)
@@ -47,65 +34,102 @@ class Query:
     rows: list[Row]
     """Always dicts: a list of strings would be read as the paths of files."""
     context: Row
+    options: Row
+    """The body's other keys, which its route reads."""
+    names: dict[str, str]
+    """Each key of a row, with its `name_key`."""
+    used: set[str]
+    """Those that are columns of the model."""
+    least_bytes: int
+    """What even an empty row counts for in a slice."""
 
     @classmethod
-    def parse(cls, body: bytes, scorer: Scorer) -> Self:
-        """Check the form and the limits. The values are left to the scorer."""
-        columns = scorer.columns
-        rows, context = _parts(body)
-        if len(rows) > MAX_ROWS:
-            raise too_large(f"The request has {len(rows):,} rows, and the limit is {MAX_ROWS:,}.")
-        for number, row in enumerate(rows, 1):
-            if not isinstance(row, dict):
-                raise Refusal(f"{place(ORIGIN, number)} is {_shown(row)}, not an object.\n{_FORM}")
-        keys = set(chain(context, *rows))
-        if len(keys) > len(columns) + MAX_EXTRA_COLUMNS:
+    def parse(cls, body: bytes, scorer: Scorer, options: Collection[str] = ()) -> Self:
+        """Check the form and the limits. The values are left to `slices`, and to the scorer."""
+        columns, given = scorer.columns, parsed(body)
+        if not isinstance(given, dict):
+            raise Refusal(f"The body is {_shown(given)}, not an object.\n{FORM}")
+        rows, context = given.pop("rows", None), given.pop("context", None)
+        for key in (key for key in given if key not in options):
+            hint = suggest(key[:60], ["rows", "context", *options])
+            raise Refusal(f"The body has the key {shown(key)}. {hint}\n{FORM}")
+        if not isinstance(rows, list | dict):
+            raise Refusal(f'"rows" is {_shown(rows)}, not a list.\n{FORM}')
+        if not isinstance(context, dict | None):
+            raise Refusal(f'"context" is {_shown(context)}, not an object.\n{FORM}')
+        context = context or {}
+
+        count = _count_columns(rows) if isinstance(rows, dict) else len(rows)
+        if count > MAX_ROWS:
+            raise too_large(f"The request has {count:,} rows, and the limit is {MAX_ROWS:,}.")
+        keys = dict.fromkeys(rows if isinstance(rows, dict) else chain(*_objects(rows)))
+        if (named := len(keys.keys() | context)) > len(columns) + MAX_EXTRA_COLUMNS:
             raise Refusal(
-                f"The request names {len(keys):,} columns, and the limit is {MAX_EXTRA_COLUMNS:,} "
+                f"The request names {named:,} columns, and the limit is {MAX_EXTRA_COLUMNS:,} "
                 "beside the model's.\nLeave out those that the model does not use."
             )
-        keyed = set(map(name_key, columns))
-        used = {key for key in keys if name_key(key) in keyed}
         context = used_context(scorer, context)
-        if (shared := len(to_json(context)) * len(rows)) > MAX_SHARED_BYTES:
+        if (shared := len(to_json(context))) * count > MAX_SHARED_BYTES:
             raise too_large(
-                f"The context's size times the number of rows is {shared:,} bytes, and the limit "
-                f"is {MAX_SHARED_BYTES:,}."
+                f"The context's size times the number of rows is {shared * count:,} bytes, and "
+                f"the limit is {MAX_SHARED_BYTES:,}."
             )
         _check_flat(context, columns, CONTEXT)
-        for number, row in enumerate(rows, 1):
-            if not _NESTED.isdisjoint(map(type, row.values())):
-                _check_flat(row, used, place(ORIGIN, number))
-        return cls(rows, context)
+        if isinstance(rows, dict):
+            rows = [dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True)]
+        names, known = {key: name_key(key) for key in keys}, set(map(name_key, columns))
+        used = {key for key, name in names.items() if name in known}
+        return cls(rows, context, given, names, used, shared + CELL_BYTES * len(columns))
+
+    def slices(self) -> Iterator[tuple[int, list[Row]]]:
+        """The rows in runs of about `SLICE_BYTES`, each with the number of rows before it."""
+        start = size = 0
+        for stop, row in enumerate(self.rows, 1):
+            values = list(row.values())
+            if not _NESTED.isdisjoint(map(type, values)):
+                _check_flat(row, self.used, place(ORIGIN, stop))
+            size += self.least_bytes + len(to_json(values))
+            if size >= SLICE_BYTES and stop < len(self.rows):
+                yield start, self._with_every_column(self.rows[start:stop])
+                start, size = stop, 0
+        yield start, self._with_every_column(self.rows[start:]) if start else self.rows
+
+    def _with_every_column(self, rows: list[Row]) -> list[Row]:
+        """A key that only another slice has is missing in this one, and not an absent column."""
+        present = {self.names[key] for key in set().union(*rows)}
+        missing = {key: None for key, name in self.names.items() if name not in present}
+        return [rows[0] | missing, *rows[1:]]
 
 
-def _parts(body: bytes) -> tuple[list[Any], Row]:
-    if (brackets := body.count(b"[") + body.count(b"{")) > MAX_BRACKETS:
-        raise too_large(
-            f"The body has {brackets:,} opening brackets, and the limit is {MAX_BRACKETS:,}."
-        )
-    try:
-        given = from_json(body.removeprefix(codecs.BOM_UTF8))
-    except ValueError as error:
-        raise Refusal(f"The body is not JSON: {error}.\n{_FORM}", HTTPStatus.BAD_REQUEST) from None
-    if not isinstance(given, dict):
-        raise Refusal(f"The body is {_shown(given)}, not an object.\n{_FORM}")
-    rows, context = given.pop("rows", None), given.pop("context", None)
-    for key in given:
-        hint = suggest(key[:60], ["rows", "context"])
-        raise Refusal(f"The body has the key {shown(key)}. {hint}\n{_FORM}")
-    if not isinstance(rows, list):
-        raise Refusal(f'"rows" is {_shown(rows)}, not a list.\n{_FORM}')
-    if not isinstance(context, dict | None):
-        raise Refusal(f'"context" is {_shown(context)}, not an object.\n{_FORM}')
-    return rows, context or {}
+def _objects(rows: list[Any]) -> list[Row]:
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, dict):
+            raise Refusal(f"{place(ORIGIN, number)} is {_shown(row)}, not an object.\n{FORM}")
+    return rows
+
+
+def _count_columns(columns: Row) -> int:
+    """The number of rows in an object of lists."""
+    first = next(iter(columns), "")
+    for name, values in columns.items():
+        if not isinstance(values, list):
+            raise Refusal(
+                f'In "rows", column {shown(name)} is {_shown(values)}, not a list.\n'
+                "Give each column a list of values, or put a single row in a list."
+            )
+        if len(values) != len(columns[first]):
+            raise Refusal(
+                f'In "rows", column {shown(name)} has {len(values):,} values, but {shown(first)} '
+                f"has {len(columns[first]):,}.\nGive every column one value for each row."
+            )
+    return len(columns.get(first, ()))
 
 
 def _check_flat(row: Row, used: Collection[str], where: str) -> None:
     """An object would otherwise be scored as an unseen id, which hides the client's fault."""
     for key, value in row.items():
         items = value if isinstance(value, list) else [value]
-        if key in used and not _NESTED.isdisjoint(map(type, items)):
+        if not _NESTED.isdisjoint(map(type, items)) and key in used:
             raise Refusal(
                 f"{where}: column {shown(key)} holds {_shown(value)}.\n"
                 "Give a string, a number, true, false or null, or a list of those."

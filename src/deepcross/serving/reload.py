@@ -1,0 +1,84 @@
+"""Taking up a new model at the same path, while the old one goes on answering."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from deepcross.errors import DeepcrossError, warn
+from deepcross.scoring.manifest import damaged
+from deepcross.scoring.predict import predict
+from deepcross.scoring.scorer import Scorer
+from deepcross.serving.app import Service
+
+POLL_SECONDS = 0.25
+"""Polling sees a change on a network drive, or to any link along the path. Events do not."""
+
+
+class Watched:
+    """A model's path, and the state in which it was last read."""
+
+    def __init__(self, path: Path, load: Callable[[], Scorer]) -> None:
+        self._path, self._load = path, load
+        self._read = self._seen = _state(path)
+
+    def ready(self) -> Scorer:
+        """The model, after a first call. That pays for imports and indexes, so no client does."""
+        scorer = self._load()
+        if not np.isfinite(predict(scorer, [dict.fromkeys(scorer.columns)], {}).predictions).all():
+            raise damaged(self._path, "its scores are not numbers")
+        return scorer
+
+    async def follow(self, service: Service) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            await self.look(service)
+
+    async def look(self, service: Service) -> None:
+        """Take up a model that has changed, once it has stayed the same for two looks."""
+        before, self._seen = self._seen, await asyncio.to_thread(_state, self._path)
+        if self._seen != before or self._seen == self._read:
+            return
+        result: Scorer | str
+        try:
+            result = await asyncio.to_thread(self.ready)
+        except Exception as error:  # Whatever is wrong with the new model, the old one is sound.
+            result = str(error) if isinstance(error, DeepcrossError) else repr(error)
+        if await asyncio.to_thread(_state, self._path) != self._seen:
+            return  # It was still being written.
+        self._read, old = self._seen, service.scorer
+        if isinstance(result, str):
+            service.metrics.reload_failed()
+            fault = " ".join(result.splitlines())
+            # Not by `warn`, which says a thing only once.
+            _log(f"warning: still serving {old.manifest.model_id}: {fault}")
+            return
+        service.take_up(result)
+        _log(f"serving {result.manifest.model_id}, in place of {old.manifest.model_id}")
+        if added := _needed(result) - _needed(old):
+            warn(f"Requests now also need the columns {', '.join(map(repr, sorted(added)))}.")
+
+
+def _needed(scorer: Scorer) -> set[str]:
+    return set(scorer.columns) - set(scorer.constants)
+
+
+def _log(line: str) -> None:
+    with suppress(OSError):  # A log that nobody reads any more must not end the reloads.
+        print(line, file=sys.stderr)
+
+
+def _state(path: Path) -> list[tuple[object, ...]]:
+    """What changes when any file of the model does. A copy may keep its size and its mtime."""
+    state: list[tuple[object, ...]] = []
+    real = Path(os.path.realpath(path))
+    with suppress(OSError):
+        # Last, since most models lack it: the second file of a large ONNX model.
+        for file in [real, *sorted(real.rglob("*")), Path(f"{real}.data")]:
+            found = file.stat()
+            state.append((file, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+    return state
