@@ -61,7 +61,7 @@ commands:
 - explain MODEL DATA --config --json --preset --seed --set --threads
 - report MODEL DATA --config --json --out! --preset --seed --set --threads
 - export MODEL --json --out! --threads
-- serve MODEL --host --port --threads
+- serve MODEL --host --port --reload --threads
 - update MODEL DATA --config --device --json --out! --resume --seed --set --threads --valid
 - tune DATA --config --device --json --label --minutes --model --out! --preset --seed --set --threads
   --valid
@@ -159,6 +159,9 @@ routes:
 - deepcross_requests_total counter
 - deepcross_request_seconds histogram
 - deepcross_model_info gauge
+- deepcross_reloads_total counter
+- deepcross_reload_failures_total counter
+- deepcross_model_stale gauge
 - deepcross_rows_total counter
 - deepcross_missing_values_total counter
 - deepcross_missing_share gauge

@@ -1,14 +1,19 @@
 import errno
 import json
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import safetensors.torch
+import torch
 
 import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
+from deepcross.prepare.team import Team
+from deepcross.recipe import Recipe
+from deepcross.training.checkpoints import Checkpoints
 
 SMALL = {"model": {"name": "dcn", "hidden": [16], "dropout": 0.2}}
 
@@ -144,9 +149,49 @@ def test_a_full_disk_keeps_the_last_checkpoint(monkeypatch):
 
     before = states()
     monkeypatch.setattr(safetensors.torch, "save_file", full)
-    with pytest.raises(DeepcrossError, match="the disk is full"):
+    step = before[0].removeprefix("step-").removesuffix(".safetensors")
+    safe = f"That of step {step} is whole, and --resume goes on from it"
+    with pytest.raises(DeepcrossError, match=f"(?s)model.checkpoint.*the disk is full.*{safe}"):
         train(resume=True)
     assert states() == before
+    with pytest.raises(DeepcrossError, match=r"None was written before it.*No saved model"):
+        train()
+
+
+def test_every_other_writer_of_the_model_is_refused_while_a_job_runs(write_ads):
+    earlier, given = train(), {"label": "click", "out": "./model"}
+    other = deepcross.train("log.csv", label="click", model="logistic")
+    jobs = [
+        lambda: train(training={"seed": 1}, resume=True),
+        lambda: other.update(write_ads("new.csv", 100, seed=1), out="model"),
+        lambda: deepcross.tune("log.csv", **given),
+        lambda: other.save("model"),
+    ]
+
+    def meet(figures):
+        while jobs and figures["epoch"] == 2:
+            with ThreadPoolExecutor(1) as pool:
+                assert "Another job is writing" in str(pool.submit(jobs.pop()).exception())
+
+    assert train(callbacks=[meet]).model_id == earlier.model_id
+    assert not jobs
+    assert sorted(map(str, Path().iterdir())) == ["log.csv", "model", "new.csv"]
+
+
+def test_a_job_restores_no_state_but_its_own():
+    mine, other = (
+        Checkpoints(Path("m.checkpoint"), {}, Recipe(network="dcn"), Team()) for _ in range(2)
+    )
+    state = {"weight": torch.zeros(2)}
+    mine.save(5, state, {}, best=5)
+    other.save(5, {"weight": torch.ones(2)}, {}, best=5)
+    with pytest.raises(DeepcrossError, match="Another job has replaced the checkpoint"):
+        mine.restore(5, state)
+    assert not state["weight"].any()
+    other.clear()
+    with pytest.raises(DeepcrossError, match="is gone") as told:
+        mine.restore(5, state)
+    assert "--resume" not in str(told.value)
 
 
 def test_resume_needs_a_place_for_its_checkpoints():

@@ -40,8 +40,8 @@ def tune(
     with opened(data, valid, checked, progress) as job:
         check_target(job, None if out is None else Path(out))
         best = Model(search.tune(job, minutes, started))
-    if out is not None:
-        best.save(out)
+        if out is not None:
+            best.save(out)
     return best
 
 

@@ -1,7 +1,6 @@
 """Assembling the ONNX file, checking it, and putting it in place."""
 
 import json
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from deepcross.export.network import OPSETS, inlined, network_graph
 from deepcross.features.encoded import InGraph
 from deepcross.features.unfamiliar import export_unfamiliar
 from deepcross.graph import Graph
-from deepcross.outputs import whole_file
+from deepcross.outputs import reserved, whole_file
 from deepcross.scoring.onnx import MANIFEST, UNFAMILIAR
 from deepcross.scoring.outcomes import predicted
 from deepcross.scoring.scorer import PROBABILITY
@@ -30,18 +29,16 @@ MAX_BYTES = 2_000_000_000
 
 def export(trained: TorchScorer, path: Path) -> dict[str, Any]:
     """Write the file, whole and checked or not at all, and describe it."""
-    with (
-        whole_file(path) as draft,
-        tempfile.TemporaryDirectory(prefix=".deepcross-", dir=draft.parent) as folder,
-    ):
+    with reserved(path), whole_file(path) as draft:
+        (folder := draft.with_name("staged")).mkdir()
         # The file names its external data, so both are checked under their final names.
-        staged, data = Path(folder, path.name), Path(folder, f"{path.name}.data")
+        staged, data = folder / path.name, folder / f"{path.name}.data"
         model, too_large = _model(trained)
         onnx.save_model(
             model, staged, "protobuf", save_as_external_data=too_large, location=data.name
         )
         difference = check(trained, staged)
-        files, size = [path], sum(file.stat().st_size for file in Path(folder).iterdir())
+        files, size = [path], sum(file.stat().st_size for file in folder.iterdir())
         if data.exists():
             files.append(path.with_name(data.name))
             with whole_file(files[1]) as data_draft:

@@ -26,7 +26,7 @@ def reserved(path: str | Path, *, again: bool = False) -> Iterator[None]:
     if (again and target in _reserved.get()) or (is_stream(Path(path)) and not target.is_dir()):
         yield
         return
-    file = target.with_name(f"{HIDDEN}{zlib.crc32(os.fsencode(target.name)):08x}.lock")
+    file = target.parent / f"{HIDDEN}{zlib.crc32(os.fsencode(target.name)):08x}.lock"
     with unwinding_on_sigterm(), ExitStack() as stack:
         with disk_errors(path):
             try:

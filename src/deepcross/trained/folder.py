@@ -17,7 +17,7 @@ from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.vocabulary import Vocabulary
 from deepcross.models.registry import CUSTOM, model_settings
-from deepcross.outputs import check_folder, whole_folder
+from deepcross.outputs import check_folder, read_whole, whole_folder
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.settings import write_yaml
 from deepcross.trained.network import Network
@@ -60,6 +60,10 @@ def save(trained: TorchScorer, path: Path) -> None:
 
 
 def load(path: Path, custom: type[nn.Module] | None = None) -> TorchScorer:
+    return read_whole(path, lambda: _load_or_refuse(path, custom))
+
+
+def _load_or_refuse(path: Path, custom: type[nn.Module] | None) -> TorchScorer:
     if not any((path / name).is_file() for name in (MANIFEST, WEIGHTS, CHECKSUMS)):
         fault = "is not a model folder" if path.exists() else "does not exist"
         raise DeepcrossError(f"{path} {fault}.\nGive the folder that train wrote with --out.")

@@ -1,11 +1,12 @@
 """A learner's state on disk: the best one so far, and the last one, to resume from.
 
 Each process writes one safetensors file a state, whole or not at all. The loop's own record and
-the run's identity travel in its metadata, as JSON.
+the run's identity and owner travel in its metadata, as JSON.
 """
 
 import json
 import re
+import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ from deepcross.scoring import format_1
 from deepcross.settings import first_difference, flat
 
 AFRESH = "Leave out --resume to start from the beginning."
+ALONE = "Train again, with an --out that no other job or program touches."
 PIECE = 2**18
 """How many rows of a tensor are restored at a time."""
 
@@ -43,15 +45,26 @@ class Checkpoints:
         self.identity = dict(flat(identity)) | {"the number of processes": team.size}
         self.recipe = recipe
         """That of the run, which `latest` replaces with that of the state that it finds."""
+        self._owner: str | None = secrets.token_hex(8)
+        """Marks this job's states. Should a lock fail, it restores no other job's."""
+        self._last: int | None = None
+        """The step of the last state that is on the disk."""
+        self._resuming = False
 
     def save(
         self, step: int, state: dict[str, Tensor], record: Mapping[str, Any], best: int
     ) -> None:
         identity = self.identity | {"the format": FORMAT}
-        metadata = {"identity": identity, "record": record, "recipe": self.recipe.model_dump()}
+        recipe = self.recipe.model_dump()
+        metadata = {"identity": identity, "owner": self._owner, "record": record, "recipe": recipe}
         texts = {key: json.dumps(value) for key, value in metadata.items()}
-        with self._together(), whole_file(self._path(step)) as draft:
-            safetensors.torch.save_file(state, draft, texts)
+        with self._together():
+            try:
+                with whole_file(self._path(step)) as draft:
+                    safetensors.torch.save_file(state, draft, texts)
+            except DeepcrossError as error:
+                raise DeepcrossError(f"{error}\n{self._what_is_safe()}") from error
+        self._last = step
         # Every process now has this state, so none needs an earlier one.
         with self._together(), disk_errors(self.folder):
             for path in set(self.folder.glob("*")) - {self._path(step), self._path(best)}:
@@ -65,18 +78,21 @@ class Checkpoints:
         mine = {int(match[1]) for match in found if match}
         with self._together():
             if mine:
+                self._resuming = True
                 self._adopt(self._metadata(max(mine)))
-        return max(set.intersection(*self.team.gather(mine)), default=None)
+        self._last = max(set.intersection(*self.team.gather(mine)), default=None)
+        return self._last
 
     def restore(self, step: int, state: Mapping[str, Tensor]) -> dict[str, Any]:
         """Write a saved state into `state`, a piece at a time, and give the loop's record."""
         with self._together():
-            record = self._metadata(step)["record"]
+            with self._own(step) as file:
+                record = json.loads(file.metadata()["record"])
             for name, tensor in state.items():
                 for start in range(0, len(tensor), PIECE) if tensor.dim() else [None]:
                     rows = ... if start is None else slice(start, start + PIECE)
                     # Mapped pages count as memory until the file is closed.
-                    with self._opened(step) as file:
+                    with self._own(step) as file:
                         tensor[rows].copy_(file.get_tensor(name)[rows])
         return record
 
@@ -112,9 +128,29 @@ class Checkpoints:
             with safetensors.safe_open(self._path(step), "pt") as file:
                 yield file
         except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
-            raise DeepcrossError(
-                f"The checkpoint {self._path(step)} is damaged.\n{AFRESH}"
-            ) from None
+            fault = "is damaged" if self._path(step).exists() else "is gone"
+            remedy = AFRESH if self._resuming else ALONE
+            raise DeepcrossError(f"The checkpoint {self._path(step)} {fault}.\n{remedy}") from None
+
+    @contextmanager
+    def _own(self, step: int) -> Iterator[Any]:
+        with self._opened(step) as file:
+            if json.loads(file.metadata().get("owner", "null")) == self._owner:
+                yield file
+                return
+        raise DeepcrossError(
+            f"Another job has replaced the checkpoint {self._path(step)}.\n{ALONE}"
+        )
+
+    def _what_is_safe(self) -> str:
+        if self.folder.parent.suffix != ".checkpoint":
+            return "That was a checkpoint, in training.scratch. No saved model has changed."
+        resume = (
+            "None was written before it, so the run must start again."
+            if self._last is None
+            else f"That of step {self._last:,} is whole, and --resume goes on from it."
+        )
+        return f"That was a checkpoint. {resume} No saved model has changed."
 
     def _metadata(self, step: int) -> dict[str, Any]:
         with self._opened(step) as file:
@@ -122,8 +158,8 @@ class Checkpoints:
             return {key: json.loads(texts[key]) for key in {"identity", "record", *texts}}
 
     def _adopt(self, metadata: Mapping[str, Any]) -> None:
-        """Check that a saved state is of this run, and take its recipe."""
-        saved = metadata["identity"]
+        """Check that a saved state is of this run, and take its recipe and its owner's mark."""
+        saved, self._owner = metadata["identity"], metadata.get("owner")
         if (version := saved.pop("the format")) > FORMAT:
             raise DeepcrossError(
                 f"The checkpoint in {self.folder.parent} has format version {version}, and this "

@@ -10,6 +10,7 @@ import torch
 from deepcross.config import Config
 from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError
+from deepcross.outputs import reserved
 from deepcross.prepare.log import Log
 from deepcross.prepare.team import Team
 from deepcross.progress import Progress
@@ -34,6 +35,8 @@ class Job:
     team: Team
     scratch: Path
     progress: Progress
+    held: ExitStack
+    """What the job lets go of when it ends."""
 
 
 @contextmanager
@@ -63,16 +66,20 @@ def opened(
             }
         origin = {"the parent model": parent and parent.manifest.model_id}
         team.check_agreed(dict(flat(config.saved())) | files | origin)
-        yield Job(log, valid_log, config, parent, device, team, scratch, bar)
+        yield Job(log, valid_log, config, parent, device, team, scratch, bar, stack)
 
 
 def check_target(job: Job, out: Path | None) -> None:
-    """Refuse, before any long work, a folder that the model could not be saved in."""
+    """Refuse, before any long work, a folder that the model could not be saved in.
+
+    From here to this job's end, any other job that would write the folder is refused.
+    """
     with job.team.together():
         if out and job.team.leads:
             folder.check_target(
                 out, [p for log in (job.log, job.valid) if log for p in log.source.paths]
             )
+            job.held.enter_context(reserved(out))
             if job.parent and folder.model_id_in(out) == job.parent.manifest.model_id:
                 raise DeepcrossError(
                     f"The output {out} is the model that is being updated, which stays as it is.\n"
