@@ -126,6 +126,8 @@ class DataSettings(Settings):
     """The zone of times that name none, and of the hour and weekday that a time gives."""
     weight: str | None = None
     """A column of row weights, which count in the loss and in every metric."""
+    join: Annotated[dict[str, Any] | None, Field(exclude=True, repr=False)] = None
+    """Tables whose columns are added to each row, by key, as in `{user_id: users.csv}`."""
     delimiter: str | None = None
     """The character between cells. Without it, the header line shows which it is."""
     encoding: str = "utf-8"
@@ -148,6 +150,14 @@ class DataSettings(Settings):
             if name is not None and info.data.get(key) == name:
                 raise ValueError(f"that column is data.{key}, so name another")
         return name
+
+    @field_validator("join")
+    @classmethod
+    def _keys_and_tables(cls, join: dict[str, Any] | None) -> dict[str, Any] | None:
+        for key, table in (join or {}).items():
+            if not key.strip() or table is None or (isinstance(table, str) and not table):
+                raise ValueError("give a key and a table for each, as in {user_id: users.csv}")
+        return join
 
     @field_validator("timezone")
     @classmethod

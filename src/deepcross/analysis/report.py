@@ -28,7 +28,7 @@ FAINT, OUTSHONE = 0.005, 0.2
 def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[str, Any]:
     """Write the page. Gives what it shows of `evaluate` and of `explain`."""
     rows = Labelled(trained, data)
-    check_file(out, rows.source.paths)
+    check_file(out, rows.source.inputs)
     board, curves = Scoreboard(), Curves()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DeepcrossWarning)

@@ -17,7 +17,7 @@ Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 """A settings file, or the same as a mapping."""
 Sections = dict[str, dict[str, Any]]
 SECTIONS = ("data", "features", "model", "training")
-READING = ("label", "weight", "delimiter", "encoding", "columns")
+READING = ("label", "weight", "delimiter", "encoding", "columns", "join")
 """The data settings that describe a file, and so may differ between training and scoring."""
 
 
@@ -26,7 +26,7 @@ def layered(*layers: Given) -> Sections:
     for layer in layers:
         for section, values in _sections(layer).items():
             if section != "features":
-                merged[section] |= values
+                merged[section] |= values | _joined(section, merged[section], values)
                 continue
             for name, given in values.items():
                 given, earlier = _mapping(given, f"features.{name}"), merged[section].get(name, {})
@@ -37,6 +37,32 @@ def layered(*layers: Given) -> Sections:
                     earlier = {key: earlier[key] for key in kept & earlier.keys()}
                 merged[section][name] = earlier | given
     return merged
+
+
+def _joined(section: str, earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """A later layer's tables add to the earlier ones, and replace those of the same key."""
+    both = [layer.get("join") for layer in (earlier, later)]
+    if section == "data" and all(isinstance(join, Mapping) and join for join in both):
+        return {"join": {**earlier["join"], **later["join"]}}
+    return {}
+
+
+def joined(options: Iterable[str]) -> Sections:
+    """`--join KEY=DATA` as a layer."""
+    join: dict[str, str] = {}
+    for option in options:
+        key, _, data = option.partition("=")
+        if not key.strip() or not data:
+            raise DeepcrossError(
+                f"--join {option} is not KEY=DATA.\nWrite it as --join user_id=users.csv."
+            )
+        if key.strip() in join:
+            raise DeepcrossError(
+                f"--join is given twice for {key!r}, but a key has one table.\n"
+                "For a table in several files, give a folder or a glob in quotes."
+            )
+        join[key.strip()] = data
+    return only("data", join=join or None)
 
 
 def preset(name: str | None) -> Given:
@@ -63,6 +89,8 @@ def assigned(assignments: Iterable[str]) -> Sections:
             )
         if section == "features":
             layer.setdefault(section, {}).setdefault(column, {})[last] = value
+        elif section == "data" and key.startswith("join."):
+            layer.setdefault(section, {}).setdefault("join", {})[key.removeprefix("join.")] = value
         else:
             layer.setdefault(section, {})[key] = value
     return layer

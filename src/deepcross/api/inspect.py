@@ -6,7 +6,9 @@ from textwrap import indent
 from typing import Any
 
 from deepcross.api import config as layers
+from deepcross.data.joined import Joins
 from deepcross.data.source import Data
+from deepcross.data.tables import load_tables
 from deepcross.features.inference import Decision, Features, check_features
 from deepcross.features.kinds import KINDS
 from deepcross.outputs import check_file, whole_file
@@ -42,10 +44,10 @@ def inspect(
     check_features(features)
     matches = layers.checked(sections).model.matches if sections["model"] else None
     with limited(training.threads), Progress(progress).running() as bar:
-        log = Log(data, settings, features, Team(), bar)
+        log = Log(data, settings, features, Team(), bar, Joins(load_tables(settings)))
         if out:
             files = [Path(config)] if isinstance(config, str | os.PathLike) else []
-            check_file(Path(out), [*log.source.paths, *files])
+            check_file(Path(out), [*log.source.inputs, *files])
         names = log.candidates()
         survey = scan(log, names, training.seed)
         findings = examine(survey, names, features, settings, matches, Recipe(network=""))
@@ -56,6 +58,8 @@ def inspect(
     }
     if out:
         given = sections | {"data": settings.model_dump(exclude_unset=True)}
+        if files_joined := _files(settings.join or {}):
+            given["data"]["join"] = files_joined
         # The limit was for this look at the log, and would silently slow every later training.
         given["training"].pop("threads", None)
         with whole_file(Path(out)) as draft:
@@ -70,6 +74,16 @@ def inspect(
         "columns": columns,
         "matches": findings.matches,
         "warnings": warnings,
+    }
+
+
+def _files(join: dict[str, Any]) -> dict[str, Any]:
+    """Those of the tables that a settings file can name."""
+    named = {key: data if isinstance(data, list) else [data] for key, data in join.items()}
+    return {
+        key: list(map(os.fspath, paths)) if paths[1:] else os.fspath(paths[0])
+        for key, paths in named.items()
+        if all(isinstance(path, str | os.PathLike) for path in paths)
     }
 
 

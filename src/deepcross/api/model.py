@@ -11,7 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.api import config as layers
+from deepcross.data.joined import Joins
 from deepcross.data.source import Data
+from deepcross.data.tables import load_tables
 from deepcross.errors import DeepcrossError, require
 from deepcross.outputs import whole_file
 from deepcross.scoring.drift import warn_of_drift
@@ -202,7 +204,8 @@ def load(
 
     Args:
         model: The class of the network, if it is one of your own.
-        config: `data` settings for files that are not saved as those of training were.
+        config: `data` settings for files that are not saved as those of training were, and
+            `data.join` for the tables to join to the rows.
         threads: How many CPU threads a call that scores rows may use. Without it, all.
     """
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
@@ -216,6 +219,8 @@ def load(
 
         scorer = folder.load(path, model)
     scorer.reading = layers.for_reading(scorer.manifest.settings, config)
+    if scorer.reading:
+        scorer.joins = Joins(load_tables(scorer.reading))
     loaded = Model(scorer)
     loaded._threads = threads and int(threads)
     return loaded

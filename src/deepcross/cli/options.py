@@ -60,6 +60,10 @@ Preset = Annotated[
     str | None,
     Option("--preset", metavar="NAME", help="criteo, avazu, dcn-paper or deep-crossing-paper."),
 ]
+Join = Annotated[
+    list[str] | None,
+    Option("--join", metavar="KEY=DATA", help="Add a table's columns by its key; repeatable."),
+]
 Seed = Annotated[int | None, Option("--seed", metavar="N", help="The seed of all randomness.")]
 Threads = Annotated[
     int | None,
@@ -73,6 +77,7 @@ class Log:
     """The options of every command that reads rows."""
 
     data: Data
+    join: Join = None
     config: Config = None
     assignments: Set = None
     preset: Preset = None
@@ -87,12 +92,13 @@ class ToScore(Log):
 
     def loaded(self, path: Path, out: Path | None = None) -> AbstractContextManager["Model"]:
         """The model at `path`, set to read files as the options say."""
-        from deepcross.api.config import READING, assigned, layered, preset
+        from deepcross.api.config import READING, assigned, joined, layered, preset
 
         spare(out, path, self.config)
         given = layered(preset(self.preset), self.config)["data"]
         reading = {"data": {key: given[key] for key in given.keys() & READING}}
-        return loaded(path, self.threads, layered(reading, assigned(self.assignments or ())))
+        flags = assigned(self.assignments or ()), joined(self.join or ())
+        return loaded(path, self.threads, layered(reading, *flags))
 
 
 @dataclass(kw_only=True)
@@ -107,7 +113,7 @@ class ToLearn(Log):
 
     def arguments(self) -> dict[str, Any]:
         """The keywords for the Python function of the same name."""
-        from deepcross.api.config import assigned, layered, only
+        from deepcross.api.config import assigned, joined, layered, only
 
         if self.label and len(self.label) > 1:
             raise DeepcrossError(
@@ -116,7 +122,8 @@ class ToLearn(Log):
             )
         named = only("data", label=self.label[0] if self.label else None)
         training = only("training", seed=self.seed, threads=self.threads, device=self.device)
-        config = layered(self.config, assigned(self.assignments or ()), named, training)
+        flags = assigned(self.assignments or ()), joined(self.join or ())
+        config = layered(self.config, *flags, named, training)
         _warn_of_overlap(self.context, self.data, self.valid or [])
         optional = {"valid": self.valid, "preset": self.preset}
         given = {key: value for key, value in optional.items() if value not in (None, [])}

@@ -1,8 +1,8 @@
 """Some rows of the input, which know where they came from."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,9 @@ from deepcross.data.limits import batch_rows
 from deepcross.data.portable import portable
 from deepcross.data.spelling import plain, spell
 from deepcross.errors import DeepcrossError
+
+if TYPE_CHECKING:
+    from deepcross.data.tables import Table
 
 IN_MEMORY = "the table"
 
@@ -39,6 +42,13 @@ def shown(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+class Link(NamedTuple):
+    """Where a joined column comes from."""
+
+    table: "Table"
+    name: str
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     columns: dict[str, pa.Array]
@@ -48,6 +58,8 @@ class Batch:
     """Each row's number in its file or frame. Without it, they count from 1."""
     decimal_comma: bool | np.ndarray = False
     """Whether `1,5` is a number; row by row in a batch that mixes files."""
+    links: Mapping[str, Link] = field(default_factory=dict)
+    """The columns that a join added."""
 
     def __len__(self) -> int:
         if self.row_numbers is not None:
@@ -55,10 +67,24 @@ class Batch:
         return len(next(iter(self.columns.values()), ()))
 
     def number(self, position: int) -> int:
-        return int(self._numbers()[position])
+        return int(self.numbers()[position])
 
-    def place(self, position: int) -> str:
+    def place(self, position: int, name: str = "") -> str:
+        """Where a row stands or, for a joined column `name`, where its cell does."""
+        rows = self.table_rows(name)
+        if rows is not None and rows[position] < self.links[name].table.size:
+            return self.links[name].table.place(int(rows[position]))
         return place(self.origin, self.number(position))
+
+    def table_rows(self, name: str) -> np.ndarray | None:
+        """The table's row for each cell of a joined column, unless the cells have been copied."""
+        if name in self.links and pa.types.is_dictionary(self.columns[name].type):
+            return self.columns[name].indices.to_numpy()
+        return None
+
+    def commas(self, name: str) -> bool | np.ndarray:
+        """`decimal_comma`, of the file that this column comes from."""
+        return (self.links[name].table.rows if name in self.links else self).decimal_comma
 
     def take(self, indices: np.ndarray) -> Self:
         indices = np.arange(len(self))[indices] if len(indices) else np.empty(0, np.int64)
@@ -66,7 +92,7 @@ class Batch:
         return replace(
             self,
             columns={name: _take(cells, indices) for name, cells in self.columns.items()},
-            row_numbers=self._numbers()[indices],
+            row_numbers=self.numbers()[indices],
             decimal_comma=comma if isinstance(comma, bool) else comma[indices],
         )
 
@@ -75,7 +101,13 @@ class Batch:
 
     def with_columns(self, columns: dict[str, pa.Array]) -> Self:
         """The same rows, with these columns added or replaced."""
-        return replace(self, columns=self.columns | columns)
+        links = {name: link for name, link in self.links.items() if name not in columns}
+        return replace(self, columns=self.columns | columns, links=links)
+
+    def with_batch(self, other: "Batch") -> Self:
+        """The same rows, with the columns of as many other rows added or replaced."""
+        both = self.with_columns(other.columns)
+        return replace(both, links={**both.links, **other.links})
 
     def pieces(self) -> Iterator[Self]:
         """These rows in even batches, none of them empty, and none too large once decoded."""
@@ -102,7 +134,7 @@ class Batch:
         found = f"holds {shown(value)}" if value else "is blank"
         fault = f"column {name!r} {rule}, but {found}.\n{remedy}"
         other = f", or {in_training}" if in_training else ""
-        raise RowError(f"{self.place(first)}: {fault}{other}.", rows, name, f"{fault}.")
+        raise RowError(f"{self.place(first, name)}: {fault}{other}.", rows, name, f"{fault}.")
 
     def refuse_long(self, too_long: np.ndarray, name: str, limit: str) -> None:
         ignore = f"pass --set features.{name}.kind=ignore"
@@ -119,11 +151,11 @@ class Batch:
         }
         comma = np.concatenate([np.broadcast_to(b.decimal_comma, len(b)) for b in batches])
         if len({batch.origin for batch in batches}) > 1:
-            return cls(columns, "a sample of the input", None, comma)
-        numbers = np.concatenate([batch._numbers() for batch in batches])
-        return cls(columns, batches[0].origin, numbers, comma)
+            return cls(columns, "a sample of the input", None, comma, batches[0].links)
+        numbers = np.concatenate([batch.numbers() for batch in batches])
+        return cls(columns, batches[0].origin, numbers, comma, batches[0].links)
 
-    def _numbers(self) -> np.ndarray:
+    def numbers(self) -> np.ndarray:
         return np.arange(1, len(self) + 1) if self.row_numbers is None else self.row_numbers
 
 

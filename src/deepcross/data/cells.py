@@ -42,12 +42,12 @@ def distinct(cells: pa.Array) -> tuple[pa.Array, pa.StringArray]:
     return encoded.indices, pc.utf8_trim_whitespace(spell(encoded.dictionary))
 
 
-def with_decimal_points(batch: Batch, cells: pa.Array) -> pa.Array:
+def with_decimal_points(cells: pa.Array, commas: bool | np.ndarray) -> pa.Array:
     """`1,5` as `1.5`, in the rows that come from a file with decimal commas."""
-    if cells.type != pa.string() or batch.decimal_comma is False or not holds(cells, b","):
+    if cells.type != pa.string() or commas is False or not holds(cells, b","):
         return cells
     pointed = pc.replace_substring_regex(cells, r"^\s*(-?\d+),(\d+(?:e[+-]\d+)?)\s*$", r"\1.\2")
-    return pc.if_else(batch.decimal_comma, pointed, cells)
+    return pc.if_else(commas, pointed, cells)
 
 
 def parse_numbers(

@@ -49,6 +49,16 @@ _NOT_READ = {
 }
 
 
+class AbsentError(DeepcrossError):
+    """Some columns are not in a file or frame."""
+
+    def __init__(
+        self, message: str, names: Sequence[str] = (), origin: str = "", hint: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.names, self.origin, self.hint = names, origin, hint
+
+
 class Source:
     """Files or a frame.
 
@@ -77,12 +87,16 @@ class Source:
         others = f" and {len(readers) - 1:,} more" if len(readers) > 1 else ""
         self.name = readers[0].origin + others
 
-        for reader, folder in self._parts:
+        for reader in readers:
             check_width(len(reader.names), reader.origin)
-            self._locate(reader, folder, expect)
+        self.require(expect)
         own = respell(readers[0].names, self._wanted)
         listed = [name for name in respell(list(folders[0]), self._wanted) if name in self._wanted]
         self.columns = list(dict.fromkeys(filter(None, own + listed)))
+
+    def require(self, columns: Sequence[str]) -> None:
+        for reader, folder in self._parts:
+            self._locate(reader, folder, columns)
 
     def batches(
         self, columns: Sequence[str], *, skipped: Skipped = None, share: tuple[int, int] = (0, 1)
@@ -133,7 +147,7 @@ class Source:
             {name: constants[name] for name in columns if name not in positions},
         )
 
-    def _absent(self, absent: list[str], present: list[str], origin: str) -> DeepcrossError:
+    def _absent(self, absent: list[str], present: list[str], origin: str) -> AbsentError:
         name = absent[0]
         hint = choices(present) if present else "It has no columns at all."
         # A column that is there under its own right name is not the misspelt one.
@@ -141,11 +155,13 @@ class Source:
         if nearest := difflib.get_close_matches(name_key(name), spare, n=1):
             hint = f"Did you mean {spare[nearest[0]]!r}?"
         if name == self._settings.label:
-            return DeepcrossError(f"There is no label column {name!r} in {origin}. {hint}")
+            message = f"There is no label column {name!r} in {origin}. {hint}"
+            return AbsentError(message, [name], origin, hint)
         needed = ", which the model needs" if self._saved and name in self._expect else ""
         rest = f", and {len(absent) - 11:,} more" if absent[11:] else ""
         more = f"\nAlso absent: {', '.join(map(repr, absent[1:11]))}{rest}." if absent[1:] else ""
-        return DeepcrossError(f"There is no column {name!r} in {origin}{needed}. {hint}{more}")
+        message = f"There is no column {name!r} in {origin}{needed}. {hint}{more}"
+        return AbsentError(message, absent, origin, hint)
 
     def _open_memory(self, data: Any) -> Reader:
         return Dicts(data, self._wanted) if isinstance(data, list | tuple) else Frame(data)

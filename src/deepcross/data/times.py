@@ -74,7 +74,7 @@ def times(batch: Batch, name: str, timezone: str, format: str | None = None) -> 
     seconds = np.full(len(cells), np.nan)
     unread = np.ones(len(cells), bool)
     if format is None:
-        numbers, unread = parse_numbers(cells, batch.decimal_comma)
+        numbers, unread = parse_numbers(cells, batch.commas(name))
         seconds = from_epoch(numbers)
         _warn_of_other_scales(numbers, name)
         _warn_of_rounding(cells, name)

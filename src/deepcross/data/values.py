@@ -26,7 +26,7 @@ __all__ = [
 
 def ids(batch: Batch, name: str) -> pa.DictionaryArray:
     """Canonical strings, null where missing. The dictionary may hold repeats, but no nulls."""
-    return _encode(with_decimal_points(batch, text_of(batch, name, but_numbers=True)))
+    return _encode(with_decimal_points(text_of(batch, name, but_numbers=True), batch.commas(name)))
 
 
 def texts(batch: Batch, name: str) -> pa.DictionaryArray:
@@ -46,7 +46,7 @@ def _encode(cells: pa.Array) -> pa.DictionaryArray:
 
 def try_numbers(batch: Batch, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The values, NaN where missing or faulty, and the mask of cells that are not numbers."""
-    return parse_numbers(plain(batch.columns[name]), batch.decimal_comma)
+    return parse_numbers(plain(batch.columns[name]), batch.commas(name))
 
 
 def numbers(batch: Batch, name: str) -> np.ndarray:

@@ -1,13 +1,15 @@
 """A log that is read several times, passing over the same faulty rows each time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch, RowError
-from deepcross.data.source import Data, Source
+from deepcross.data.joined import NONE, Joined, Joins
+from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError, warn
 from deepcross.features.inference import EVERY, Features
 from deepcross.prepare.team import Team
@@ -29,6 +31,7 @@ class Log:
         features: Features,
         team: Team,
         progress: Progress,
+        joins: Joins = NONE,
         *,
         saved: bool = False,
         validates: bool = False,
@@ -50,12 +53,14 @@ class Log:
                 )
         # Validation rows may come without weights.
         expect = [settings.label, *needed] if validates else [*self.facts, *needed]
-        self.source = Source(
+        self.source = Joined(
             data,
             settings,
+            replace(joins, tell=self.warn),
             expect=list(dict.fromkeys(expect)),
             optional=[*ignored, *self.facts],
             saved=saved or validates,
+            every=not (saved or validates),
         )
         self.facts = [name for name in self.facts if name in self.source.columns]
         self.skipped = 0

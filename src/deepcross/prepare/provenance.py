@@ -21,7 +21,7 @@ class Digest(NamedTuple):
 
 def digests(log: Log) -> list[Digest]:
     """The SHA-256 of each input's bytes. The team shares the reading."""
-    source, team, mine = log.source, log.team, {}
+    source, team, mine = log.source.own, log.team, {}
     if not source.paths:
         whole = hashlib.sha256()
         for batch in source.batches(source.columns, skipped=lambda rows: None):

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
+from deepcross.data.joined import Join
 from deepcross.errors import DeepcrossError
 from deepcross.recipe import FORMAT, Recipe
 from deepcross.scoring import format_1
@@ -28,6 +29,8 @@ class Manifest(BaseModel):
     outcomes: list[Outcome]
     stages: dict[str, Any]
     """The spec of each stage of the pipeline."""
+    joins: list[Join] = []
+    """The tables that training had."""
     widths: dict[str, int]
     """The width of each embedded field."""
     one_hot: dict[str, int]

@@ -65,7 +65,11 @@ class OnnxScorer(Scorer):
             raise DeepcrossError(f"Cannot read the model {path}: {error.strerror}.") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._content, self._path), {"reading": self.reading}
+        return (
+            type(self),
+            (self._content, self._path),
+            {"reading": self.reading, "joins": self.joins},
+        )
 
     def shortcut(self, rows: Any, context: Mapping[str, Any]) -> Scores | None:
         try:

@@ -21,4 +21,4 @@ def write_scores(scorer: Scorer, data: Sequence[str], out: Path | None, keep: Se
         pa.table([*(plain(batch.columns[n]) for n in keep), *scores.T], [*keep, *results.names])
         for batch, scores in watched(stream)
     )
-    return write_tables(tables, keep, results, out, stream.source.paths)
+    return write_tables(tables, keep, results, out, stream.source.inputs)

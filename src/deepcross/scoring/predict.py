@@ -2,13 +2,15 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from deepcross.data.batch import Batch, RowError
-from deepcross.data.names import respell
-from deepcross.data.source import Data, Source
+from deepcross.data.joined import Joined, Joins
+from deepcross.data.names import name_key, respell
+from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.scorer import Scorer, Scores
 from deepcross.threads import mapped
@@ -18,7 +20,7 @@ CONTEXT = "the context"
 
 def predict(scorer: Scorer, data: Data, context: Mapping[str, Any]) -> Scores:
     """The scores of all the rows. `context`, from `used_context`, holds what they share."""
-    if quick := scorer.shortcut(data, context):
+    if not scorer.joins.tables and (quick := scorer.shortcut(data, context)):
         return quick
     parts, unfamiliar = [np.empty((0, 1), np.float32)], np.zeros((len(scorer.columns), 2))
     for _, scores in Stream(scorer, data, {**context, **scorer.constants}):
@@ -37,14 +39,17 @@ class Stream:
     def __init__(
         self, scorer: Scorer, data: Data, constants: Mapping[str, Any], also: Sequence[str] = ()
     ) -> None:
-        self.scorer, self.constants = scorer, constants
+        self.scorer = scorer
         self.settings = settings = scorer.reading or scorer.manifest.data
-        needed = [name for name in scorer.columns if name not in constants]
+        self._shared = shared_row(scorer, constants)
+        self.constants = list(self._shared.columns)
+        needed = [name for name in scorer.columns if name not in self.constants]
         self.columns = list(dict.fromkeys([*needed, *also]))
         form = ("delimiter", "encoding", "columns")
-        self.source = Source(
+        self.source = Joined(
             data,
             settings,
+            joins_of(scorer),
             expect=self.columns,
             beside=[name for name in also if name not in scorer.columns],
             optional=[settings.weight] if settings.weight else [],
@@ -52,16 +57,34 @@ class Stream:
         )
 
     def __iter__(self) -> Iterator[tuple[Batch, Scores]]:
-        # The constants are read once, as any row is, and then copied to each row.
-        if names := list(self.constants):
-            shared = next(Source([self.constants], self.settings, expect=names).batches(names))
-
         def scored(batch: Batch) -> tuple[Batch, Scores]:
-            copies = shared.take(np.zeros(len(batch), np.int32)).columns if names else {}
-            with as_trained(batch, names):
-                return batch, self.scorer.score(batch.with_columns(copies))
+            whole = batch
+            if self.constants:
+                whole = batch.with_batch(self._shared.take(np.zeros(len(batch), np.int32)))
+            with as_trained(whole, self.constants):
+                return batch, self.scorer.score(whole)
 
         return mapped(scored, self.source.batches(self.columns))
+
+
+def joins_of(scorer: Scorer) -> Joins:
+    return replace(scorer.joins, trained=scorer.manifest.joins)
+
+
+def shared_row(scorer: Scorer, values: Mapping[str, Any]) -> Batch:
+    """One row of the model's columns: those among `values`, and those that its keys bring."""
+    if not values:
+        return Batch({})
+    known, tables = set(map(name_key, values)), []
+    for table in scorer.joins.tables:
+        if name_key(table.key) in known:
+            tables.append(table)
+            known |= set(map(name_key, table.names))
+    # A value that is given wins over its table's, as it does over a row's.
+    joins = replace(scorer.joins, tables=tables, offered=True)
+    names = [name for name in scorer.columns if name_key(name) in known]
+    source = Joined([values], scorer.manifest.data, joins, expect=names, name=CONTEXT)
+    return Batch.concat(source.batches(names)) if names else Batch({})
 
 
 def used_context(scorer: Scorer, context: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,7 +94,7 @@ def used_context(scorer: Scorer, context: Mapping[str, Any]) -> dict[str, Any]:
             f"The context is of type {type(context).__name__}.\n"
             "Give it as a dict from column name to value."
         )
-    if context.keys() <= (known := set(scorer.columns)):
+    if context.keys() <= (known := {*scorer.columns, *(t.key for t in scorer.joins.tables)}):
         return dict(context)
     named = zip(respell(list(map(str, context)), known), context.values(), strict=True)
     return {name: value for name, value in named if name in known}
@@ -83,5 +106,6 @@ def as_trained(batch: Batch, shared: Container[str] = ()) -> Iterator[None]:
     try:
         yield
     except RowError as error:
-        where = CONTEXT if error.column in shared else batch.place(int(error.rows[0]))
+        own = error.column in batch.links or error.column not in shared
+        where = batch.place(int(error.rows[0]), error.column) if own else CONTEXT
         raise DeepcrossError(f"{where}: {error.fault}") from None

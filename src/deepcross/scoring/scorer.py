@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deepcross.data.batch import Batch
+from deepcross.data.joined import NONE, Joins
 from deepcross.scoring.manifest import Manifest
 from deepcross.settings import DataSettings
 
@@ -27,6 +28,8 @@ class Scorer(ABC):
     manifest: Manifest
     reading: DataSettings | None = None
     """How to read the files to be scored, if not as those of training were."""
+    joins: Joins = NONE
+    """The tables that are joined to the rows that it scores."""
 
     @abstractmethod
     def score(self, batch: Batch) -> Scores:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from deepcross.data.joined import Joins
 from deepcross.errors import DeepcrossError
 from deepcross.features.encoder import Encoder
 from deepcross.features.layout import InputLayout
@@ -140,6 +141,7 @@ def fit(
             for outcome, (slope, intercept) in zip(log.outcomes, record.calibration, strict=True)
         ],
         stages=pipeline.specs(),
+        joins=job.log.source.remembered() or (before.joins if before else []),
         widths=layout.widths,
         one_hot=layout.one_hot,
         rows=rows + (before.rows if before else 0),
@@ -152,6 +154,7 @@ def fit(
     tables, sums = ([pair[part] for pair in finished] for part in (0, 1))
     trained = TorchScorer(manifest, pipeline, layout, tables, sums, learner.averaged.cpu())
     manifest.model_id = trained.digest()
+    trained.joins = Joins(job.log.source.tables, offered=True)
     return trained
 
 
@@ -167,6 +170,7 @@ def _checkpoints(job: Job, files: list[Digest], out: Path | None) -> Checkpoints
     identity = {
         "the parent model": job.parent and job.parent.manifest.model_id,
         **named,
+        **{f"the table for {t.key}": t.digest()[:16] for t in job.log.source.tables},
         **job.config.saved(),
     }
     place = out.with_name(f"{out.name}.checkpoint") if out else job.scratch / "checkpoint"

@@ -8,7 +8,9 @@ from pathlib import Path
 import torch
 
 from deepcross.config import Config
+from deepcross.data.joined import Joins
 from deepcross.data.source import Data
+from deepcross.data.tables import load_tables
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import reserved
 from deepcross.prepare.log import Log
@@ -56,7 +58,10 @@ def opened(
     ):
         with team.together():
             scratch = stack.enter_context(scratch_folder(config.training.scratch))
-            given = config.data, config.features, team, bar
+            joins = Joins(load_tables(config.data), parent.manifest.joins if parent else ())
+            if parent and not joins.tables:
+                joins = replace(parent.joins, trained=joins.trained)
+            given = config.data, config.features, team, bar, joins
             log = Log(data, *given, saved=bool(parent))
             valid_log = None if valid is None else Log(valid, *given, validates=True)
             files = {
@@ -77,7 +82,7 @@ def check_target(job: Job, out: Path | None) -> None:
     with job.team.together():
         if out and job.team.leads:
             folder.check_target(
-                out, [p for log in (job.log, job.valid) if log for p in log.source.paths]
+                out, [p for log in (job.log, job.valid) if log for p in log.source.inputs]
             )
             job.held.enter_context(reserved(out))
             if job.parent and folder.model_id_in(out) == job.parent.manifest.model_id:

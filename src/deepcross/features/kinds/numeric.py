@@ -32,7 +32,7 @@ def has_number_commas(profile: Profile) -> bool:
 
 def _may_have_thousands_points(profile: Profile) -> bool:
     """In a semicolon file, whether `17` stands beside `1.200`, and never `1.2`."""
-    if profile.type != pa.string() or not np.any(profile.sample.decimal_comma):
+    if profile.type != pa.string() or not np.any(profile.sample.commas(profile.name)):
         return False
     cells = profile.sample.columns[profile.name]
     bare, pointed = (matches(cells, p) for p in (r"^-?\d{1,3}$", r"^-?[1-9]\d{0,2}\.\d{3}$"))

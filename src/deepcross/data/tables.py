@@ -1,0 +1,108 @@
+"""Side tables, such as users or items, held in memory and found by their keys."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from deepcross.data import values
+from deepcross.data.batch import IN_MEMORY, Batch, place, shown
+from deepcross.data.names import name_key
+from deepcross.data.source import AbsentError, Source
+from deepcross.data.spelling import mask, plain
+from deepcross.errors import DeepcrossError
+from deepcross.settings import DataSettings
+
+T = TypeVar("T")
+
+
+class Table:
+    """The rows of one `--join`. After the last comes a row of missing values, for absent keys."""
+
+    def __init__(self, key: str, data: Any, settings: DataSettings) -> None:
+        # The key finds the header, as a log's label does. Of the log's form, only the encoding
+        # carries over, and only to a file that is not UTF-8.
+        form = DataSettings(label=key, encoding=settings.encoding)
+        try:
+            source = Source(data, form, expect=[key], saved=True)
+        except AbsentError as error:
+            raise DeepcrossError(
+                f"There is no column {key!r} in {error.origin}, which is joined by it. {error.hint}"
+            ) from None
+        self.key, self.paths = key, source.paths
+        self.name = f"the table for {key!r}" if source.name == IN_MEMORY else source.name
+        self.names = [name for name in source.columns if name != key]
+        if not self.names:
+            raise DeepcrossError(f"{self.name} has only its key, {key!r}, so it adds nothing.")
+        parts = list(source.batches(source.columns))
+        if not parts:
+            raise DeepcrossError(f"{self.name} has no rows.\nGive a row for each {key!r}.")
+        self._origins = [part.origin if source.paths else self.name for part in parts]
+        self._starts = np.cumsum([0, *map(len, parts)])
+        self._numbers = np.concatenate([part.numbers() for part in parts])
+        keys = pa.concat_arrays([plain(values.ids(part, key)) for part in parts])
+        self.size = len(keys)
+        self._order = pc.sort_indices(keys).to_numpy()[: self.size - keys.null_count]
+        self._keys = keys.take(self._order)
+        self._refuse_repeats()
+
+        whole = Batch.concat(parts)
+        cells = {name: plain(whole.columns[name]) for name in self.names}
+        padded = {name: pa.concat_arrays([c, pa.nulls(1, c.type)]) for name, c in cells.items()}
+        self.rows = Batch(padded, self.name, None, bool(np.any(whole.decimal_comma)))
+        self.row_bytes = sum(c.nbytes for c in cells.values()) / self.size
+        self._kept: dict[Hashable, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": {}}
+
+    def find(self, ids: pa.DictionaryArray) -> np.ndarray:
+        """The row of each id, as `values.ids` gives them, or `size` where there is none."""
+        found = np.full(len(ids.dictionary) + 1, self.size, np.int32)
+        if len(self._keys) and len(ids.dictionary):
+            places = pc.search_sorted(self._keys, ids.dictionary).to_numpy()
+            places = np.minimum(places, len(self._keys) - 1)
+            same = mask(pc.equal(self._keys.take(places), ids.dictionary))
+            found[:-1][same] = self._order[places[same]]
+        return found.take(ids.indices.fill_null(len(ids.dictionary)).to_numpy())
+
+    def place(self, row: int) -> str:
+        part = int(np.searchsorted(self._starts, row, "right")) - 1
+        return place(self._origins[part], int(self._numbers[row]))
+
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gives, worked out once for as long as the table is loaded."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def digest(self) -> str:
+        rows = pa.record_batch(self.rows.columns).serialize()
+        keys = pa.record_batch({"key": self._keys, "row": self._order}).serialize()
+        return hashlib.sha256(rows.to_pybytes() + keys.to_pybytes()).hexdigest()
+
+    def _refuse_repeats(self) -> None:
+        again = np.flatnonzero(mask(pc.equal(self._keys[1:], self._keys[:-1])))
+        if len(again):
+            at = int(again[self._order[again + 1].argmin()])
+            first, second = (self.place(int(row)) for row in self._order[at : at + 2])
+            raise DeepcrossError(
+                f"{second}: the key {self.key!r} repeats the value "
+                f"{shown(self._keys[at].as_py())} of {first}.\n"
+                "A joined table needs one row for each key. Keep one, such as the newest."
+            )
+
+
+def load_tables(settings: DataSettings) -> list[Table]:
+    """Those of `data.join`. One whose key comes from another table follows that table."""
+    given: Mapping[str, Any] = settings.join or {}
+    waiting = [Table(key, data, settings) for key, data in given.items()]
+    ordered: list[Table] = []
+    while waiting:
+        added = {name_key(name) for table in waiting for name in table.names}
+        ordered.append(next((t for t in waiting if name_key(t.key) not in added), waiting[0]))
+        waiting.remove(ordered[-1])
+    return ordered
