@@ -47,4 +47,4 @@ def test_intervals_are_as_wide_as_the_spread_between_samples():
         values.append([value for value, _ in estimates])
         margins.append([(high - low) / 2 for _, (low, high) in estimates])
     assert np.mean(margins, axis=0) == pytest.approx(1.96 * np.std(values, axis=0), rel=0.12)
-    assert np.max(values, axis=0)[-2:].max() < 0
+    assert np.max(values, axis=0)[-1] < 0

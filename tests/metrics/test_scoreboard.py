@@ -1,15 +1,17 @@
 import json
 import tracemalloc
+from itertools import permutations
 from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss, ndcg_score, roc_auc_score
 
 from deepcross.errors import DeepcrossError
 from deepcross.metrics import PairedScoreboard, Scoreboard, ranking
+from deepcross.metrics.groups import NO_GROUP
 
 
 def figures(*columns, **named):
@@ -81,6 +83,7 @@ def test_figures_equal_scikit_learn(seed, digits, weighted, slab, groups):
     rate = np.average(labels, weights=weights)
     mixed = [codes == code for code in set(codes) if len(set(labels[codes == code])) == 2]
     group_aucs = [oracle(roc_auc_score, rows) for rows in mixed]
+    del result["ndcg"], result["mrr"]
     assert result == pytest.approx(
         {
             "rows": 150,
@@ -108,7 +111,7 @@ def test_neighbouring_float32_scores_are_not_tied():
         ([0, 1], [0, 0], set()),
         ([0, 0], None, {"log_loss"}),
         ([0, 1], [1, 0], {"log_loss"}),
-        ([1, 1], None, {"log_loss", "calibration_ratio"}),
+        ([1, 1], None, {"log_loss", "calibration_ratio", "ndcg", "mrr"}),
     ],
 )
 def test_undefined_metrics_are_none(labels, weights, defined):
@@ -152,7 +155,8 @@ def test_weighted_intervals_are_as_wide_as_the_spread_between_samples():
         labels, scores, weights = draw(seed, 1000)
         weights = weights**3
         alone = figures(labels, scores, weights, np.arange(1000) // 10)
-        paired = compared(labels, scores, (scores + draw(seed + 1000, 1000)[1]) / 2, weights)
+        baseline = (scores + draw(seed + 1000, 1000)[1]) / 2
+        paired = compared(labels, scores, baseline, weights, np.arange(1000) // 10)
         estimates = [(alone[name], span) for name, span in alone["intervals"].items()]
         estimates += [(gap["difference"], gap["interval"]) for gap in paired.values()]
         values.append([value for value, _ in estimates])
@@ -210,8 +214,8 @@ def test_counted_rows_give_the_figures_of_one_impression_a_row(seed, digits, sla
     with mock.patch.object(ranking, "SMALLEST_SLAB", slab):
         counted = figures(rates, scores, weights, groups, impressions=shown)
         written = figures(labels, scores[row], weights[row], groups[row])
-        gaps = compared(rates, scores, baseline, weights, impressions=shown)
-        written_gaps = compared(labels, scores[row], baseline[row], weights[row])
+        gaps = compared(rates, scores, baseline, weights, groups, impressions=shown)
+        written_gaps = compared(labels, scores[row], baseline[row], weights[row], groups[row])
     assert flat(counted) == pytest.approx(flat(written))
     assert flat(gaps) == pytest.approx(flat(written_gaps), abs=1e-7)
 
@@ -219,3 +223,39 @@ def test_counted_rows_give_the_figures_of_one_impression_a_row(seed, digits, sla
 def test_a_share_of_a_conversion_is_not_rounded():
     result = figures([0.25], [0.5], impressions=np.array([2]))
     assert result["calibration_ratio"] == pytest.approx(2)
+
+
+@given(seed=st.integers(0, 999), digits=st.sampled_from([1, 7]), slab=st.sampled_from([7, 1000]))
+def test_ndcg_equals_scikit_learn_over_the_groups_with_a_click(seed, digits, slab):
+    labels, scores, weights = draw(seed, 120, digits)
+    weights[::9] = 0
+    codes = np.random.default_rng(seed).choice([0, 1, 2, 3, 4, NO_GROUP], 120)
+    with mock.patch.object(ranking, "SMALLEST_SLAB", slab):
+        result = figures(labels, scores, weights, codes)
+    groups = [(codes == code) & (weights > 0) for code in range(5)]
+    groups = [rows for rows in groups if labels[rows].any()]
+    ndcgs = [ndcg_score([labels[rows]], [scores[rows]], k=10) for rows in groups]
+    expected = np.average(ndcgs, weights=[weights[rows].mean() for rows in groups])
+    assert result["ndcg"] == pytest.approx(expected)
+
+
+@given(rows=st.lists(st.tuples(st.booleans(), st.sampled_from([0, 0.5, 1])), max_size=5))
+def test_mrr_is_the_mean_over_every_order_of_the_ties(rows):
+    rows = [*rows, (True, 0.5)]
+    orders = [sorted(order, key=lambda row: -row[1]) for order in permutations(rows)]
+    expected = np.mean([1 / (1 + [label for label, _ in order].index(True)) for order in orders])
+    with mock.patch.object(ranking, "SMALLEST_SLAB", 2):
+        result = figures(*zip(*rows, strict=True), groups=np.zeros(len(rows)))
+    assert result["mrr"] == pytest.approx(expected)
+
+
+def test_a_baseline_is_ranked_by_any_numbers_as_by_their_order():
+    labels, scores, _ = draw(0, 300)
+    baseline, groups = draw(1, 300, digits=1)[1], np.arange(300) // 10
+    logits = (baseline.round(1) - 0.3) * 1e6
+    logits[logits == 0] *= np.resize([1, -1], np.sum(logits == 0))
+    plain, stretched = (compared(labels, scores, each, None, groups) for each in (baseline, logits))
+    theirs, ours = (figures(labels, each, groups=groups) for each in (baseline, scores))
+    for name in ("auc", "gauc", "ndcg", "mrr"):
+        assert stretched[name] == plain[name]
+        assert plain[name]["difference"] == pytest.approx(ours[name] - theirs[name])

@@ -51,10 +51,14 @@ class AmountScoreboard:
 
 
 class PairedAmountScoreboard:
-    """A model's errors less a baseline's, on the same rows, so that shared noise cancels."""
+    """A model's RMSE less a baseline's, on the same rows, so that shared noise cancels.
+
+    The MAE is not compared. It favours the median over the mean, and so often a constant zero.
+    """
 
     def __init__(self) -> None:
-        self._squares, self._gap = Means(2), Means(1)
+        self.model, self.baseline = AmountScoreboard(), AmountScoreboard()
+        self._squares = Means(2)
 
     def add(
         self,
@@ -65,14 +69,13 @@ class PairedAmountScoreboard:
         *,
         impressions: np.ndarray | None = None,
     ) -> None:
-        ours, theirs = (np.abs(_checked(each) - amounts) for each in (predictions, baseline))
-        weights = _weights(len(amounts), weights, impressions)
-        self._squares.add(weights, ours**2, theirs**2)
-        self._gap.add(weights, ours - theirs)
+        self.model.add(amounts, predictions, weights, impressions=impressions)
+        self.baseline.add(amounts, baseline, weights, impressions=impressions)
+        squares = ((_checked(each) - amounts) ** 2 for each in (predictions, baseline))
+        self._squares.add(_weights(len(amounts), weights, impressions), *squares)
 
     def figures(self) -> dict[str, dict[str, Any]]:
-        gaps = {"rmse": _roots(self._squares, {0: 1.0, 1: -1.0}), "mae": self._gap.mean()}
-        return {name: gap.as_difference() for name, gap in gaps.items()}
+        return {"rmse": _roots(self._squares, {0: 1.0, 1: -1.0}).as_difference()}
 
 
 def _roots(means: Means, signs: dict[int, float]) -> Estimate:

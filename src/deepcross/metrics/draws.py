@@ -39,11 +39,11 @@ class Drawn(NamedTuple):
 
 
 class Draws:
-    """The rows' weights, counts and groups, and their totals for the unclicked and the clicked."""
+    """The rows' labels, weights, counts and groups, and the totals of each class."""
 
     def __init__(self) -> None:
         self._weights, self._counts, self.groups = Buffer("f"), Buffer("d"), Buffer("I")
-        self._kept = 0
+        self.labels = Buffer("B")
         self._drawn = np.zeros(2)
         self.grouped = False
         self.impressions = np.zeros(2)
@@ -70,8 +70,8 @@ class Draws:
         if groups is not None:
             self.grouped = True
             self.groups.extend(np.asarray(groups)[rows])
-        self._kept += len(labels)
-        if {len(self._weights), len(self._counts), len(self.groups)} - {0, self._kept}:
+        self.labels.extend(labels)
+        if {len(self._weights), len(self._counts), len(self.groups)} - {0, len(self.labels)}:
             raise ValueError("Give weights, groups or impressions for every row, or for none.")
         self.impressions += np.bincount(labels, counts, minlength=2)
         self._drawn += np.bincount(labels, counts * (kept > 0), minlength=2)

@@ -10,23 +10,25 @@ from typing import Any
 import numpy as np
 
 from deepcross.errors import DeepcrossError
-from deepcross.metrics.draws import Draws
+from deepcross.metrics.draws import Drawn, Draws
 from deepcross.metrics.estimates import Estimate, Means
 from deepcross.metrics.ranking import Ranking
 
 EPSILON = float(np.finfo(np.float64).eps)
 LOSS, OBSERVED, PREDICTED = range(3)
+OF_RANKING = ("auc", "gauc", "ndcg", "mrr")
+"""These depend on the order of the scores alone. They lie in 0 to 1, and higher is better."""
 
 
 class Scoreboard:
-    """One model's metrics. A row takes 4 bytes, and 4 more each for a weight and a group.
+    """One model's metrics. A row takes 5 bytes, and 4 more each for a weight and a group.
 
     Scores are ranked at float32 precision. `rows`, `positives` and `gauc_rows` count impressions,
     whatever their weights.
     """
 
-    def __init__(self) -> None:
-        self._draws = Draws()
+    def __init__(self, draws: Draws | None = None) -> None:
+        self._draws = draws or Draws()
         self._ranking = Ranking(self._draws)
         self._means = Means(3)
 
@@ -40,11 +42,16 @@ class Scoreboard:
         impressions: np.ndarray | None = None,
     ) -> None:
         probabilities = _checked(probabilities)
-        rows, labels, weights, counts = self._draws.add(labels, weights, groups, impressions)
-        probabilities = probabilities[rows]
-        self._ranking.add(labels, probabilities)
-        losses = _losses(labels, probabilities)
+        self._record(self._draws.add(labels, weights, groups, impressions), probabilities)
+
+    def _record(self, drawn: Drawn, scores: np.ndarray) -> np.ndarray:
+        """Keep the scores of a batch that the draws already hold, and return their losses."""
+        rows, labels, weights, counts = drawn
+        self._ranking.add(scores[rows])
+        probabilities = scores[rows].clip(0, 1)
+        losses = -np.log(np.maximum(np.where(labels, probabilities, 1 - probabilities), EPSILON))
         self._means.add(weights, losses, labels, probabilities, counts=counts)
+        return losses
 
     def figures(self, intervals: bool = False) -> dict[str, Any]:
         """The metrics of the rows so far. One that is undefined is None, as is its interval."""
@@ -56,7 +63,10 @@ class Scoreboard:
         }
         basis: dict[str, int] = {}
         if self._draws.grouped:
-            estimates["gauc"], basis = self._gauc()
+            groups = self._ranking.groups()
+            estimates |= groups.estimates()
+            rows = groups.rows[groups.two_sided]
+            basis = {"gauc_groups": len(rows), "gauc_rows": round(rows.sum())}
         figures: dict[str, Any] = {
             "rows": round(self._draws.impressions.sum()),
             "positives": round(self._draws.impressions[1]),
@@ -65,7 +75,7 @@ class Scoreboard:
         }
         if intervals:
             figures["intervals"] = {
-                name: estimate.interval(0.0, 1.0 if name in ("auc", "gauc") else math.inf)
+                name: estimate.interval(0.0, 1.0 if name in OF_RANKING else math.inf)
                 for name, estimate in estimates.items()
             }
         return figures
@@ -79,20 +89,18 @@ class Scoreboard:
         slope = math.log(shares[0] / shares[1])
         return self._means.estimate(ratio, {LOSS: 1 / entropy, OBSERVED: -ratio * slope / entropy})
 
-    def _gauc(self) -> tuple[Estimate, dict[str, int]]:
-        mean, rows = Means(1), 0
-        for aucs, weights, counts in self._ranking.group_aucs():
-            mean.add(weights, aucs)
-            rows += round(counts.sum())
-        return mean.mean(), {"gauc_groups": round(mean.draws), "gauc_rows": rows}
-
 
 class PairedScoreboard:
-    """A model's metrics less a baseline's, on the same rows, so that shared noise cancels."""
+    """A model's metrics less a baseline's, on the same rows, so that shared noise cancels.
+
+    The baseline's scores may be any numbers. Unless they are probabilities, only the figures in
+    `OF_RANKING` mean anything.
+    """
 
     def __init__(self) -> None:
         self._draws = Draws()
-        self._model, self._baseline = Ranking(self._draws), Ranking(self._draws)
+        self.model, self.baseline = Scoreboard(self._draws), Scoreboard(self._draws)
+        """The figures of each by itself."""
         self._loss_gap = Means(1)
 
     def add(
@@ -101,19 +109,21 @@ class PairedScoreboard:
         probabilities: np.ndarray,
         baseline: np.ndarray,
         weights: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
         *,
         impressions: np.ndarray | None = None,
     ) -> None:
-        probabilities, baseline = _checked(probabilities), _checked(baseline)
-        rows, labels, weights, counts = self._draws.add(labels, weights, None, impressions)
-        probabilities, baseline = probabilities[rows], baseline[rows]
-        self._model.add(labels, probabilities)
-        self._baseline.add(labels, baseline)
-        gaps = _losses(labels, probabilities) - _losses(labels, baseline)
-        self._loss_gap.add(weights, gaps, counts=counts)
+        probabilities, baseline = _checked(probabilities), np.asarray(baseline, np.float64)
+        _checked(baseline.clip(0, 1))
+        drawn = self._draws.add(labels, weights, groups, impressions)
+        gaps = self.model._record(drawn, probabilities) - self.baseline._record(drawn, baseline)
+        self._loss_gap.add(drawn.weights, gaps, counts=drawn.counts)
 
     def figures(self) -> dict[str, dict[str, Any]]:
-        gaps = {"auc": self._model.auc_over(self._baseline), "log_loss": self._loss_gap.mean()}
+        ours, theirs = self.model._ranking, self.baseline._ranking
+        gaps = {"auc": ours.auc_over(theirs), "log_loss": self._loss_gap.mean()}
+        if self._draws.grouped:
+            gaps |= ours.groups().estimates(less=theirs.groups())
         return {name: gap.as_difference() for name, gap in gaps.items()}
 
 
@@ -125,7 +135,3 @@ def _checked(probabilities: np.ndarray) -> np.ndarray:
             "If its training diverged, lower training.learning_rate."
         )
     return probabilities
-
-
-def _losses(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    return -np.log(np.maximum(np.where(labels, probabilities, 1 - probabilities), EPSILON))

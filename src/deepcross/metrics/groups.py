@@ -1,0 +1,105 @@
+"""How well the rows of each group are ranked: its AUC, NDCG and reciprocal rank.
+
+Tied rows count as if they came in a random order. Weights count in a group's AUC, and the group
+then weighs their sum. Places in a list know no weights, so there it weighs their mean.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from deepcross.metrics.estimates import Estimate, Means
+
+NO_GROUP = 2**32 - 1
+"""The code of a row that belongs to no group."""
+NDCG_PLACES = 10
+_BEST_GAINS = np.cumsum([0, *1 / np.log2(np.arange(NDCG_PLACES) + 2)])
+
+
+class Groups(NamedTuple):
+    """One entry for each group, in the order of their codes."""
+
+    unclicked: np.ndarray
+    clicked: np.ndarray
+    """The weight of each class."""
+    rows: np.ndarray
+    places: np.ndarray
+    """The rows that have any weight."""
+    clicks: np.ndarray
+    wins: np.ndarray
+    """The weight of the pairs that are in the right order."""
+    gain: np.ndarray
+    reciprocal_rank: np.ndarray
+
+    @classmethod
+    def of(cls, slabs: Iterable[tuple[np.ndarray, np.ndarray]]) -> "Groups":
+        """From the code and the first five sums of each tie, by group and best score first."""
+        # A slab may end inside a group, so its last group leads the next slab, as if one tie.
+        code, held, done = np.array([NO_GROUP], np.uint64), np.zeros((8, 1)), []
+        for codes, ties in slabs:
+            codes, sums = np.append(code, codes), np.hstack([held, np.pad(ties, ((0, 3), (0, 0)))])
+            starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
+            sums[5:, 1:] = _earned(cls(*sums), starts)[:, 1:]
+            sums, codes = np.add.reduceat(sums, starts, axis=1), codes[starts]
+            done.append(sums[:, :-1][:, codes[:-1] != NO_GROUP])
+            code, held = codes[-1:], sums[:, -1:]
+        return cls(*np.hstack([*done, held[:, code != NO_GROUP]]))
+
+    @property
+    def two_sided(self) -> np.ndarray:
+        return (self.clicked > 0) & (self.unclicked > 0)
+
+    def estimates(self, less: "Groups | None" = None) -> dict[str, Estimate]:
+        """The mean of each figure over the groups, or of how far it is above another model's."""
+        ours, theirs, estimates = self._figures(), less._figures() if less else None, {}
+        for name, (weights, values) in ours.items():
+            mean = Means(1)
+            mean.add(weights, values - theirs[name][1] if theirs else values)
+            estimates[name] = mean.mean()
+        return estimates
+
+    def _figures(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Each figure's weights and values, for the groups in which it is defined."""
+        mixed, found = (Groups(*np.array(self)[:, g]) for g in (self.two_sided, self.clicks > 0))
+        weights = (found.clicked + found.unclicked) / found.places
+        return {
+            "gauc": (mixed.clicked + mixed.unclicked, mixed.wins / mixed.clicked / mixed.unclicked),
+            "ndcg": (weights, found.gain / _best_gain(found.clicks)),
+            "mrr": (weights, found.reciprocal_rank),
+        }
+
+
+def _earned(ties: Groups, starts: np.ndarray) -> np.ndarray:
+    """What each tie adds to its group's `wins`, `gain` and `reciprocal_rank`."""
+
+    def above(values: np.ndarray) -> np.ndarray:
+        before = np.cumsum(values) - values
+        return before - np.repeat(before[starts], np.diff(starts, append=len(values)))
+
+    passed, has_click = above(ties.places), ties.clicks > 0
+    wins = ties.unclicked * (above(ties.clicked) + ties.clicked / 2)
+    gain = _best_gain(passed + ties.places) - _best_gain(passed)
+    gain *= ties.clicks / np.where(has_click, ties.places, 1)
+    first, ranks = has_click & (above(has_click.astype(int)) == 0), np.zeros(len(passed))
+    ranks[first] = _reciprocal_ranks(passed[first], ties.places[first], ties.clicks[first])
+    return np.array([wins, gain, ranks])
+
+
+def _best_gain(clicks: np.ndarray) -> np.ndarray:
+    """The discounted gain of a list that begins with so many clicks."""
+    return np.interp(clicks, np.arange(NDCG_PLACES + 1), _BEST_GAINS)
+
+
+def _reciprocal_ranks(passed: np.ndarray, places: np.ndarray, clicks: np.ndarray) -> np.ndarray:
+    """The mean of 1 / rank for the first click of a shuffled tie that follows `passed` rows."""
+    total, unmet, start = np.zeros(len(passed)), np.ones(len(passed)), 0
+    while len(live := np.flatnonzero(unmet > 1e-12)):
+        # A tie of counted rows may be very long, so its places are taken in growing steps.
+        steps = start + np.arange(max(1, min(start, 2**18 // len(live))))
+        left = places[live, None] - steps
+        misses = np.maximum(left - clicks[live, None], 0) / np.maximum(left, 1)
+        chances = np.cumprod(np.column_stack([unmet[live], misses]), axis=1)
+        total[live] += (-np.diff(chances) / (passed[live, None] + steps + 1)).sum(axis=1)
+        unmet[live], start = chances[:, -1], start + len(steps)
+    return total
