@@ -52,22 +52,22 @@ python:
 commands:
 - deepcross --version
 - demo --device --json --out --seed --threads
-- inspect DATA --config --json --label --out --preset --seed --set --threads
-- train DATA --config --device --json --label --model --out! --preset --resume --seed --set --threads
+- inspect DATA --config --join --json --label --out --preset --seed --set --threads
+- train DATA --config --device --join --json --label --model --out! --preset --resume --seed --set --threads
   --valid
-- predict MODEL DATA --config --keep --out --preset --set --threads
-- evaluate MODEL DATA --baseline --by --config --group --json --preset --set --threads
+- predict MODEL DATA --config --join --keep --out --preset --set --threads
+- evaluate MODEL DATA --baseline --by --config --group --join --json --preset --set --threads
 - summary MODEL --json --svg --threads
-- explain MODEL DATA --config --json --preset --seed --set --threads
-- report MODEL DATA --config --json --out! --preset --seed --set --threads
+- explain MODEL DATA --config --join --json --preset --seed --set --threads
+- report MODEL DATA --config --join --json --out! --preset --seed --set --threads
 - export MODEL --json --out! --threads
 - serve MODEL --host --port --reload --threads
-- update MODEL DATA --config --device --json --out! --resume --seed --set --threads --valid
-- tune DATA --config --device --json --label --minutes --model --out! --preset --seed --set --threads
+- update MODEL DATA --config --device --join --json --out! --resume --seed --set --threads --valid
+- tune DATA --config --device --join --json --label --minutes --model --out! --preset --seed --set --threads
   --valid
-- compare DATA --config --device --json --label --models --preset --seed --set --threads --valid
+- compare DATA --config --device --join --json --label --models --preset --seed --set --threads --valid
 settings:
-- data bad_rows columns delimiter encoding label negatives_kept positive time timezone unlisted weight
+- data bad_rows columns delimiter encoding join label negatives_kept positive time timezone unlisted weight
 - features (categorical) buckets embedding_dim kind max_values min_count serve_as
 - features (ignore) format kind serve_as
 - features (numeric) bins by_value edges embedding_dim kind max_values min_count serve_as

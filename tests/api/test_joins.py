@@ -33,7 +33,9 @@ def test_training_with_joins_gives_the_model_of_the_joined_rows(stored):
     model, _, events, wide, _ = stored
     assert deepcross.train(wide, label="click", config=QUICK).model_id == model.model_id
     np.testing.assert_array_equal(model.predict(events), model.predict(wide))
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(events), model.predict(wide))
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict(events), model.predict(wide)
+    )
 
 
 def test_a_saved_model_keeps_no_table_and_no_path(stored):
@@ -67,7 +69,9 @@ def test_the_command_keeps_a_joined_column_and_spares_the_table(stored, capfd):
     _, folder, _, wide, _ = stored
     joins = ["--join", f"user={folder}/users.csv", "--join", f"item={folder}/items.parquet"]
     command = ["predict", f"{folder}/m", f"{folder}/events.csv", *joins, "--keep", "City"]
-    assert not main([*command, "--out", f"{folder}/scores.csv"])
+    for name, status in (("scores", 0), ("users", 2)):
+        with pytest.raises(SystemExit) as ended:
+            main([*command, "--out", f"{folder}/{name}.csv"])
+        assert ended.value.code == status
     assert pd.read_csv(folder / "scores.csv").City.tolist() == wide.city.tolist()
-    assert main([*command, "--out", f"{folder}/users.csv"])
     assert "users.csv" in capfd.readouterr().err
