@@ -70,7 +70,7 @@ settings:
 - data bad_rows columns delimiter encoding join label negatives_kept positive time timezone unlisted weight
 - features (categorical) buckets embedding_dim kind max_values min_count serve_as
 - features (ignore) format kind serve_as
-- features (numeric) bins by_value edges embedding_dim kind max_values min_count serve_as
+- features (numeric) bins by_value edges embedding_dim kind max_values min_count missing serve_as thousands
 - features (sequence) kind max_length pooling separator serve_as shares
 - features (tags) embedding_dim kind max_values min_count separator serve_as
 - features (text) embedding_dim kind max_values min_count pooling serve_as words
@@ -107,21 +107,21 @@ json_keys:
   step train_log_loss
 - train.valid auc calibration_ratio log_loss normalized_entropy positives rows
 - evaluate auc baseline by calibration_ratio comparison gauc gauc_groups gauc_rows intervals log_loss
-  normalized_entropy positives rows
-- evaluate.baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss normalized_entropy positives
-  rows
+  moved mrr ndcg normalized_entropy positives rows
+- evaluate.baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss mrr ndcg normalized_entropy
+  positives rows
 - evaluate.by[] auc baseline calibration_ratio column comparison gauc gauc_groups gauc_rows intervals
-  log_loss normalized_entropy positives rows value
-- evaluate.by[].baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss normalized_entropy
+  log_loss mrr ndcg normalized_entropy positives rows value
+- evaluate.by[].baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss mrr ndcg normalized_entropy
   positives rows
 - evaluate.by[].comparison auc log_loss
 - evaluate.by[].comparison.auc difference interval significant
 - evaluate.by[].comparison.log_loss difference interval significant
-- evaluate.by[].intervals auc calibration_ratio gauc log_loss normalized_entropy
+- evaluate.by[].intervals auc calibration_ratio gauc log_loss mrr ndcg normalized_entropy
 - evaluate.comparison auc log_loss
 - evaluate.comparison.auc difference interval significant
 - evaluate.comparison.log_loss difference interval significant
-- evaluate.intervals auc calibration_ratio gauc log_loss normalized_entropy
+- evaluate.intervals auc calibration_ratio gauc log_loss mrr ndcg normalized_entropy
 - summary columns label layers matches model model_id parameters rows valid
 - summary.columns[] kind missing name serve_as vocabulary width
 - summary.layers[] name parameters shape type
@@ -169,6 +169,9 @@ routes:
 - deepcross_unseen_values_total counter
 - deepcross_unseen_share gauge
 - deepcross_unseen_share_in_training gauge
+- deepcross_out_of_range_values_total counter
+- deepcross_out_of_range_share gauge
+- deepcross_out_of_range_share_in_training gauge
 weights:
 - auto combination cross.bias cross.weight deep.layers.N.bias deep.layers.N.weight deep.logit.bias deep.logit.weight
   periodic.frequency periodic.phase periodic.weight scale.weight

@@ -41,7 +41,7 @@ def test_clean_log_gets_no_warning():
         (np.where(CLICKS, CLEAN["price"], np.nan), "almost perfectly", {"kind": "ignore"}),
         (CLICKS + CLEAN["price"], "almost perfectly", {"kind": "ignore"}),
         ([f"r{i}" for i in range(400)], "different in every row", {"kind": "ignore"}),
-        (np.arange(400) % 9, "ids or amounts", {"by_value": False}),
+        (np.arange(400) % 9, "ids or quantities", {"by_value": False}),
         (["free", *map(str, CLEAN["price"][1:])], "row 1: column 'c'", {"kind": "categorical"}),
     ],
 )

@@ -62,7 +62,7 @@ def test_texts_are_trimmed_and_keep_their_commas():
 NUMBERS = {"1e3": 1000, "+5": 5, "5.0": 5, " .5 ": 0.5, "-inf": -np.inf, "1,234.5": 1234.5}
 NUMBERS |= {"1e999": np.inf, "\N{MINUS SIGN}2": -2, "true": None}
 NUMBERS |= dict.fromkeys(["", "NA", "n/a", "null", "\\N", "NaN"], NAN)
-NUMBERS |= dict.fromkeys(["free", "1,234", "0x10", "1_0", "5%"])
+NUMBERS |= dict.fromkeys(["free", "1,234", "0x10", "1_0", "5 kg"])
 
 
 def test_number_is_read_alike_alone_and_among_faulty_cells():
@@ -96,7 +96,8 @@ def test_error_names_the_first_faulty_row_and_lists_them_all():
         values.numbers(rows, "x")
     assert str(caught.value) == (
         "day.csv, row 3: column 'x' is numeric, but holds 'free'.\n"
-        "Correct the row, or pass --set features.x.kind=categorical."
+        "Correct the row, or pass --set features.x.missing=free to read it as missing.\n"
+        "If the column holds no quantities, pass --set features.x.kind=categorical."
     )
     assert caught.value.rows.tolist() == [1, 3]
 

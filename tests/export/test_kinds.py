@@ -16,6 +16,7 @@ SPELLINGS = [
     *("1e+17", "100000000000000000.0", "1e+300", "1e17", "true", "True", "TRUE", " True", "tRUE"),
     *("", " ", "\u2003\n", "nan", "NaN", " nan ", "NAN", "NA", "null", "a b", "a  b", " a b "),
     *("é", "e\u0301", "広告", "😀", "7\0", "\0", "d1", " d2 ", "D1"),
+    *("\\N", "Vie\u0323\u0302t", "\u212b", "x\u0301", "\u0301", " cafe\u0301 e\u0301", "か\u3099"),
 ]
 # Printed lists, such as "[1, 2]", are for files: the ONNX file takes items and their separator.
 any_text = st.text(st.characters(codec="utf-8", exclude_characters="["), max_size=8)

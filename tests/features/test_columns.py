@@ -140,4 +140,4 @@ def test_vectors_of_very_many_lengths_get_a_message_with_the_commonest():
 def test_unfamiliar_counts_the_missing_and_the_unknown_of_every_column():
     stage = fitted({"v": [[0.5, 1.5]] * 5, "c": ["a"] * 5, "t": ["a|b"] * 5})
     rows = encoded(stage, v=[None, None, [1, 2]], c=["a", "z", None], t=["a|z", "b|y", None])
-    assert count_unfamiliar(stage, rows).tolist() == [[2, 0], [1, 1], [1, 1]]
+    assert count_unfamiliar(stage, rows).tolist() == [[2, 0, 1], [1, 1, 0], [1, 1, 0]]

@@ -85,7 +85,7 @@ def test_name_tells_epochs_from_ids(name, kind):
     ("cells", "words"),
     [
         (["39,68", "12,5"], "read as two tags"),
-        (lambda i: f"${i % 90}.99", "amounts such as '$0.99'"),
+        (lambda i: f"{i % 90}.5 kg", "quantities such as '0.5 kg'"),
         (lambda i: "V" if i < 3 else str(1990 + i % 5), "mostly digits but also holds 'V'"),
     ],
 )

@@ -67,7 +67,7 @@ def inspect(
     warnings = [
         *faults,
         *findings.warnings,
-        *_ids_or_amounts(findings.decisions, features, columns),
+        *_ids_or_quantities(findings.decisions, features, columns),
     ]
     return {
         "rows": survey.rows,
@@ -105,7 +105,7 @@ def _settings_file(
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
-def _ids_or_amounts(
+def _ids_or_quantities(
     decisions: list[Decision], features: Features, columns: dict[str, Any]
 ) -> list[str]:
     names = [
@@ -118,7 +118,7 @@ def _ids_or_amounts(
     if not names:
         return []
     return [
-        f"Whole numbers could be ids or amounts, and go in as both: {', '.join(names)}. To settle "
-        f"one, pass --set features.{names[0]}.kind=categorical for ids, or --set "
-        f"features.{names[0]}.by_value=false for amounts."
+        f"Whole numbers could be ids or quantities, and go in as both: {', '.join(names)}. To "
+        f"settle one, pass --set features.{names[0]}.kind=categorical for ids, or --set "
+        f"features.{names[0]}.by_value=false for quantities."
     ]

@@ -16,7 +16,7 @@ from deepcross.data.source import Data
 from deepcross.data.tables import load_tables
 from deepcross.errors import DeepcrossError, require
 from deepcross.outputs import whole_file
-from deepcross.scoring.drift import warn_of_drift
+from deepcross.scoring.drift import Watch
 from deepcross.scoring.evaluate import Labelled, evaluate
 from deepcross.scoring.onnx import OnnxScorer
 from deepcross.scoring.predict import predict, used_context
@@ -68,9 +68,10 @@ class Model:
         """The probability of a click for each row. `context` holds values that all rows share."""
         scorer = self._scorer
         shared = used_context(scorer, {} if context is None else context)
+        watch = Watch(scorer, shared | scorer.constants)
         with capped(self._threads):
-            predictions, unfamiliar = predict(scorer, rows, shared)
-        warn_of_drift(scorer, unfamiliar, len(predictions), shared | scorer.constants)
+            predictions, _ = predict(scorer, rows, shared, watch)
+        watch.warn()
         return predictions[:, 0]
 
     def evaluate(

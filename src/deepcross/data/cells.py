@@ -6,16 +6,29 @@ import pyarrow.compute as pc
 
 from deepcross.data.batch import Batch
 from deepcross.data.limits import MAX_CELL_BYTES
+from deepcross.data.portable import portable, spell_stamps
 from deepcross.data.spelling import NO_TEXT, holds, mask, matches, plain, spell
 
-_NO_NUMBER = r"(?i)^(|na|n/a|#n/a|<na>|nan|nat|null|none|\\n)$"
+# Words for a missing number, the marks that a sheet shows in its place, and a sheet's errors.
+_NO_NUMBER = (
+    r"(?i)^(|na|n/a|<na>|nan|nat|null|none|\\n|\p{Sc}?\pZ*[\p{Pd}\x{2212}]+\pZ*\p{Sc}?|\?|\.+"
+    r"|#(n/a|div/0!|value!|num!|ref!|null!|name\?))$"
+)
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 
 # Separators of thousands, where nothing else can be meant: (the whole cell, the separator).
 _GROUPED = (
     (r"^[+-]?[1-9]\d{0,2}(,\d{3})+\.\d+$", ","),
     (r"^[+-]?[1-9]\d{0,2}([\x{a0}\x{202f}'’]\d{3})+([.,]\d+)?$", r"[\x{a0}\x{202f}'’]"),  # noqa: RUF001
-    (r"^[+-]?[1-9]\d{0,2}( \d{3})+[.,]\d+$", " "),
+    (r"^[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?$", " "),
+)
+CURRENCY = r"(?:(?:US|[ACR]|AU|CA|HK|NZ)?\p{Sc}|USD|EUR|GBP|CHF)"
+_DIGITS = r"([\d.,][\d.,'\x{2019}\pZ]*?)"
+# A sheet's ways to show money, rewritten in turn to the bare number.
+_DRESSED = (
+    (rf"^([+(-]?){CURRENCY}\pZ*([+(-]?){_DIGITS}(\)?)$", r"\1\2\3\4"),
+    (rf"^([+(-]?){_DIGITS}\pZ*{CURRENCY}(\)?)$", r"\1\2\3"),
+    (r"^\((\d+(?:,\d{3})*\.\d+|\d+)\)$", r"-\1"),
 )
 _GROUPING = ", '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}".encode()
 
@@ -24,9 +37,15 @@ def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
-def text_of(batch: Batch, name: str, *, but_numbers: bool = False) -> pa.Array:
+def cells_of(batch: Batch, name: str, merge: bool = True) -> pa.Array:
+    return (portable if merge else plain)(batch.columns[name])
+
+
+def text_of(batch: Batch, name: str, *, but_numbers: bool = False, merge: bool = True) -> pa.Array:
     """The column as text, within the limit on a cell's length."""
-    cells = plain(batch.columns[name])
+    cells = cells_of(batch, name, merge)
+    if merge and pa.types.is_timestamp(cells.type):
+        return spell_stamps(cells)
     if but_numbers and is_number(cells.type):
         return cells  # spelt later, when only the distinct ones are left
     text = spell(cells)
@@ -51,9 +70,14 @@ def with_decimal_points(cells: pa.Array, commas: bool | np.ndarray) -> pa.Array:
 
 
 def parse_numbers(
-    cells: pa.Array, decimal_comma: bool | np.ndarray = False
+    cells: pa.Array, decimal_comma: bool | np.ndarray = False, thousands: str | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """float64 values, NaN where missing or faulty, and the mask of the faulty."""
+    """float64 values, NaN where missing or faulty, and the mask of the faulty.
+
+    `thousands` is the mark between groups of digits, where the column is known to have one.
+    """
+    if thousands and cells.type == pa.string():
+        cells = _ungrouped(bare(pc.utf8_trim_whitespace(cells)), thousands, decimal_comma)
     if cells.type == pa.float32() or not is_number(cells.type):
         # As text, a float32 0.7 is 0.7, as it is once saved to CSV, and so falls in the same bin.
         cells = spell(cells)
@@ -64,7 +88,7 @@ def parse_numbers(
     except pa.ArrowInvalid:
         pass
     codes, text = distinct(cells)
-    rows = codes.to_numpy()
+    rows, text = codes.to_numpy(), bare(text)
     for pattern, separator in _GROUPED if holds(text, _GROUPING) else ():
         text = _remove(text, separator, matches(text, pattern))
     if not np.any(decimal_comma) or not holds(text, b","):
@@ -78,6 +102,26 @@ def parse_numbers(
     )
 
 
+def bare(text: pa.StringArray) -> pa.StringArray:
+    """Trimmed numbers without their currency, and with a minus for an accountant's brackets."""
+    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    if matches(text, rf"{CURRENCY}|^\(").any():
+        for pattern, replacement in _DRESSED:
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def _ungrouped(text: pa.StringArray, mark: str, decimal_comma: bool | np.ndarray) -> pa.StringArray:
+    other = "," if mark == "." else "."
+    grouped = matches(text, rf"^[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d+)?$")
+    if mark == ",":
+        return _remove(text, ",", grouped & ~np.asarray(decimal_comma))
+    # An exponent keeps what was `1,234` from being doubted as a thousand and more.
+    return pc.replace_substring_regex(
+        _remove(text, r"\.", grouped), r"^([+-]?\d+),(\d+)$", r"\1.\2e0"
+    )
+
+
 def _read_with_commas(text: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
     # Beside decimal commas, `1.234` may well be over a thousand.
     doubtful = matches(text, r"^[+-]?[1-9]\d{0,2}\.\d{3}$") & matches(text, r"\d,\d").any()
@@ -87,7 +131,8 @@ def _read_with_commas(text: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read(text: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
-    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    if holds(text, b"%"):
+        text = pc.replace_substring_regex(text, r"(\d)\pZ?%$", r"\1e-2")
     numeric = matches(text, _NUMBER)
     faulty = ~numeric & ~is_absent(text)
     return _floats(pc.if_else(numeric, text, NO_TEXT)), faulty

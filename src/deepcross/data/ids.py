@@ -14,6 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deepcross.data.accents import MOST_MARKS, composed, uncomposed
+from deepcross.data.portable import may_merge, merged
 from deepcross.data.spelling import holds, matches, spell
 from deepcross.graph import Graph, Value
 
@@ -24,6 +26,8 @@ RESPELT = {"": None, "nan": None, "NaN": None, "-0.0": "0"} | {
     "False": "false",
     "FALSE": "false",
 }
+NULL = "\\N"
+"""How a database exports a null. For a model of format 1 it is a value."""
 EXACT = 2**53
 """Past this, float64 cannot tell whole numbers apart."""
 LONGEST = 2000
@@ -42,9 +46,13 @@ EXPONENT = rf"{MANTISSA}([0-2]?\d?\d|30[0-7])"
 _HAS_EXPONENT = re.compile(r"\de[+-]\d{1,3}\b(?!-)")
 
 
-def canonical(text: pa.StringArray) -> pa.StringArray:
-    """Trimmed ids in the one spelling that every format shares; null where missing."""
-    words, spellings = _spellings()
+def canonical(text: pa.StringArray, merge: bool = True) -> pa.StringArray:
+    """Trimmed ids in the one spelling that every format shares; null where missing.
+
+    Without `merge`, the rules are those of format 1: `portable.merged` and `NULL` play no part.
+    """
+    words, spellings = _spellings(merge)
+    text = merged(text) if merge else text
     found = pc.index_in(text, options=words)
     if found.null_count < len(text):
         text = pc.if_else(found.is_valid(), spellings.take(found), text)
@@ -57,9 +65,14 @@ def canonical(text: pa.StringArray) -> pa.StringArray:
     return text
 
 
+def _words(merge: bool) -> dict[str, str | None]:
+    return RESPELT | {NULL: None} if merge else RESPELT
+
+
 @cache
-def _spellings() -> tuple[pc.SetLookupOptions, pa.StringArray]:
-    return pc.SetLookupOptions(pa.array(list(RESPELT))), pa.array(list(RESPELT.values()))
+def _spellings(merge: bool) -> tuple[pc.SetLookupOptions, pa.StringArray]:
+    words = _words(merge)
+    return pc.SetLookupOptions(pa.array(list(words))), pa.array(list(words.values()))
 
 
 class Unusual(Exception):
@@ -70,7 +83,8 @@ def plain_id(cell: Any) -> str:
     """An ordinary id as text that the ONNX file spells as `canonical` would."""
     if type(cell) is str:
         if len(cell) <= LONGEST and (
-            cell.isalnum() or (cell.isprintable() and not _HAS_EXPONENT.search(cell))
+            (cell.isascii() and cell.isalnum())
+            or (cell.isprintable() and not _HAS_EXPONENT.search(cell) and not may_merge(cell))
         ):
             return cell
     elif type(cell) in (int, float) and -EXACT < cell < EXACT and cell % 1 == 0:
@@ -82,18 +96,22 @@ def plain_id(cell: Any) -> str:
     raise Unusual
 
 
-def canonical_in_onnx(cells: Value, known: Sequence[pa.Array] = ()) -> Value:
-    """Ids of any shape in their one spelling, and "" where missing. `known` are vocabularies."""
-    graph = cells.graph
-    words = [word.replace(".", r"\.") for word in RESPELT if word]
+def canonical_in_onnx(cells: Value, known: Sequence[pa.Array] = (), merge: bool = True) -> Value:
+    """Ids of any shape in their one spelling, and "" where missing. `known` are vocabularies.
+
+    Of what `portable.merged` does, it composes accents. A vocabulary lists `other_spellings` too.
+    """
+    graph, respelt = cells.graph, _words(merge)
+    words = [re.escape(word) for word in respelt if word]
 
     def tidy(text: Value) -> Value:
         text = _rewritten(text, _padded(SPACES), _trimmed)
-        text = _rewritten(text, "|".join(words), _respelt)
+        text = _rewritten(text, uncomposed(), composed, MOST_MARKS) if merge else text
+        text = _rewritten(text, "|".join(words), lambda ids: _respelt(ids, respelt))
         text = _rewritten(text, POINT_ZERO, lambda ids: _split(ids, ".").take(0))
         return _rewritten(text, EXPONENT, lambda ids: _without_exponent(ids, known))
 
-    untidy = "|".join([_padded(SPACES), *words, POINT_ZERO, EXPONENT])
+    untidy = "|".join([_padded(SPACES), *words, POINT_ZERO, EXPONENT, *[uncomposed()] * merge])
     tidied = _rewritten(graph.Reshape(cells, [-1]), untidy, tidy)
     return graph.Reshape(tidied, graph.Shape(cells, dtype=np.int64), allowzero=1)
 
@@ -169,9 +187,9 @@ def _stripped(cells: Value) -> Value:
     ).take(0)
 
 
-def _respelt(cells: Value) -> Value:
-    spellings = [spelling or "" for spelling in RESPELT.values()]
-    return cells.mapped(np.array([*RESPELT], object), np.array(spellings, object), "")
+def _respelt(cells: Value, words: dict[str, str | None]) -> Value:
+    spellings = [spelling or "" for spelling in words.values()]
+    return cells.mapped(np.array([*words], object), np.array(spellings, object), "")
 
 
 def _without_exponent(cells: Value, known: Sequence[pa.Array]) -> Value:

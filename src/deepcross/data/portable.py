@@ -17,7 +17,6 @@ from deepcross.data.spelling import holds, mask, matches, plain, spell, spell_ob
 
 RANGE = r"^(\([^,()\[\]]+,[^,()\[\]]+\]|\[[^,()\[\]]+,[^,()\[\]]+\))$"
 """Half open, as `(250, 500]` is. No list is written so."""
-_INTERVAL = r"^[\[(][^,]+, [^,]+[\])]$"
 _MOMENT = r"^(\d{4}-\d\d-\d\d |-?\d+ days?,? \+?)?\d\d?:\d\d:\d\d(\.\d+)?([+-]\d\d:\d\d)?$"
 _DURATION = (
     r"^(?:(?P<days>-?\d{1,9}) days?,? ?\+?)?"
@@ -69,7 +68,7 @@ def merged(text: pa.StringArray) -> pa.StringArray:
     if holds(text, b":") and (moments := matches(text, _MOMENT)).any():
         short = pc.replace_substring_regex(text, r"(?:(\.\d*[1-9])|\.)0*($|[+-])", r"\1\2")
         text = pc.if_else(moments, pc.replace_substring_regex(short, " \\+?00:00:00$", ""), text)
-    if holds(text, b".") and holds(text, b",") and (ranges := matches(text, _INTERVAL)).any():
+    if holds(text, b".") and holds(text, b",") and (ranges := matches(text, RANGE)).any():
         text = pc.if_else(ranges, pc.replace_substring_regex(text, r"\.0([,\])])", r"\1"), text)
     if holds(text, b"'\"") and (printed := matches(text, _PRINTED)).any():
         objects = [_literal(cell) for cell in text.filter(printed).to_pylist()]
@@ -101,8 +100,8 @@ def other_spellings(ids: pa.StringArray) -> tuple[pa.StringArray, np.ndarray]:
     floats = pc.replace_substring_regex(ids, r"([\[(]-?\d+),", r"\1.0,")
     floats = pc.replace_substring_regex(floats, r"(, -?\d+)([\])])$", r"\1.0\2")
     spellings = [
-        pc.utf8_normalize(ids, "NFD"),
-        pc.if_else(matches(ids, _INTERVAL), floats, ids),
+        pc.if_else(matches(ids, r"\p{Hangul}"), pc.utf8_normalize(ids, "NFD"), ids),
+        pc.if_else(matches(ids, RANGE), floats, ids),
         pc.replace_substring_regex(ids, r"^(\d{4}-\d\d-\d\d|\d+ days)$", r"\1 00:00:00"),
     ]
     places = [np.flatnonzero(mask(pc.not_equal(other, ids))) for other in spellings]

@@ -12,8 +12,11 @@ import pyarrow.compute as pc
 
 from deepcross.data.batch import Batch
 from deepcross.data.cells import distinct, is_absent, parse_numbers, text_of
+from deepcross.data.digits import PATTERNS, Era, clock_seconds, fitting
 from deepcross.data.ids import canonical
-from deepcross.data.spelling import holds, mask, matches, plain
+from deepcross.data.portable import portable
+from deepcross.data.spelling import holds, mask, matches
+from deepcross.data.zones import instants
 from deepcross.errors import warn
 from deepcross.graph import Value
 
@@ -42,12 +45,11 @@ _WORDED = [
     for date in ("%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
     for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 ]
-_OTHER_SCALES = (
-    (36_526, 54_789, "a spreadsheet's days", "format the cells as 2024-03-05 14:00"),
-    (20_000_101, 20_500_101, "dates", "pass --set features.{name}.format=%Y%m%d"),
-)
+_SHEET_DAYS = (36_526, 54_789)
+"""The years 2000 to 2049, as a spreadsheet counts its days."""
 # How a spreadsheet saves a number of twelve digits or more.
 _ROUNDED = r"^\s*\d([.,]\d{1,5})?E\+1\d\s*$"
+_FAR = 5 * 365 * 86_400
 _YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_800)
 # The sizes at which an epoch's unit changes: 1e11 is the year 5138 in seconds, and 1973 in ms.
 _UNIT_SIZES, _PER_SECOND = np.array([1e11, 1e14, 1e17]), np.array([1, 1e3, 1e6, 1e9])
@@ -55,7 +57,7 @@ _UNIT_SIZES, _PER_SECOND = np.array([1e11, 1e14, 1e17]), np.array([1, 1e3, 1e6, 
 
 def looks_like_times(batch: Batch, name: str) -> bool:
     """Whether the column holds timestamps or written dates. Plain numbers never do."""
-    cells = plain(batch.columns[name])
+    cells = portable(batch.columns[name])
     if cells.type != pa.string():
         return _is_time(cells.type)
     codes, text = distinct(cells)
@@ -65,9 +67,38 @@ def looks_like_times(batch: Batch, name: str) -> bool:
     return bool(present and dated >= 0.9 * present)
 
 
-def times(batch: Batch, name: str, timezone: str, format: str | None = None) -> np.ndarray:
-    """float64 epoch seconds, NaN where missing. `format` is a strptime pattern."""
-    cells = plain(batch.columns[name])
+def era_of(batch: Batch, name: str, timezone: str, format: str | None) -> Era | None:
+    """What a sample shows of a column, if it holds any time. Faulty cells are passed over."""
+    cells = portable(batch.columns[name])
+    if _is_time(cells.type):
+        seconds, digits = _seconds(cells, timezone), None
+    elif format:
+        return None
+    else:
+        numbers, unread = parse_numbers(cells, batch.commas(name))
+        digits = next(iter(fitting(numbers)), None)
+        seconds = from_epoch(numbers)
+        if digits:
+            seconds = instants(clock_seconds(numbers, digits), timezone)
+        codes, text = distinct(cells.filter(unread))
+        written = _from_text(text, timezone, None)
+        seconds = np.append(seconds, written[codes])
+    seconds = seconds[np.isfinite(seconds)]
+    if not len(seconds):
+        return None
+    # Logs mark "never" with the year 1970 or 9999, which must not stretch the era.
+    first, last = np.quantile(seconds, [0.05, 0.95], method="nearest").tolist()
+    return Era(first, last, digits)
+
+
+def times(
+    batch: Batch, name: str, timezone: str, format: str | None = None, era: Era | None = None
+) -> np.ndarray:
+    """float64 epoch seconds, NaN where missing. `format` is a strptime pattern.
+
+    Without `format` or `era`, every number is an epoch.
+    """
+    cells = portable(batch.columns[name])
     if _is_time(cells.type):
         return _seconds(cells, timezone)
 
@@ -75,8 +106,14 @@ def times(batch: Batch, name: str, timezone: str, format: str | None = None) -> 
     unread = np.ones(len(cells), bool)
     if format is None:
         numbers, unread = parse_numbers(cells, batch.commas(name))
-        seconds = from_epoch(numbers)
-        _warn_of_other_scales(numbers, name)
+        seconds, epochs = _from_numbers(numbers, timezone, era)
+        if era and era.digits:
+            # Such as 30 February. A true epoch would be within some years of the others.
+            stray = epochs & (era.distance(seconds) > _FAR) & ~np.isnan(numbers)
+            rule = f"has times of the form {era.digits!r}"
+            batch.refuse(stray, name, rule, "Correct the row, or leave the cell empty")
+        if epochs.all():
+            _warn_of_other_scales(numbers, name, 10 if era else 1)
         _warn_of_rounding(cells, name)
     if unread.any():
         codes, text = distinct(text_of(batch, name))
@@ -109,10 +146,26 @@ def _is_time(kind: pa.DataType) -> bool:
 
 def _seconds(stamps: pa.Array, timezone: str) -> np.ndarray:
     zone = getattr(stamps.type, "tz", None)
-    stamps = stamps.cast(pa.timestamp("us", zone), safe=False)
-    if zone is None and timezone != "UTC":
-        stamps = pc.assume_timezone(stamps, timezone, ambiguous="earliest", nonexistent="latest")
-    return stamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
+    micros = stamps.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())
+    seconds = micros.to_numpy(zero_copy_only=False) / 1e6
+    return seconds if zone or timezone == "UTC" else instants(seconds, timezone)
+
+
+def _from_numbers(
+    numbers: np.ndarray, timezone: str, era: Era | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Seconds, and which were epochs. Of a number's readings, the nearest to the era is taken."""
+    seconds, epochs = from_epoch(numbers), np.ones(len(numbers), bool)
+    if era is None:
+        return seconds, epochs
+    for pattern in sorted(PATTERNS, key=lambda pattern: pattern == era.digits):
+        local = clock_seconds(numbers, pattern)
+        if (taken := ~np.isnan(local)).any():
+            other = instants(local, timezone)
+            if pattern != era.digits:  # A number of training's own form is always read in it.
+                taken &= era.distance(other) < era.distance(seconds)
+            seconds, epochs = np.where(taken, other, seconds), epochs & ~taken
+    return seconds, epochs
 
 
 def from_epoch(numbers: Any) -> Any:
@@ -123,15 +176,22 @@ def from_epoch(numbers: Any) -> Any:
     return numbers / _PER_SECOND[_UNIT_SIZES.searchsorted(abs(numbers), "right")]
 
 
-def _warn_of_other_scales(numbers: np.ndarray, name: str) -> None:
+def _warn_of_other_scales(numbers: np.ndarray, name: str, fewest: int) -> None:
     """Not an error, since a log may also count its seconds from its own start."""
     numbers = numbers[~np.isnan(numbers)]
-    for low, high, kind, remedy in _OTHER_SCALES:
-        if len(numbers) and low <= numbers.min() and numbers.max() < high:
-            warn(
-                f"Column {name!r} is read as epoch seconds, but its numbers look like {kind}. "
-                f"If they are, {remedy.format(name=name)}."
-            )
+    if len(numbers) and _SHEET_DAYS[0] <= numbers.min() and numbers.max() < _SHEET_DAYS[1]:
+        kind, remedy = "a spreadsheet's days", "format the cells as 2024-03-05 14:00"
+    elif (patterns := fitting(numbers)) and len(np.unique(numbers)) >= fewest:
+        kind = "dates"
+        remedy = (
+            f"write them as 2024-03-05 14:00, or train with features.{name}.format={patterns[0]}"
+        )
+    else:
+        return
+    warn(
+        f"Column {name!r} is read as epochs, but its numbers look like {kind}. "
+        f"If they are, {remedy}."
+    )
 
 
 def _warn_of_rounding(cells: pa.Array, name: str) -> None:
@@ -147,7 +207,7 @@ def _from_text(text: pa.StringArray, timezone: str, format: str | None) -> np.nd
     """NaN where the text is no time."""
     seconds = np.full(len(text), np.nan)
     if format is not None:
-        seconds = _from_pattern(canonical(text), timezone, format)
+        seconds = _from_pattern(canonical(text, merge=False), timezone, format)
     year_first = np.isnan(seconds) & matches(text, _YEAR_FIRST)
     seconds[year_first] = _from_year_first(text.filter(year_first), timezone)
     named = np.isnan(seconds) & matches(text, _NAMED_MONTH)
@@ -176,7 +236,7 @@ def _from_year_first(text: pa.StringArray, timezone: str) -> np.ndarray:
 def _from_pattern(text: pa.StringArray, timezone: str, format: str) -> np.ndarray:
     # Arrow's strptime is quick, but takes 30 February: trust what it writes back the same.
     stamps = pc.strptime(text, format, "s", error_is_null=True)
-    trusted = mask(pc.equal(pc.strftime(stamps, format), text))
+    trusted = mask(pc.equal(pc.strftime(stamps.cast(pa.timestamp("s", "+00:00")), format), text))
     seconds = _seconds(stamps, timezone)
     seconds[~trusted] = _one_by_one(text.filter(~trusted), timezone, [format])
     return seconds

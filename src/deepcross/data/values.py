@@ -1,14 +1,25 @@
 """A column of a batch as typed values, the same whatever format it was read from."""
 
+import shlex
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.batch import Batch
-from deepcross.data.cells import distinct, parse_numbers, text_of, with_decimal_points
+from deepcross.data.cells import (
+    bare,
+    cells_of,
+    distinct,
+    parse_numbers,
+    text_of,
+    with_decimal_points,
+)
 from deepcross.data.ids import canonical
 from deepcross.data.lists import lists, vectors
-from deepcross.data.spelling import mask, matches, plain, spell
+from deepcross.data.portable import durations
+from deepcross.data.spelling import mask, matches, spell
 from deepcross.data.times import looks_like_times, times
 
 __all__ = [
@@ -24,19 +35,23 @@ __all__ = [
 ]
 
 
-def ids(batch: Batch, name: str) -> pa.DictionaryArray:
-    """Canonical strings, null where missing. The dictionary may hold repeats, but no nulls."""
-    return _encode(with_decimal_points(text_of(batch, name, but_numbers=True), batch.commas(name)))
+def ids(batch: Batch, name: str, merge: bool = True) -> pa.DictionaryArray:
+    """Canonical strings, null where missing. The dictionary may hold repeats, but no nulls.
+
+    Here and below, `merge` is false for a model of format 1. See `portable.py`.
+    """
+    cells = text_of(batch, name, but_numbers=True, merge=merge)
+    return _encode(with_decimal_points(cells, batch.commas(name)), merge)
 
 
-def texts(batch: Batch, name: str) -> pa.DictionaryArray:
+def texts(batch: Batch, name: str, merge: bool = True) -> pa.DictionaryArray:
     """Free text, as `ids`. A query such as `2024` is the same as text and as a number."""
-    return _encode(text_of(batch, name, but_numbers=True))
+    return _encode(text_of(batch, name, but_numbers=True, merge=merge), merge)
 
 
-def _encode(cells: pa.Array) -> pa.DictionaryArray:
+def _encode(cells: pa.Array, merge: bool) -> pa.DictionaryArray:
     codes, values = distinct(cells)
-    values = canonical(values)
+    values = canonical(values, merge)
     if not values.null_count:
         return pa.DictionaryArray.from_arrays(codes, values, safe=False)
     present = mask(values.is_valid())
@@ -44,22 +59,61 @@ def _encode(cells: pa.Array) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(renumbered.take(codes), pc.drop_null(values), safe=False)
 
 
-def try_numbers(batch: Batch, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The values, NaN where missing or faulty, and the mask of cells that are not numbers."""
-    return parse_numbers(plain(batch.columns[name]), batch.commas(name))
+def try_numbers(
+    batch: Batch,
+    name: str,
+    merge: bool = True,
+    missing: Sequence[str] = (),
+    thousands: str | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values, NaN where missing or faulty, and the mask of cells that are not numbers.
 
-
-def numbers(batch: Batch, name: str) -> np.ndarray:
-    """float64, NaN where missing."""
-    values, faulty = try_numbers(batch, name)
+    A duration is its seconds. `missing` has the column's own words for a missing number.
+    """
+    cells = cells_of(batch, name, merge)
+    values, faulty = parse_numbers(cells, batch.commas(name), thousands)
     if faulty.any():
-        first = spell(batch.columns[name].slice(int(faulty.argmax()), 1))
-        remedy, in_training = "Correct the row", f"pass --set features.{name}.kind=categorical"
-        if matches(first, r"^\s*[+-]?\d+([.,]\d+)+\s*$")[0]:
-            remedy = "Its separator may mark thousands or decimals. Write numbers as 1234.5"
-            in_training = f"for lists pass --set features.{name}.kind=tags"
-        batch.refuse(faulty, name, "is numeric", remedy, in_training)
+        rows = np.flatnonzero(faulty)
+        codes, text = distinct(spell(cells).take(rows))
+        if merge:
+            values[rows] = durations(text)[codes]
+        absent = mask(pc.is_in(canonical(text), pa.array(missing, pa.string())))
+        faulty[rows] = np.isnan(values[rows]) & ~absent[codes]
+    return values, faulty
+
+
+def numbers(
+    batch: Batch,
+    name: str,
+    merge: bool = True,
+    missing: Sequence[str] = (),
+    thousands: str | None = None,
+) -> np.ndarray:
+    """float64, NaN where missing."""
+    values, faulty = try_numbers(batch, name, merge, missing, thousands)
+    if faulty.any():
+        first = pc.utf8_trim_whitespace(spell(batch.columns[name].slice(int(faulty.argmax()), 1)))
+        batch.refuse(faulty, name, "is numeric", *_remedies(name, first))
     return values
+
+
+def _remedies(name: str, cell: pa.StringArray) -> tuple[str, str]:
+    """For a cell that is no number: what anyone can do, and what training can."""
+    setting = f"--set features.{name}"
+    if matches(bare(cell), r"^[+(-]?\d+([.,]\d+)+[)%]?$")[0]:
+        return (
+            "Its separator may mark thousands or decimals. Write numbers as 1234.5",
+            f"name the mark of thousands with {setting}.thousands=, (or .), or for lists pass "
+            f"{setting}.kind=tags",
+        )
+    categories = f"the column holds no quantities, pass {setting}.kind=categorical"
+    if matches(cell, r"\d")[0]:
+        return "Write it as a plain number", f"if {categories}"
+    word = shlex.quote(cell[0].as_py()[:60])
+    return (
+        "Correct the row",
+        f"pass {setting}.missing={word} to read it as missing.\nIf {categories}",
+    )
 
 
 def weights(batch: Batch, name: str) -> np.ndarray:

@@ -206,7 +206,7 @@ def _ids_in_onnx(forms: list[Form], cells: list[Any]) -> list[tuple[Items, Any]]
             present = (ids == np.floor(ids)) & (np.abs(ids) < EXACT)
             ids = ids.unless(~present, 0).astype(np.int64).astype(object)
         else:
-            ids = canonical_in_onnx(ids)
+            ids = canonical_in_onnx(ids, merge=form.merge)
             present = ids != ""
         sides.append(_newest(form, Padded(present), ids.hashed()))
     return sides

@@ -5,7 +5,7 @@ Several kinds of column may share a form, as tags and sequences share `Lists`.
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -16,13 +16,16 @@ import pyarrow.compute as pc
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
+from deepcross.data.digits import Era, may_be_digits
 from deepcross.data.ids import EXACT, Unusual, marked, plain_id
 from deepcross.data.limits import MAX_TOKENS
 from deepcross.data.spelling import from_lengths, lengths
 from deepcross.data.times import from_epoch
+from deepcross.data.zones import offsets_at
 from deepcross.features.letters import letters
 
 DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,20})?(e[+-]?[0-9]{1,2})?")
+BRACKET = re.compile(r"[\[({]")
 ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?", re.A)
 YEAR_2000, YEAR_2100 = 946_684_800, 4_102_444_800
 HOUR, DAY = 3600, 86_400
@@ -36,10 +39,12 @@ class Form:
     """One id in a cell. The other forms change what differs from that."""
 
     name: str
+    merge: bool = field(default=True, kw_only=True)
+    """Whether the spellings in `data/portable.py` are one value. In format 1 they are not."""
 
     def read(self, batch: Batch) -> Any:
         """The column's values, as `Column.encode` takes them. A faulty cell raises `RowError`."""
-        return values.ids(batch, self.name)
+        return values.ids(batch, self.name, self.merge)
 
     def shown(self, batch: Batch) -> pa.Array:
         """Each row's value or list of values as a user thinks of it, and null where missing."""
@@ -73,7 +78,7 @@ class Form:
 
 class Texts(Form):
     def read(self, batch: Batch) -> pa.DictionaryArray:
-        cells = values.texts(batch, self.name)
+        cells = values.texts(batch, self.name, self.merge)
         if (pc.max(pc.binary_length(cells.dictionary)).as_py() or 0) > MAX_TOKENS:
             points, starts = letters([*cells.dictionary.to_pylist(), ""])
             long = np.diff(np.searchsorted(np.flatnonzero(points), starts)) > MAX_TOKENS
@@ -94,7 +99,7 @@ class Lists(Form):
     """How many ids are kept of a longer list: the last ones."""
 
     def read(self, batch: Batch) -> pa.ListArray:
-        lists = values.lists(batch, self.name, self.separator)
+        lists = values.lists(batch, self.name, self.separator, self.merge)
         if self.longest is None:
             return lists
         kept = np.minimum(lengths(lists), self.longest)
@@ -118,14 +123,18 @@ class Lists(Form):
                 raise Unusual
         text = plain_id(cell)
         # A bracket may begin a printed list, and a minus between ids may hide an exponent.
-        if "[" in text or "-" in self.separator:
+        if BRACKET.search(text) or "-" in self.separator:
             raise Unusual
         return text
 
 
+@dataclass(frozen=True)
 class Numbers(Form):
+    missing: tuple[str, ...] = field(default=(), kw_only=True)
+    thousands: str | None = field(default=None, kw_only=True)
+
     def read(self, batch: Batch) -> np.ndarray:
-        return values.numbers(batch, self.name)
+        return values.numbers(batch, self.name, self.merge, self.missing, self.thousands)
 
     def shown(self, batch: Batch) -> pa.Array:
         return pa.array(self.read(batch), from_pandas=True)
@@ -142,7 +151,7 @@ class Numbers(Form):
             return cell
         if cell is None or (type(cell) is str and not cell):
             return math.nan
-        if type(cell) is str and DECIMAL.fullmatch(cell):
+        if type(cell) is str and DECIMAL.fullmatch(cell) and self.thousands != ".":
             return float(cell)
         raise Unusual
 
@@ -153,14 +162,15 @@ class Times(Numbers):
 
     timezone: str
     format: str | None
+    era: Era | None = None
 
     def read(self, batch: Batch) -> np.ndarray:
-        return values.times(batch, self.name, self.timezone, self.format)
+        return values.times(batch, self.name, self.timezone, self.format, self.era)
 
     def clock(self, seconds: np.ndarray) -> tuple[pa.Array, pa.Array]:
         """The hour and the weekday of each time, null where it is missing."""
-        whole = pa.array(np.floor(seconds), from_pandas=True).cast(pa.int64())
-        moments = whole.cast(pa.timestamp("s", self.timezone))
+        local = np.floor(seconds) + offsets_at(seconds, self.timezone)
+        moments = pa.array(local, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s"))
         return pc.hour(moments), pc.day_of_week(moments)
 
     def facets(self, batch: Batch) -> dict[str, pa.Array]:
@@ -186,7 +196,9 @@ class Times(Numbers):
             except ValueError:
                 raise Unusual from None
         else:
-            seconds = from_epoch(super().shortcut(cell))
+            if may_be_digits(number := super().shortcut(cell)):
+                raise Unusual
+            seconds = from_epoch(number)
         if self.format or seconds < YEAR_2000 or seconds > YEAR_2100:
             raise Unusual
         return seconds

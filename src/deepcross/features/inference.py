@@ -10,6 +10,7 @@ from deepcross.data.batch import Batch, RowError
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column, ColumnSettings
+from deepcross.features.lookalikes import lookalike
 from deepcross.features.profile import Guess, Profile
 from deepcross.settings import DataSettings
 from deepcross.threads import mapped
@@ -117,10 +118,10 @@ def decide(
         settings = column_settings(
             name, {"kind": kind, **guess.settings, **shared_by_kind, **given}
         )
-        column = KINDS[kind](name, settings, KINDS[kind].fit(profile, settings, data.timezone))
-        return Decision(
-            column, guess.reason, _serving(column, profile) or guess.warning, guess.spare
-        )
+        state = {"merge": True, **KINDS[kind].fit(profile, settings, data.timezone)}
+        column = KINDS[kind](name, settings, state)
+        warning = _serving(column, profile) or guess.warning or column.doubt(profile)
+        return Decision(column, guess.reason, warning, guess.spare)
 
     decisions = dict(zip(names, mapped(decided, names), strict=True))
     for owner, name in shared.items():
@@ -136,11 +137,13 @@ def _recognise(profile: Profile, given: Mapping[str, Any]) -> tuple[str, Guess]:
     fitting = [kind for kind in _fitting(profile.name, given) if kind != "ignore"]
     if len(fitting) == 1:
         return fitting[0], Guess("implied by its settings", _implied(fitting[0], profile))
+    if guess := lookalike(profile):
+        return "categorical", guess
     return next((name, guess) for name in KINDS if (guess := KINDS[name].recognise(profile)))
 
 
-def _implied(kind: str, profile: Profile) -> dict[str, str]:
-    return profile.separator(KINDS[kind].Settings.separators)
+def _implied(kind: str, profile: Profile) -> dict[str, Any]:
+    return KINDS[kind].implied(profile)
 
 
 def _serving(column: Column[Any], profile: Profile) -> str | None:

@@ -34,11 +34,12 @@ def changed_letters() -> dict[int, int]:
     return {point: lower for point in range(0x20000) if (lower := letter(point)) != point}
 
 
-def characters_in_onnx(cells: Value) -> Value:
+def characters_in_onnx(cells: Value, merge: bool = True) -> Value:
     """[N, any length]: each cell's characters as strings, with spaces before and after them."""
     graph = cells.graph
     # The tokenizer gives no matrix for no rows, so it gets one more, which is then cut off.
-    spaced = cells.like(" ") + graph.joined([canonical_in_onnx(cells), cells.like([""])], 0) + "  "
+    ids = canonical_in_onnx(cells, merge=merge)
+    spaced = cells.like(" ") + graph.joined([ids, cells.like([""])], 0) + "  "
     characters = graph.add(
         "com.microsoft.Tokenizer", spaced, separators=[""], pad_value=" ", mark=0, mincharnum=1
     )

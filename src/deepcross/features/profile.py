@@ -1,5 +1,6 @@
 """What a sample of a column looks like, for the kinds to recognise."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,11 +11,14 @@ import pyarrow.compute as pc
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
+from deepcross.data.cells import bare, is_absent
 from deepcross.data.limits import MAX_CELL_BYTES
-from deepcross.data.lists import PRINTED
-from deepcross.data.spelling import NO_TEXT, is_list, mask, plain
+from deepcross.data.lists import BRACKETED, NUMPY_SCALAR, PRINTED
+from deepcross.data.portable import portable
+from deepcross.data.spelling import NO_TEXT, is_list, mask, matches
 
 HEAD_ROWS = 200
+ID_NAME = re.compile(r"id$", re.I)
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Profile:
     @classmethod
     def of(cls, sample: Batch, name: str) -> Self:
         """Text that is too long to read counts as missing here. It is reported with its row."""
-        cells = plain(sample.columns[name])
+        cells = portable(sample.columns[name])
         if cells.type == pa.string():
             cells = pc.if_else(pc.greater(pc.binary_length(cells), MAX_CELL_BYTES), NO_TEXT, cells)
         return cls(sample.with_columns({name: cells}), name)
@@ -57,7 +61,11 @@ class Profile:
     @cached_property
     def is_list(self) -> bool:
         """Whether it is a list column, or one that was saved as text, such as `['a', 'b']`."""
-        return is_list(self.type) or self.head.share_matching(PRINTED) > 0.9
+        if is_list(self.type) or self.head.share_matching(PRINTED) > 0.9:
+            return True
+        # One value in brackets may be a label, as `{3F2504E0}` is.
+        listed = self.head.share_matching(f"{PRINTED}|{BRACKETED}|^\\[{NUMPY_SCALAR}") > 0.9
+        return listed and self.head.share_matching(",") > 0
 
     def separator(self, choices: str) -> dict[str, str]:
         """The setting for the one of `choices` that the most values hold, if any does."""
@@ -81,6 +89,22 @@ class Profile:
     @cached_property
     def distinct(self) -> pa.Array:
         return self._ids.dictionary.unique()
+
+    @cached_property
+    def filled(self) -> pa.Array:
+        """The distinct values, without the marks of a missing number."""
+        return self.distinct.filter(~is_absent(self.distinct))
+
+    def all_bare(self, pattern: str) -> bool:
+        """Whether the regular expression occurs in each of `filled`, its currency aside."""
+        return bool(len(self.filled) and matches(self._bare, pattern).all())
+
+    def any_bare(self, pattern: str) -> bool:
+        return bool(matches(self._bare, pattern).any())
+
+    @cached_property
+    def _bare(self) -> pa.Array:
+        return bare(self.filled)
 
     @cached_property
     def _parsed(self) -> tuple[np.ndarray, np.ndarray]:

@@ -152,13 +152,13 @@ def _in_onnx(form: Form, cells: Value) -> tuple[Padded, Value]:
     if isinstance(form, Lists):
         # Each item is taken apart by itself, and a row's items then stand end to end.
         parts = items(cells, form.separator)
-        characters = characters_in_onnx(graph.Reshape(parts, [-1]))
+        characters = characters_in_onnx(graph.Reshape(parts, [-1]), form.merge)
         width = graph.Shape(parts, start=1) * graph.Shape(characters, start=1)
         characters = graph.Reshape(
             characters, graph.joined([graph.Shape(cells), width], 0), allowzero=1
         )
     else:
-        characters = characters_in_onnx(cells)
+        characters = characters_in_onnx(cells, form.merge)
     listed = characters.mapped(
         np.array([*_unhashed()], object), np.array([*_unhashed().values()]), -1
     )

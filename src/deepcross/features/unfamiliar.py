@@ -1,4 +1,4 @@
-"""In how many rows each column is missing, and in how many its value has no embedding row.
+"""In how many rows each column is missing, has no embedding row, and is out of its range.
 
 A column is judged by its first field, and a bag by its share of such values. A column with no
 field can only be missing.
@@ -13,9 +13,11 @@ from deepcross.features.stages.columns import Columns
 from deepcross.features.vocabulary import MISSING, UNKNOWN
 from deepcross.graph import Value
 
+STATES = ("missing", "unseen", "out_of_range")
+
 
 def count_unfamiliar(stage: Columns, rows: Encoded) -> np.ndarray:
-    """[columns, 2], from the output of `stage` or of a later one."""
+    """[columns, states], from the output of `stage` or of a later one."""
     contents, found = stage.contents, list[Any]()
     rows = rows.first(contents)
     for field, codes in zip(contents.singles, rows.codes.T, strict=True):
@@ -27,11 +29,12 @@ def count_unfamiliar(stage: Columns, rows: Encoded) -> np.ndarray:
         share = np.count_nonzero(own == UNKNOWN) / max(len(own), 1)
         found.append([missing, share * (len(rows) - missing)])
     found += [[np.count_nonzero(rows.numbers[:, at]), 0] for at in _flags(stage)]
-    return np.array([*found, [0, 0]], np.float64)[_judges(stage)]
+    counts = np.array([*found, [0, 0]], np.float64)[_judges(stage)]
+    return stage.ranges.added_to(counts, rows.values)
 
 
 def export_unfamiliar(stage: Columns, placed: InGraph) -> Value:
-    """The same in ONNX, from what `rows_in_onnx` gave: embedding rows in place of codes."""
+    """The first two states in ONNX, from the embedding rows that `rows_in_onnx` gave."""
     singles, bags, numbers, _ = placed
     graph, count, blocks = singles.graph, len(stage.contents.singles), []
     if count:

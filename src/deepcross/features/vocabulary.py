@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.ids import canonical_in_onnx
+from deepcross.data.portable import other_spellings
 from deepcross.features.counter import Counter
 from deepcross.features.index import Index
 from deepcross.graph import Value
@@ -39,7 +40,7 @@ class Coder:
         raise NotImplementedError
 
     @classmethod
-    def export_ids(cls, coders: Sequence[Self], cells: Value) -> Value:
+    def export_ids(cls, coders: Sequence[Self], cells: Value, merge: bool = True) -> Value:
         """The codes of raw ids [N, n], by one coder for each column or one for all."""
         raise NotImplementedError
 
@@ -68,8 +69,8 @@ class Hashing(Numbered):
         return RESERVED + hashes.view(np.uint32) % self.size
 
     @classmethod
-    def export_ids(cls, coders: Sequence[Self], cells: Value) -> Value:
-        ids = canonical_in_onnx(cells)
+    def export_ids(cls, coders: Sequence[Self], cells: Value, merge: bool = True) -> Value:
+        ids = canonical_in_onnx(cells, merge=merge)
         codes = ids.hashed() % [coder.size for coder in coders] + RESERVED
         return codes.unless(ids == "", MISSING)
 
@@ -126,27 +127,28 @@ class Vocabulary(Coder):
         return np.where(same, RESERVED + order[places], UNKNOWN)
 
     @classmethod
-    def export_ids(cls, coders: Sequence[Self], cells: Value) -> Value:
-        return cls.export(
-            coders, canonical_in_onnx(cells, [coder.values for coder in coders]), missing=""
-        )
+    def export_ids(cls, coders: Sequence[Self], cells: Value, merge: bool = True) -> Value:
+        ids = canonical_in_onnx(cells, [coder.values for coder in coders], merge)
+        return cls.export(coders, ids, missing="", merge=merge)
 
     @classmethod
-    def export(cls, vocabularies: Sequence[Self], values: Value, missing: Any = None) -> Value:
+    def export(
+        cls, vocabularies: Sequence[Self], values: Value, missing: Any = None, merge: bool = False
+    ) -> Value:
         """`codes` of values [N, n], by one vocabulary for each column or one for all.
 
         However many there are, it takes two hash tables: one numbers the values of them all, and
         the other gives the code of such a number in a column.
         """
         head = np.array([] if missing is None else [missing], values.dtype)
-        keys = [
-            np.append(head, v.values.to_numpy(zero_copy_only=False).astype(values.dtype))
-            for v in vocabularies
-        ]
-        codes = [
-            np.append([MISSING] * len(head), RESERVED + np.arange(len(v.values)))
-            for v in vocabularies
-        ]
+        keys, codes = [], []
+        for vocabulary in vocabularies:
+            known, places = vocabulary.values, np.arange(len(vocabulary.values))
+            if merge:
+                others, theirs = other_spellings(known)
+                known, places = pa.concat_arrays([known, others]), np.append(places, theirs)
+            keys.append(np.append(head, known.to_numpy(zero_copy_only=False).astype(values.dtype)))
+            codes.append(np.append([MISSING] * len(head), RESERVED + places))
         every_key, every_code = np.concatenate(keys), np.concatenate(codes).astype(np.int64)
         if not len(every_key):
             return values * 0 + UNKNOWN

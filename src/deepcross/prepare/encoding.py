@@ -16,7 +16,7 @@ from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
 from deepcross.features.encoder import Encoder, Key
 from deepcross.features.inference import Features
-from deepcross.features.unfamiliar import count_unfamiliar
+from deepcross.features.unfamiliar import STATES, count_unfamiliar
 from deepcross.prepare.chance import FOLD, FOLDS, SHARD, chances
 from deepcross.prepare.log import Log
 from deepcross.prepare.provenance import Digest, fingerprint
@@ -36,8 +36,8 @@ class EncodedLog:
     split: Split
     train: Shards
     valid: Shards
-    unfamiliar: dict[str, tuple[float, float]]
-    """Each column's shares of missing and of unknown values in the training rows."""
+    unfamiliar: dict[str, tuple[float, float, float]]
+    """Each column's shares of missing, unknown and out-of-range values in the training rows."""
     fingerprints: list[Digest]
     """One for each training file that has rows."""
 
@@ -79,7 +79,7 @@ def write_shards(
     train = Shards.to_hold(own, folder / "train")
     held_rows = (valid.own_rows or 0) if valid else min(own, split.rows)
     held = Shards.to_hold(held_rows, folder / "valid")
-    unfamiliar, sums = np.zeros((len(columns.by_name), 2)), Counter[str]()
+    unfamiliar, sums = np.zeros((len(columns.by_name), len(STATES))), Counter[str]()
 
     for each in filter(None, [log, valid]):
         with team.together():

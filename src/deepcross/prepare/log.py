@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +11,9 @@ from deepcross.data import values
 from deepcross.data.batch import Batch, RowError
 from deepcross.data.joined import NONE, Joined, Joins
 from deepcross.data.source import Data
+from deepcross.data.times import era_of
 from deepcross.errors import DeepcrossError, warn
+from deepcross.features.forms import Times
 from deepcross.features.inference import EVERY, Features
 from deepcross.prepare.team import Team
 from deepcross.progress import Progress
@@ -143,5 +146,16 @@ class Log:
         name = self.settings.time
         if name is None or name not in self.facts:
             return np.zeros(len(batch))
+        return np.nan_to_num(self._clock.read(batch))
+
+    @cached_property
+    def _clock(self) -> Times:
+        """How `data.time` is read: as a column of times is, going by the first rows that have one.
+
+        The log's rows are ordered before any sample of them is drawn.
+        """
+        name, zone = str(self.settings.time), self.settings.timezone
         pattern = {**self.features.get(EVERY, {}), **self.features.get(name, {})}.get("format")
-        return np.nan_to_num(values.times(batch, name, self.settings.timezone, pattern))
+        batches = () if pattern else self.source.batches([name], skipped=lambda count: None)
+        eras = (era_of(batch, name, zone, None) for batch in batches)
+        return Times(name, zone, pattern, next(filter(None, eras), None))

@@ -1,40 +1,162 @@
-"""Warning when the rows that are scored do not look like those of training."""
+"""Which columns of the rows that are scored have moved since training, and the likely cause."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from deepcross.data.batch import Batch
+from deepcross.data.cells import is_number
+from deepcross.data.records import from_objects
+from deepcross.data.spelling import plain
 from deepcross.errors import warn
-from deepcross.scoring.predict import Stream
-from deepcross.scoring.scorer import Scorer
+from deepcross.features import traits
+from deepcross.features.forms import Vectors
+from deepcross.features.kinds.base import Column
+from deepcross.features.unfamiliar import STATES
+from deepcross.features.usual import Usual, pointed
+from deepcross.scoring.scorer import Scorer, Scores
 
-STATES = ("missing", "unseen or rare")
 DRIFT_ROWS = 20
 """Fewer rows than this say nothing about drift."""
+RISE, RISE_WITH_CAUSE = np.array([0.05, 0.08, 0.05]), 0.01
+"""How far each state's share must rise. New ids are normal, and a changed spelling is not."""
+ODDS, SIGMAS = 3, 4
+"""Without a cause, the odds must grow so many times. Either way, the rise must pass the noise."""
+WORDS = {"missing": "missing", "unseen": "unseen or rare"}
+GENERAL = "Check how it is filled, or update the model with newer rows"
+
+Cells = Batch | Sequence[Mapping[str, Any]]
+"""Rows as read, or as given to `Scorer.shortcut`."""
 
 
-def watched(stream: Stream) -> Iterator[tuple[Batch, np.ndarray]]:
-    """Each batch with its predictions, and after the last, any warning."""
-    rows, unfamiliar = 0, np.zeros((len(stream.scorer.columns), 2))
-    for batch, scores in stream:
-        rows, unfamiliar = rows + len(batch), unfamiliar + scores.unfamiliar
-        yield batch, scores.predictions
-    warn_of_drift(stream.scorer, unfamiliar, rows, stream.constants)
+class Watch:
+    """Follows the scores of one input. `constants` are the columns that its rows do not give."""
+
+    def __init__(self, scorer: Scorer, constants: Container[str]) -> None:
+        self._scorer, self._constants = scorer, constants
+        self._rows, self._counts = 0, np.zeros((len(scorer.columns), len(STATES)))
+        self._worst = np.full(len(scorer.columns), -1.0)
+        self._cells: dict[int, Cells] = {}
+        """For each column, the batch in which it was least familiar."""
+
+    def add(self, cells: Cells, scores: Scores) -> None:
+        self._rows += len(scores.predictions)
+        self._counts += scores.unfamiliar
+        counts = scores.unfamiliar.sum(axis=1)
+        for at in np.flatnonzero(counts > self._worst).tolist():
+            self._worst[at], self._cells[at] = counts[at], cells
+            if isinstance(cells, Batch):  # The rest of the batch is let go.
+                name = self._scorer.columns[at]
+                own = {name: cells.columns[name]} if name not in self._constants else {}
+                self._cells[at] = Batch(own, decimal_comma=cells.commas(name))
+
+    def warn(self) -> None:
+        for found in self.moved():
+            warn(found["message"])
+
+    def moved(self) -> list[dict[str, Any]]:
+        """What `evaluate` gives under that name."""
+        if self._rows < DRIFT_ROWS:
+            return []
+        now, before = self._counts / self._rows, self._scorer.unfamiliar
+        rise, noise = now - before, np.sqrt(np.abs(before * (1 - before)) / self._rows)
+        risen = (rise >= RISE_WITH_CAUSE) & (rise > SIGMAS * noise) & (rise * self._rows > 2.5)
+        far = risen & (rise >= RISE) & (now * (1 - before) >= ODDS * before * (1 - now))
+        found = []
+        for at, column in enumerate(self._scorer.by_name.values()):
+            if column.name in self._constants or not (risen[at].any() or _padded(column)):
+                continue
+            batch, changes = self._batch(at), {}
+            for state in np.flatnonzero(risen[at]):
+                cause, sure = _cause(column, STATES[state], batch, rise[at, state])
+                if far[at, state] or sure:
+                    changes[STATES[state]] = now[at, state], before[at, state], cause
+            if {"unseen", "out_of_range"} <= changes.keys():  # Whole numbers, which moved once.
+                del changes["unseen" if changes["out_of_range"][2] else "out_of_range"]
+            if not changes and (lost := _unpadded(column, batch)):
+                changes["spelling"] = 0.0, *lost
+            found += [_described(column, change, *facts) for change, facts in changes.items()]
+        return found
+
+    def _batch(self, at: int) -> Batch:
+        name, cells = self._scorer.columns[at], self._cells[at]
+        if isinstance(cells, Batch):
+            return cells
+        return Batch({name: from_objects([row[name] for row in cells])})
 
 
-def warn_of_drift(
-    scorer: Scorer, unfamiliar: np.ndarray, rows: int, constants: Container[str]
-) -> None:
-    if rows < DRIFT_ROWS:
-        return
-    for name, shares in zip(scorer.columns, unfamiliar / rows, strict=True):
-        for state, now, before in zip(
-            STATES, shares, scorer.manifest.unfamiliar[name], strict=True
-        ):
-            if now > 0.5 and now - before > 0.3 and name not in constants:
-                warn(
-                    f"Column {name!r} is {state} in {now:.0%} of the rows, against "
-                    f"{before:.0%} in training. Check how it is filled, or update the model "
-                    "with newer rows."
-                )
+def _cause(column: Column[Any], state: str, batch: Batch, rise: float) -> tuple[str | None, bool]:
+    """The likely cause, and whether it is evident enough to tell of even a small rise."""
+    if (usual := column.usual) and state != "missing":
+        if isinstance(column.form, Vectors):
+            return "They may come from another embedding model, or be scaled otherwise", False
+        return _of_numbers(usual, column.form.read(batch))
+    if column.form.blank.dtype != object:
+        return None, False
+    before, now = column.state.get("traits"), traits.traits(batch, column.name, column.merge)
+    if state == "missing":
+        if before is None:
+            return "A word of training's for no value, such as \\N, may now be a real null", False
+        lost = before.get("null words", 0) - now.get("null words", 0) >= rise / 2
+        return (traits.TRAITS["null words"].lost if lost else None), lost
+    cells = plain(batch.columns[column.name])
+    if cells.type == "double" and np.nanmax(np.abs(cells.to_numpy(False)), initial=0) > 2**53:
+        return f"Its ids are floats, which lose their last digits, {traits.AS_NUMBERS}", True
+    if cause := traits.changed(before, now, rise, getattr(column.settings, "separator", None)):
+        return cause, True
+    return (traits.guessed(now) if before is None else None), False
+
+
+def _of_numbers(usual: Usual, numbers: np.ndarray) -> tuple[str | None, bool]:
+    sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
+    if usual.thousands and pointed(sizes).sum() > usual.outside(sizes).sum() / 2:
+        if (sizes < 1000).all():
+            return (
+                "A point seems to mark its thousands, but 1.234 is read as a little over one",
+                True,
+            )
+        return None, False
+    ratio = np.median(sizes) / usual.typical if len(sizes) and usual.typical else 1
+    if 1 / 3 < ratio < 3:
+        return None, False
+    times = f"{float(f'{max(ratio, 1 / ratio):.2g}'):,.10g}"
+    way = "larger" if ratio > 1 else "smaller"
+    return f"Its numbers are about {times} times {way}, so its unit may have changed", False
+
+
+def _padded(column: Column[Any]) -> dict[str, float]:
+    """The traits of training's ids that a number cannot have."""
+    before = column.state.get("traits") or {}
+    return {key: before[key] for key in ("leading zeros", "trailing zeros") if key in before}
+
+
+def _unpadded(column: Column[Any], batch: Batch) -> tuple[float, str | None] | None:
+    """Such ids, given as numbers, may be hashed or equal other ids, and so never be unseen."""
+    if is_number(batch.columns[column.name].type):
+        for key, share in _padded(column).items():
+            if share * len(batch) >= 3:
+                return share, traits.TRAITS[key].lost
+    return None
+
+
+def _described(
+    column: Column[Any], change: str, share: float, before: float, cause: str | None
+) -> dict[str, Any]:
+    if change == "spelling":
+        fact = f"is given as numbers, but in {before:.0%} of training's rows it was not one"
+    elif change == "out_of_range" and isinstance(column.form, Vectors):
+        fact = f"has vectors unlike those of training in {share:.0%} of the rows"
+    elif usual := column.usual if change == "out_of_range" else None:
+        span = f"about {usual.low:,.6g} to {usual.high:,.6g}"
+        fact = f"is unlike its range in training, {span}, in {share:.0%} of the rows"
+    else:
+        fact = f"is {WORDS[change]} in {share:.0%} of the rows, against {before:.0%} in training"
+    return {
+        "column": column.name,
+        "change": change,
+        "share": float(share),
+        "share_in_training": float(before),
+        "cause": cause,
+        "message": f"Column {column.name!r} {fact}. {cause or GENERAL}.",
+    }

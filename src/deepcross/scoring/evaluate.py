@@ -13,8 +13,8 @@ from deepcross.data.files import digest, reading
 from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError, warn
 from deepcross.metrics import PairedScoreboard, Scoreboard
-from deepcross.scoring.drift import watched
-from deepcross.scoring.predict import Stream, as_trained
+from deepcross.scoring.drift import Watch
+from deepcross.scoring.predict import Stream, as_trained, watched
 from deepcross.scoring.scorer import Scorer
 
 MAX_BY_VALUES = 1000
@@ -26,6 +26,7 @@ class Labelled(Stream):
     def __init__(self, scorer: Scorer, data: Data, also: Sequence[str] = ()) -> None:
         label = str((scorer.reading or scorer.manifest.data).label)
         super().__init__(scorer, data, {}, [label, *also])
+        self.watch = Watch(scorer, ())
         self._labels = replace(scorer.manifest.outcomes[0], name=label)
         self._weight = self.settings.weight if self.settings.weight in self.source.columns else None
         self.columns = list(dict.fromkeys([*self.columns, *filter(None, [self._weight])]))
@@ -44,7 +45,7 @@ class Labelled(Stream):
             return self._labels.read(batch), weights
 
     def scored(self) -> Iterator[tuple[Batch, "Scored"]]:
-        for batch, predictions in watched(self):
+        for batch, predictions in watched(self, self.watch):
             labels, weights = self.facts(batch)
             yield batch, Scored(labels, predictions[:, 0], weights)
 
@@ -153,7 +154,7 @@ def evaluate(
         for part in parts:
             part.add(batch, rows)
 
-    result = whole.result(bool(baseline))
+    result = whole.result(bool(baseline)) | {"moved": labelled.watch.moved()}
     if parts:
         result["by"] = [found for part in parts for found in part.results(bool(baseline))]
     return result

@@ -37,6 +37,7 @@ def manifest(saved: dict[str, Any]) -> dict[str, Any]:
     return saved | {
         "format": 2,
         "recipe": made,
+        "unfamiliar": {name: [*shares, 0] for name, shares in saved["unfamiliar"].items()},
         "outcomes": [saved["labels"] | {"calibration": saved["calibration"]}],
         "stages": {
             "columns": saved["columns"],

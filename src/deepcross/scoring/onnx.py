@@ -9,7 +9,7 @@ import numpy as np
 from deepcross.data.batch import Batch
 from deepcross.data.ids import Unusual
 from deepcross.errors import DeepcrossError, require
-from deepcross.features.stages.columns import columns_of
+from deepcross.features.ranges import Ranges
 from deepcross.graph import PREFIX
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.scoring.onnx_rows import Shortcut
@@ -31,13 +31,14 @@ class OnnxScorer(Scorer):
 
     def __init__(self, content: bytes, path: Path) -> None:
         require("onnx", "onnxruntime")
-        self._content, self._path = content, path.absolute()
+        self._content, self._path = content, path.resolve()
         self._session = self._opened(path, {})
         metadata = self._session.get_modelmeta().custom_metadata_map
         if MANIFEST not in metadata:
             raise _foreign(path)
         self.manifest = Manifest.read(metadata[MANIFEST], str(path))
-        columns = columns_of(self.manifest.columns)
+        columns = self.by_name
+        self._ranges = Ranges(columns)
         self._forms = {name: column.form for name, column in columns.items()}
         self._bags = [name for name, c in columns.items() if any(f.pooling for f in c.fields())]
         self._bags += [
@@ -89,7 +90,7 @@ class OnnxScorer(Scorer):
     def run(self, inputs: Mapping[str, np.ndarray]) -> Scores:
         """Score the file's own inputs."""
         probabilities, unfamiliar = self._session.run([PROBABILITY, UNFAMILIAR], inputs)
-        return Scores(probabilities[:, None], unfamiliar)
+        return Scores(probabilities[:, None], self._ranges.added_to(unfamiliar, inputs))
 
     def _lengths(self, inputs: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
         """The length of each row's longest cell, among those that the graph takes apart."""

@@ -6,8 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from deepcross.data.spelling import plain
-from deepcross.scoring.drift import watched
-from deepcross.scoring.predict import Stream
+from deepcross.scoring.predict import Stream, watched
 from deepcross.scoring.scorer import PROBABILITY, Scorer
 from deepcross.scoring.tables import kept_beside, write_tables
 

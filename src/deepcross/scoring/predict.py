@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,20 +12,27 @@ from deepcross.data.joined import Joined, Joins
 from deepcross.data.names import name_key, respell
 from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError
+from deepcross.scoring.drift import Cells, Watch
 from deepcross.scoring.scorer import Scorer, Scores
 from deepcross.threads import mapped
 
 CONTEXT = "the context"
 
 
-def predict(scorer: Scorer, data: Data, context: Mapping[str, Any]) -> Scores:
+def predict(
+    scorer: Scorer, data: Data, context: Mapping[str, Any], watch: Watch | None = None
+) -> Scores:
     """The scores of all the rows. `context`, from `used_context`, holds what they share."""
     if not scorer.joins.tables and (quick := scorer.shortcut(data, context)):
+        if watch:
+            watch.add(cast(Cells, data), quick)
         return quick
-    parts, unfamiliar = [np.empty((0, 1), np.float32)], np.zeros((len(scorer.columns), 2))
-    for _, scores in Stream(scorer, data, {**context, **scorer.constants}):
+    parts, unfamiliar = [np.empty((0, 1), np.float32)], np.zeros_like(scorer.unfamiliar)
+    for batch, scores in Stream(scorer, data, {**context, **scorer.constants}):
         parts.append(scores.predictions)
         unfamiliar += scores.unfamiliar
+        if watch:
+            watch.add(batch, scores)
     return Scores(np.concatenate(parts), unfamiliar)
 
 
@@ -98,6 +105,15 @@ def used_context(scorer: Scorer, context: Mapping[str, Any]) -> dict[str, Any]:
         return dict(context)
     named = zip(respell(list(map(str, context)), known), context.values(), strict=True)
     return {name: value for name, value in named if name in known}
+
+
+def watched(stream: Stream, watch: Watch | None = None) -> Iterator[tuple[Batch, np.ndarray]]:
+    """Each batch with its predictions, and after the last, any warning."""
+    watch = watch or Watch(stream.scorer, stream.constants)
+    for batch, scores in stream:
+        watch.add(batch, scores)
+        yield batch, scores.predictions
+    watch.warn()
 
 
 @contextmanager

@@ -9,6 +9,8 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.data.joined import NONE, Joins
+from deepcross.features.kinds.base import Column
+from deepcross.features.stages.columns import columns_of
 from deepcross.scoring.manifest import Manifest
 from deepcross.settings import DataSettings
 
@@ -19,7 +21,7 @@ class Scores(NamedTuple):
     predictions: np.ndarray
     """float32 [rows, outcomes]"""
     unfamiliar: np.ndarray
-    """[columns, 2]: in how many rows each of the manifest's columns is missing, and unknown."""
+    """[columns, states]: in how many rows each column is in each of `unfamiliar.STATES`."""
 
 
 class Scorer(ABC):
@@ -42,6 +44,16 @@ class Scorer(ABC):
     @cached_property
     def columns(self) -> list[str]:
         return [column["name"] for column in self.manifest.columns]
+
+    @cached_property
+    def by_name(self) -> dict[str, Column[Any]]:
+        """The columns as the manifest has them, which is without their vocabularies."""
+        return columns_of(self.manifest.columns)
+
+    @cached_property
+    def unfamiliar(self) -> np.ndarray:
+        """[columns, states]: the shares of the training rows."""
+        return np.array([self.manifest.unfamiliar[name] for name in self.columns])
 
     @cached_property
     def constants(self) -> dict[str, str]:

@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from deepcross.features.unfamiliar import STATES
 from deepcross.scoring.scorer import Scorer, Scores
 
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -18,8 +19,8 @@ class Metrics(Collector):
 
     def __init__(self, scorer: Scorer) -> None:
         self._rows = 0
-        self._totals = defaultdict[str, np.ndarray](lambda: np.zeros(2))
-        """Each column's missing and unseen values under the models before this one."""
+        self._totals = defaultdict[str, np.ndarray](lambda: np.zeros(len(STATES)))
+        """Each column's counts under the models before this one."""
         self.registry = CollectorRegistry()
         self._requests = Counter(
             "deepcross_requests", "Requests for scores.", ["status"], registry=self.registry
@@ -70,7 +71,7 @@ class Metrics(Collector):
     def _begin(self, scorer: Scorer) -> None:
         """The shares start again, since each model knows other values. The counters go on."""
         self._scorer, self._own_rows = scorer, 0
-        self._unfamiliar = np.zeros((len(scorer.columns), 2))
+        self._unfamiliar = np.zeros_like(scorer.unfamiliar)
         self._model.info({"model_id": scorer.manifest.model_id})
 
     def _add_to_totals(self, scorer: Scorer, unfamiliar: np.ndarray) -> None:
@@ -80,10 +81,10 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield CounterMetricFamily("deepcross_rows", "Rows scored.", self._rows)
         columns = self._scorer.columns
-        trained = np.array([self._scorer.manifest.unfamiliar[name] for name in columns])
+        trained = self._scorer.unfamiliar
         shares = self._unfamiliar / max(self._own_rows, 1)
         totals = self._unfamiliar + [self._totals[name] for name in columns]
-        for place, state in enumerate(("missing", "unseen")):
+        for place, state in enumerate(STATES):
             for family, suffix, meaning, values in (
                 (CounterMetricFamily, "values", "Scored rows", totals),
                 (GaugeMetricFamily, "share", "The share of this model's rows", shares),
@@ -91,7 +92,7 @@ class Metrics(Collector):
             ):
                 metric = family(
                     f"deepcross_{state}_{suffix}",
-                    f"{meaning} in which a column's value is {state}.",
+                    f"{meaning} in which a column's value is {state.replace('_', ' ')}.",
                     labels=["column"],
                 )
                 for name, value in zip(columns, values[:, place], strict=True):

@@ -10,6 +10,8 @@ from pydantic import PositiveInt
 from deepcross.features.encoded import Field, Number
 from deepcross.features.forms import Form
 from deepcross.features.profile import Guess, Profile
+from deepcross.features.traits import traits
+from deepcross.features.usual import Usual
 from deepcross.features.vocabulary import Coder, Vocabulary
 from deepcross.graph import Graph, Value
 from deepcross.settings import Settings
@@ -76,12 +78,14 @@ class Column(Generic[S]):
         self.name, self.settings, self.state = name, settings, state
         self.owner: str = getattr(settings, "shares", name)
         """The column in whose vocabulary its tokens are counted."""
+        self.merge: bool = state.get("merge", False)
+        """See `Form.merge`."""
         self.coder: Coder = Vocabulary.empty(self.token_type or pa.string())
 
     @property
     def form(self) -> Form:
         """How its cells are read."""
-        return Form(self.name)
+        return Form(self.name, merge=self.merge)
 
     @classmethod
     def recognise(cls, profile: Profile) -> Guess | None:
@@ -89,9 +93,27 @@ class Column(Generic[S]):
         return None
 
     @classmethod
+    def implied(cls, profile: Profile) -> dict[str, Any]:
+        """The settings that the cells show, for a column whose kind is known."""
+        return profile.separator(cls.Settings.separators)
+
+    @classmethod
     def fit(cls, profile: Profile, settings: S, timezone: str) -> dict[str, Any]:
         """The state, from a sample that may still hold faulty cells."""
-        return {}
+        return {"traits": traits(profile.sample, profile.name)}
+
+    def doubt(self, profile: Profile) -> str | None:
+        """A warning about a guess that `fit` has made."""
+        return None
+
+    @property
+    def usual(self) -> Usual | None:
+        """The range of its numbers in training, if it has one."""
+        return None
+
+    def measured(self, values: Any) -> np.ndarray:
+        """For each row, the number that `usual` is the range of."""
+        return np.asarray(values)
 
     def fields(self) -> list[Field]:
         """What is embedded of it."""

@@ -8,11 +8,10 @@ import pydantic
 
 from deepcross.features.encoded import Field
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
-from deepcross.features.profile import Guess, Profile
+from deepcross.features.notation import has_units, stand_ins
+from deepcross.features.profile import ID_NAME, Guess, Profile
 from deepcross.features.vocabulary import Hashing
 from deepcross.graph import Graph, Value
-
-AMOUNT = r"^-?\p{Sc}\pZ?-?\d[\d.,]*$|^-?\d[\d.,]*\pZ?[%\p{Sc}]$"
 
 
 class CategoricalSettings(VocabularySettings):
@@ -30,22 +29,24 @@ class Categorical(Column[CategoricalSettings]):
 
     @classmethod
     def recognise(cls, profile: Profile) -> Guess:
-        if len(profile.distinct) > 50 and profile.share_matching(AMOUNT) > 0.9:
+        if has_units(profile):
             return Guess(
-                "amounts with a unit",
-                warning=f"Column {profile.name!r} holds amounts such as "
-                f"{profile.distinct[0].as_py()!r}, which are read as categories. Write them as "
+                "numbers with a unit",
+                warning=f"Column {profile.name!r} holds quantities such as "
+                f"{profile.strays[0].as_py()!r}, which are read as categories. Write them as "
                 f"plain numbers, or pass --set features.{profile.name}.kind=categorical.",
             )
-        if profile.wordy or not len(profile.numbers):
+        among_numbers = stand_ins(profile) and not ID_NAME.search(profile.name)
+        if not among_numbers and (profile.wordy or not len(profile.numbers)):
             return Guess("values that are not numbers")
         if not len(profile.strays) or profile.leading_zeros:
             return Guess("digits with leading zeros, or too long for a number")
         return Guess(
             "codes, most of them digits",
             warning=f"Column {profile.name!r} is mostly digits but also holds "
-            f"{profile.strays[0].as_py()!r}, so it is read as categories. If it holds amounts, "
-            f"correct those cells; if not, pass --set features.{profile.name}.kind=categorical.",
+            f"{profile.strays[0].as_py()!r}, so it is read as categories. If it holds numbers, "
+            f"correct those cells, or list such words in features.{profile.name}.missing; "
+            f"if not, pass --set features.{profile.name}.kind=categorical.",
         )
 
     @property
@@ -63,6 +64,7 @@ class Categorical(Column[CategoricalSettings]):
         blocks = []
         for coder in dict.fromkeys(type(column.coder) for column in columns):
             alike = {c: x for c, x in zip(columns, inputs, strict=True) if type(c.coder) is coder}
-            codes = coder.export_ids([c.coder for c in alike], graph.matrix([*alike.values()]))
+            cells = graph.matrix([*alike.values()])
+            codes = coder.export_ids([c.coder for c in alike], cells, columns[0].merge)
             blocks.append((codes, [column.name for column in alike]))
         return Exported(codes=blocks)

@@ -1,5 +1,7 @@
 """A column that is left out."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from deepcross.data.batch import Batch
@@ -29,6 +31,10 @@ class Ignore(Column[IgnoreSettings]):
                 spare=True,
             )
         return None
+
+    @classmethod
+    def fit(cls, profile: Profile, settings: IgnoreSettings, timezone: str) -> dict[str, Any]:
+        return {}
 
     @property
     def form(self) -> Form:

@@ -1,5 +1,6 @@
 """Numbers. They go in as a scaled logarithm and as an embedded bin; whole ones also as ids."""
 
+import shlex
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 from typing import Annotated, Any, Self, cast
@@ -9,34 +10,24 @@ import pyarrow as pa
 import pydantic
 
 from deepcross.data.ids import EXACT
-from deepcross.data.spelling import matches
+from deepcross.data.values import try_numbers
 from deepcross.features.encoded import Field, Number
-from deepcross.features.forms import Numbers
+from deepcross.features.forms import DECIMAL, Numbers
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
+from deepcross.features.notation import (
+    currencies,
+    has_number_commas,
+    may_have_thousands_points,
+    stand_ins,
+    thousands,
+)
 from deepcross.features.profile import Guess, Profile
+from deepcross.features.usual import Usual
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered, Vocabulary
 from deepcross.graph import Graph, Value
 
 CLIP = 5.0
 """Standard deviations beyond which a number counts for no more."""
-THOUSANDS = r"^[-+]?\d{1,3}(,\d{3})*(\.\d+)?$"
-ONE_COMMA = r"^[-+]?\d+(,\d+)?$"
-
-
-def has_number_commas(profile: Profile) -> bool:
-    """Whether its commas are those of `1,234` or `39,05`, and do not stand between ids."""
-    return profile.share_matching(THOUSANDS) == 1 or (
-        profile.share_matching(ONE_COMMA) == 1 and profile.share_matching(r",0\d") > 0
-    )
-
-
-def _may_have_thousands_points(profile: Profile) -> bool:
-    """In a semicolon file, whether `17` stands beside `1.200`, and never `1.2`."""
-    if profile.type != pa.string() or not np.any(profile.sample.commas(profile.name)):
-        return False
-    cells = profile.sample.columns[profile.name]
-    bare, pointed = (matches(cells, p) for p in (r"^-?\d{1,3}$", r"^-?[1-9]\d{0,2}\.\d{3}$"))
-    return bool(bare.any() and pointed.any() and (bare | pointed).sum() == len(profile.numbers))
 
 
 class NumericSettings(VocabularySettings):
@@ -46,6 +37,29 @@ class NumericSettings(VocabularySettings):
     """Cut at these values and not at quantiles. A value on an edge belongs to the bin above it."""
     by_value: bool | None = None
     """Whether each whole value is also embedded as an id. Without it, where all are whole."""
+    missing: list[str] | None = None
+    """Words that stand for a missing number, beside `NA`, `-` and their like."""
+    thousands: str | None = None
+    """The mark between groups of digits: `,` or `.`. Without it, `1,234` is refused."""
+
+    @pydantic.field_validator("missing", mode="before")
+    @classmethod
+    def _words(cls, words: Any) -> Any:
+        if isinstance(words, str) and not words.startswith("[") and words != "null":
+            words = words.split(",")
+        if isinstance(words, list):
+            words = [str(word).strip() for word in words]
+            # The ONNX file takes numbers, and would not know such a one from the others.
+            if any(DECIMAL.fullmatch(word) for word in words):
+                raise ValueError("list words, not numbers")
+        return words
+
+    @pydantic.field_validator("thousands")
+    @classmethod
+    def _mark(cls, mark: str | None) -> str | None:
+        if mark not in (None, ",", "."):
+            raise ValueError("use ',' or '.'")
+        return mark
 
     @pydantic.field_validator("edges")
     @classmethod
@@ -65,6 +79,17 @@ class Numeric(Column[NumericSettings]):
     @classmethod
     def recognise(cls, profile: Profile) -> Guess | None:
         found, strays = profile.numbers, profile.strays
+        if marks := cls.implied(profile):
+            return Guess(f"numbers, with {marks['thousands']!r} between thousands", marks)
+        if profile.wordy and not profile.whole and (words := stand_ins(profile)):
+            return Guess(
+                "numbers",
+                {"missing": words},
+                f"Column {profile.name!r} is read as numbers, and as missing where it holds "
+                f"{' or '.join(map(repr, words))}. If that is right, pass --set "
+                f"features.{profile.name}.missing={shlex.quote(','.join(words))}; if not, correct "
+                f"those cells, or pass --set features.{profile.name}.kind=categorical.",
+            )
         if profile.wordy or not len(found):
             # `1,234` is ambiguous. As a number it gets a message; as a category it would get none.
             return Guess("numbers") if has_number_commas(profile) else None
@@ -74,12 +99,12 @@ class Numeric(Column[NumericSettings]):
             and profile.whole
         ):
             return None
-        if _may_have_thousands_points(profile):
+        if may_have_thousands_points(profile):
             return Guess(
                 "numbers",
                 warning=f"Column {profile.name!r} has points that may mark thousands, but 1.200 is "
-                "read as a little over one. If they do, remove them; if not, pass "
-                f"--set features.{profile.name}.kind=numeric.",
+                f"read as a little over one. If they do, pass --set features.{profile.name}"
+                f".thousands=. and if not, --set features.{profile.name}.kind=numeric.",
             )
         if not profile.whole or np.abs(found).max() >= EXACT:
             return Guess("numbers")
@@ -87,14 +112,19 @@ class Numeric(Column[NumericSettings]):
             return None  # A few codes, some of them letters, lose little as categories.
         if profile.unique and (len(found) >= 1000 or np.ptp(found) < 2 * len(found)):
             return None  # Row numbers.
-        return Guess("whole numbers: used as amounts and as ids")
+        return Guess("whole numbers: used as quantities and as ids")
+
+    @classmethod
+    def implied(cls, profile: Profile) -> dict[str, Any]:
+        return thousands(profile)
 
     @classmethod
     def fit(cls, profile: Profile, settings: NumericSettings, timezone: str) -> dict[str, Any]:
-        found = profile.numbers if len(profile.numbers) else np.zeros(1)
+        found, _ = try_numbers(profile.sample, profile.name, thousands=settings.thousands)
+        found = found[np.isfinite(found)] if np.isfinite(found).any() else np.zeros(1)
         by_value = settings.by_value
         if by_value is None:
-            by_value = profile.whole and settings.edges is None
+            by_value = bool((found % 1 == 0).all()) and settings.edges is None
         edges = settings.edges
         # Bins say nothing new about a few values that each have their own row.
         if (
@@ -110,7 +140,20 @@ class Numeric(Column[NumericSettings]):
             edges = np.unique(known[above - 1] / 2 + known[above] / 2).tolist()
         logs = signed_log(found)
         scale = float(logs.std()) if np.ptp(logs) else 1.0
-        return {"by_value": by_value, "edges": edges, "mean": float(logs.mean()), "scale": scale}
+        state = {"by_value": by_value, "edges": edges, "mean": float(logs.mean()), "scale": scale}
+        return state | {"usual": list(Usual.of(found))}
+
+    def doubt(self, profile: Profile) -> str | None:
+        if len(signs := currencies(profile)) < 2:
+            return None
+        return (
+            f"Column {self.name!r} has prices in {' and '.join(signs[:3])}, which are read as "
+            "one currency. Convert them, or put the currency in a column of its own."
+        )
+
+    @property
+    def usual(self) -> Usual:
+        return Usual(*self.state["usual"]) if "usual" in self.state else Usual.guessed(self.state)
 
     @property
     def token_type(self) -> pa.DataType | None:
@@ -130,7 +173,8 @@ class Numeric(Column[NumericSettings]):
 
     @property
     def form(self) -> Numbers:
-        return Numbers(self.name)
+        missing, mark = tuple(self.settings.missing or ()), self.settings.thousands
+        return Numbers(self.name, merge=self.merge, missing=missing, thousands=mark)
 
     def tokens(self, values: np.ndarray) -> pa.Array:
         return self._whole(values, other=None)

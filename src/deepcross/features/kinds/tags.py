@@ -11,7 +11,7 @@ from deepcross.data.ids import items
 from deepcross.features.encoded import Field, bag
 from deepcross.features.forms import Lists
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
-from deepcross.features.kinds.numeric import ONE_COMMA, has_number_commas
+from deepcross.features.notation import ONE_COMMA, has_number_commas, has_units
 from deepcross.features.profile import Guess, Profile
 from deepcross.graph import Graph, Value
 
@@ -24,7 +24,7 @@ class TagsSettings(VocabularySettings):
 
 
 def _doubt(profile: Profile) -> str | None:
-    if profile.share_matching(ONE_COMMA) < 1:
+    if not profile.all_bare(ONE_COMMA):
         return None
     return (
         f"Column {profile.name!r} holds {profile.strays[0].as_py()!r}, which is read as two tags. "
@@ -38,7 +38,8 @@ class Listed(Column[Any]):
 
     @property
     def form(self) -> Lists:
-        return Lists(self.name, self.settings.separator, getattr(self.settings, "max_length", None))
+        longest = getattr(self.settings, "max_length", None)
+        return Lists(self.name, self.settings.separator, longest, merge=self.merge)
 
     def encode(self, values: pa.ListArray) -> Parts:
         return [bag(values.offsets, self.coder.codes(values.flatten()))], []
@@ -49,7 +50,9 @@ class Listed(Column[Any]):
 
     def _codes(self, cells: Value) -> Value:
         """[N, any length]: the code of each id, with MISSING wherever there is none."""
-        return self.coder.export_ids([self.coder], items(cells, self.settings.separator))
+        return self.coder.export_ids(
+            [self.coder], items(cells, self.settings.separator), self.merge
+        )
 
     def examples(self) -> list[str]:
         ids = super().examples()[::-1]
@@ -64,7 +67,7 @@ class Tags(Listed):
     def recognise(cls, profile: Profile) -> Guess | None:
         if profile.is_list:
             return Guess("lists")
-        if not len(profile.strays) or has_number_commas(profile):
+        if not len(profile.strays) or has_number_commas(profile) or has_units(profile):
             return None
         for separator in "|,;":
             if profile.share_matching(f"[{separator}]") < 0.1:

@@ -11,6 +11,7 @@ from deepcross.features.encoded import Field, bag
 from deepcross.features.forms import Texts
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.letters import BOUNDARY, changed_letters, characters_in_onnx, letters
+from deepcross.features.notation import has_units
 from deepcross.features.profile import Guess, Profile
 from deepcross.features.vocabulary import MISSING, Vocabulary
 from deepcross.graph import Graph, Value
@@ -54,7 +55,7 @@ class Text(Column[TextSettings]):
     def recognise(cls, profile: Profile) -> Guess | None:
         # A few phrases that repeat, such as `New York`, are categories.
         varied = len(profile.distinct) >= min(100, max(10, len(profile.cells) / 2))
-        if varied and profile.share_matching(PHRASE) >= 0.4:
+        if varied and not has_units(profile) and profile.share_matching(PHRASE) >= 0.4:
             return Guess("many different phrases")
         return None
 
@@ -68,7 +69,7 @@ class Text(Column[TextSettings]):
 
     @property
     def form(self) -> Texts:
-        return Texts(self.name)
+        return Texts(self.name, merge=self.merge)
 
     def tokens(self, values: pa.DictionaryArray) -> pa.Array:
         return pc.take(*grams(values))
@@ -91,7 +92,8 @@ class Text(Column[TextSettings]):
         known = np.unique(_letters(vocabulary.values))
         lowered = {point: point for point in known.tolist()} | changed_letters()
         keys = np.array([chr(point) for point in lowered], object)
-        points = characters_in_onnx(cells).mapped(keys, np.array([*lowered.values()]), OTHER)
+        characters = characters_in_onnx(cells, self.merge)
+        points = characters.mapped(keys, np.array([*lowered.values()]), OTHER)
         before, middle, after = (
             graph.Slice(points, [start], [end], [1])
             for start, end in ((0, -2), (1, -1), (2, 2**62))

@@ -5,40 +5,25 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import AfterValidator
 
-from deepcross.data.times import from_epoch
+from deepcross.data.digits import Era, clock_seconds, fitting
+from deepcross.data.times import era_of, from_epoch
 from deepcross.data.values import looks_like_times
+from deepcross.data.zones import changes_between
 from deepcross.features.encoded import Field
 from deepcross.features.forms import CYCLE, DAY, HOUR, YEAR_2000, YEAR_2100, Times
 from deepcross.features.kinds.base import Column, EmbeddedSettings, Exported, Parts
-from deepcross.features.profile import Guess, Profile
+from deepcross.features.profile import ID_NAME, Guess, Profile
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered
 from deepcross.graph import Graph, Value
 
 TIME_NAME = re.compile(
     r"(?i:time|date|epoch|when|created|updated|(^|[\W_])(ts|at|t)($|[\W_]))|[a-z](Ts|TS|At)$"
 )
-ID_NAME = re.compile(r"id$", re.I)
-
-
-def offsets(timezone: str) -> tuple[np.ndarray, np.ndarray]:
-    """The moments at which a zone's clocks change, and its offsets before, between and after."""
-
-    def offset(seconds: np.ndarray) -> np.ndarray:
-        local = pc.local_timestamp(pa.array(seconds, pa.timestamp("s", timezone)))
-        return local.cast(pa.int64()).to_numpy() - seconds
-
-    days = np.arange(YEAR_2000 - CYCLE // 2, YEAR_2100 + CYCLE, DAY)
-    changes = np.flatnonzero(np.diff(offset(days)))
-    before, after = days[changes], days[changes + 1]
-    while (after - before > 1).any():
-        middle = (before + after) // 2
-        early = offset(middle) == offset(before)
-        before, after = np.where(early, middle, before), np.where(early, after, middle)
-    return after, offset(np.append(days[0], after))
+DATE_NAME = re.compile(r"hour|day|(^|[\W_])(dt|ds|ymd)($|[\W_])", re.I)
+FEW_TIMES = 5
+"""So few different numbers may all be sound dates by chance."""
 
 
 def _a_pattern(text: str | None) -> str | None:
@@ -50,9 +35,22 @@ def _a_pattern(text: str | None) -> str | None:
 Pattern = Annotated[str | None, AfterValidator(_a_pattern)]
 
 
+def _digits(profile: Profile, named: bool) -> str | None:
+    """The form of a column of times in digits. With a full year, enough of them need no name."""
+    numbers = profile.numbers
+    if profile.wordy or ID_NAME.search(profile.name) or not (patterns := fitting(numbers)):
+        return None
+    if named:
+        return patterns[0]
+    sound = not np.isnan(clock_seconds(numbers, patterns[0])).any()
+    return (
+        patterns[0] if sound and "%Y" in patterns[0] and len(profile.filled) >= FEW_TIMES else None
+    )
+
+
 class TimeSettings(EmbeddedSettings):
     format: Pattern = None
-    """A strptime pattern, such as `%d/%m/%Y`, for times that are neither ISO 8601 nor epochs."""
+    """A strptime pattern, such as `%d/%m/%Y`, for times whose form is not evident."""
 
 
 class Time(Column[TimeSettings]):
@@ -66,6 +64,8 @@ class Time(Column[TimeSettings]):
             return Guess("dates or times")
         # Ids fall in the same range as epochs, so the name has to agree.
         named = TIME_NAME.search(profile.name) and not ID_NAME.search(profile.name)
+        if pattern := _digits(profile, bool(named or DATE_NAME.search(profile.name))):
+            return Guess(f"times in digits, as {pattern}")
         if named and len(profile.numbers):
             for unit, per_second in (("seconds", 1), ("milliseconds", 1000)):
                 seconds = profile.numbers / per_second
@@ -75,7 +75,23 @@ class Time(Column[TimeSettings]):
 
     @classmethod
     def fit(cls, profile: Profile, settings: TimeSettings, timezone: str) -> dict[str, Any]:
-        return {"timezone": timezone}
+        era = era_of(profile.sample, profile.name, timezone, settings.format)
+        return {"timezone": timezone, "era": era and list(era)}
+
+    def doubt(self, profile: Profile) -> str | None:
+        digits, numbers = self.form.era and self.form.era.digits, np.unique(profile.numbers)
+        if not digits:
+            return None
+        if len(fitting(numbers)) > 1:
+            other, remedy = "years of two digits, with hours", f"set features.{self.name}.format"
+        elif len(numbers) < FEW_TIMES and YEAR_2000 <= numbers[0] < YEAR_2100:
+            other, remedy = "epoch seconds", "write the times as 2024-03-05 14:00"
+        else:
+            return None
+        return (
+            f"Column {self.name!r} is read as {digits}, but {numbers[0]:.0f} and its other values "
+            f"could as well be {other}. To settle it, {remedy}."
+        )
 
     def fields(self) -> list[Field]:
         width = self.settings.embedding_dim
@@ -86,7 +102,8 @@ class Time(Column[TimeSettings]):
 
     @property
     def form(self) -> Times:
-        return Times(self.name, self.state["timezone"], self.settings.format)
+        era = self.state.get("era")
+        return Times(self.name, self.state["timezone"], self.settings.format, era and Era(*era))
 
     def encode(self, values: np.ndarray) -> Parts:
         parts = self.form.clock(values)
@@ -97,9 +114,11 @@ class Time(Column[TimeSettings]):
         given = graph.matrix(inputs)
         missing = np.isnan(given)
         seconds = graph.Floor(from_epoch(given)).unless(missing, 0).astype(np.int64)
-        changes, shifts = offsets(columns[0].state["timezone"])
+        span = YEAR_2000 - CYCLE // 2, YEAR_2100 + CYCLE
+        changes, shifts = changes_between(*span, columns[0].state["timezone"])
         if len(changes):
-            seconds = seconds + graph.Gather(shifts, seconds.rank_among(changes))
+            within = seconds.unless(seconds >= YEAR_2100, YEAR_2100 + (seconds - YEAR_2100) % CYCLE)
+            seconds = seconds + graph.Gather(shifts, within.rank_among(changes))
         else:
             seconds = seconds + shifts
         of_week = (seconds + 3 * DAY) % (7 * DAY)  # The epoch fell on a Thursday.

@@ -1,6 +1,7 @@
 """Floats of one length, such as a pretrained embedding of a text or an image."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from deepcross.features.forms import Vectors
 from deepcross.features.kinds.base import Column, ColumnSettings, Exported, Parts
 from deepcross.features.kinds.numeric import CLIP
 from deepcross.features.profile import Guess, Profile
+from deepcross.features.usual import SLACK, TAIL, Usual
 from deepcross.graph import Graph, Value
 
 FLOAT = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -57,7 +59,27 @@ class Vector(Column[ColumnSettings]):
             )
         # One scale for all components keeps the distances that the vectors were trained for.
         scale = float(np.sqrt(found.var(axis=0).mean())) or 1.0
-        return {"mean": found.mean(axis=0).tolist(), "scale": scale}
+        state = {"mean": found.mean(axis=0).tolist(), "scale": scale}
+        near, far = np.quantile(
+            cls(profile.name, settings, state).measured(found), [TAIL, 1 - TAIL]
+        )
+        return state | {"distances": [float(near), float(far)]}
+
+    @property
+    def usual(self) -> Usual:
+        # Format 1 did not save them, but their root mean square is 1.
+        near, far = self.state.get("distances", (0.0, 3.0))
+        return Usual(near * (1 - SLACK), far * (1 + SLACK) + 1e-3, 0.0, 1.0, False)
+
+    def measured(self, values: np.ndarray) -> np.ndarray:
+        """How far each vector is from training's centre. Another embedding model changes that."""
+        centred = values - self._centre
+        squares = np.einsum("ij,ij->i", centred, centred)
+        return np.sqrt(squares / len(self._centre)) / float(self.state["scale"])
+
+    @cached_property
+    def _centre(self) -> np.ndarray:
+        return np.array(self.state["mean"])
 
     @classmethod
     def _sound_vectors(cls, sample: Batch, name: str) -> np.ndarray:

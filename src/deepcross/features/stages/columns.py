@@ -13,6 +13,7 @@ from deepcross.features.encoded import Contents, Encoded, InGraph, side_by_side
 from deepcross.features.inference import column_settings
 from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Block, Column
+from deepcross.features.ranges import Ranges
 from deepcross.features.stages.base import Limits, Stage
 from deepcross.graph import Value
 
@@ -25,6 +26,10 @@ class Columns(Stage):
     @cached_property
     def by_name(self) -> dict[str, Column[Any]]:
         return columns_of(self.spec)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.by_name)
 
     def _limits(self) -> dict[str, Limits]:
         return {

@@ -1,0 +1,62 @@
+"""Times that are written in digits alone, such as `2024042622`, and so look like epochs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+PATTERNS = {
+    "%Y%m%d": (19 * 10**6, 21 * 10**6, 10**6),
+    "%Y%m%d%H": (19 * 10**8, 21 * 10**8, 10**4),
+    "%Y%m%d%H%M": (19 * 10**10, 21 * 10**10, 10**2),
+    "%Y%m%d%H%M%S": (19 * 10**12, 21 * 10**12, 1),
+    "%y%m%d%H": (10**7, 5 * 10**7, 10**4),
+}
+"""The range of each form's numbers, and the factor that fills them out to the second."""
+NEARLY_ALL = 0.95
+
+
+class Era(NamedTuple):
+    """What training saw of a column of times. It settles how a number in that column is read."""
+
+    first: float
+    last: float
+    digits: str | None
+    """The form of its numbers, if they were not epochs."""
+
+    def distance(self, seconds: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(np.abs(seconds - seconds.clip(self.first, self.last)), nan=np.inf)
+
+
+def may_be_digits(number: float) -> bool:
+    return any(low <= number < high for low, high, _ in PATTERNS.values())
+
+
+def fitting(numbers: np.ndarray) -> list[str]:
+    """The forms that the numbers have, the likeliest first. Others among them may be epochs.
+
+    Of the epochs in a form's range, fewer than one in twenty are also a time of that form.
+    """
+    found = []
+    for pattern, (low, high, _) in PATTERNS.items():
+        within = np.count_nonzero((numbers >= low) & (numbers < high))
+        sound = np.count_nonzero(~np.isnan(clock_seconds(numbers, pattern)))
+        if sound > max(NEARLY_ALL * within, 0.05 * np.count_nonzero(~np.isnan(numbers))):
+            found.append(pattern)
+    return found
+
+
+def clock_seconds(numbers: np.ndarray, pattern: str) -> np.ndarray:
+    """Seconds from 1970 on the same clock, and NaN for a number that is no time of that form."""
+    low, high, factor = PATTERNS[pattern]
+    seconds = np.full(len(numbers), np.nan)
+    rows = np.flatnonzero((numbers >= low) & (numbers < high))
+    if not len(rows):
+        return seconds
+    full = numbers[rows].astype(np.int64) * factor + (2 * 10**13 if "%y" in pattern else 0)
+    month, day, hour, minute, second = (full // 10**place % 100 for place in (8, 6, 4, 2, 0))
+    months = ((full // 10**10 - 1970) * 12 + month - 1).astype("datetime64[M]")
+    start, end = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
+    sound = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
+    sound &= (hour < 24) & (minute < 60) & (second < 60) & (numbers[rows] % 1 == 0)
+    seconds[rows[sound]] = ((start + day - 1) * 86_400 + hour * 3600 + minute * 60 + second)[sound]
+    return seconds

@@ -1,0 +1,47 @@
+"""Labels that only look like numbers, tags or vectors: versions and ranges."""
+
+import re
+
+import pyarrow as pa
+
+from deepcross.data.portable import RANGE
+from deepcross.features.profile import Guess, Profile
+
+VERSION_NAME = re.compile(r"version|release|(^|[\W_])ver($|[\W_])", re.I)
+_BOUND = r"\p{Sc}?\d{1,3}(,\d{3})*(\.\d+)?[kKM]?"
+BAND = rf"^({_BOUND} ?(\p{{Pd}}|to) ?{_BOUND}|[<>≤≥]=? ?{_BOUND}|{_BOUND}\+)$"
+"""As `1,000-4,999`, `<1,000` and `5,000+` are."""
+MOST_LABELS = 256
+
+
+def lookalike(profile: Profile) -> Guess | None:
+    """Why the column is categories, whatever the other kinds would make of it."""
+    if profile.type != pa.string() or not len(profile.filled):
+        return None
+    head = profile.head
+    if head.share_matching(RANGE) >= 0.3 or (
+        head.share_matching(BAND) >= 0.5 and head.share_matching(",") > 0
+    ):
+        return Guess("ranges")
+    return _versions(profile) if head.share_matching(r"^\d+(\.\d+)+$") >= 0.3 else None
+
+
+def _versions(profile: Profile) -> Guess | None:
+    """Whoever writes numbers pads all of their fractions or none, so `4.10` is then no `4.1`."""
+    named = VERSION_NAME.search(profile.name)
+    few = len(profile.filled) <= min(MOST_LABELS, len(profile.cells) / 5)
+    if not (named or few):
+        return None
+    values = set(profile.filled.to_pylist())
+    padded = sorted(value for value in values if re.fullmatch(r"\d+\.[1-9]\d*0", value))
+    if named and (padded or any(value.count(".") > 1 for value in values)):
+        return Guess("versions")
+    for value in padded:
+        if (short := value.rstrip("0")) in values:
+            return Guess(
+                f"versions: {short} and {value} both occur",
+                warning=f"Column {profile.name!r} holds both {short} and {value}, so it is read as "
+                f"categories, as versions are. If they are one number, pass --set "
+                f"features.{profile.name}.kind=numeric; if not, kind=categorical.",
+            )
+    return None

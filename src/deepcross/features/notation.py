@@ -1,0 +1,84 @@
+"""What a sample shows of how a column of numbers is written."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from deepcross.data.cells import CURRENCY
+from deepcross.data.spelling import matches
+from deepcross.features.profile import Profile
+
+THOUSANDS = r"^[-+(]?\d{1,3}(,\d{3})*(\.\d+)?\)?$"
+POINTED_THOUSANDS = r"^[-+]?\d{1,3}(\.\d{3})*(,\d+)?$"
+ONE_COMMA = r"^[-+]?\d+(,\d+)?$"
+_NUMBER = r"\d+([.,]\d+)*"
+WITH_UNIT = (
+    rf"^-?({_NUMBER}\pZ?(\pL{{1,4}}\.?|[%°]\pL?)|(\p{{Lu}}{{3}}\pZ|\p{{Sc}}\pZ?){_NUMBER}[kKMB]?)$"
+)
+"""As `12.5 kg`, `1.2K` and `SEK 1,200` are."""
+MOST_WORDS = 3
+MANY_NUMBERS = 20
+
+
+def has_number_commas(profile: Profile) -> bool:
+    """Whether its commas are those of `1,234` or `39,05`, and do not stand between ids."""
+    if not profile.wordy and profile.any_bare(r"^-?\d{1,3}(,\d{3})+\.\d+$"):
+        return True
+    if profile.all_bare(THOUSANDS) or profile.all_bare(r"^[-+]?\d+(,\d+)? ?%$"):
+        return True
+    if profile.all_bare(POINTED_THOUSANDS) and profile.any_bare(r"\.\d{3},"):
+        return True
+    return profile.all_bare(ONE_COMMA) and (
+        profile.any_bare(r",0\d") or profile.share_matching(CURRENCY) > 0.5
+    )
+
+
+def has_units(profile: Profile) -> bool:
+    """Whether it holds many different numbers, most of them with a unit that is not read."""
+    if len(profile.filled) <= 50:
+        return False
+    units = matches(profile.filled, WITH_UNIT)
+    return bool(units.mean() > 0.3 and (units | matches(profile.filled, THOUSANDS)).mean() > 0.9)
+
+
+def thousands(profile: Profile) -> dict[str, Any]:
+    """The setting for the mark of thousands, where the column leaves no doubt of it."""
+    if profile.type != pa.string():
+        return {}
+    if profile.all_bare(POINTED_THOUSANDS) and profile.any_bare(r"\.\d{3}[.,]"):
+        return {"thousands": "."} if profile.any_bare(",") else {}
+    if len(profile.strays) and not np.any(profile.sample.commas(profile.name)):
+        beside_points = profile.any_bare(r",\d{3}\.")
+        dollars = profile.share_matching(r"[$£¥]") > 0.5
+        if profile.all_bare(THOUSANDS) and (beside_points or dollars):
+            return {"thousands": ","}
+    return {}
+
+
+def may_have_thousands_points(profile: Profile) -> bool:
+    """In a semicolon file, whether `17` stands beside `1.200`, and never `1.2`."""
+    if profile.type != pa.string() or not np.any(profile.sample.commas(profile.name)):
+        return False
+    whole, pointed = r"^-?\d{1,3}$", r"^-?[1-9]\d{0,2}\.\d{3}$"
+    return (
+        profile.any_bare(whole)
+        and profile.any_bare(pointed)
+        and profile.all_bare(f"{whole}|{pointed}")
+    )
+
+
+def stand_ins(profile: Profile) -> list[str]:
+    """The few words that stand among many different numbers, as `unknown` may in a price."""
+    words = profile.strays.unique()
+    if len(words) > MOST_WORDS or len(np.unique(profile.numbers)) < MANY_NUMBERS:
+        return []
+    return [] if matches(words, r"\d").any() else sorted(words.to_pylist())
+
+
+def currencies(profile: Profile) -> list[str]:
+    if profile.type != pa.string():
+        return []
+    signs = pc.extract_regex(profile.filled, f"(?P<sign>{CURRENCY})").flatten()[0]
+    return sorted(signs.drop_null().unique().to_pylist())

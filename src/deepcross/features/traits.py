@@ -1,0 +1,113 @@
+"""How a column's ids are written. When they are no longer known, a changed trait tells why."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from deepcross.data import values
+from deepcross.data.batch import Batch
+from deepcross.data.spelling import is_list, matches, plain
+
+ROWS = 2000
+AS_NUMBERS = "as when pandas or a spreadsheet takes ids for numbers. Read the column as text"
+
+
+class Trait(NamedTuple):
+    pattern: str
+    gained: str | None = None
+    """What to say when many more values have it than in training."""
+    lost: str | None = None
+    rare: bool = False
+    """Whether training can be taken to have had none, where a model does not say."""
+
+
+_CASE = "Its letters seem to have changed their case, and ids keep theirs"
+_ACCENTS = "Its accents seem to be in another Unicode form. Normalise them as in training"
+TRAITS = {
+    "leading zeros": Trait(
+        r"(^|[|,; ])0\d+($|[|,; ])",
+        "Its ids have leading zeros, which those of training had not, and 007 is not 7",
+        f"Its ids seem to have lost their leading zeros, {AS_NUMBERS}",
+    ),
+    "trailing zeros": Trait(
+        r"^\d+\.\d+0$", lost=f"Values such as 4.10 seem to have become 4.1, {AS_NUMBERS}"
+    ),
+    "rounded": Trait(
+        r"^\d([.,]\d+)?E\+\d+$",
+        f"Its ids are rounded, in the form 1.2E+15, {AS_NUMBERS}",
+        rare=True,
+    ),
+    "null words": Trait(
+        r"^(?i:na|n/a|<na>|null|none|nil|\\n|\(null\)|-|\?)$",
+        "It has words such as NULL or NA, which are values. Leave a missing cell empty",
+        "Training had words such as NULL or NA, which are values, and pandas reads them as missing "
+        "unless keep_default_na is False",
+        rare=True,
+    ),
+    "garbled": Trait(
+        r"[ÂÃ][\x{80}-\x{bf}]|\x{fffd}",
+        "Its text is garbled, as by the wrong encoding",
+        "The text of training was garbled, as by the wrong encoding",
+        rare=True,
+    ),
+    "decomposed": Trait(r"[\x{300}-\x{36f}\x{3099}\x{1161}-\x{1175}]", _ACCENTS, rare=True),
+    "not ASCII": Trait(r"[^\x00-\x7f]", lost="Its letters seem to have lost their accents"),
+    "wrapped": Trait(
+        r"""^[\[({"']""", "Its values are in brackets or quotes, unlike training's", rare=True
+    ),
+    "lower case": Trait(r"^\P{Lu}*\p{Ll}\P{Lu}*$", _CASE),
+    "upper case": Trait(r"^\P{Ll}*\p{Lu}\P{Ll}*$", _CASE),
+    "mixed case": Trait(r"\p{Lu}.*\p{Ll}|\p{Ll}.*\p{Lu}", _CASE),
+    "digits": Trait(r"^\d+$"),
+    **{mark: Trait(f"[{mark}]", rare=True) for mark in "|,;/ "},
+}
+SEPARATORS = "|,;/ "
+
+
+def traits(batch: Batch, name: str, merge: bool = True) -> dict[str, float]:
+    """The share of the rows that have each trait, for those that any has."""
+    batch = Batch({name: batch.columns[name]}).take(
+        np.arange(0, len(batch), len(batch) // ROWS + 1)
+    )
+    if not len(batch) or is_list(plain(batch.columns[name]).type):
+        return {}
+    cells = values.texts(batch, name, merge)
+    rows = np.bincount(cells.indices.drop_null(), minlength=len(cells.dictionary)) / len(batch)
+    shares = {key: rows @ matches(cells.dictionary, trait.pattern) for key, trait in TRAITS.items()}
+    return {key: round(float(share), 4) for key, share in shares.items() if share}
+
+
+def changed(
+    before: Mapping[str, float] | None,
+    now: Mapping[str, float],
+    share: float,
+    separator: str | None,
+) -> str | None:
+    """The likely cause of that `share` of new values. A model of format 1 has no `before`."""
+
+    def risen(low: float, high: float) -> bool:
+        return high - low >= share / 2 and low <= high / 4
+
+    for mark in SEPARATORS if separator else "":
+        if mark not in str(separator) and risen((before or {}).get(mark, 0), now.get(mark, 0)):
+            return f"Its values seem to be joined by {mark!r}, but the separator is {separator!r}"
+    had_letters = any(key.endswith("case") for key in before or ())
+    for key, trait in TRAITS.items():
+        if (before is None and not trait.rare) or (key.endswith("case") and not had_letters):
+            continue
+        then, share_now = (before or {}).get(key, 0), now.get(key, 0)
+        if trait.gained and risen(then, share_now):
+            return trait.gained
+        # Ids that have lost a trait are otherwise as they were.
+        alike = "digits" in now if key == "leading zeros" else key != "null words"
+        if trait.lost and alike and risen(share_now, then):
+            return trait.lost
+    return None
+
+
+def guessed(now: Mapping[str, float]) -> str | None:
+    """What may be the cause, for a model that does not say how training's ids were written."""
+    if now.get("digits", 0) > 0.5 and "leading zeros" not in now:
+        return f"Its ids may have lost leading zeros, {AS_NUMBERS}"
+    return "Its accents may be in another Unicode form" if "not ASCII" in now else None

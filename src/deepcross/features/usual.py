@@ -1,0 +1,55 @@
+"""The range of a column's numbers in training, by which a change of unit shows."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+TAIL = 0.005
+"""The share at each end that does not stretch the range."""
+SLACK = 0.1
+
+
+class Usual(NamedTuple):
+    """Each field is a number, or for several columns at once an array [columns, 1]."""
+
+    low: Any
+    high: Any
+    least: Any
+    """The smallest size but zero. Milliseconds that become seconds may stay above `low`."""
+    typical: Any
+    """The median size, zeros aside."""
+    thousands: Any
+    """Whether it reaches 1,000 and never has three decimals, so that `1.234` would be odd."""
+
+    @classmethod
+    def of(cls, numbers: np.ndarray) -> Self:
+        sizes = np.abs(numbers[numbers != 0]) if numbers.any() else np.zeros(1)
+        low = float(np.quantile(numbers, TAIL, method="lower"))
+        high = float(np.quantile(numbers, 1 - TAIL, method="higher"))
+        least, typical = np.quantile(sizes, [TAIL, 0.5], method="lower").tolist()
+        return cls(low, high, least, typical, bool(high >= 1000 and pointed(numbers).mean() < TAIL))
+
+    @classmethod
+    def guessed(cls, state: Mapping[str, Any]) -> Self:
+        """For format 1, which saved only its bins and the mean and spread of the logarithms."""
+        logs = np.clip(state["mean"] + np.array([-4, 0, 4]) * state["scale"], -700, 700)
+        low, typical, high = (np.sign(logs) * np.expm1(np.abs(logs))).tolist()
+        if not (edges := state["edges"]):  # A few whole values, each with its own row.
+            return cls(-np.inf, np.inf, 0.0, abs(typical), False)
+        low, high = min(low, edges[0]), max(high, edges[-1])
+        return cls(low, high, max(low, 0.0), abs(typical), state["by_value"] and edges[-1] >= 500)
+
+    def outside(self, numbers: np.ndarray) -> np.ndarray:
+        """Which numbers are well out of the range. A missing one is not."""
+        slack, sizes = SLACK * self.high - SLACK * self.low, np.abs(numbers)
+        outside = (numbers < self.low - slack) | (numbers > self.high + slack)
+        outside |= (sizes > 0) & (sizes < self.least / 1.5)
+        return outside | (self.thousands & pointed(numbers)) if np.any(self.thousands) else outside
+
+
+def pointed(numbers: np.ndarray) -> np.ndarray:
+    """Which numbers are as `1.234` is, where the point may mark thousands."""
+    thousandths = np.abs(numbers).clip(0, 1000) * 1000
+    whole = np.rint(thousandths)
+    return (whole > 1000) & (whole % 10 != 0) & (np.abs(thousandths - whole) < 1e-6)
