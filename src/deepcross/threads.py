@@ -78,6 +78,20 @@ def mapped(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             waiting.extend(map(pool.submit, islice(calls, 1)))
 
 
+def mapped_between_waits(
+    function: Callable[[T], R], items: Iterator[T], waiting: Callable[[], bool]
+) -> Iterator[R]:
+    """`mapped`, but with all results so far given before an item is waited for."""
+
+    def at_hand(first: T) -> Iterator[T]:
+        yield first
+        while not waiting() and (more := list(islice(items, 1))):
+            yield more.pop()
+
+    for first in items:
+        yield from mapped(function, at_hand(first))
+
+
 def _calls(function: Callable[[T], R], items: Iterable[T]) -> Iterator[Callable[[], R]]:
     """A fault in making an item becomes a last call, which raises it."""
     try:

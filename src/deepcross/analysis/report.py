@@ -12,7 +12,7 @@ from deepcross.analysis.diagram import diagram
 from deepcross.analysis.explain import explain
 from deepcross.analysis.pages import render
 from deepcross.analysis.summary import summary
-from deepcross.data.source import Data
+from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossWarning, warn
 from deepcross.metrics import Scoreboard
 from deepcross.outputs import check_file, whole_file
@@ -27,7 +27,7 @@ FAINT, OUTSHONE = 0.005, 0.2
 
 def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[str, Any]:
     """Write the page. Gives what it shows of `evaluate` and of `explain`."""
-    rows = Labelled(trained, data)
+    rows = Labelled(trained, data, passes=Passes(again=True))
     check_file(out, rows.source.inputs)
     board, curves = Scoreboard(), Curves()
     with warnings.catch_warnings(record=True) as caught:

@@ -20,6 +20,7 @@ from deepcross.prepare.team import Team
 from deepcross.progress import Progress
 from deepcross.recipe import Recipe
 from deepcross.settings import DataSettings, TrainingSettings, write_yaml
+from deepcross.stores import shown_name
 from deepcross.threads import limited
 
 
@@ -44,7 +45,9 @@ def inspect(
     check_features(features)
     matches = layers.checked(sections).model.matches if sections["model"] else None
     with limited(training.threads), Progress(progress).running() as bar:
-        log = Log(data, settings, features, Team(), bar, Joins(load_tables(settings)))
+        scratch = Path(training.scratch) if training.scratch else None
+        joins = Joins(load_tables(settings))
+        log = Log(data, settings, features, Team(), bar, joins, scratch=scratch)
         if out:
             files = [Path(config)] if isinstance(config, str | os.PathLike) else []
             check_file(Path(out), [*log.source.inputs, *files])
@@ -81,7 +84,7 @@ def _files(join: dict[str, Any]) -> dict[str, Any]:
     """Those of the tables that a settings file can name."""
     named = {key: data if isinstance(data, list) else [data] for key, data in join.items()}
     return {
-        key: list(map(os.fspath, paths)) if paths[1:] else os.fspath(paths[0])
+        key: list(map(shown_name, paths)) if paths[1:] else shown_name(paths[0])
         for key, paths in named.items()
         if all(isinstance(path, str | os.PathLike) for path in paths)
     }

@@ -21,6 +21,7 @@ from deepcross.scoring.evaluate import Labelled, evaluate
 from deepcross.scoring.onnx import OnnxScorer
 from deepcross.scoring.predict import predict, used_context
 from deepcross.scoring.scorer import Scorer
+from deepcross.stores import scheme_of
 from deepcross.threads import capped
 
 if TYPE_CHECKING:
@@ -211,6 +212,11 @@ def load(
     """
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise DeepcrossError(f"threads is {threads!r}, but must be a whole number, 1 or more.")
+    if scheme := scheme_of(path):
+        raise DeepcrossError(
+            f"The model is given as a URL ({scheme}://), but only rows are read from a store.\n"
+            "Copy it to this machine first."
+        )
     path = Path(path)
     scorer: Scorer
     if not path.is_dir() and (path.suffix.lower() == ".onnx" or path.is_file()):

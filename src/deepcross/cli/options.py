@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 Data = Annotated[
     list[str],
-    Argument(metavar="DATA", help="Files, folders or globs: CSV, TSV, Parquet or JSON Lines."),
+    Argument(
+        metavar="DATA",
+        help="CSV, TSV, Parquet or JSON Lines: files, folders, globs, URLs, or - for a pipe.",
+    ),
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model's folder.")]
 ScorerPath = Annotated[Path, Argument(metavar="MODEL", help="A model's folder, or its ONNX file.")]
@@ -32,6 +35,14 @@ Valid = Annotated[
         "--valid",
         metavar="DATA",
         help="Validation rows; repeatable. Without it, some are held out.",
+    ),
+]
+ScoresOut = Annotated[
+    str | None,
+    Option(
+        "--out",
+        metavar="FILE",
+        help="A file or URL: CSV, or Parquet by its extension. Without it, standard output.",
     ),
 ]
 ModelOut = Annotated[
@@ -90,7 +101,7 @@ class ToScore(Log):
 
     config: ReadingConfig = None
 
-    def loaded(self, path: Path, out: Path | None = None) -> AbstractContextManager["Model"]:
+    def loaded(self, path: Path, out: str | Path | None = None) -> AbstractContextManager["Model"]:
         """The model at `path`, set to read files as the options say."""
         from deepcross.api.config import READING, assigned, joined, layered, preset
 
@@ -143,6 +154,7 @@ def grouped(*without: str) -> Callable[[Callable[..., None]], Callable[..., None
 
         @wraps(command)
         def run(**given: Any) -> None:
+            _refuse_shared_pipes(given)
             command(log=group(**{name: given.pop(name) for name in shared}), **given)
 
         run.__signature__ = inspect.Signature([*own.values(), *shared.values()])  # type: ignore[attr-defined]
@@ -165,9 +177,26 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+def _refuse_shared_pipes(given: dict[str, Any]) -> None:
+    """Two readers of one pipe would each get some of its rows."""
+    from deepcross.data.fetched import is_pipe
+
+    names = [option.partition("=")[2] for option in given.get("join") or ()]
+    for key in ("data", "valid", "candidates"):
+        names += [value] if isinstance(value := given.get(key), str) else value or ()
+    for name, count in Counter(filter(is_pipe, names)).items():
+        if count > 1:
+            raise DeepcrossError(
+                f"The pipe {name} is given {count} times, but can be read only once.\n"
+                "Give the other rows as a file, or through a pipe of their own."
+            )
+
+
 def _warn_of_overlap(context: Context, data: list[str], valid: list[str]) -> None:
     """Warn of any `--valid` file that would be trained on."""
-    words = context.obj or []
+    from deepcross.stores import shown_name
+
+    words, data, valid = ([*map(shown_name, names)] for names in (context.obj or [], data, valid))
     for flag, value, after in zip(words, words[1:], words[2:], strict=False):
         # A shell turns `--valid days/*.csv` into one validation file and many training files.
         if flag == "--valid" and after in data[1:]:
@@ -184,11 +213,11 @@ def _warn_of_overlap(context: Context, data: list[str], valid: list[str]) -> Non
             )
 
 
-def spare(out: Path | None, *inputs: Path | None) -> None:
+def spare(out: str | Path | None, *inputs: Path | None) -> None:
     """Refuse an output that would replace the settings file, or one of the model's own."""
     from deepcross.outputs import check_file
 
-    if out:
+    if out and out != "-":
         check_file(out, [path for path in inputs if path])
 
 

@@ -1,6 +1,5 @@
 """The commands that apply a model to rows."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -12,12 +11,7 @@ from deepcross.cli import options as o
 def predict(
     model: o.ScorerPath,
     log: o.ToScore,
-    out: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE", help="CSV, or Parquet by its extension. Without it, standard output."
-        ),
-    ] = None,
+    out: o.ScoresOut = None,
     keep: Annotated[
         list[str] | None,
         Option(metavar="COL", help="A column to copy beside the scores; repeatable."),

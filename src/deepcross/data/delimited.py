@@ -9,7 +9,6 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -39,9 +38,9 @@ class DelimitedFile:
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_CHARACTERS))
         self.origin, self._lines = lines.origin, lines
         head: list[str] = []
-        for _, block in islice(lines.blocks(_HEAD_CHARACTERS), 8):
+        for _, block in lines.blocks(_HEAD_CHARACTERS):
             head += _split(block)
-            if len(head) > 200:
+            if len(head) > 200 or sum(map(len, head)) >= 8 * _HEAD_CHARACTERS:
                 break
         if head and "\0" in head[0]:
             raise lines.undecodable(self.origin)

@@ -1,13 +1,13 @@
-"""Finding the files that a path, a folder or a glob stands for, and opening them."""
+"""A file's bytes and lines, wherever it lies."""
 
-import glob
+import codecs
 import hashlib
 import io
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TextIO
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path, PurePath
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -17,68 +17,136 @@ from deepcross.data.limits import BATCH_BYTES, MAX_ROW_CHARACTERS
 from deepcross.errors import DeepcrossError
 
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
+_FIRST_CHUNK = 1 << 16
+
+Constants = dict[str, Any]
+"""The value that each row of a file has in a column: text, None, or an Arrow scalar."""
 
 
-def find_files(given: str | os.PathLike[str]) -> list[Path]:
-    if given == "":  # As a path it is the current folder, but it comes of an unset variable.
-        raise DeepcrossError("The path of the data is empty. Name a file, a folder or a glob.")
-    path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path.expanduser raises on "~typo")
-    try:
-        if path.is_file():
-            return [path]
-        if path.is_dir():
-            found = _in_folder(path)
-        elif path.exists():
-            raise DeepcrossError(f"{given} is not a regular file. Save its rows to one first.")
-        else:
-            found = _matching(path)
-    except OSError as error:
-        raise DeepcrossError(f"{given} cannot be read: {error.strerror}.") from None
-    if not found:
-        problem = "is a folder with no data files" if path.is_dir() else "matches no file"
-        raise DeepcrossError(f"{given} {problem}. Check the path.")
-    return list(dict.fromkeys(found))
+class File(ABC):
+    """Bytes that can be read from their start."""
+
+    location: Path | str
+    """Where it is, so that no output replaces it."""
+    distant = False
+    """Whether reading a byte again would fetch it again."""
+
+    def __init__(self, path: PurePath) -> None:
+        self.path = path
+        """Its name and its folders, which give its format and its partitions."""
+        self.table: Constants = {}
+        """The columns of the table that it is part of, for those that it lacks itself."""
+        self.hashed = False
+        """Whether reading it to its end also gives its `digest`."""
+        self.again = True
+        """Whether it may be read again after this time."""
+        self.eager = False
+        """Whether its rows are given as they come, rather than in full batches."""
+        self._digest: str | None = None
+
+    @property
+    def size(self) -> int:
+        """In bytes, or 0 where it is not known."""
+        return 0
+
+    @property
+    def compression(self) -> str | None:
+        return compression(self.path)
+
+    @abstractmethod
+    def _opened(self) -> AbstractContextManager[Callable[[int], bytes]]:
+        """A function that gives up to so many of the next bytes."""
+
+    @abstractmethod
+    def random_access(self, whole: bool) -> Any:
+        """A path or an open file, for a format that is not read in order."""
+
+    def chunks(self) -> Iterator[bytes]:
+        """They begin small, since most readings want only the header."""
+        sha = hashlib.sha256() if self.hashed and not self._digest else None
+        start = 0
+        with self._opened() as read:
+            while chunk := read(min(max(start, _FIRST_CHUNK), BATCH_BYTES)):
+                start += len(chunk)
+                if sha:
+                    sha.update(chunk)
+                yield chunk
+        if sha:
+            self._digest = sha.hexdigest()
+
+    def open(self) -> pa.NativeFile:
+        return pa.input_stream(self._raw(), self.compression)
+
+    def bursts(self) -> Iterator[Any]:
+        """As `open`, but in parts of whole lines of UTF-8, if there may be a wait between them."""
+        yield self.open()
+
+    def digest(self) -> str:
+        """The SHA-256 of its bytes."""
+        self.hashed = True
+        with self.reading(self.path.name):
+            for _ in self.chunks() if not self._digest else ():
+                pass
+        return str(self._digest)
+
+    def reading(self, origin: str) -> AbstractContextManager[None]:
+        return reading(origin)
+
+    def waiting(self) -> bool:
+        """Whether its next bytes have yet to be written."""
+        return False
+
+    def discard(self) -> None:  # noqa: B027
+        """Remove any copy of it."""
+
+    def _raw(self) -> io.BufferedReader:
+        return io.BufferedReader(_Chunks(self.chunks()), 1)
 
 
-def _matching(pattern: Path) -> list[Path]:
-    """The files of a glob. A wildcard passes over whatever the reading of a folder would."""
-    matched = map(Path, sorted(glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
-    return [
-        file
-        for match in matched
-        if all(_may_be_data(Path(part)) for part in match.parts if part not in pattern.parts)
-        for file in _files_at(match)
-    ]
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        given, self._rest = rest[: len(buffer)], rest[len(buffer) :]
+        buffer[: len(given)] = given
+        return len(given)
 
 
-def _in_folder(folder: Path) -> list[Path]:
-    inside = filter(_may_be_data, sorted(folder.iterdir()))
-    return [file for path in inside for file in _files_at(path)]
+class LocalFile(File):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.location = self._file = path
+
+    @property
+    def size(self) -> int:
+        return self._file.stat().st_size
+
+    @contextmanager
+    def _opened(self) -> Iterator[Callable[[int], bytes]]:
+        with self._file.open("rb", buffering=0) as file:
+            yield file.read
+
+    def random_access(self, whole: bool) -> Any:
+        return self._file
 
 
-def _files_at(path: Path) -> list[Path]:
-    if path.is_dir():
-        return _in_folder(path)
-    return [path] if path.stat().st_size else []  # Spark leaves empty parts
-
-
-def _may_be_data(path: Path) -> bool:
-    aside = path.name.lower().startswith((".", "_", "readme")) or path.suffix in (".crc", ".md")
-    return not aside
-
-
-def partitions(path: Path) -> dict[str, str | None]:
+def partitions(path: PurePath) -> Constants:
     """The `key=value` folders above a file."""
     pairs = (map(unquote, part.split("=", 1)) for part in path.parent.parts if "=" in part)
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
-def format_suffix(path: Path) -> str:
+def format_suffix(path: PurePath) -> str:
     """`.csv` for `day.CSV.gz`."""
-    return (Path(path.stem) if compression(path) else path).suffix.lower()
+    return (PurePath(path.stem) if compression(path) else path).suffix.lower()
 
 
-def compression(path: Path) -> str | None:
+def compression(path: PurePath) -> str | None:
     return _COMPRESSIONS.get(path.suffix.lower())
 
 
@@ -94,23 +162,18 @@ def reading(origin: str) -> Iterator[None]:
         ) from None
 
 
-def open_bytes(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, compression(path))
-
-
 class Lines:
     """A text file in blocks of whole lines, each of which ends in a line feed."""
 
-    def __init__(self, path: Path, origin: str, encoding: str) -> None:
-        self.path, self.origin, self.encoding = path, origin, encoding
+    def __init__(self, file: File, origin: str, encoding: str) -> None:
+        self.file, self.origin, self.encoding = file, origin, encoding
 
     def blocks(self, size: int = BATCH_BYTES) -> Iterator[tuple[int, bytes]]:
         """The number of each block's first line, and the block in UTF-8."""
         number = 1
-        with reading(self.origin), self._open() as text:
+        with self.file.reading(self.origin):
             try:
-                while block := text.read(size):
-                    block += text.readline(MAX_ROW_CHARACTERS)
+                for block in self._texts(size):
                     # Files that were joined each bring their byte order mark.
                     block = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
                     lines = block.count("\n")
@@ -135,9 +198,13 @@ class Lines:
             "UTF-8, or name its encoding, such as --set data.encoding=cp1252 or utf-16."
         )
 
-    def _open(self) -> TextIO:
-        # Undecodable bytes are kept until the block is encoded, which tells their row.
-        return io.TextIOWrapper(open_bytes(self.path), self.encoding, "surrogateescape")
+    def _texts(self, size: int) -> Iterator[str]:
+        eager = self.file.eager and codecs.lookup(self.encoding).name == "utf-8"
+        for part in self.file.bursts() if eager else [self.file.open()]:
+            # Undecodable bytes are kept until the block is encoded, which tells their row.
+            with io.TextIOWrapper(part, self.encoding, "surrogateescape") as text:
+                while block := text.read(size):
+                    yield block + text.readline(MAX_ROW_CHARACTERS)
 
     def _check_last_line(self, block: str, number: int) -> None:
         if len(block) - block.rfind("\n", 0, -1) > MAX_ROW_CHARACTERS:

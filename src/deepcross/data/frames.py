@@ -12,7 +12,7 @@ from deepcross.data.reader import Skipped, with_sound_text
 from deepcross.data.records import from_objects
 from deepcross.errors import DeepcrossError
 
-_FIRST_ROWS = 1024
+FIRST_ROWS = 1024
 
 
 class Frame:
@@ -36,7 +36,7 @@ class Frame:
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
         total = len(self._columns[0]) if self._columns else 0
-        start, size = 0, _FIRST_ROWS  # a small first batch shows how wide the rows are
+        start, size = 0, FIRST_ROWS  # a small first batch shows how wide the rows are
         while start < total:
             rows = slice(start, min(start + size, total))
             cells = {name: _to_arrow(self._columns[at], rows) for name, at in columns.items()}
@@ -44,7 +44,7 @@ class Frame:
                 Batch(cells, self.origin, np.arange(start, rows.stop) + 1), skipped
             )
             if start == 0 and rows.stop < total:
-                size = batch_rows(sum(map(_bytes, cells.values())) / rows.stop)
+                size = batch_rows(sum(map(own_bytes, cells.values())) / rows.stop)
             start = rows.stop
 
 
@@ -57,13 +57,19 @@ def _is_indexed(column: Any) -> bool:
     return True
 
 
-def _bytes(cells: pa.Array) -> int:
+def own_bytes(cells: pa.Array) -> int:
     return int((cells.indices if pa.types.is_dictionary(cells.type) else cells).nbytes)
 
 
 def _library(value: Any) -> str | None:
     homes = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
     return next((home for home in homes if home in ("pandas", "polars")), None)
+
+
+def is_stream(data: Any) -> bool:
+    """Frames have the method too, but can be read again without a copy."""
+    held = isinstance(data, pa.Table | pa.RecordBatch | pa.ChunkedArray | Mapping) or _library(data)
+    return hasattr(type(data), "__arrow_c_stream__") and not (held and hasattr(data, "__len__"))
 
 
 def _named_columns(data: Any) -> list[tuple[Any, Any]]:
@@ -75,7 +81,7 @@ def _named_columns(data: Any) -> list[tuple[Any, Any]]:
         return [(column.name, column) for column in data.get_columns()]
     raise DeepcrossError(
         f"Data of type {type(data).__name__} is not read. Give paths, a pandas or polars "
-        "DataFrame, an Arrow table, a list of dicts or a dict of columns."
+        "DataFrame, an Arrow table or stream, a list of dicts or a dict of columns."
     )
 
 

@@ -12,7 +12,7 @@ from deepcross.data.batch import Batch, Link
 from deepcross.data.limits import batch_rows
 from deepcross.data.names import name_key, respell
 from deepcross.data.reader import Skipped
-from deepcross.data.source import AbsentError, Data, Source
+from deepcross.data.source import ONCE, AbsentError, Data, Passes, Source
 from deepcross.data.tables import Table
 from deepcross.errors import DeepcrossError, warn
 from deepcross.settings import DataSettings
@@ -61,6 +61,7 @@ class Joined:
         saved: bool = False,
         every: bool = False,
         name: str = "",
+        passes: Passes = ONCE,
     ) -> None:
         self._joins, self._told = joins, False
         wanted = [*expect, *optional]
@@ -82,6 +83,7 @@ class Joined:
                 optional=[n for n in wanted if not (no_rows and n in joined)],
                 beside=beside,
                 saved=saved,
+                passes=passes,
             )
             """The rows as they are given."""
         except AbsentError as error:
@@ -103,7 +105,7 @@ class Joined:
         return [table for table, _, _ in self._steps]
 
     @property
-    def inputs(self) -> list[Path]:
+    def inputs(self) -> list[Path | str]:
         """Every file that is read, which no output may replace."""
         return [*self.paths, *(path for table in self._joins.tables for path in table.paths)]
 

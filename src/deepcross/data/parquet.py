@@ -1,14 +1,13 @@
 """Parquet files."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deepcross.data.batch import Batch
-from deepcross.data.files import reading
+from deepcross.data.files import File
 from deepcross.data.limits import BATCH_BYTES, batch_rows
 from deepcross.data.reader import Skipped, with_sound_text
 
@@ -16,9 +15,10 @@ PARQUET = (".parquet", ".pq")
 
 
 class ParquetFile:
-    def __init__(self, path: Path, origin: str) -> None:
-        self.origin, self._path = origin, path
-        with reading(origin), self._open() as file:
+    def __init__(self, source: File, origin: str) -> None:
+        self.origin, self._source, self._footer = origin, source, None
+        with source.reading(origin), self._open() as file:
+            self._footer = file.metadata if source.distant else None
             # pandas saves a shuffled index as a column.
             self.names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
             self._instants = {c.path for c in file.schema if c.physical_type == "INT96"}
@@ -27,7 +27,8 @@ class ParquetFile:
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
         stored = {name: self.names[position] for name, position in columns.items()}
         wanted, first = list(dict.fromkeys(stored.values())), 1
-        with reading(self.origin), self._open(self._repetitive) as file:
+        whole = self._source.again or self._source.hashed
+        with self._source.reading(self.origin), self._open(self._repetitive, whole) as file:
             for group in range(file.num_row_groups):
                 size = batch_rows(_row_bytes(file.metadata.row_group(group)))
                 for rows in file.iter_batches(size, [group], wanted, use_threads=False):
@@ -41,9 +42,10 @@ class ParquetFile:
         cells = rows.column(name)
         return cells.cast(pa.timestamp("us", "UTC")) if name in self._instants else cells
 
-    def _open(self, dictionaries: Sequence[str] = ()) -> pq.ParquetFile:
+    def _open(self, dictionaries: Sequence[str] = (), whole: bool = False) -> pq.ParquetFile:
         return pq.ParquetFile(
-            self._path,
+            self._source.random_access(whole),
+            metadata=self._footer,
             read_dictionary=list(dictionaries),
             coerce_int96_timestamp_unit="us",  # In nanoseconds, the year 9999 would wrap.
             # Otherwise Arrow holds a whole row group in memory, and that may be the whole file.

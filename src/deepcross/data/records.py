@@ -131,12 +131,17 @@ class Dicts:
 
 
 class JsonLinesFile:
-    def __init__(self, lines: Lines, wanted: Sequence[str]) -> None:
+    def __init__(self, lines: Lines, wanted: Sequence[str], enough: Sequence[str] | None) -> None:
+        """The whole file is searched for keys, or only until it has shown `enough`."""
         self.origin, self._lines, self._wanted = lines.origin, lines, wanted
         self.keys: dict[str, None] = {}
+        self._partial = False
         for rows, _ in self._blocks(lambda count: None):
             self.keys |= dict.fromkeys(chain.from_iterable(rows))
             check_width(len(self.keys), self.origin)
+            if enough is not None and self.keys and {*enough} <= {*_Keys(self.keys, wanted).names}:
+                self._partial = True
+                break
         if not self.keys:
             for _ in self._blocks(None):  # names the first fault, if there is one
                 pass
@@ -145,12 +150,16 @@ class JsonLinesFile:
 
     def share_keys(self, keys: Iterable[str]) -> None:
         """Take the keys of all files as columns: a rare one may be absent from a whole file."""
-        self._keys = _Keys(keys, self._wanted)
+        self.keys = dict.fromkeys(keys)
+        self._keys = _Keys(self.keys, self._wanted)
         self.names = self._keys.names
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
         keys = self._keys.of(columns)
         for rows, numbers in self._blocks(skipped):
+            if self._partial:  # These rows may spell a column in a new way.
+                self.share_keys(chain(self.keys, *rows))
+                keys = self._keys.of(columns)
             yield Batch(_columns(rows, keys, _from_json), self.origin, np.array(numbers, np.int64))
 
     def _blocks(self, skipped: Skipped) -> Iterator[tuple[list[Record], list[int]]]:

@@ -1,24 +1,27 @@
-"""The input, whatever its form, as a stream of batches that can be read again and again."""
+"""The input, whatever its form, as a stream of batches."""
 
-import codecs
 import difflib
+import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import islice, takewhile
-from pathlib import Path, PurePath
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from deepcross.data.batch import Batch
-from deepcross.data.delimited import DelimitedFile
-from deepcross.data.files import Lines, find_files, format_suffix, open_bytes, partitions, reading
-from deepcross.data.frames import Frame
+from deepcross.data.fetched import Copies, Pipe, is_pipe
+from deepcross.data.files import Constants, File, partitions
+from deepcross.data.finding import find
+from deepcross.data.formats import readers_of
+from deepcross.data.frames import Frame, is_stream
+from deepcross.data.lakehouse import Scan
 from deepcross.data.names import check_unique, check_width, name_key, respell
-from deepcross.data.parquet import PARQUET, ParquetFile
 from deepcross.data.reader import Reader, Skipped
-from deepcross.data.records import Dicts, JsonLinesFile
+from deepcross.data.records import Dicts
+from deepcross.data.streams import STREAM, ArrowStream
 from deepcross.errors import DeepcrossError, choices
 from deepcross.settings import DataSettings
 
@@ -30,23 +33,30 @@ class _Table(Protocol):
     def columns(self) -> Any: ...
 
 
-_Path: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = _Path | Sequence[_Path] | Sequence[Mapping[str, Any]] | Mapping[str, Any] | _Table
+class _Stream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
-_NOT_READ = {
-    b"PK\x03\x04": "a spreadsheet or a zip archive",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet",
-    b"\x1f\x8b": "compressed with gzip, but its name does not end in .gz",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd, but its name does not end in .zst",
-    b"\xfd7zXZ": "an xz archive",
-    b"ARROW1": "an Arrow IPC (Feather) file",
-    b"Obj\x01": "an Avro file",
-    b"SQLite format": "a SQLite database",
-    b"\x93NUMPY": "a NumPy array",
-    b"\x80\x04\x95": "a pickle",
-    b"\x80\x05\x95": "a pickle",
-    b"%PDF-": "a PDF document",
-}
+
+_Path: TypeAlias = str | os.PathLike[str]
+_Rows: TypeAlias = Sequence[Mapping[str, Any]] | Mapping[str, Any] | _Table | _Stream
+Data: TypeAlias = _Path | Sequence[_Path] | _Rows
+_Part: TypeAlias = tuple[Reader, Constants, File | None]
+
+
+@dataclass(frozen=True)
+class Passes:
+    """What will be asked of a `Source`."""
+
+    again: bool = False
+    """Several passes. What comes from a store, a pipe or a stream is then copied, to `scratch`."""
+    scratch: Path | None = None
+    hashed: bool = False
+    """Digests, which the first pass then works out on its way."""
+    eager: bool = False
+    """A pipe's rows as soon as they come, though its batches then depend on its writer."""
+
+
+ONCE = Passes()
 
 
 class AbsentError(DeepcrossError):
@@ -60,7 +70,7 @@ class AbsentError(DeepcrossError):
 
 
 class Source:
-    """Files or a frame.
+    """Files, a frame or an Arrow stream.
 
     The columns in `expect` must exist, and they find a file's header. Those and the ones in
     `optional` keep the spelling given here. A name in `beside` may be another spelling of one of
@@ -77,13 +87,24 @@ class Source:
         optional: Sequence[str] = (),
         beside: Sequence[str] = (),
         saved: bool = False,
+        passes: Passes = ONCE,
     ) -> None:
         self._settings, self._saved, self._beside = settings, saved, set(beside)
         self._expect, self._wanted = list(expect), [*expect, *optional]
-        self.paths = _paths(data)
-        readers = self._open_files() if self.paths else [self._open_memory(data)]
-        folders = [partitions(path) for path in self.paths] or [{}]
-        self._parts = list(zip(readers, folders, strict=True))
+        self._passes, self._copies = passes, Copies(passes.scratch)
+        self._digest: str | None = None
+        self.files, rows = _found(data, self._copies)
+        self.paths = [file.location for file in self.files]
+        for file in self.files:
+            file.hashed, file.eager = passes.hashed, passes.eager and isinstance(file, Pipe)
+        readers = readers_of(self.files, settings, expect, self._wanted, saved)
+        folders = [file.table or partitions(file.path) for file in self.files]
+        self._parts: list[_Part] = list(zip(readers, folders, self.files, strict=True))
+        if not self.files:
+            readers, folders = [self._open_rows(rows)], [{}]
+            self._parts = [(readers[0], {}, None)]
+        self.origins = [reader.origin for reader in readers]
+        """What messages call each file."""
         others = f" and {len(readers) - 1:,} more" if len(readers) > 1 else ""
         self.name = readers[0].origin + others
 
@@ -92,10 +113,14 @@ class Source:
         self.require(expect)
         own = respell(readers[0].names, self._wanted)
         listed = [name for name in respell(list(folders[0]), self._wanted) if name in self._wanted]
-        self.columns = list(dict.fromkeys(filter(None, own + listed)))
+        table = respell(list(self.files[0].table), self._wanted) if self.files else []
+        self.columns = list(dict.fromkeys(filter(None, table or own + listed)))
+        self.streamed = isinstance(readers[0], ArrowStream)
+        if passes.again and isinstance(readers[0], ArrowStream):
+            readers[0].copy_to(self._copies)
 
     def require(self, columns: Sequence[str]) -> None:
-        for reader, folder in self._parts:
+        for reader, folder, _ in self._parts:
             self._locate(reader, folder, columns)
 
     def batches(
@@ -106,30 +131,50 @@ class Source:
         `share` is a process's rank and the number of processes, which each get other rows.
         """
         rank, size = share
-        if len(self._parts) >= size:
+        if self.files and len(self.files) >= size:
             return self._read(self._parts[rank::size], columns, skipped)
         # Every process meets every malformed row, so only the first counts them.
         counted = skipped if skipped is None or rank == 0 else lambda count: None
+        if self._passes.hashed and self._passes.again and not (self.files or self._digest):
+            return islice(self._hashing(columns, counted), rank, None, size)
         return islice(self._read(self._parts, columns, counted), rank, None, size)
+
+    def waiting(self) -> bool:
+        """Whether the next batch may have to wait for a pipe's writer."""
+        return any(file.waiting() for file in self.files if file.eager)
+
+    def digest(self) -> str:
+        """The SHA-256 of the rows of a frame or a stream. A file has its own."""
+        for _ in () if self._digest else self._hashing([], lambda rows: None):
+            pass
+        return str(self._digest)
+
+    def _hashing(self, columns: Sequence[str], skipped: Skipped) -> Iterator[Batch]:
+        sha = hashlib.sha256()
+        for batch in self._read(self._parts, [*dict.fromkeys([*self.columns, *columns])], skipped):
+            sha.update(pa.record_batch({n: batch.columns[n] for n in self.columns}).serialize())
+            yield replace(batch, columns={name: batch.columns[name] for name in columns})
+        self._digest = sha.hexdigest()
 
     def _read(
         self,
-        parts: list[tuple[Reader, dict[str, str | None]]],
+        parts: list[_Part],
         columns: Sequence[str],
         skipped: Skipped,
     ) -> Iterator[Batch]:
-        located = [self._locate(reader, folder, columns) for reader, folder in parts]
-        for (reader, _), (positions, constants) in zip(parts, located, strict=True):
+        located = [self._locate(reader, folder, columns) for reader, folder, _ in parts]
+        for (reader, _, file), (positions, constants) in zip(parts, located, strict=True):
+            if file:
+                file.again = self._passes.again
             for batch in reader.read(positions, skipped):
-                cells = batch.columns | {
-                    name: pa.repeat(pa.scalar(value, pa.string()), len(batch))
-                    for name, value in constants.items()
-                }
+                cells = batch.columns | {n: _repeat(v, len(batch)) for n, v in constants.items()}
                 yield from replace(batch, columns={name: cells[name] for name in columns}).pieces()
+            if file and not self._passes.again:
+                file.discard()
 
     def _locate(
-        self, reader: Reader, folder: dict[str, str | None], columns: Sequence[str]
-    ) -> tuple[dict[str, int], dict[str, str | None]]:
+        self, reader: Reader, folder: Constants, columns: Sequence[str]
+    ) -> tuple[dict[str, int], Constants]:
         """The positions of those `columns` that a file has, and the values of the partitions."""
         names = respell(reader.names, [*columns, *self._wanted])
         check_unique(names, reader.origin)
@@ -163,55 +208,34 @@ class Source:
         message = f"There is no column {name!r} in {origin}{needed}. {hint}{more}"
         return AbsentError(message, absent, origin, hint)
 
-    def _open_memory(self, data: Any) -> Reader:
-        return Dicts(data, self._wanted) if isinstance(data, list | tuple) else Frame(data)
-
-    def _open_files(self) -> list[Reader]:
-        distinct = len({path.name for path in self.paths}) == len(self.paths)
-        origins = [path.name for path in self.paths] if distinct else _tails(self.paths)
-        readers = list(map(self._open, self.paths, origins))
-        sparse = [reader for reader in readers if isinstance(reader, JsonLinesFile)]
-        keys = dict.fromkeys(key for reader in sparse for key in reader.keys)
-        for reader in sparse:
-            reader.share_keys(keys)
-        return readers
-
-    def _open(self, path: Path, origin: str) -> Reader:
-        with reading(origin), open_bytes(path) as stream:
-            start = stream.read(16)
-        if format_suffix(path) in PARQUET or start.startswith(b"PAR1\x15"):
-            return ParquetFile(path, origin)
-        for signature, kind in _NOT_READ.items():
-            if start.startswith(signature):
-                raise DeepcrossError(
-                    f"{origin} is {kind}.\nSave it as CSV, Parquet or JSON Lines; "
-                    "text may be compressed as .gz or .zst."
-                )
-        lines = Lines(path, origin, self._settings.encoding)
-        if self._saved and codecs.lookup(lines.encoding).name != "utf-8":
-            # The encoding of the training files must not garble a plain file.
-            plain = Lines(path, origin, "utf-8")
-            lines = plain if plain.decodes() else lines
-        if format_suffix(path) in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
-            return JsonLinesFile(lines, self._wanted)
-        folders = set(map(name_key, partitions(path)))
-        inside = [name for name in self._expect if name_key(name) not in folders]
-        return DelimitedFile(lines, self._settings, inside, self._saved)
+    def _open_rows(self, data: Any) -> Reader:
+        if isinstance(data, Scan):
+            return ArrowStream(*data)
+        if isinstance(data, list | tuple):
+            return Dicts(data, self._wanted)
+        return ArrowStream(STREAM, data) if is_stream(data) else Frame(data)
 
 
-def _tails(paths: Sequence[PurePath]) -> list[str]:
-    """The paths without the folders that they share, or else, on two drives, their last two parts.
-
-    These names reach a saved model's warnings, which must hold no local path.
-    """
-    whole = [path.absolute() if isinstance(path, Path) else path for path in paths]
-    levels = zip(*(path.parent.parts for path in whole), strict=False)
-    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    return [str(type(path)(*path.parts[shared or -2 :])) for path in whole]
+def refuse_pipes(data: Any, reason: str) -> None:
+    for name in filter(is_pipe, data if isinstance(data, list | tuple) else [data]):
+        raise DeepcrossError(f"{name} is a pipe, {reason}.\nSave its rows to a file or a store.")
 
 
-def _paths(data: Any) -> list[Path]:
+def _repeat(value: Any, rows: int) -> pa.Array:
+    return pa.repeat(value if isinstance(value, pa.Scalar) else pa.scalar(value, pa.string()), rows)
+
+
+def _found(data: Any, copies: Copies) -> tuple[list[File], Any]:
+    """The files that `data` names, or else its rows."""
     given = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(item, str | os.PathLike) for item in given):
-        return []
-    return [path for item in given for path in find_files(item)]
+        return [], data
+    files: list[File] = []
+    for item in given:
+        if not isinstance(found := find(item, copies), Scan):
+            files += found
+        elif len(given) == 1:
+            return [], found
+        else:
+            raise DeepcrossError(f"{found.name} is read by a scan.\nGive it without other data.")
+    return files, data

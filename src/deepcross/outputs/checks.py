@@ -9,6 +9,7 @@ from pathlib import Path
 from deepcross.errors import DeepcrossError
 from deepcross.outputs.disk import disk_errors
 from deepcross.outputs.streams import is_stream
+from deepcross.stores import Url, is_url, scheme_of
 
 # File managers leave these in any folder that they show.
 _LITTER = {".DS_Store", "Thumbs.db"}
@@ -16,6 +17,9 @@ _LITTER = {".DS_Store", "Thumbs.db"}
 
 def check_file(path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
     """Refuse a file that cannot be written, or that is an input or part of an input folder."""
+    if is_url(path):
+        return _check_stored(str(path), inputs)
+    _refuse_url(path)
     with disk_errors(path):
         target = resolved(path)
         if target.is_dir():
@@ -40,6 +44,7 @@ def check_folder(
     An earlier output is known by its file `marker`. `owns` is asked about each other file in it,
     by its path from the folder (`weights.safetensors`, `vocabularies/0.parquet`).
     """
+    _refuse_url(path)
     with disk_errors(path):
         target = resolved(path)
         if target.exists():
@@ -49,6 +54,23 @@ def check_folder(
             if fault := _reason_to_keep(target, marker, owns):
                 raise DeepcrossError(f"The output {path} {fault}")
         _check_writable(target)
+
+
+def _check_stored(given: str, inputs: Iterable[str | Path]) -> None:
+    url = Url(given, "written")
+    if str(url) in map(str, filter(is_url, inputs)):
+        raise DeepcrossError(f"The output {url} would overwrite an input.\nChoose another name.")
+    url.check_bucket()
+    if not url.parts or url.iterdir():
+        raise DeepcrossError(f"The output {url} is a folder.\nGive the name of a file.")
+
+
+def _refuse_url(path: str | Path) -> None:
+    if scheme := scheme_of(path):
+        raise DeepcrossError(
+            f"The output is a URL ({scheme}://), but only scores are written to a store.\n"
+            "Give a path on this machine, and copy it from there."
+        )
 
 
 def _reason_to_keep(folder: Path, marker: str, owns: Callable[[str], bool]) -> str | None:

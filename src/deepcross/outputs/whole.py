@@ -12,6 +12,7 @@ from deepcross.outputs.disk import disk_errors
 from deepcross.outputs.drafts import EARLIER, NEW, drafts, put_back
 from deepcross.outputs.locks import reserved
 from deepcross.outputs.streams import is_stream, pour
+from deepcross.stores import Url, is_url
 
 
 @contextmanager
@@ -20,6 +21,10 @@ def whole_file(path: str | Path) -> Iterator[Path]:
 
     Whatever else is written in the draft's folder goes with the block.
     """
+    if is_url(path):
+        with _uploaded(Url(str(path), "written")) as draft:
+            yield draft
+        return
     path = Path(path)
     check_file(path)
     target, piped = resolved(path), is_stream(path)
@@ -60,6 +65,19 @@ def whole_folder(path: str | Path, *, marker: str, owns: Callable[[str], bool]) 
             draft.rename(target)
         finally:
             put_back(folder)
+
+
+@contextmanager
+def _uploaded(url: Url) -> Iterator[Path]:
+    """A store shows an object once its stream is closed, even after a fault: so draft it here."""
+    from pyarrow import fs
+
+    parent = Path(tempfile.gettempdir())
+    with disk_errors(parent), drafts(parent, 0o700) as folder:
+        draft = folder / f"draft{url.path.suffix}"
+        yield draft
+        with url.errors():
+            fs.copy_files(str(draft), url.key, destination_filesystem=url.store)
 
 
 def _mode(path: Path) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from deepcross.data import values
 from deepcross.data.batch import Batch, RowError
 from deepcross.data.joined import NONE, Joined, Joins
-from deepcross.data.source import Data
+from deepcross.data.source import Data, Passes, refuse_pipes
 from deepcross.data.times import era_of
 from deepcross.errors import DeepcrossError, warn
 from deepcross.features.forms import Times
@@ -38,6 +39,7 @@ class Log:
         *,
         saved: bool = False,
         validates: bool = False,
+        scratch: Path | None = None,
     ) -> None:
         if settings.label is None:
             raise DeepcrossError(
@@ -54,6 +56,8 @@ class Log:
                 raise DeepcrossError(
                     f"{name!r} is data.{key}, so it cannot be a feature.\nRemove features.{name}."
                 )
+        if team.size > 1:
+            refuse_pipes(data, "which several processes cannot share")
         # Validation rows may come without weights.
         expect = [settings.label, *needed] if validates else [*self.facts, *needed]
         self.source = Joined(
@@ -64,6 +68,7 @@ class Log:
             optional=[*ignored, *self.facts],
             saved=saved or validates,
             every=not (saved or validates),
+            passes=Passes(again=True, scratch=scratch, hashed=True),
         )
         self.facts = [name for name in self.facts if name in self.source.columns]
         self.skipped = 0

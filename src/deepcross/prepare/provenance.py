@@ -1,13 +1,10 @@
 """Recognising data: for a run that resumes, and for an update that is given old rows."""
 
-import hashlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from deepcross.data.files import digest, reading
 from deepcross.errors import DeepcrossError
 from deepcross.prepare.chance import scrambled
 from deepcross.prepare.log import Log
@@ -20,17 +17,15 @@ class Digest(NamedTuple):
 
 
 def digests(log: Log) -> list[Digest]:
-    """The SHA-256 of each input's bytes. The team shares the reading."""
+    """The SHA-256 of each input, which a pass over it has worked out. The team shares any rest."""
     source, team, mine = log.source.own, log.team, {}
-    if not source.paths:
-        whole = hashlib.sha256()
-        for batch in source.batches(source.columns, skipped=lambda rows: None):
-            whole.update(pa.record_batch(batch.columns).serialize())
-        return team.gather([Digest(source.name, whole.hexdigest())])[0]
+    if not source.files:
+        if source.streamed:
+            team.check_agreed({f"the digest of {source.name}": source.digest()[:16]})
+        return team.gather([Digest(source.name, source.digest())])[0]
     with team.together():
-        for place, path in list(enumerate(source.paths))[team.rank :: team.size]:
-            with reading(path.name):
-                mine[place] = Digest(path.name, digest(path))
+        for place, file in list(enumerate(source.files))[team.rank :: team.size]:
+            mine[place] = Digest(file.path.name, file.digest())
     return [found for _, found in sorted(x for part in team.gather(mine) for x in part.items())]
 
 
@@ -53,8 +48,8 @@ def fingerprint(rows: Rows) -> int:
 
 def with_rows(log: Log, digests: Iterable[Digest], fingerprints: Iterable[Digest]) -> list[Digest]:
     """The digests of those inputs that have rows. One day's empty file is just like another's."""
-    filled, paths = {name for name, _ in fingerprints}, log.source.paths
-    return [d for at, d in enumerate(digests) if not paths or {d.name, str(paths[at])} & filled]
+    filled, origins = {name for name, _ in fingerprints}, log.source.own.origins
+    return [d for d, origin in zip(digests, origins, strict=True) if origin in filled]
 
 
 def refuse_old(given: Iterable[Digest], learned: Iterable[str]) -> None:

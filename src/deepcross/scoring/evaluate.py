@@ -9,8 +9,7 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
-from deepcross.data.files import digest, reading
-from deepcross.data.source import Data
+from deepcross.data.source import ONCE, Data, Passes
 from deepcross.errors import DeepcrossError, warn
 from deepcross.metrics import PairedScoreboard, Scoreboard
 from deepcross.scoring.drift import Watch
@@ -23,20 +22,20 @@ MAX_BY_VALUES = 1000
 class Labelled(Stream):
     """Rows with their labels, as they were logged: `serve_as` does not apply."""
 
-    def __init__(self, scorer: Scorer, data: Data, also: Sequence[str] = ()) -> None:
+    def __init__(
+        self, scorer: Scorer, data: Data, also: Sequence[str] = (), passes: Passes = ONCE
+    ) -> None:
         label = str((scorer.reading or scorer.manifest.data).label)
-        super().__init__(scorer, data, {}, [label, *also])
+        super().__init__(scorer, data, {}, [label, *also], passes)
         self.watch = Watch(scorer, ())
         self._labels = replace(scorer.manifest.outcomes[0], name=label)
         self._weight = self.settings.weight if self.settings.weight in self.source.columns else None
         self.columns = list(dict.fromkeys([*self.columns, *filter(None, [self._weight])]))
 
     def warn_if_learned(self) -> None:
-        for path in self.source.paths:
-            with reading(path.name):
-                learned = digest(path) in self.scorer.manifest.digests
-            if learned:
-                warn(f"The model was trained on {path.name}, so these figures flatter it.")
+        for file in self.source.own.files:
+            if file.digest() in self.scorer.manifest.digests:
+                warn(f"The model was trained on {file.path.name}, so these figures flatter it.")
 
     def facts(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
         """The labels, and the weights if there are any."""
@@ -140,8 +139,7 @@ def evaluate(
         none = np.empty(0)
         whole.add(Scored(none, none, None, none))
 
-    labelled = Labelled(scorer, data, also)
-    labelled.warn_if_learned()
+    labelled = Labelled(scorer, data, also, Passes(hashed=True))
     for batch, rows in labelled.scored():
         if groups:
             # Rows without a group are split by label, and a group of one label has no AUC.
@@ -154,6 +152,7 @@ def evaluate(
         for part in parts:
             part.add(batch, rows)
 
+    labelled.warn_if_learned()
     result = whole.result(bool(baseline)) | {"moved": labelled.watch.moved()}
     if parts:
         result["by"] = [found for part in parts for found in part.results(bool(baseline))]

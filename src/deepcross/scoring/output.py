@@ -1,7 +1,6 @@
 """The output of `predict`: the kept columns, then the scores, one row for each input row."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -11,7 +10,7 @@ from deepcross.scoring.scorer import PROBABILITY, Scorer
 from deepcross.scoring.tables import kept_beside, write_tables
 
 
-def write_scores(scorer: Scorer, data: Sequence[str], out: Path | None, keep: Sequence[str]) -> int:
+def write_scores(scorer: Scorer, data: Sequence[str], out: str | None, keep: Sequence[str]) -> int:
     """Write to a file, or else to standard output. Gives the number of rows."""
     results = pa.schema((name, pa.float32()) for name in [PROBABILITY])
     keep = kept_beside(keep, results)

@@ -10,13 +10,14 @@ import numpy as np
 from deepcross.data.batch import Batch, RowError
 from deepcross.data.joined import Joined, Joins
 from deepcross.data.names import name_key, respell
-from deepcross.data.source import Data
+from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.drift import Cells, Watch
 from deepcross.scoring.scorer import Scorer, Scores
-from deepcross.threads import mapped
+from deepcross.threads import mapped_between_waits
 
 CONTEXT = "the context"
+EAGER = Passes(eager=True)
 
 
 def predict(
@@ -44,7 +45,12 @@ class Stream:
     """
 
     def __init__(
-        self, scorer: Scorer, data: Data, constants: Mapping[str, Any], also: Sequence[str] = ()
+        self,
+        scorer: Scorer,
+        data: Data,
+        constants: Mapping[str, Any],
+        also: Sequence[str] = (),
+        passes: Passes = EAGER,
     ) -> None:
         self.scorer = scorer
         self.settings = settings = scorer.reading or scorer.manifest.data
@@ -61,6 +67,7 @@ class Stream:
             beside=[name for name in also if name not in scorer.columns],
             optional=[settings.weight] if settings.weight else [],
             saved=all(getattr(settings, k) == getattr(scorer.manifest.data, k) for k in form),
+            passes=passes,
         )
 
     def __iter__(self) -> Iterator[tuple[Batch, Scores]]:
@@ -71,7 +78,9 @@ class Stream:
             with as_trained(whole, self.constants):
                 return batch, self.scorer.score(whole)
 
-        return mapped(scored, self.source.batches(self.columns))
+        return mapped_between_waits(
+            scored, self.source.batches(self.columns), self.source.own.waiting
+        )
 
 
 def joins_of(scorer: Scorer) -> Joins:

@@ -17,6 +17,7 @@ from deepcross.data.spelling import spell
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import check_file, disk_errors, whole_file
 from deepcross.scoring.sheets import XLSX, warning_of_formulas, write_sheet
+from deepcross.stores import shown_name
 
 NOT_WRITTEN = {
     *(".json", ".jsonl", ".ndjson", ".xls"),
@@ -35,32 +36,35 @@ def write_tables(
     tables: Iterator[pa.Table],
     keep: list[str],
     results: pa.Schema,
-    out: Path | None,
-    inputs: Iterable[Path],
+    out: str | Path | None,
+    inputs: Iterable[str | Path],
 ) -> int:
-    """Write to a file, or else to standard output. Gives the number of rows.
+    """Write to a file or a URL, or else to standard output. Gives the number of rows.
 
     Each table has the columns of `keep`, in any type, and then those of `results`.
     """
-    if out is None:
+    if out is None or out == "-":
         with disk_errors("standard output"):
             return _write_text(tables, keep, results, sys.stdout.buffer, ",")
     check_file(out, inputs)
-    suffix = format_suffix(out)
-    if suffix in (*PARQUET, XLSX) and compression(out):
+    name = shown_name(out)
+    suffix, codec = format_suffix(Path(name)), compression(Path(name))
+    if suffix in (*PARQUET, XLSX) and codec:
         kind = "A workbook" if suffix == XLSX else "Parquet"
-        raise DeepcrossError(f"{kind} compresses itself.\nLeave {out.suffix} off the name {out}.")
+        raise DeepcrossError(
+            f"{kind} compresses itself.\nLeave {Path(name).suffix} off the name {name}."
+        )
     if suffix in NOT_WRITTEN:
         raise DeepcrossError(
             f"Scores are not written as {suffix}.\n"
-            f"End the name {out} in .csv, .tsv, .parquet or {XLSX}."
+            f"End the name {name} in .csv, .tsv, .parquet or {XLSX}."
         )
     with whole_file(out) as draft:
         if suffix in PARQUET:
             return _write_parquet(tables, keep, results, draft)
         if suffix == XLSX:
             return write_sheet(tables, keep, results.names, draft)
-        with pa.output_stream(draft, compression(out)) as sink:
+        with pa.output_stream(draft, codec) as sink:
             return _write_text(tables, keep, results, sink, "\t" if suffix == ".tsv" else ",")
 
 
@@ -91,6 +95,8 @@ def _write_text(
             ]
         )
         rows += len(table)
+        if sink is sys.stdout.buffer:  # A pipe's reader may be waiting for these.
+            sink.flush()
     sink.flush()
     return rows
 

@@ -34,7 +34,7 @@ def _owns(name: str) -> bool:
     return bool(_OWN_FILES.fullmatch(name))
 
 
-def check_target(path: Path, inputs: Iterable[Path]) -> None:
+def check_target(path: Path, inputs: Iterable[str | Path]) -> None:
     check_folder(path, marker=WEIGHTS, owns=_owns, inputs=inputs)
 
 

@@ -15,7 +15,7 @@ from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
 from deepcross.prepare.examine import examine
 from deepcross.prepare.examples import Examples, fit_stages
 from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_repeats, with_rows
-from deepcross.prepare.scan import scan
+from deepcross.prepare.scan import Survey, scan
 from deepcross.prepare.split import Split
 from deepcross.scoring.manifest import Manifest
 from deepcross.trained import folder
@@ -36,13 +36,14 @@ def train(
 ) -> TorchScorer | None:
     """Fit a model, with checkpoints beside `out`, and save it there. Only the leader gets it."""
     check_target(job, out)
+    survey = surveyed(job)
     files, learned = digests(job.log), job.parent.manifest.digests if job.parent else []
     refuse_old(files, learned)
     checkpoints = _checkpoints(job, files, out)
     start = checkpoints.latest() if resume else None
     job = replace(job, config=replace(job.config, recipe=checkpoints.recipe))
 
-    log = encode(job)
+    log = encode(job, survey)
     files = with_rows(job.log, files, log.fingerprints)
     if job.parent:
         refuse_old(log.fingerprints, learned)
@@ -65,10 +66,19 @@ def train(
     return trained
 
 
-def encode(job: Job) -> EncodedLog:
-    """Scan the log, settle its columns and its split, and write its rows to shards."""
+def surveyed(job: Job) -> Survey:
+    """The first pass over each log, which also hashes it."""
+    seed, names = job.config.training.seed, job.log.candidates()
+    survey = scan(job.log, [] if job.parent else names, seed)
+    if job.valid:
+        scan(job.valid, [], seed)
+    return survey
+
+
+def encode(job: Job, survey: Survey | None = None) -> EncodedLog:
+    """Settle the log's columns and its split, and write its rows to shards."""
     log, config, seed, names = job.log, job.config, job.config.training.seed, job.log.candidates()
-    survey = scan(log, [] if job.parent else names, seed)
+    survey = survey or surveyed(job)
     split = Split(seed) if job.valid else survey.newest.split(survey.rows)
     if job.parent:
         outcomes, features = job.parent.manifest.outcomes, config.features
@@ -86,8 +96,6 @@ def encode(job: Job) -> EncodedLog:
         for first, second in findings.matches:
             job.progress.say(f"matching {first!r} with {second!r}")
     encoder = fit_encoder(log, encoder, outcomes, split, generation)
-    if job.valid:
-        scan(job.valid, [], seed)
     return write_shards(log, job.valid, encoder, outcomes, split, features, job.scratch / "log")
 
 

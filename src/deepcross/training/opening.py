@@ -62,12 +62,14 @@ def opened(
             if parent and not joins.tables:
                 joins = replace(parent.joins, trained=joins.trained)
             given = config.data, config.features, team, bar, joins
-            log = Log(data, *given, saved=bool(parent))
-            valid_log = None if valid is None else Log(valid, *given, validates=True)
+            log = Log(data, *given, saved=bool(parent), scratch=scratch)
+            valid_log = (
+                None if valid is None else Log(valid, *given, validates=True, scratch=scratch)
+            )
             files = {
-                f"{kind} file {number}": f"{path.name} ({path.stat().st_size:,} bytes)"
+                f"{kind} file {number}": f"{file.path.name} ({file.size:,} bytes)"
                 for kind, each in (("training", log), ("validation", valid_log))
-                for number, path in enumerate(each.source.paths if each else (), 1)
+                for number, file in enumerate(each.source.own.files if each else (), 1)
             }
         origin = {"the parent model": parent and parent.manifest.model_id}
         team.check_agreed(dict(flat(config.saved())) | files | origin)

@@ -1,0 +1,85 @@
+"""Choosing each file's reader, and the name that messages give it."""
+
+import codecs
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path, PurePath
+
+from deepcross.data.delimited import DelimitedFile
+from deepcross.data.files import File, Lines, format_suffix, partitions
+from deepcross.data.names import name_key
+from deepcross.data.parquet import PARQUET, ParquetFile
+from deepcross.data.reader import Reader
+from deepcross.data.records import JsonLinesFile
+from deepcross.errors import DeepcrossError
+from deepcross.settings import DataSettings
+
+_NOT_READ = {
+    b"PK\x03\x04": "a spreadsheet or a zip archive",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet",
+    b"\x1f\x8b": "compressed with gzip, but its name does not end in .gz",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd, but its name does not end in .zst",
+    b"\xfd7zXZ": "an xz archive",
+    b"ARROW1": "an Arrow IPC (Feather) file",
+    b"Obj\x01": "an Avro file",
+    b"SQLite format": "a SQLite database",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+    b"%PDF-": "a PDF document",
+}
+
+
+def readers_of(
+    files: Sequence[File],
+    settings: DataSettings,
+    expect: Sequence[str],
+    wanted: Sequence[str],
+    saved: bool,
+) -> list[Reader]:
+    """The arguments are those of `Source`."""
+
+    def reader(file: File, origin: str) -> Reader:
+        suffix = format_suffix(file.path)
+        if suffix in PARQUET and file.distant:  # Its start would be fetched twice.
+            return ParquetFile(file, origin)
+        with file.reading(origin), file.open() as stream:
+            start = stream.read(16)
+        if suffix in PARQUET or start.startswith(b"PAR1\x15"):
+            return ParquetFile(file, origin)
+        for signature, kind in _NOT_READ.items():
+            if start.startswith(signature):
+                raise DeepcrossError(
+                    f"{origin} is {kind}.\nSave it as CSV, Parquet or JSON Lines; "
+                    "text may be compressed as .gz or .zst."
+                )
+        lines = Lines(file, origin, settings.encoding)
+        if saved and codecs.lookup(lines.encoding).name != "utf-8":
+            # The encoding of the training files must not garble a plain file.
+            plain = Lines(file, origin, "utf-8")
+            lines = plain if plain.decodes() else lines
+        if suffix in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
+            return JsonLinesFile(lines, wanted, expect if file.eager else None)
+        folders = set(map(name_key, partitions(file.path)))
+        inside = [name for name in expect if name_key(name) not in folders]
+        return DelimitedFile(lines, settings, inside, saved)
+
+    paths = [file.path for file in files]
+    distinct = len({path.name for path in paths}) == len(paths)
+    readers = list(map(reader, files, [p.name for p in paths] if distinct else _tails(paths)))
+    sparse = [each for each in readers if isinstance(each, JsonLinesFile)]
+    keys = dict.fromkeys(key for each in sparse for key in each.keys)
+    for each in sparse:
+        each.share_keys(keys)
+    return readers
+
+
+def _tails(paths: Sequence[PurePath]) -> list[str]:
+    """The paths without the folders that they share, or else, on two drives, their last two parts.
+
+    These names reach a saved model's warnings, which must hold no local path.
+    """
+    whole = [path.absolute() if isinstance(path, Path) else path for path in paths]
+    levels = zip(*(path.parent.parts for path in whole), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return [str(type(path)(*path.parts[shared or -2 :])) for path in whole]

@@ -1,0 +1,82 @@
+"""Anything with `__arrow_c_stream__`, such as a query's result. It gives its rows only once."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.data.batch import Batch
+from deepcross.data.fetched import Copies
+from deepcross.data.frames import FIRST_ROWS, own_bytes
+from deepcross.data.limits import batch_rows
+from deepcross.data.reader import Skipped, with_sound_text
+from deepcross.errors import DeepcrossError
+
+STREAM = "the stream"
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Each library has its own.
+        told = str(error).strip().partition("\n")[0].rstrip(".")
+        raise DeepcrossError(f"The Arrow stream cannot be read: {told}.") from error
+
+
+class ArrowStream:
+    def __init__(
+        self,
+        origin: str,
+        data: Any,
+        errors: Callable[[], AbstractContextManager[None]] = _errors,
+    ) -> None:
+        self.origin, self._errors = origin, errors
+        with errors():
+            self._stream = pa.RecordBatchReader.from_stream(data)
+        self.names = self._stream.schema.names
+        self._copy: Path | None = None
+
+    def copy_to(self, copies: Copies) -> None:
+        """Take all the rows now. A connection may run no other query until they are taken."""
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        with copies.errors():
+            path = copies.new()
+            with pa.ipc.new_stream(str(path), self._stream.schema, options=options) as writer:
+                for rows in self._given():
+                    writer.write_batch(rows)
+        self._copy = path
+
+    def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
+        """The batches have the same rows however the stream is cut."""
+        first, size = 1, FIRST_ROWS
+        held: list[pa.RecordBatch] = []
+        count = 0
+        for rows in chain(self._given(), [None]):
+            if rows is not None:
+                held.append(rows.select(list(columns.values())))
+                count += len(rows)
+            while count >= size or (count and rows is None):
+                table, taken = pa.Table.from_batches(held), min(size, count)
+                cells = [column.combine_chunks() for column in table.slice(0, taken).columns]
+                named = dict(zip(columns, cells, strict=True))
+                # Taking the rows clears what lies under a null, which would reach their digest.
+                batch = Batch(named, self.origin, first + np.arange(taken)).take(np.arange(taken))
+                if first == 1:
+                    size = batch_rows(sum(map(own_bytes, batch.columns.values())) / taken)
+                held, count, first = table.slice(taken).to_batches(), count - taken, first + taken
+                yield with_sound_text(batch, skipped)
+
+    def _given(self) -> Iterator[pa.RecordBatch]:
+        if self._copy:
+            with pa.OSFile(str(self._copy)) as file:
+                yield from pa.ipc.open_stream(file)
+            return
+        stream, self._stream = self._stream, None
+        assert stream, "A second pass needs Passes.again."
+        with self._errors():
+            yield from stream
