@@ -10,6 +10,7 @@ import pandas as pd
 from harness import Run, command, data_folder
 
 import deepcross
+from deepcross.api.config import assigned
 from deepcross.data.synthetic import TRUTH, ad_log
 
 PARTS = ("train", "valid", "test")
@@ -22,6 +23,8 @@ class Set:
     ids: tuple[str, ...] = ()
     """Integer columns that the boosters are told are ids. deepcross is told nothing."""
     folder: Path = Path()
+    settings: str = ""
+    """What deepcross must be told beside the label, as for --set, with spaces between."""
 
     def file(self, part: str) -> Path:
         return self.folder / f"{part}.csv.gz"
@@ -36,12 +39,20 @@ class Set:
         for part, frame in zip(PARTS, frames, strict=True):
             frame.to_csv(self.file(part), index=False)
 
+    def assignments(self) -> list[str]:
+        return self.settings.format(folder=self.folder).split()
+
     def trained(self, out: Path, *flags: object) -> tuple[Run, dict]:
         """The run of `deepcross train`, and the figures of its model on the test file."""
         files = self.file("train"), "--valid", self.file("valid")
+        flags += tuple(word for each in self.assignments() for word in ("--set", each))
         run = command("train", *files, "--label", self.label, "--out", out, "--json", *flags)
         with warnings.catch_warnings(action="ignore"):
-            return run, deepcross.load(out).evaluate(self.file("test"))
+            return run, self.figures(out, "test")
+
+    def figures(self, model: Path, part: str) -> dict:
+        joins = assigned(each for each in self.assignments() if each.startswith("data.join"))
+        return deepcross.load(model, config=joins).evaluate(self.file(part))
 
 
 FRAPPE = "user item daytime weekday isweekend homework cost weather country city"
@@ -53,10 +64,24 @@ REAL = {
     "frappe": Set("label", tuple(FRAPPE.split())),
     "movielens": Set("liked", ("user_id", "movie_id", "zip_code", "release_year")),
 }
+JOINS = "data.join.user_id={folder}/users.csv.gz data.join.video_id={folder}/videos.csv.gz"
+FEED = ("is_click", "long_view", "is_like", "is_profile_enter", "play_time_ms")
+COUNTED = "data.impressions=impressions data.bad_rows=skip"
+OTHERS = {
+    "qbqtc": Set("relevant"),
+    "homedepot": Set("relevant"),
+    "adwords": Set("clicks", settings=COUNTED),
+    "upworthy": Set("clicks", settings=COUNTED),
+    "feed": Set(
+        FEED[0],
+        settings=f"{JOINS} data.outcomes.{FEED[4]}.kind=amount "
+        + " ".join(f"data.outcomes.{name}.kind=binary" for name in FEED[1:4]),
+    ),
+}
 
 
 def real(name: str) -> Set:
-    return replace(REAL[name], folder=data_folder(name))
+    return replace((REAL | OTHERS)[name], folder=data_folder(name))
 
 
 def _subsample(name: str, rows: int) -> tuple[Set, Frames]:
@@ -113,7 +138,7 @@ VARIANTS: dict[str, Callable[[], tuple[Set, Frames]]] = {
 
 def find(name: str, scratch: Path) -> Set:
     """A real set where it lies, or a variant written under `scratch`."""
-    if name in REAL:
+    if name in REAL | OTHERS:
         return real(name)
     found, frames = VARIANTS[name]()
     found = replace(found, folder=scratch / name)

@@ -15,6 +15,7 @@ python:
 - deepcross.Model.export(path)
 - deepcross.Model.history
 - deepcross.Model.model_id
+- deepcross.Model.outcomes
 - deepcross.Model.predict(rows, *, context=None)
 - deepcross.Model.report(rows, out, *, seed=0)
 - deepcross.Model.save(path)
@@ -33,10 +34,10 @@ python:
 - deepcross.nn.CrossNetV2(dim, layers, rank=None, experts=1)
 - deepcross.nn.CrossNetV2.forward(x)
 - deepcross.nn.FMInteraction(*args, **kwargs)
-- deepcross.nn.FMInteraction.forward(fields)
+- deepcross.nn.FMInteraction.forward(fields, onto=None)
 - deepcross.nn.GatedCrossNet(dim, layers)
 - deepcross.nn.GatedCrossNet.forward(x)
-- deepcross.nn.Logit(dim)
+- deepcross.nn.Logit(dim, outcomes=1)
 - deepcross.nn.Logit.forward(x)
 - deepcross.nn.MLP(dim, hidden, *, dropout=0.0, batch_norm=False)
 - deepcross.nn.MaskedCrossNet(dim, layers, *, exponential=False, dropout=0.0)
@@ -45,7 +46,7 @@ python:
 - deepcross.nn.ResidualUnit.forward(x)
 - deepcross.nn.TargetAttention(dim)
 - deepcross.nn.TargetAttention.forward(history, target, mask)
-- deepcross.models.Layout(widths, crossed=0, numbers=0, continuous=())
+- deepcross.models.Layout(widths, crossed=0, numbers=0, continuous=(), outcomes=1)
 - deepcross.models.Layout.dim
 - deepcross.models.Layout.embedded
 - deepcross.models.MODELS
@@ -67,9 +68,10 @@ commands:
   --valid
 - compare DATA --config --device --join --json --label --models --preset --seed --set --threads --valid
 settings:
-- data bad_rows columns delimiter encoding join label negatives_kept positive time timezone unlisted weight
+- data bad_rows columns delimiter encoding impressions join label negatives_kept outcomes positive time
+  timezone unlisted weight
 - features (categorical) buckets embedding_dim kind max_values min_count serve_as
-- features (ignore) format kind serve_as
+- features (ignore) format kind optional serve_as
 - features (numeric) bins by_value edges embedding_dim kind max_values min_count missing serve_as thousands
 - features (sequence) kind max_length pooling separator serve_as shares
 - features (tags) embedding_dim kind max_values min_count separator serve_as

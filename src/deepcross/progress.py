@@ -55,9 +55,10 @@ class Progress:
     def validated(self, figures: Mapping[str, Any], best: bool) -> None:
         if not self.validations:
             return
-        auc = "undefined" if figures["auc"] is None else f"{figures['auc']:.4f}"
+        key, name = ("auc", "AUC") if "auc" in figures else ("rmse", "RMSE")
+        first = "undefined" if figures[key] is None else f"{figures[key]:.4f}"
         self.say(
             f"epoch {figures['epoch']:5.2f}  train loss {figures['train_log_loss']:.4f}  "
-            f"valid loss {figures['log_loss']:.4f}  AUC {auc}  "
+            f"valid loss {figures.get('loss', figures.get('log_loss')):.4f}  {name} {first}  "
             f"{figures['rows_per_second']:,.0f} rows/s{'  best' if best else ''}"
         )

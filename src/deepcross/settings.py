@@ -115,9 +115,22 @@ class Settings(BaseModel):
         raise DeepcrossError(f"The setting {key}{shown}: {reason[0].lower()}{reason[1:]}.")
 
 
+class OutcomeSettings(Settings):
+    kind: Literal["binary", "amount"] = "binary"
+    """An amount, such as revenue, is zero or more, and its prediction is its mean."""
+    after: str | None = None
+    """The binary outcome that this one can only follow, as a purchase follows a click."""
+    positive: str | None = None
+    """As `data.positive`, for a further binary outcome."""
+
+
 class DataSettings(Settings):
     label: str | None = None
-    """The column that says whether a row was clicked."""
+    """The column that says whether a row was clicked. It is the model's first outcome."""
+    outcomes: dict[str, OutcomeSettings] | None = None
+    """Further labels, each with its settings. The first label may be listed here too."""
+    impressions: str | None = None
+    """The column that says for how many impressions a row stands. Each label is then their sum."""
     positive: str | None = None
     """The label's value for a click. Evident for 0/1, -1/1, true/false and yes/no."""
     time: str | None = None
@@ -141,14 +154,44 @@ class DataSettings(Settings):
     negatives_kept: Share = 1.0
     """The share of unclicked rows that the log kept, if it was down-sampled."""
 
-    @field_validator("label", "time", "weight")
+    @property
+    def labels(self) -> dict[str, OutcomeSettings]:
+        """The settings of every outcome, in the model's order."""
+        if self.label is None:
+            return {}
+        listed = self.outcomes or {}
+        first = listed.get(self.label, OutcomeSettings())
+        first = first.model_copy(update={"positive": self.positive or first.positive})
+        return {self.label: first} | {n: each for n, each in listed.items() if n != self.label}
+
+    @property
+    def reserved(self) -> dict[str, str]:
+        """The columns that can never be features, each with the setting that names it."""
+        named = {key: getattr(self, key) for key in ("label", "impressions", "weight")}
+        listed = dict.fromkeys(self.outcomes or (), "outcomes")
+        return listed | {name: key for key, name in named.items() if name}
+
+    @field_validator("outcomes", mode="before")
+    @classmethod
+    def _each_outcome(cls, given: Any) -> Any:
+        given = read_yaml(given, "data.outcomes") if isinstance(given, str) else given
+        if not isinstance(given, Mapping):
+            return given
+        return {
+            str(name): OutcomeSettings.parse(values or {}, f"data.outcomes.{name}")
+            for name, values in given.items()
+        } or None
+
+    @field_validator("label", "impressions", "time", "weight")
     @classmethod
     def _own_column(cls, name: str | None, info: ValidationInfo) -> str | None:
         if name is not None and not name.strip():
             raise ValueError("give a column's name")
-        for key in ("label", "time"):
+        for key in ("label", "impressions", "time"):
             if name is not None and info.data.get(key) == name:
                 raise ValueError(f"that column is data.{key}, so name another")
+        if name in (info.data.get("outcomes") or ()):
+            raise ValueError("that column is among data.outcomes, so name another")
         return name
 
     @field_validator("join")

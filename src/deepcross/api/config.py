@@ -1,13 +1,14 @@
 """Layers of settings: a preset, then a file or a mapping, then flags. Later ones win."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import check_features
+from deepcross.prepare.targets import check_outcomes
 from deepcross.settings import DataSettings, TrainingSettings, read_yaml
 
 if TYPE_CHECKING:
@@ -15,9 +16,11 @@ if TYPE_CHECKING:
 
 Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 """A settings file, or the same as a mapping."""
+Label: TypeAlias = str | Sequence[str] | None
+"""The name of a label, or the names of several."""
 Sections = dict[str, dict[str, Any]]
 SECTIONS = ("data", "features", "model", "training")
-READING = ("label", "weight", "delimiter", "encoding", "columns", "join")
+READING = ("label", "impressions", "weight", "delimiter", "encoding", "columns", "join")
 """The data settings that describe a file, and so may differ between training and scoring."""
 
 
@@ -26,7 +29,8 @@ def layered(*layers: Given) -> Sections:
     for layer in layers:
         for section, values in _sections(layer).items():
             if section != "features":
-                merged[section] |= values | _joined(section, merged[section], values)
+                tables = _joined(section, merged[section], values)
+                merged[section] = _with_outcomes(merged[section], values) | tables
                 continue
             for name, given in values.items():
                 given, earlier = _mapping(given, f"features.{name}"), merged[section].get(name, {})
@@ -65,6 +69,39 @@ def joined(options: Iterable[str]) -> Sections:
     return only("data", join=join or None)
 
 
+def _with_outcomes(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """Two sections as one. Their outcomes are joined by name, in the order of the later labels."""
+    if later.get("outcomes") is None:
+        return earlier | later
+    old, new = (
+        _mapping(read_yaml(each, key) if isinstance(each, str) else each, key)
+        for key, each in (("data.outcomes", part.get("outcomes")) for part in (earlier, later))
+    )
+    outcomes = {
+        name: _mapping(old.get(name), f"data.outcomes.{name}")
+        | _mapping(new.get(name), f"data.outcomes.{name}")
+        for name in ([*new, *old] if "label" in later else [*old, *new])
+    }
+    return earlier | later | {"outcomes": outcomes}
+
+
+def labelled(*layers: Given, label: Label = None) -> Sections:
+    """The layers and then the label, for learning. A label that gives way is never a feature."""
+    names = [label] if isinstance(label, str) or not isinstance(label, Iterable) else list(label)
+    if len(set(map(str, names))) != len(names) or not names:
+        raise DeepcrossError(f"The labels are {names}.\nName each of them once.")
+    further = {str(name): {} for name in names[1:]} or None  # type: ignore[var-annotated]
+    each = [*map(_sections, layers), only("data", label=names[0], outcomes=further)]
+    merged = layered(*each)
+    data = merged["data"]
+    if data.get("label") is None and data.get("outcomes"):
+        data["label"] = next(iter(data["outcomes"]))
+    for name in (layer.get("data", {}).get("label") for layer in each):
+        if name is not None and str(name) != str(data.get("label")):
+            merged["features"].setdefault(str(name), {"kind": "ignore", "optional": True})
+    return merged
+
+
 def preset(name: str | None) -> Given:
     if name is None:
         return None
@@ -89,6 +126,9 @@ def assigned(assignments: Iterable[str]) -> Sections:
             )
         if section == "features":
             layer.setdefault(section, {}).setdefault(column, {})[last] = value
+        elif section == "data" and column.startswith("outcomes."):
+            outcome = {column.removeprefix("outcomes."): {last: value}}
+            layer[section] = _with_outcomes(layer.get(section, {}), {"outcomes": outcome})
         elif section == "data" and key.startswith("join."):
             layer.setdefault(section, {}).setdefault("join", {})[key.removeprefix("join.")] = value
         else:
@@ -105,6 +145,7 @@ def checked(sections: Sections, custom: type | None = None) -> "Config":
     data = DataSettings.parse(sections["data"], "data")
     training = TrainingSettings.parse(sections["training"], "training")
     check_features(sections["features"])
+    check_outcomes(data, training.keep_negatives)
     # The models bring in torch, which the faults above need not wait for.
     from deepcross.config import Config
     from deepcross.models.registry import CUSTOM, model_settings
@@ -119,7 +160,7 @@ def checked(sections: Sections, custom: type | None = None) -> "Config":
 
 
 def for_training(
-    name: str | None, config: Given, label: str | None, model: str | type | None
+    name: str | None, config: Given, label: Label, model: str | type | None
 ) -> "Config":
     """The preset `name`, the `config` and the arguments that stand for settings, in that order."""
     if not isinstance(model, str | type | None):
@@ -129,7 +170,7 @@ def for_training(
         )
     custom = model if isinstance(model, type) else None
     named = only("model", name=None if custom else model)
-    return checked(layered(preset(name), config, only("data", label=label), named), custom)
+    return checked(labelled(preset(name), config, named, label=label), custom)
 
 
 def for_update(saved: Sections, config: Given, custom: type | None) -> "Config":
@@ -142,7 +183,7 @@ def for_update(saved: Sections, config: Given, custom: type | None) -> "Config":
         ("model", before.model, after.model),
         *(
             (f"data.{k}", getattr(before.data, k), getattr(after.data, k))
-            for k in ("label", "positive", "timezone")
+            for k in ("label", "outcomes", "positive", "timezone")
         ),
     ):
         if then != now:

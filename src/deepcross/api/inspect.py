@@ -16,6 +16,7 @@ from deepcross.prepare.census import census
 from deepcross.prepare.examine import examine
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import scan
+from deepcross.prepare.targets import check_outcomes
 from deepcross.prepare.team import Team
 from deepcross.progress import Progress
 from deepcross.recipe import Recipe
@@ -27,7 +28,7 @@ from deepcross.threads import limited
 def inspect(
     data: Data,
     *,
-    label: str | None = None,
+    label: layers.Label = None,
     config: layers.Given = None,
     preset: str | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -39,10 +40,11 @@ def inspect(
     `distinct` values; the latter is a lower bound where `exact` is false. With `out`, a settings
     file is written, to edit and give to `train`.
     """
-    sections = layers.layered(layers.preset(preset), config, layers.only("data", label=label))
+    sections = layers.labelled(layers.preset(preset), config, label=label)
     settings, features = DataSettings.parse(sections["data"], "data"), sections["features"]
     training = TrainingSettings.parse(sections["training"], "training")
     check_features(features)
+    check_outcomes(settings)
     matches = layers.checked(sections).model.matches if sections["model"] else None
     with limited(training.threads), Progress(progress).running() as bar:
         scratch = Path(training.scratch) if training.scratch else None

@@ -51,6 +51,11 @@ class Model:
         return self._scorer.manifest.model_id
 
     @property
+    def outcomes(self) -> list[str]:
+        """The names of the labels that it predicts, in the order of `predict`'s columns."""
+        return [outcome.name for outcome in self._scorer.manifest.outcomes]
+
+    @property
     def config(self) -> dict[str, Any]:
         """Every setting, in the form that `train` takes. One that follows the data is None."""
         return copy.deepcopy(self._scorer.manifest.settings)
@@ -66,14 +71,17 @@ class Model:
         return dict(self._scorer.manifest.valid)
 
     def predict(self, rows: Data, *, context: Mapping[str, Any] | None = None) -> np.ndarray:
-        """The probability of a click for each row. `context` holds values that all rows share."""
+        """Each row's probability or mean amount: [rows], or with several outcomes [rows, outcomes].
+
+        `context` holds values that all rows share.
+        """
         scorer = self._scorer
         shared = used_context(scorer, {} if context is None else context)
         watch = Watch(scorer, shared | scorer.constants)
         with capped(self._threads):
             predictions, _ = predict(scorer, rows, shared, watch)
         watch.warn()
-        return predictions[:, 0]
+        return predictions if predictions.shape[1] > 1 else predictions[:, 0]
 
     def evaluate(
         self,

@@ -15,7 +15,7 @@ from deepcross.errors import DeepcrossError, require
 def tune(
     data: Data,
     *,
-    label: str | None = None,
+    label: layers.Label = None,
     valid: Data | None = None,
     minutes: float = 10,
     model: str | type | None = None,
@@ -48,7 +48,7 @@ def tune(
 def compare(
     data: Data,
     *,
-    label: str | None = None,
+    label: layers.Label = None,
     valid: Data | None = None,
     models: Sequence[str] | str | None = None,
     config: layers.Given = None,
@@ -61,7 +61,7 @@ def compare(
     the best one's by more than the noise of the validation rows. A `model` setting goes to each
     model that has it.
     """
-    sections = layers.layered(layers.preset(preset), config, layers.only("data", label=label))
+    sections = layers.labelled(layers.preset(preset), config, label=label)
     checked = layers.checked(sections | {"model": {}})
     from deepcross.models.registry import MODELS, model_settings
     from deepcross.training import search

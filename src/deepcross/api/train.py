@@ -13,7 +13,7 @@ from deepcross.data.source import Data
 def train(
     data: Data,
     *,
-    label: str | None = None,
+    label: layers.Label = None,
     valid: Data | None = None,
     model: str | type | None = None,
     config: layers.Given = None,
@@ -27,7 +27,7 @@ def train(
 
     Args:
         data: Paths, a pandas or polars frame, an Arrow table, or a list of dicts.
-        label: The column that says whether a row was clicked.
+        label: The column that says whether a row was clicked, or a list of several outcomes.
         valid: Rows that decide when to stop. Without them, some of `data` is held out.
         model: A model's name, or a `torch.nn.Module` class that takes a `deepcross.models.Layout`.
         config: A settings file, or the same as a mapping.

@@ -105,20 +105,20 @@ def compare(
     if json:
         return show.as_json(result)
     verdicts = {None: "", True: "worse", False: "within noise"}
+    every = show.METRICS | {"loss": "loss of all outcomes"}
+    names = {key: name for key, name in every.items() if key in result["models"][0]}
     rows = [
         (
             m["model"],
-            m["auc"],
-            m["log_loss"],
+            *map(m.get, names),
             m["parameters"],
             f"{m['seconds']:.1f}",
             verdicts[m["worse"]],
         )
         for m in result["models"]
     ]
-    show.grid(
-        ["model", "AUC", "log loss", "parameters", "seconds", "against the best"], rows, left=(0, 5)
-    )
+    header = ["model", *names.values(), "parameters", "seconds", "against the best"]
+    show.grid(header, rows, left=(0, len(header) - 1))
 
 
 def _show_trained(model: "Model | None", out: Path, started: float, json: bool) -> None:
@@ -131,4 +131,4 @@ def _show_trained(model: "Model | None", out: Path, started: float, json: bool) 
     show.line(
         f"Saved model {model.model_id} in {out}, after {seconds:.0f} s. On the validation rows:"
     )
-    show.figures(model.valid)
+    show.outcomes(model.valid)

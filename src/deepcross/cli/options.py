@@ -27,7 +27,12 @@ Data = Annotated[
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model's folder.")]
 ScorerPath = Annotated[Path, Argument(metavar="MODEL", help="A model's folder, or its ONNX file.")]
 Label = Annotated[
-    list[str] | None, Option("--label", metavar="COL", help="The column that holds the clicks.")
+    list[str] | None,
+    Option(
+        "--label",
+        metavar="COL",
+        help="The column that holds the clicks. Repeat it for further outcomes.",
+    ),
 ]
 Valid = Annotated[
     list[str] | None,
@@ -124,19 +129,13 @@ class ToLearn(Log):
 
     def arguments(self) -> dict[str, Any]:
         """The keywords for the Python function of the same name."""
-        from deepcross.api.config import assigned, joined, layered, only
+        from deepcross.api.config import assigned, joined, labelled, only
 
-        if self.label and len(self.label) > 1:
-            raise DeepcrossError(
-                f"--label is given {len(self.label)} times, but a model has one label.\n"
-                "Train one model for each."
-            )
-        named = only("data", label=self.label[0] if self.label else None)
         training = only("training", seed=self.seed, threads=self.threads, device=self.device)
         flags = assigned(self.assignments or ()), joined(self.join or ())
-        config = layered(self.config, *flags, named, training)
+        config = labelled(self.config, *flags, training)
         _warn_of_overlap(self.context, self.data, self.valid or [])
-        optional = {"valid": self.valid, "preset": self.preset}
+        optional = {"label": self.label, "valid": self.valid, "preset": self.preset}
         given = {key: value for key, value in optional.items() if value not in (None, [])}
         return {"config": config, "progress": True, **given}
 

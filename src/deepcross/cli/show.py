@@ -12,6 +12,8 @@ METRICS = {
     "gauc": "group AUC",
     "log_loss": "log loss",
     "normalized_entropy": "normalized entropy",
+    "rmse": "RMSE",
+    "mae": "mean absolute error",
     "calibration_ratio": "predicted / observed",
 }
 
@@ -61,6 +63,15 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[in
 
 def figures(result: Mapping[str, Any]) -> None:
     grid(["", ""], [(name, result[key]) for key, name in METRICS.items() if key in result])
+
+
+def outcomes(result: Mapping[str, Any]) -> None:
+    """The figures, with a column for each outcome if there are several."""
+    each = result.get("outcomes", {})
+    if len(each) < 2:
+        return figures(result)
+    keys = [key for key in METRICS if any(key in own for own in each.values())]
+    grid(["", *each], [(METRICS[k], *(own.get(k, "") for own in each.values())) for k in keys])
 
 
 def matches(pairs: Sequence[Sequence[str]]) -> None:

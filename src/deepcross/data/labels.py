@@ -1,5 +1,6 @@
-"""Which two values the label takes, and which of them is the click."""
+"""Reading a label: which of its two values is the click, or else its count or amount."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 from deepcross.data.batch import Batch, shown
 from deepcross.data.ids import canonical
 from deepcross.data.spelling import mask
-from deepcross.data.values import ids
+from deepcross.data.values import ids, try_numbers
 from deepcross.errors import DeepcrossError
 
 _SYNONYMS = dict.fromkeys(["+1", "+1.0", "true", "yes", "t", "y"], "1") | dict.fromkeys(
@@ -16,19 +17,30 @@ _SYNONYMS = dict.fromkeys(["+1", "+1.0", "true", "yes", "t", "y"], "1") | dict.f
 )
 _NEGATIVES = {"0", "-1"}
 _MOST_CLASSES = 100
-_SKIP = "pass --set data.bad_rows=skip to train without such rows"
+_NUMBER = re.compile(r"\d[\d.,]*(e[-+]?\d+)?")
+SKIP = "pass --set data.bad_rows=skip to train without such rows"
 
 
-def _key(value: str) -> str:
+def class_of(value: str) -> str:
     """What all the spellings of a class share."""
     return _SYNONYMS.get(value.casefold(), value.casefold())
 
 
-def _cells(batch: Batch, name: str) -> tuple[np.ndarray, list[str]]:
-    """Each row's position among the label's values, and those values."""
+def _cells(batch: Batch, name: str, blanks: bool) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among the label's values, and those values. A blank comes after them."""
     cells = ids(batch, name)
-    batch.refuse(mask(cells.is_null()), name, "is the label", "Correct the row", _SKIP)
-    return cells.indices.to_numpy(), cells.dictionary.to_pylist()
+    if not blanks:
+        batch.refuse(mask(cells.is_null()), name, "is the label", "Correct the row", SKIP)
+    return cells.indices.fill_null(len(cells.dictionary)).to_numpy(), cells.dictionary.to_pylist()
+
+
+def sums(batch: Batch, name: str, rule: str, blanks: bool = False) -> np.ndarray:
+    """Counts or amounts, which are zero or more. With `blanks`, a blank cell gives NaN."""
+    found, faulty = try_numbers(batch, name)
+    faulty = faulty | (found < 0) | (found > np.finfo(np.float32).max)
+    faulty |= np.isnan(found) & (not blanks)
+    batch.refuse(faulty, name, f"{rule}, a number of 0 or more", "Correct the row", SKIP)
+    return found
 
 
 @dataclass(frozen=True)
@@ -37,17 +49,17 @@ class Labels:
     positive: str
     negative: str
 
-    def read(self, batch: Batch) -> np.ndarray:
-        """float32: 1 for a click, and 0 for none."""
-        codes, values = _cells(batch, self.name)
-        keys = [_key(value) for value in values]
-        classes = {_key(self.positive): 1, _key(self.negative): 0}
+    def read(self, batch: Batch, blanks: bool = False) -> np.ndarray:
+        """float32: 1 for a click, and 0 for none. With `blanks`, a blank cell gives NaN."""
+        codes, values = _cells(batch, self.name, blanks)
+        keys = [class_of(value) for value in values]
+        classes = {class_of(self.positive): 1, class_of(self.negative): 0}
         # -1 may stand for 0, or 0 for -1, but side by side they are two classes.
         if "1" in classes and (known := _NEGATIVES & set(classes)) and not known & set(keys):
             classes |= dict.fromkeys(_NEGATIVES, classes[known.pop()])
-        clicks = np.array([classes.get(key, np.nan) for key in keys], np.float32)[codes]
+        clicks = np.array([*(classes.get(key, -1) for key in keys), np.nan], np.float32)[codes]
         rule = f"is the label, {shown(self.positive)} or {shown(self.negative)}"
-        batch.refuse(np.isnan(clicks), self.name, rule, "Correct the row", _SKIP)
+        batch.refuse(clicks < 0, self.name, rule, "Correct the row", SKIP)
         return clicks
 
 
@@ -61,14 +73,15 @@ class _Class:
 class LabelCounter:
     """Counts the label's values over batches, files and processes."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, further: bool = False) -> None:
+        """A `further` label is any but the first, and may be blank."""
+        self.name, self._further = name, further
         self._classes: dict[str, _Class] = {}
 
     def add(self, batch: Batch) -> None:
         """Count a batch; nothing of it, if it raises."""
-        codes, values = _cells(batch, self.name)
-        counts = np.bincount(codes, minlength=len(values))
+        codes, values = _cells(batch, self.name, self._further)
+        counts = np.bincount(codes, minlength=len(values))[: len(values)]
         for code in np.argsort(-counts, kind="stable")[:_MOST_CLASSES]:
             place = batch.place(int(np.argmax(codes == code)))
             self._count(_Class(values[code], int(counts[code]), place))
@@ -83,39 +96,51 @@ class LabelCounter:
         """The two classes. With `skip`, rarer values are left for `Labels.read` to refuse."""
         classes = dict(self._classes)
         if not classes:
-            raise DeepcrossError("There are no rows to train on. Give data with labelled rows.")
+            raise DeepcrossError(
+                f"There are no rows with the label {self.name!r}.\nGive data with labelled rows."
+            )
+        setting = f"data.outcomes.{self.name}.positive" if self._further else "data.positive"
+        remedies = self._remedies() if all(map(_NUMBER.fullmatch, classes)) else ""
         listed = ", ".join(shown(found.value) for found in list(classes.values())[:5])
         listed += ", ..." if len(classes) > 5 else ""
         if len(classes) == 1:
             raise DeepcrossError(
                 f"The label {self.name!r} has one class only: it is {listed} in every row.\n"
                 "Training needs rows with a click and rows without."
+                + (" A blank cell means not known yet, so write 0 for no." * self._further)
             )
         if len(classes) > 2 and not skip:
             rarest = min(classes.values(), key=lambda found: found.rows)
             raise DeepcrossError(
                 f"{rarest.first_place}: the label {self.name!r} holds {shown(rarest.value)}, "
                 f"but a label has two values, and this one has {listed.removesuffix('.')}.\n"
-                f"If the label is another column, name that. Otherwise correct the row, or {_SKIP}."
+                f"If the label is another column, name that. Otherwise correct the row, or {SKIP}."
+                + remedies
             )
         if positive is None:
             two = set(list(classes)[:2])
             if "1" not in two or not two & _NEGATIVES:
                 raise DeepcrossError(
                     f"The label {self.name!r} holds {listed}, and it is not evident which is "
-                    "the click.\nSay which with --set data.positive=VALUE."
+                    f"the click.\nSay which with --set {setting}=VALUE.{remedies}"
                 )
             positive = "1"
-        key = _key(canonical(pa.array([positive.strip()]))[0].as_py() or "")
+        key = class_of(canonical(pa.array([positive.strip()]))[0].as_py() or "")
         if key not in classes:
             raise DeepcrossError(
-                f"data.positive is {positive!r}, but the label {self.name!r} holds {listed}.\n"
+                f"{setting} is {positive!r}, but the label {self.name!r} holds {listed}.\n"
                 "Set it to the one that means a click."
             )
         return Labels(self.name, classes.pop(key).value, next(iter(classes.values())).value)
 
+    def _remedies(self) -> str:
+        return (
+            "\nIf it counts the clicks of several impressions, pass --set data.impressions=COLUMN. "
+            f"If it is an amount, pass --set data.outcomes.{self.name}.kind=amount."
+        )
+
     def _count(self, found: _Class) -> None:
-        key = _key(found.value)
+        key = class_of(found.value)
         known = self._classes.get(key)
         self._classes[key] = replace(known, rows=known.rows + found.rows) if known else found
 

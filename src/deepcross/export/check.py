@@ -28,7 +28,9 @@ def check(trained: TorchScorer, path: Path) -> float:
     exported = OnnxScorer.open(path)
     together = exported.run(inputs).predictions
     alone = exported.run({name: values[:1] for name, values in inputs.items()}).predictions
-    difference = float(np.abs(np.append(together - expected, alone - expected[0])).max())
+    # An amount is compared as a share of its unit.
+    units = [outcome.unit for outcome in trained.manifest.outcomes]
+    difference = float(np.abs(np.vstack([together - expected, alone - expected[0]]) / units).max())
     if not difference <= TOLERANCE:
         raise DeepcrossError(
             f"The ONNX file would differ from the model by {difference:.2g} in probability, and "

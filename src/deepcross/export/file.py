@@ -18,8 +18,7 @@ from deepcross.features.unfamiliar import export_unfamiliar
 from deepcross.graph import Graph
 from deepcross.outputs import reserved, whole_file
 from deepcross.scoring.onnx import MANIFEST, UNFAMILIAR
-from deepcross.scoring.outcomes import predicted
-from deepcross.scoring.scorer import PROBABILITY
+from deepcross.scoring.outcomes import output_names, predicted
 from deepcross.trained.scorer import TorchScorer
 from deepcross.trained.stacking import rows_in_onnx, stacked_in_onnx
 
@@ -66,7 +65,7 @@ def _model(trained: TorchScorer) -> tuple[onnx.ModelProto, bool]:
     shapes = {name: ["N", *column.form.blank.shape] for name, column in columns.items()}
     domains = {"", *(node.domain for node in graph.nodes), "ai.onnx.ml"}
     model = helper.make_model(
-        graph.proto(shapes | {PROBABILITY: ["N"]}),
+        graph.proto(shapes | {name: ["N"] for name in output_names(trained.manifest.outcomes)}),
         opset_imports=[helper.make_opsetid(d, v) for d, v in OPSETS.items() if d in domains],
         ir_version=10,
         producer_name="deepcross",
@@ -81,10 +80,10 @@ def _model(trained: TorchScorer) -> tuple[onnx.ModelProto, bool]:
 
 
 def _graph(trained: TorchScorer) -> Graph:
-    graph = Graph()
-    if PROBABILITY in trained.columns:
+    graph, names = Graph(), output_names(trained.manifest.outcomes)
+    for name in set(names) & set(trained.columns):
         raise DeepcrossError(
-            f"The column {PROBABILITY!r} has the name of the ONNX file's output.\n"
+            f"The column {name!r} has the name of the ONNX file's output.\n"
             "Rename it, and train again."
         )
     if not _inputs(trained):
@@ -97,7 +96,8 @@ def _graph(trained: TorchScorer) -> Graph:
         rows = stage.export(rows)
     rows = rows_in_onnx(trained.layout, rows)
     logits = inlined(network_graph(trained), stacked_in_onnx(trained.layout, trained.tables, rows))
-    graph.outputs = [predicted(trained.manifest.outcomes, logits).take(0).named(PROBABILITY)]
+    predictions = predicted(trained.manifest.outcomes, logits)
+    graph.outputs = [predictions.take(at).named(name) for at, name in enumerate(names)]
     export_unfamiliar(trained.pipeline.columns, rows).named(UNFAMILIAR)
     return graph
 

@@ -22,13 +22,16 @@ class Counter:
     def exact(self) -> bool:
         return self.floor == 0
 
-    def add(self, values: pa.Array) -> None:
-        """Count every value that is not null, or every item of lists."""
+    def add(self, values: pa.Array, times: np.ndarray | None = None) -> None:
+        """Count every value that is not null, or every item of lists: once, or so many `times`."""
         if pa.types.is_list(values.type):
+            times = times if times is None else times.repeat(values.value_lengths().fill_null(0))
             values = values.flatten()
         if not pa.types.is_dictionary(values.type):
             values = values.dictionary_encode()
-        counts = np.bincount(values.indices.drop_null(), minlength=len(values.dictionary))
+        times = times if times is None else times[np.asarray(values.is_valid())]
+        counts = np.bincount(values.indices.drop_null(), times, len(values.dictionary))
+        counts = counts.astype(np.int64, copy=False)
         slack = np.full(len(counts), self.floor)
         part = pa.table({"value": values.dictionary, "count": counts, "slack": slack})
         self._append(part if counts.all() else part.filter(counts > 0))

@@ -87,16 +87,21 @@ class InputLayout:
         self.width = end + len(contents.numbers)
 
     @classmethod
-    def planned(cls, contents: Contents, width_of: Callable[[int, int | None], int | None]) -> Self:
+    def planned(
+        cls,
+        contents: Contents,
+        width_of: Callable[[int, int | None, int], int | None],
+        outcomes: int = 1,
+    ) -> Self:
         """With the widths that a model asks for, as `ModelSettings.width` gives them."""
         widths, one_hot = {}, {}
         shared = {field.shares for field in contents.bags}
         for field in [*contents.singles, *contents.bags]:
             if field.crossed:
-                widths[field.name] = 1
+                widths[field.name] = outcomes
             elif field.shares:
                 widths[field.name] = widths[field.shares]
-            elif width := width_of(field.size, field.embedding_dim):
+            elif width := width_of(field.size, field.embedding_dim, outcomes):
                 widths[field.name] = width
             elif field.pooling or field.name in shared:
                 widths[field.name] = field.size  # Bags are always embedded, however narrow.

@@ -1,4 +1,4 @@
-"""The models. Each maps stacked features [B, layout.dim] to logits [B]."""
+"""The models. Each maps stacked features [B, layout.dim] to logits [B] or [B, outcomes]."""
 
 from deepcross.models.base import Layout
 from deepcross.models.registry import MODELS

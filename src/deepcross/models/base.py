@@ -16,11 +16,13 @@ class Layout:
     widths: tuple[int, ...]
     """The width of each embedded field."""
     crossed: int = 0
-    """One learned weight for each crossed id that the settings list."""
+    """One learned weight for each outcome, for each crossed id that the settings list."""
     numbers: int = 0
     """Values that are stacked as they are: one-hot fields, numbers and counting features."""
     continuous: tuple[int, ...] = ()
     """The columns of `x` that hold a numeric column whose values are not also embedded as ids."""
+    outcomes: int = 1
+    """How many logits a row needs. With several, a model gives [B, outcomes]."""
 
     @property
     def embedded(self) -> int:
@@ -47,7 +49,7 @@ class ModelSettings(Settings):
         """What the name stands for in this release."""
         return Recipe(network=self.name)
 
-    def width(self, rows: int, given: int | None) -> int | None:
+    def width(self, rows: int, given: int | None, outcomes: int = 1) -> int | None:
         """The width of a field of `rows` values, or None to stack it one-hot.
 
         `given` is the column's own `embedding_dim`, if the user set one.
@@ -67,7 +69,7 @@ class EmbeddingSettings(ModelSettings):
     embedding_dim: PositiveInt | Literal["paper"] = 16
     """The width of each field's embedding. `paper` is DCN's rule, 6 * cardinality^(1/4)."""
 
-    def width(self, rows: int, given: int | None) -> int | None:
+    def width(self, rows: int, given: int | None, outcomes: int = 1) -> int | None:
         if given:
             return given
         return round(6 * rows**0.25) if self.embedding_dim == "paper" else self.embedding_dim

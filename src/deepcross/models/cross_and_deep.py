@@ -22,7 +22,9 @@ class CrossAndDeep(nn.Module):
         super().__init__()
         self.cross = cross
         self.deep = Deep(layout, settings)
-        self.cross_logit = Logit(layout.dim) if settings.structure == "parallel" else None
+        self.cross_logit = (
+            Logit(layout.dim, layout.outcomes) if settings.structure == "parallel" else None
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         if self.cross_logit is None:

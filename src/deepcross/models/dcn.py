@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from deepcross.models.base import Layout
 from deepcross.models.mlp import Deep, DeepSettings
 from deepcross.nn import CrossNet
-from deepcross.nn.logit import uniform_weight
+from deepcross.nn.logit import head_weight
 from deepcross.nn.periodic import Periodic
 from deepcross.nn.scale import Scale
 
@@ -26,7 +26,7 @@ class DCN(nn.Module):
     def __init__(self, layout: Layout, settings: DCNSettings) -> None:
         super().__init__()
         self.cross = CrossNet(layout.dim, settings.cross_layers)
-        self.combination = uniform_weight(layout.dim)
+        self.combination = head_weight(layout.dim, layout.outcomes)
         self.deep = Deep(layout, settings)
 
     def forward(self, x: Tensor) -> Tensor:

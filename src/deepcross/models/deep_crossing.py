@@ -13,7 +13,7 @@ class DeepCrossingSettings(EmbeddingSettings):
     hidden: list[PositiveInt] = [128, 64]  # noqa: RUF012 (pydantic copies it)
     """The inner width of each residual unit."""
 
-    def width(self, rows: int, given: int | None) -> int | None:
+    def width(self, rows: int, given: int | None, outcomes: int = 1) -> int | None:
         width = super().width(rows, given)
         return width if given or (width and rows >= width) else None
 
@@ -27,7 +27,7 @@ class DeepCrossing(nn.Module):
         # Above the tables' first values: one that the ReLU cut off would never get a gradient.
         self.bias = nn.Parameter(torch.full((layout.embedded,), 0.05))
         self.units = nn.Sequential(*(ResidualUnit(layout.dim, width) for width in settings.hidden))
-        self.logit = Logit(layout.dim)
+        self.logit = Logit(layout.dim, layout.outcomes)
 
     def forward(self, x: Tensor) -> Tensor:
         embedded, plain = x.split(self.sizes, 1)

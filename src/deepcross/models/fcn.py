@@ -25,11 +25,11 @@ class FCN(nn.Module):
         super().__init__()
         dim, dropout = layout.dim, settings.dropout
         self.linear = nn.Sequential(
-            MaskedCrossNet(dim, settings.cross_layers, dropout=dropout), Logit(dim)
+            MaskedCrossNet(dim, settings.cross_layers, dropout=dropout), Logit(dim, layout.outcomes)
         )
         self.exponential = nn.Sequential(
             MaskedCrossNet(dim, settings.exponential_layers, exponential=True, dropout=dropout),
-            Logit(dim),
+            Logit(dim, layout.outcomes),
         )
 
     def forward(self, x: Tensor) -> Tensor:

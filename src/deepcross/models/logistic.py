@@ -11,27 +11,33 @@ from deepcross.nn.logit import precise_product
 class LogisticSettings(ModelSettings):
     name: str = "logistic"
 
-    def width(self, rows: int, given: int | None) -> int | None:
+    def width(self, rows: int, given: int | None, outcomes: int = 1) -> int | None:
         if given:
             raise DeepcrossError(
                 f"A column's embedding_dim is {given}, but that does not apply to the model "
                 "'logistic', which has one weight a value.\nRemove it, or choose another model."
             )
-        return 1
+        return outcomes
 
 
 class Logistic(nn.Module):
-    """The sum of each field's last column, the crossed ids' weights and the weighted numbers."""
+    """The sum of the fields' weights, the crossed ids' weights and the weighted numbers.
+
+    A field's last columns are its weights, one for each outcome.
+    """
 
     fixed: Tensor
 
     def __init__(self, layout: Layout, settings: ModelSettings) -> None:
         super().__init__()
         # The tables learn these columns' weights, so here they count once or not at all.
-        lasts = [float(i == width - 1) for width in layout.widths for i in range(width)]
-        self.register_buffer("fixed", torch.tensor(lasts + [1.0] * layout.crossed), False)
-        self.weight = nn.Parameter(torch.zeros(layout.numbers))
-        self.bias = nn.Parameter(torch.zeros(1))
+        count = layout.outcomes
+        widths = [*layout.widths, *[count] * (layout.crossed // count)]
+        lasts = [torch.eye(width)[:, width - count :] for width in widths]
+        fixed = torch.cat([torch.empty(0, count), *lasts]).squeeze(1)
+        self.register_buffer("fixed", fixed, False)
+        self.weight = nn.Parameter(torch.zeros(layout.numbers, count).squeeze(1))
+        self.bias = nn.Parameter(torch.zeros(count))
 
     def forward(self, x: Tensor) -> Tensor:
         return precise_product(x, torch.cat([self.fixed, self.weight])) + self.bias

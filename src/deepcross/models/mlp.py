@@ -19,14 +19,14 @@ class DeepSettings(EmbeddingSettings):
 
 
 class Deep(nn.Module):
-    """ReLU layers, then one linear unit."""
+    """ReLU layers, then a linear unit for each outcome."""
 
     def __init__(self, layout: Layout, settings: DeepSettings) -> None:
         super().__init__()
         self.layers = MLP(
             layout.dim, settings.hidden, dropout=settings.dropout, batch_norm=settings.batch_norm
         )
-        self.logit = Logit(self.layers.width)
+        self.logit = Logit(self.layers.width, layout.outcomes)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.logit(self.layers(x))

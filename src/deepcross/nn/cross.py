@@ -19,11 +19,14 @@ class CrossNet(nn.Module):
         self.bias = nn.Parameter(torch.zeros(layers, dim))
 
     def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
-        """With `onto`, ``self(x) @ onto`` of shape [B], without making the [B, dim] output."""
+        """With `onto`, ``self(x) @ onto``, without making the [B, dim] output."""
         if onto is None:
             return self._scale(precise_product(x, self.weight.T))[:, None] * x + self.bias.sum(0)
-        dots = precise_product(x, torch.cat([self.weight, onto[None]]).T)
-        return self._scale(dots[:, :-1]) * dots[:, -1] + (self.bias * onto).sum()
+        layers, heads = len(self.weight), onto.view(len(onto), -1).T
+        dots = precise_product(x, torch.cat([self.weight, heads]).T)
+        logits = self._scale(dots[:, :layers])[:, None] * dots[:, layers:]
+        logits = logits + (self.bias.sum(0) * heads).sum(1)
+        return logits if onto.dim() > 1 else logits[:, 0]
 
     def _scale(self, dots: Tensor) -> Tensor:
         """The last layer's scale, from each ``x0 . w[l]`` in [B, layers]."""

@@ -18,13 +18,22 @@ def uniform_weight(*shape: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
 
 
-class Logit(nn.Module):
-    """One linear unit, ``x . w + b``, which autocast leaves alone. Maps [B, dim] to [B]."""
+def head_weight(dim: int, outcomes: int) -> nn.Parameter:
+    """[dim] for one outcome, and [dim, outcomes] for several."""
+    weight = uniform_weight(outcomes, dim).detach()
+    return nn.Parameter((weight[0] if outcomes == 1 else weight.T).contiguous())
 
-    def __init__(self, dim: int) -> None:
+
+class Logit(nn.Module):
+    """A linear unit, ``x . w + b``, for each outcome. Autocast leaves it alone.
+
+    Maps [B, dim] to [B], or with several outcomes to [B, outcomes].
+    """
+
+    def __init__(self, dim: int, outcomes: int = 1) -> None:
         super().__init__()
-        self.weight = uniform_weight(dim)
-        self.bias = nn.Parameter(torch.zeros(1))
+        self.weight = head_weight(dim, outcomes)
+        self.bias = nn.Parameter(torch.zeros(outcomes))
 
     def forward(self, x: Tensor) -> Tensor:
         return precise_product(x, self.weight) + self.bias

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from deepcross.config import Config
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.stages.columns import Columns
@@ -10,6 +12,7 @@ from deepcross.features.stages.crosses import Crosses, factors
 from deepcross.features.vocabulary import RESERVED
 from deepcross.prepare.selection import choose_counted
 from deepcross.prepare.shards import Shards
+from deepcross.prepare.targets import as_tosses
 from deepcross.prepare.team import Team
 from deepcross.scoring import format_1
 
@@ -30,10 +33,12 @@ def choose_crosses(columns: Columns, train: Shards, config: Config, team: Team) 
     chooser = sizes.index(max(sizes))
     if settings.counting and settings.most_counted() and team.rank == chooser:
         sample = next(iter(train))
-        sample = sample[sample.facts["weight"].nonzero()[0][:100_000]]
+        sample = sample[sample.facts["worth"][:, 0].nonzero()[0][:100_000]]
         places = [place for place, field in enumerate(fields) if field.counted]
-        labels = sample.facts["labels"][:, 0].copy()
-        counted = choose_counted(sample.encoded.codes, labels, places, settings.most_counted())
+        labels, weights = (each[:, 0].copy() for each in as_tosses(sample.facts))
+        tosses = None if np.isin(labels, (0, 1)).all() and not config.data.impressions else weights
+        most = settings.most_counted()
+        counted = choose_counted(sample.encoded.codes, labels, places, most, tosses)
 
     # An update may fill a vocabulary to its capacity, and the keys must stay exact then too.
     limits = columns.limits

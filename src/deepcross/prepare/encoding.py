@@ -20,9 +20,10 @@ from deepcross.features.unfamiliar import STATES, count_unfamiliar
 from deepcross.prepare.chance import FOLD, FOLDS, SHARD, chances
 from deepcross.prepare.log import Log
 from deepcross.prepare.provenance import Digest, fingerprint
-from deepcross.prepare.shards import Rows, Shards, new_facts
+from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.split import Split
-from deepcross.scoring.outcomes import Outcome
+from deepcross.prepare.targets import Moments, facts_of
+from deepcross.scoring.outcomes import Outcome, observed
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,14 @@ class EncodedLog:
 
 
 def fit_encoder(
-    log: Log, encoder: Encoder, outcomes: Sequence[Outcome], split: Split, generation: int
-) -> Encoder:
-    """The encoder, with the log's values in its vocabularies."""
+    log: Log, encoder: Encoder, outcomes: list[Outcome], split: Split, generation: int
+) -> tuple[Encoder, list[Outcome]]:
+    """The encoder with the log's values in its vocabularies, and the outcomes with their scales."""
     # In a new model, only training rows count toward an id's own embedding row. Otherwise an id
     # could be validated with a row that was never trained. In an update all rows count, since a
     # new embedding row starts as a copy of the trained unknown row.
     earning, others = encoder.counters(), encoder.counters()
+    moments, counted = Moments(len(outcomes)), bool(log.settings.impressions)
 
     def tokens(batch: Batch) -> list[tuple[Key, pa.Array]]:
         return list(encoder.tokens(batch))
@@ -57,12 +59,15 @@ def fit_encoder(
     with log.team.together():
         for _, positions, found, facts in _labelled(log, "counting ids", encoder, outcomes, tokens):
             held = split.held(facts["time"], positions) & (generation == 0)
+            moments.add(facts)
             for name, values in found:
                 for counters, chosen in ((earning, ~held), (others, held)):
                     if chosen.any():
-                        counters[name].add(values.filter(chosen))
+                        times = facts["impressions"][chosen] if counted else None
+                        counters[name].add(values.filter(chosen), times)
     encoder = encoder.grown(log.team.merged_each(earning), generation)
-    return encoder.grown(log.team.merged_each(others), generation, admit=False)
+    encoder = encoder.grown(log.team.merged_each(others), generation, admit=False)
+    return encoder, outcomes if generation else log.team.merged(moments).scaled(outcomes, counted)
 
 
 def write_shards(
@@ -119,9 +124,9 @@ def _labelled(
     """For each batch: its file's name, its rows' positions, what `work` gave, and the facts."""
 
     def read(batch: Batch) -> tuple[Any, np.ndarray]:
-        facts = new_facts(len(batch), len(outcomes))
-        facts["labels"] = np.transpose([outcome.read(batch) for outcome in outcomes])
-        facts["weight"], facts["time"] = log.weights(batch) / log.mean_weight, log.times(batch)
+        seen = observed(outcomes, batch, log.settings)
+        facts = facts_of(outcomes, seen, log.weights(batch) / log.mean_weight)
+        facts["time"] = log.times(batch)
         return work(batch), facts
 
     for batch, positions, (result, facts) in log.rows(title, list(encoder.columns.by_name), read):

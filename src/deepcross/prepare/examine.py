@@ -1,30 +1,23 @@
 """What a survey shows: the labels, each column's kind, and what looks wrong."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from deepcross.data import values
 from deepcross.data.batch import Batch, RowError
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import EVERY, Decision, Features, decide
-from deepcross.features.profile import Profile
 from deepcross.features.stages.columns import spec_of
-from deepcross.features.stages.counts import smoothed
 from deepcross.features.stages.words import words_of
-from deepcross.metrics import Scoreboard
+from deepcross.prepare.leaks import leaks
 from deepcross.prepare.matches import choose_matches
 from deepcross.prepare.scan import Survey
-from deepcross.prepare.selection import out_of_fold
+from deepcross.prepare.targets import as_tosses, facts_of
 from deepcross.recipe import Recipe
-from deepcross.scoring.outcomes import Outcome
+from deepcross.scoring.outcomes import Observed, Outcome, is_plain, observed
 from deepcross.settings import DataSettings
-from deepcross.threads import mapped
 
-LEAK_AUC = 0.98
-LEAK_ROWS = 3000
 EXTREME_RATE = 0.005
 
 
@@ -50,26 +43,18 @@ def examine(
     recipe: Recipe,
 ) -> Findings:
     """`matches` are those of the settings."""
-    labels = survey.labels.resolve(data.positive, skip=data.bad_rows == "skip")
-    sample = survey.sample()
-    try:
-        clicks = labels.read(sample)
-    except RowError as error:
-        sample = sample.without(error.rows)
-        clicks = labels.read(sample)
-    decisions = decide(sample, names, features, data, recipe.min_count(survey.rows))
+    outcomes = _outcomes(survey, data)
+    sample, seen = _sound(survey.sample(), outcomes, data)
+    facts = facts_of(outcomes, seen, np.ones(len(sample)))
+    decisions = decide(sample, names, features, data, recipe.min_count(survey.impressions))
     compared, decisions = choose_matches(
-        sample,
-        clicks[:, None],
-        np.ones(len(clicks)),
-        decisions,
-        matches if recipe.rules > 1 else [],
+        sample, *as_tosses(facts), decisions, matches if recipe.rules > 1 else []
     )
     warnings = [decision.warning for decision in decisions if decision.warning]
     warnings += [
         f"features.{name} is set to be ignored, but there is no such column. {suggest(name, names)}"
-        for name in features
-        if name not in (*names, EVERY, data.label, data.weight)
+        for name, given in features.items()
+        if name not in (*names, EVERY, *data.reserved) and not given.get("optional")
     ]
     used = [d.column.name for d in decisions if d.column.settings.kind != "ignore"]
     if not used:
@@ -81,50 +66,49 @@ def examine(
     columns = [decision.column for decision in decisions]
     words = words_of(columns) if recipe.rules > 1 else []
     return Findings(
-        [Outcome(**vars(labels))],
+        outcomes,
         decisions,
         {"columns": spec_of(columns), "words": words, "matches": compared},
-        [*warnings, *_leaks(sample, clicks, used), *_extreme(clicks)],
+        [*warnings, *leaks(sample, seen.labels, outcomes, used), *_odd(outcomes, facts, data)],
     )
 
 
-def _leaks(sample: Batch, clicks: np.ndarray, names: list[str]) -> list[str]:
-    # AUC does not depend on the classes' shares, so a few rows of each will do.
-    classes = [np.flatnonzero(clicks == label)[:LEAK_ROWS] for label in (0, 1)]
-    if min(map(len, classes)) < 10:
-        return []
-    rows = np.sort(np.concatenate(classes))
-    sample, clicks = sample.take(rows), clicks[rows]
+def _outcomes(survey: Survey, data: DataSettings) -> list[Outcome]:
+    counters, names = {counter.name: counter for counter in survey.labels}, list(data.labels)
     return [
-        f"Column {name!r} predicts the label almost perfectly by itself (AUC {auc:.3f}). If it is "
-        f"known only after the click, pass --set features.{name}.kind=ignore."
-        for name, auc in zip(names, mapped(partial(_auc_alone, sample, clicks), names), strict=True)
-        if auc >= LEAK_AUC
+        Outcome(
+            **vars(counters[name].resolve(given.positive, skip=data.bad_rows == "skip"))
+            if name in counters
+            else {"name": name, "positive": "1", "negative": "0"},
+            kind=given.kind,
+            after=None if given.after is None else names.index(given.after),
+        )
+        for name, given in data.labels.items()
     ]
 
 
-def _auc_alone(sample: Batch, clicks: np.ndarray, name: str) -> float:
-    """The better of two AUCs: by the out-of-fold click rate of its values, and of its ranges."""
-    profile = Profile.of(sample, name)
-    if profile.is_list:
-        return 0.5
-    sample = profile.sample
-    ids = values.ids(sample, name).indices.fill_null(-1).to_numpy()
-    numbers = values.try_numbers(sample, name)[0]
-    ranks = np.unique(numbers, return_inverse=True)[1]
-    ranges = np.where(
-        np.isnan(numbers), -1, ranks * min(50, len(clicks) // 10) // (ranks.max() + 1)
-    )
-    aucs = []
-    for groups in (ids, ranges):
-        board = Scoreboard()
-        board.add(clicks, smoothed(*out_of_fold(groups, clicks), float(clicks.mean()), 1.0))
-        aucs.append(board.figures()["auc"])
-    return max(aucs)
+def _sound(sample: Batch, outcomes: list[Outcome], data: DataSettings) -> tuple[Batch, Observed]:
+    """Without the rows whose labels are faulty. The next pass reports them by their places."""
+    try:
+        return sample, observed(outcomes, sample, data)
+    except RowError as error:
+        if len(error.rows) == len(sample):
+            raise
+        return _sound(sample.without(error.rows), outcomes, data)
 
 
-def _extreme(clicks: np.ndarray) -> list[str]:
-    rate = clicks.mean()
+def _odd(outcomes: list[Outcome], facts: np.ndarray, data: DataSettings) -> list[str]:
+    labels = facts["labels"]
+    if not is_plain(outcomes) or data.impressions:
+        return [
+            f"{outcome.name!r} is blank in every row without {outcomes[outcome.after].name!r}. A "
+            "blank means not known yet, so its figures leave those rows out. Write 0 there."
+            for outcome, own in zip(outcomes, labels.T, strict=True)
+            if outcome.after is not None
+            and len(without := own[labels[:, outcome.after] == 0])
+            and np.isnan(without).all()
+        ]
+    rate = labels.mean()
     if rate < EXTREME_RATE:
         return [
             f"Only about {rate:.2%} of the rows are clicks. On a large log, --set "

@@ -46,7 +46,7 @@ def fit_stages(
     else:
         crosses = Crosses(choose_crosses(log.encoder.columns, train, config, team), before)
         spec = {
-            "priors": _base_rates(train, team, weighted=config.recipe.rules > 1),
+            "priors": _base_rates(log, team, weighted=config.recipe.rules > 1),
             "smoothing": config.model.smoothing if config.model.counting else [],
             "cross_smoothing": config.recipe.cross_smoothing,
             "scale": config.recipe.count_scale,
@@ -80,10 +80,12 @@ def fit_stages(
     )
 
 
-def _base_rates(train: Shards, team: Team, weighted: bool) -> list[float]:
-    sums = []
-    for facts in (shard.facts for shard in train):
-        weights = facts["weight"].astype(np.float64) if weighted else np.ones(len(facts))
-        sums.append([weights.sum(), *(weights @ facts["labels"])])
-    rows, *clicks = np.sum([part for each in team.gather(sums) for part in each], axis=0).tolist()
-    return [(some + 0.5) / (rows + 1) for some in clicks]
+def _base_rates(log: EncodedLog, team: Team, weighted: bool) -> list[float]:
+    sums = np.zeros((2, len(log.outcomes)))
+    for facts in (shard.facts for shard in log.train):
+        worth = facts["worth"].astype(np.float64) if weighted else np.ones(facts["worth"].shape)
+        sums += [worth.sum(axis=0), (worth * facts["targets"]).sum(axis=0)]
+    rows, clicks = np.sum(team.gather(sums), axis=0)
+    # Half a click keeps a rate away from 0 and 1.
+    added = np.array([0.5 * min(outcome.dispersion, 1) for outcome in log.outcomes])
+    return ((clicks + added) / (rows + 1)).tolist()

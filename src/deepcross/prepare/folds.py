@@ -42,15 +42,15 @@ class Folds:
             codes = pa.array(rows.encoded.codes[:, self._counts.places[at]]).dictionary_encode()
             slots = self._counts.starts[at] + codes.dictionary.to_numpy()
             cells = codes.indices.to_numpy() * np.int64(FOLDS + 1) + rows.facts["fold"]
-            sums = [np.bincount(cells, amounts, len(slots) * (FOLDS + 1)) for amounts in summed]
+            sums = [np.bincount(cells, part, len(slots) * (FOLDS + 1)) for part in summed]
             within = np.stack(sums, axis=1).reshape(len(slots), FOLDS + 1, -1)
             self._tallies[slots] += within.sum(axis=1, keepdims=True) - within
 
         for rows in shards:
-            weights = rows.facts["weight"].astype(np.float64)
-            summed = [
-                part for labels in rows.facts["labels"].T for part in (weights, weights * labels)
-            ]
+            each = zip(
+                rows.facts["worth"].T.astype(np.float64), rows.facts["targets"].T, strict=True
+            )
+            summed = [part for worth, targets in each for part in (worth, worth * targets)]
             list(mapped(count, range(len(self._counts.places))))
         self._team.add_up(self._tallies)
 

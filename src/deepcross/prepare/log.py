@@ -11,6 +11,7 @@ import numpy as np
 from deepcross.data import values
 from deepcross.data.batch import Batch, RowError
 from deepcross.data.joined import NONE, Joined, Joins
+from deepcross.data.labels import sums
 from deepcross.data.source import Data, Passes, refuse_pipes
 from deepcross.data.times import era_of
 from deepcross.errors import DeepcrossError, warn
@@ -45,13 +46,14 @@ class Log:
             raise DeepcrossError(
                 "No label is named.\nPass --label with the column that holds the clicks."
             )
-        self.settings, self.label, self.features = settings, settings.label, features
+        self.settings, self.features = settings, features
         self.team, self.progress = team, progress
-        self.facts = [name for name in (settings.label, settings.time, settings.weight) if name]
+        labels = [*settings.labels, *filter(None, [settings.impressions])]
+        self.facts = [*labels, *filter(None, [settings.time, settings.weight])]
         """The columns that every pass reads."""
         ignored = [name for name, given in features.items() if given.get("kind") == "ignore"]
         needed = [name for name in features if name not in (*ignored, EVERY)]
-        for key, name in (("label", settings.label), ("weight", settings.weight)):
+        for name, key in settings.reserved.items():
             if name in needed:
                 raise DeepcrossError(
                     f"{name!r} is data.{key}, so it cannot be a feature.\nRemove features.{name}."
@@ -59,7 +61,7 @@ class Log:
         if team.size > 1:
             refuse_pipes(data, "which several processes cannot share")
         # Validation rows may come without weights.
-        expect = [settings.label, *needed] if validates else [*self.facts, *needed]
+        expect = [*labels, *needed] if validates else [*self.facts, *needed]
         self.source = Joined(
             data,
             settings,
@@ -88,7 +90,7 @@ class Log:
     def candidates(self) -> list[str]:
         """The columns that could be features."""
         data = self.settings
-        names = [name for name in self.source.columns if name not in (data.label, data.weight)]
+        names = [name for name in self.source.columns if name not in data.reserved]
         unlisted = [name for name in names if name not in self.features and name != data.time]
         if unlisted and data.unlisted == "error":
             raise DeepcrossError(
@@ -145,6 +147,10 @@ class Log:
         if name is None or name not in self.facts:
             return np.ones(len(batch), np.float32)
         return values.weights(batch, name)
+
+    def impressions(self, batch: Batch) -> np.ndarray:
+        name = self.settings.impressions
+        return sums(batch, name, "counts the impressions") if name else np.ones(len(batch))
 
     def times(self, batch: Batch) -> np.ndarray:
         """Epoch seconds. Rows without a time, and all rows without `data.time`, are the oldest."""

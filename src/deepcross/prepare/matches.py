@@ -28,7 +28,10 @@ def choose_matches(
     decisions: Sequence[Decision],
     listed: Sequence[Sequence[str]] | None,
 ) -> tuple[list[Any], list[Decision]]:
-    """The spec of `Matches`, and the decisions, in which every matched column is now used."""
+    """The spec of `Matches`, and the decisions, in which every matched column is now used.
+
+    `labels` and `weights` are [rows, outcomes], as `targets.as_tosses` gives them.
+    """
     columns = {d.column.name: d.column for d in decisions if d.column.settings.kind != "ignore"}
     # A column that is different in every row says nothing by itself, but may well match another.
     spare = {d.column.name: _as_ids(d.column.name) for d in decisions if d.spare}
@@ -76,11 +79,10 @@ def _chosen(labels: np.ndarray, most: int) -> np.ndarray:
 def _search(found: Sampled, labels: np.ndarray, weights: np.ndarray) -> list[Any]:
     """Forward selection: the pair that gains the most joins, and the rest are tried again."""
     chosen: list[Any] = []
-    for outcome in labels.T:
-        known = weights * ~np.isnan(outcome)
-        if not known.any() or not (pairs := shortlist(found, np.nan_to_num(outcome), known)):
+    for outcome, known in zip(labels.T, weights.T.astype(np.float64), strict=True):
+        if not known.any() or not (pairs := shortlist(found, outcome, known)):
             continue
-        trial = Trial(found.groups(), np.nan_to_num(outcome), known)
+        trial = Trial(found.groups(), outcome, known)
         waiting = [found.fitted(*pair) for pair in pairs]
         while waiting and len(chosen) < MOST_MATCHES:
             gains = [trial.gain(numbers) for _, numbers in waiting]

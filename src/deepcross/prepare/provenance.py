@@ -34,8 +34,15 @@ def fingerprint(rows: Rows) -> int:
 
     An id keeps its code when a vocabulary grows, so old rows have their old fingerprint.
     """
-    encoded, labels = rows.encoded, rows.facts["labels"][:, 0]
-    hashes = scrambled(rows.facts["time"].copy().view(np.uint64)) + labels.astype(np.uint64)
+    encoded, facts = rows.encoded, rows.facts
+    # One yes-or-no label adds its 0 or 1, as it has in every format.
+    labels = np.nan_to_num(facts["labels"], nan=-1).astype(np.float64)
+    bits = np.where(labels == 1, np.uint64(1), labels.view(np.uint64))
+    bits = np.column_stack([bits, (facts["impressions"] - 1).astype(np.float64).view(np.uint64)])
+    hashes = scrambled(facts["time"].copy().view(np.uint64)) + bits[:, 0]
+    hashes += scrambled(bits[:, 1:] >> np.uint64(29) | bits[:, 1:]) @ np.arange(
+        1, 2 * bits.shape[1] - 1, 2, dtype=np.uint64
+    )
     for words in (encoded.codes, encoded.numbers):
         factors = scrambled(np.arange(1, words.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
         hashes = scrambled(hashes + words.view(np.uint32) @ factors)

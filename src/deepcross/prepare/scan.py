@@ -9,6 +9,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.prepare.chance import SAMPLE, Reservoir, chances
 from deepcross.prepare.log import Log
 from deepcross.prepare.split import Newest
+from deepcross.settings import DataSettings
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 4_000_000
@@ -19,35 +20,52 @@ SAMPLE_BYTES = 64 << 20
 def scan(log: Log, columns: list[str], seed: int) -> "Survey":
     """What the whole team finds in the log. The sample has the named `columns`."""
 
-    def read(batch: Batch) -> tuple[np.ndarray, np.ndarray, LabelCounter]:
-        weights, times, labels = log.weights(batch), log.times(batch), LabelCounter(log.label)
-        labels.add(batch)
-        return weights, times, labels
+    def read(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[LabelCounter]]:
+        found = log.weights(batch), log.impressions(batch), log.times(batch)
+        labels = _counters(log.settings)
+        for counter in labels:
+            counter.add(batch)
+        return *found, labels
 
-    survey = Survey(log.label, len(columns) + 1, seed)
+    survey = Survey(_counters(log.settings), len(columns) + 1, seed)
     with log.team.together():
-        for batch, positions, (weights, times, labels) in log.rows("reading", columns, read):
+        for batch, positions, (weights, shown, times, labels) in log.rows("reading", columns, read):
             survey.rows += len(batch)
-            survey.weight += float(weights.sum(dtype=np.float64))
-            survey.labels.merge(labels)
+            survey.impressions += int(shown.sum())
+            survey.weight += float(weights @ shown)
+            survey.count(labels)
             survey.newest.add(times, positions)
             if drawn := survey.draw(batch, chances(positions, seed, SAMPLE)):
                 survey.shrink_to_fit(drawn)
     survey = log.team.merged(survey)
     if not survey.weight:
-        found = "only rows of weight 0" if survey.rows else "no rows"
+        found = "only rows of weight 0" if survey.impressions else "no impressions"
+        found = found if survey.rows else "no rows"
         raise DeepcrossError(f"{log.source.name} has {found}.\nGive data with labelled rows.")
-    log.mean_weight = survey.weight / survey.rows
+    log.mean_weight = survey.weight / survey.impressions
     return survey
+
+
+def _counters(data: DataSettings) -> list[LabelCounter]:
+    """One for each label that has two values."""
+    return [
+        LabelCounter(name, further=name != data.label)
+        for name, outcome in data.labels.items()
+        if outcome.kind == "binary" and not data.impressions
+    ]
 
 
 class Survey(Reservoir):
     """What a scan has found, beside its sample of the rows."""
 
-    def __init__(self, label: str, columns: int, seed: int) -> None:
+    def __init__(self, labels: list[LabelCounter], columns: int, seed: int) -> None:
         super().__init__(min(SAMPLE_ROWS, SAMPLE_CELLS // columns))
-        self.rows, self.weight = 0, 0.0
-        self.labels, self.newest = LabelCounter(label), Newest(seed)
+        self.rows, self.impressions, self.weight = 0, 0, 0.0
+        self.labels, self.newest = labels, Newest(seed)
+
+    def count(self, labels: list[LabelCounter]) -> None:
+        for own, other in zip(self.labels, labels, strict=True):
+            own.merge(other)
 
     def shrink_to_fit(self, rows: Batch) -> None:
         # A few rows count as 100, so that one long row does not shrink the sample.
@@ -57,7 +75,8 @@ class Survey(Reservoir):
     def merge(self, other: "Survey") -> None:
         self.rows += other.rows
         self.weight += other.weight
-        self.labels.merge(other.labels)
+        self.impressions += other.impressions
+        self.count(other.labels)
         self.newest.merge(other.newest)
         self.drawn += other.drawn
         self.size = min(self.size, other.size)

@@ -34,19 +34,29 @@ def out_of_fold(
 
 
 def choose_counted(
-    codes: np.ndarray, labels: np.ndarray, places: Sequence[int], most: int
+    codes: np.ndarray,
+    labels: np.ndarray,
+    places: Sequence[int],
+    most: int,
+    weights: np.ndarray | None = None,
 ) -> list[tuple[int, ...]]:
     """Up to `most` pairs and triples of `places`, the most telling column of each first.
 
     This is forward selection in a logistic regression on out-of-fold click rates. It starts from
     the single columns, and a cross joins by its score test against those already in.
     """
-    prior = float(labels.mean())
+    worth = np.ones_like(labels) if weights is None else weights
+    prior = float(np.average(labels, weights=weights)) if worth.any() else 0.0
     if not most or len(places) < 2 or not 0 < prior < 1:
         return []
     codes, bounds = np.asfortranarray(codes), (codes.max(axis=0) + 1).tolist()
-    rates = {p: smoothed(*out_of_fold(codes[:, p], labels), prior, SMOOTHING) for p in places}
-    ranked = sorted(places, key=lambda p: -np.log(np.where(labels, rates[p], 1 - rates[p])).sum())
+    rates = {
+        p: smoothed(*out_of_fold(codes[:, p], labels, weights), prior, SMOOTHING) for p in places
+    }
+    fits = {
+        p: worth * (labels * np.log(r) + (1 - labels) * np.log(1 - r)) for p, r in rates.items()
+    }
+    ranked = sorted(places, key=lambda p: -fits[p].sum())
     sizes = {p: np.count_nonzero(np.bincount(codes[:, p])) for p in places}
     small = sorted((p for p in ranked if sizes[p] > 1), key=sizes.__getitem__)[:TRIPLED]
     crosses: list[tuple[int, ...]] = [
@@ -56,7 +66,7 @@ def choose_counted(
 
     def gain(cross: tuple[int, ...]) -> np.ndarray:
         combined = keys(codes, cross, factors([bounds[place] for place in cross]))
-        rows, clicks = out_of_fold(combined, labels)
+        rows, clicks = out_of_fold(combined, labels, weights)
         return logit(smoothed(rows, clicks, rates[cross[0]], CROSS_SMOOTHING)) - logit(
             rates[cross[0]]
         )
@@ -66,10 +76,13 @@ def choose_counted(
         [np.ones_like(labels), *(logit(rates[p]) - logit(np.float32(prior)) for p in places)]
     )
     chosen: list[tuple[int, ...]] = []
-    fitted = logistic(known, labels, np.ones_like(labels))
+    fitted = logistic(known, labels, worth)
     # In these coordinates the score test is a correlation, and joining is Gram-Schmidt.
-    spread = np.sqrt(fitted * (1 - fitted))
-    residual, basis = (labels - fitted) / spread, np.linalg.qr((known * spread).T)[0]
+    spread = np.sqrt(worth * fitted * (1 - fitted))
+    residual, basis = (
+        worth * (labels - fitted) / spread.clip(1e-20),
+        np.linalg.qr((known * spread).T)[0],
+    )
     candidates *= spread
     candidates -= (candidates @ basis) @ basis.T
     squares, agreements = np.einsum("ij,ij->i", candidates, candidates), candidates @ residual

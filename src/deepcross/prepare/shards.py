@@ -19,19 +19,13 @@ PIECES = 4
 """Into how many a shard of `SHARD_ROWS` is cut when it is rewritten."""
 
 
-def new_facts(rows: int, outcomes: int) -> np.ndarray:
-    """What training knows of each row beside its columns. `time` is in epoch seconds."""
-    fields = [("time", "f8"), ("labels", "f4", (outcomes,)), ("weight", "f4"), ("fold", "i4")]
-    return np.zeros(rows, fields)
-
-
 @dataclass(frozen=True)
 class Rows:
     """Encoded rows with their labels."""
 
     encoded: Encoded
     facts: np.ndarray
-    """See `new_facts`."""
+    """See `targets.new_facts`."""
 
     def __len__(self) -> int:
         return len(self.facts)
@@ -93,7 +87,7 @@ class Shards:
             with (self.folder / str(shard)).open("ab") as file:
                 file.write(record.serialize())
         self.sizes[shard] += len(rows)
-        self.clicks[shard] += np.count_nonzero(rows.facts["labels"][:, 0])
+        self.clicks[shard] += np.count_nonzero(rows.facts["targets"][:, 0])
 
     def rewritten(
         self, folder: Path, change: Callable[[Rows], Rows], remove: bool = False

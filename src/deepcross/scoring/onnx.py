@@ -14,7 +14,8 @@ from deepcross.graph import PREFIX
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.scoring.onnx_rows import Shortcut
 from deepcross.scoring.onnx_session import session
-from deepcross.scoring.scorer import PROBABILITY, Scorer, Scores
+from deepcross.scoring.outcomes import output_names
+from deepcross.scoring.scorer import Scorer, Scores
 from deepcross.threads import mapped
 
 UNFAMILIAR = f"{PREFIX}unfamiliar"
@@ -37,6 +38,7 @@ class OnnxScorer(Scorer):
         if MANIFEST not in metadata:
             raise _foreign(path)
         self.manifest = Manifest.read(metadata[MANIFEST], str(path))
+        self._outputs = [*output_names(self.manifest.outcomes), UNFAMILIAR]
         columns = self.by_name
         self._ranges = Ranges(columns)
         self._forms = {name: column.form for name, column in columns.items()}
@@ -89,8 +91,8 @@ class OnnxScorer(Scorer):
 
     def run(self, inputs: Mapping[str, np.ndarray]) -> Scores:
         """Score the file's own inputs."""
-        probabilities, unfamiliar = self._session.run([PROBABILITY, UNFAMILIAR], inputs)
-        return Scores(probabilities[:, None], self._ranges.added_to(unfamiliar, inputs))
+        *each, unfamiliar = self._session.run(self._outputs, inputs)
+        return Scores(np.array(each).T, self._ranges.added_to(unfamiliar, inputs))
 
     def _lengths(self, inputs: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
         """The length of each row's longest cell, among those that the graph takes apart."""

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from deepcross.data.spelling import plain
+from deepcross.scoring.outcomes import output_names
 from deepcross.scoring.predict import Stream, watched
-from deepcross.scoring.scorer import PROBABILITY, Scorer
+from deepcross.scoring.scorer import Scorer
 from deepcross.scoring.tables import kept_beside, write_tables
 
 
 def write_scores(scorer: Scorer, data: Sequence[str], out: str | None, keep: Sequence[str]) -> int:
     """Write to a file, or else to standard output. Gives the number of rows."""
-    results = pa.schema((name, pa.float32()) for name in [PROBABILITY])
+    results = pa.schema((name, pa.float32()) for name in output_names(scorer.manifest.outcomes))
     keep = kept_beside(keep, results)
     stream = Stream(scorer, data, scorer.constants, also=keep)
     tables = (

@@ -28,7 +28,8 @@ def predict(
         if watch:
             watch.add(cast(Cells, data), quick)
         return quick
-    parts, unfamiliar = [np.empty((0, 1), np.float32)], np.zeros_like(scorer.unfamiliar)
+    parts = [np.empty((0, len(scorer.manifest.outcomes)), np.float32)]
+    unfamiliar = np.zeros_like(scorer.unfamiliar)
     for batch, scores in Stream(scorer, data, {**context, **scorer.constants}):
         parts.append(scores.predictions)
         unfamiliar += scores.unfamiliar

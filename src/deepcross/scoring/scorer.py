@@ -14,8 +14,6 @@ from deepcross.features.stages.columns import columns_of
 from deepcross.scoring.manifest import Manifest
 from deepcross.settings import DataSettings
 
-PROBABILITY = "probability"
-
 
 class Scores(NamedTuple):
     predictions: np.ndarray

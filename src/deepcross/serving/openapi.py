@@ -9,6 +9,7 @@ from fastapi import APIRouter, FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, Field, create_model
 
+from deepcross.scoring.outcomes import is_plain
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.body import MAX_BODY_BYTES, MAX_CONTAINERS, MAX_DEPTH
 from deepcross.serving.request import MAX_ROWS, MAX_SHARED_BYTES
@@ -28,6 +29,11 @@ _REFUSALS = {
 
 class Answer(BaseModel):
     probabilities: list[float]
+    model_id: str
+
+
+class Predictions(BaseModel):
+    predictions: dict[str, list[float]] = Field(description="A list for each outcome, by name.")
     model_id: str
 
 
@@ -52,10 +58,11 @@ def document(app: FastAPI, scorer: Scorer) -> dict[str, Any]:
         context: row = Field(None, description="Values that all rows share.")
 
     def predict(query: Query) -> Answer:  # type: ignore[empty-body]
-        """The probability of a click for each row."""
+        """The prediction for each row."""
 
     described = APIRouter()
     refusals: Any = {k: {"description": v, "model": Refused} for k, v in _REFUSALS.items()}
-    described.post("/predict", responses=refusals)(predict)
+    answer = Answer if is_plain(scorer.manifest.outcomes) else Predictions
+    described.post("/predict", responses=refusals, response_model=answer)(predict)
     routes = [*described.routes, *app.routes]
     return get_openapi(title="deepcross", version=scorer.manifest.model_id, routes=routes)

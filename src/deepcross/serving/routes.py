@@ -12,6 +12,7 @@ import numpy as np
 
 from deepcross.data.batch import IN_MEMORY, place
 from deepcross.errors import DeepcrossError
+from deepcross.scoring.outcomes import is_plain
 from deepcross.scoring.predict import predict
 from deepcross.scoring.scorer import Scorer, Scores
 from deepcross.serving.body import Refusal
@@ -29,7 +30,10 @@ class Route:
 
 
 def _predict(scorer: Scorer, query: Query) -> Callable[[np.ndarray], Answer]:
-    return lambda predictions: {"probabilities": predictions[:, 0].tolist()}
+    if is_plain(scorer.manifest.outcomes):
+        return lambda predictions: {"probabilities": predictions[:, 0].tolist()}
+    names = [outcome.name for outcome in scorer.manifest.outcomes]
+    return lambda each: {"predictions": dict(zip(names, each.T.tolist(), strict=True))}
 
 
 ROUTES = {"/predict": Route((), _predict)}

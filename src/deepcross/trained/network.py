@@ -29,7 +29,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.register_buffer("centres", torch.tensor([float(logit(p)) for p in priors]), False)
-        spans, self.model_layout = layout.spans, _model_layout(layout)
+        spans, self.model_layout = layout.spans, _model_layout(layout, len(priors))
         self.embedded = sum(layout.widths[field.name] for field in layout.embedded)
         self.histories = [(spans[f.name], spans[str(f.shares)]) for f in layout.histories]
         self.attention = nn.ModuleList(
@@ -74,11 +74,11 @@ class Network(nn.Module):
         return torch.cat([embedded, *attended, crossed, numbers], dim=1)
 
 
-def _model_layout(layout: InputLayout) -> Layout:
+def _model_layout(layout: InputLayout, outcomes: int) -> Layout:
     """What the model proper is given, once attention has run."""
     widths = tuple(layout.widths[field.name] for field in layout.embedded + layout.histories)
-    crossed, one_hot = len(layout.crossed), sum(layout.one_hot.values())
+    crossed, one_hot = len(layout.crossed) * outcomes, sum(layout.one_hot.values())
     numbers = layout.contents.numbers
     places = enumerate(numbers, sum(widths) + crossed + one_hot)
     continuous = tuple(place for place, number in places if number.continuous)
-    return Layout(widths, crossed, one_hot + len(numbers), continuous)
+    return Layout(widths, crossed, one_hot + len(numbers), continuous, outcomes)

@@ -15,11 +15,11 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 class Own(nn.Module):
-    """Maps [B, layout.dim] to logits [B]."""
+    """Maps [B, layout.dim] to logits [B], or with several outcomes [B, outcomes]."""
 
     def __init__(self, custom: type[nn.Module], layout: Layout) -> None:
         super().__init__()
-        self.inner = _built(custom, layout)
+        self.inner, self.outcomes = _built(custom, layout), layout.outcomes
         # safetensors takes neither a strided tensor nor one tensor under two names.
         for tensor in [*self.parameters(), *self.buffers()]:
             tensor.data = tensor.data.contiguous()
@@ -37,7 +37,15 @@ class Own(nn.Module):
             logits, rows = self.inner(x), x.shape[0]
         if not isinstance(logits, Tensor):
             gave = f"a {type(logits).__name__}"
-        elif torch.atleast_1d(logits).shape in ((rows,), (rows, 1)):
+        elif logits.shape == (rows, self.outcomes):
+            return logits
+        elif self.outcomes > 1:
+            raise DeepcrossError(
+                f"{type(self.inner).__name__} must give a logit for each outcome, of shape "
+                f"[{rows}, {self.outcomes}], but gave {list(logits.shape)}.\n"
+                "End it with a layer of layout.outcomes outputs, and no sigmoid."
+            )
+        elif torch.atleast_1d(logits).shape == (rows,):
             return logits.reshape(-1)
         else:
             gave = str(list(logits.shape))

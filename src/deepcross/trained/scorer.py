@@ -76,9 +76,9 @@ class TorchScorer(Scorer):
         vocabulary, (table, first) = stage.vocabularies[owner], homes[owner]
         values = stage.by_name[owner].spelt(vocabulary.values.filter(vocabulary.admitted))
         rows = self.tables[table][first + RESERVED :][: len(values)]
-        # A model with a linear part keeps each value's weight after its vector.
+        # A model with a linear part keeps each value's weights after its vector.
         wide = isinstance(model_settings(self.manifest.settings["model"]), WideSettings)
-        rows = rows[:, : -1 if wide else None].clone()
+        rows = rows[:, : -len(self.manifest.outcomes) if wide else None].clone()
         vectors = pa.FixedSizeListArray.from_arrays(rows.numpy().ravel(), rows.shape[1])
         return pa.table({"value": values, "vector": vectors})
 

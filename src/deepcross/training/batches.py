@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from deepcross.features.encoded import Encoded
 from deepcross.features.pipeline import Pipeline
-from deepcross.prepare.shards import Rows, Shards, new_facts
+from deepcross.prepare.shards import Rows, Shards
+from deepcross.prepare.targets import new_facts
 
 Piece = tuple[Rows, np.ndarray]
 """A shard's rows, and which of them to take, in order."""
@@ -18,7 +19,7 @@ def shuffled(shards: Shards, keep_negatives: float, random: np.random.Generator)
     for shard in random.permutation(shards.filled()):
         rows = shards.read(shard)
         order = random.permutation(len(rows))
-        negatives = np.flatnonzero(rows.facts["labels"][order, 0] == 0)
+        negatives = np.flatnonzero(rows.facts["targets"][order, 0] == 0)
         yield rows, np.delete(order, random.permutation(negatives)[: len(rows) - kept[shard]])
 
 

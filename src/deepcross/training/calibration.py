@@ -2,15 +2,21 @@
 
 import numpy as np
 
-PRIOR = np.diag([1 / 0.1**2, 1 / 0.1**2])
-"""The precision of the belief that the slope is 1 and the intercept 0: few rows move little."""
+from deepcross.recipe import FORMAT
+
+DOUBT = 0.1
+"""How far a network's slope is believed to lie from 1, so that few rows move it little."""
+LEVEL_DOUBT = 0.03
+"""The same for its level, unless the rows show a shift beyond noise."""
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits.clip(-30, 30)))
 
 
-def calibrate(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def calibrate(
+    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, rules: int = FORMAT
+) -> tuple[float, float]:
     """Platt scaling: the slope and intercept that fit the logits to the labels."""
     if np.ptp(labels) == 0 or not weights.any():
         return 1.0, 0.0
@@ -18,12 +24,15 @@ def calibrate(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tu
     spread = weights * sigmoid(logits) * sigmoid(-logits)
     centre = np.average(logits, weights=spread.astype(np.float64))
     inputs = np.stack([logits - centre, np.ones(len(logits))])
-    change = np.zeros(2)
+    noise = 1 / spread.sum(dtype=np.float64)
+    shift = weights @ (labels - sigmoid(logits)) * noise
+    level = max(shift**2 - 3 * noise, LEVEL_DOUBT**2) if rules > 1 else DOUBT**2
+    change, prior = np.zeros(2), np.diag([1 / DOUBT**2, 1 / level])
     for _ in range(25):
         fitted = sigmoid(logits + change @ inputs)
-        slope = inputs @ (weights * (labels - fitted)) - PRIOR @ change
+        slope = inputs @ (weights * (labels - fitted)) - prior @ change
         step = np.linalg.solve(
-            (inputs * (weights * fitted * (1 - fitted))) @ inputs.T + PRIOR, slope
+            (inputs * (weights * fitted * (1 - fitted))) @ inputs.T + prior, slope
         )
         change += step / max(1.0, 2 * np.abs(step).max())
         if np.abs(step).max() < 1e-6:

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from deepcross.data.joined import Joins
-from deepcross.errors import DeepcrossError
+from deepcross.errors import DeepcrossError, warn
 from deepcross.features.encoder import Encoder
 from deepcross.features.layout import InputLayout
 from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
@@ -59,11 +59,18 @@ def train(
         if not isinstance(error, CheckpointError):
             checkpoints.clear()  # Resuming would only meet the same fault.
         raise
+    warn_of_result(job, trained)
     with job.team.together():
         if trained and out:
             folder.save(trained, out)
     checkpoints.clear()
     return trained
+
+
+def warn_of_result(job: Job, trained: TorchScorer | None) -> None:
+    """Give the warnings that only training could show."""
+    for message in trained.manifest.warnings[len(job.log.warnings) :] if trained else ():
+        warn(message)
 
 
 def surveyed(job: Job) -> Survey:
@@ -95,7 +102,7 @@ def encode(job: Job, survey: Survey | None = None) -> EncodedLog:
         encoder, generation = Encoder.unfitted(findings.specs), 0
         for first, second in findings.matches:
             job.progress.say(f"matching {first!r} with {second!r}")
-    encoder = fit_encoder(log, encoder, outcomes, split, generation)
+    encoder, outcomes = fit_encoder(log, encoder, outcomes, split, generation)
     return write_shards(log, job.valid, encoder, outcomes, split, features, job.scratch / "log")
 
 
@@ -119,7 +126,7 @@ def fit(
     if parent:
         layout = InputLayout(pipeline.contents, parent.layout.widths, parent.layout.one_hot)
     else:
-        layout = InputLayout.planned(pipeline.contents, config.model.width)
+        layout = InputLayout.planned(pipeline.contents, config.model.width, len(log.outcomes))
     network = Network(layout, pipeline.priors, config.model, config.recipe, config.custom)
     own = [new_table(*shape, job.device, team.rank, team.size) for shape in layout.shapes]
     if parent:
@@ -129,7 +136,8 @@ def fit(
         SpreadTable(table, rows, team) for table, (rows, _) in zip(own, layout.shapes, strict=True)
     ]
     rows = sum(team.gather(examples.train.rows))
-    plan = Plan.of(config, rows, len(network.model_layout.widths), parent)
+    emphases = tuple(outcome.emphasis for outcome in log.outcomes)
+    plan = Plan.of(config, rows, len(network.model_layout.widths), parent, emphases)
     learner = Learner(network, spread if team.size > 1 else own, plan, job.device, team)
     record = Loop(examples, layout, learner, checkpoints, job.progress, callbacks).run(start)
 
@@ -157,7 +165,7 @@ def fit(
         digests=[*(before.digests if before else ()), *learned],
         valid=record.valid or {},
         history=record.history,
-        warnings=job.log.warnings,
+        warnings=[*job.log.warnings, *record.warnings],
     )
     tables, sums = ([pair[part] for pair in finished] for part in (0, 1))
     trained = TorchScorer(manifest, pipeline, layout, tables, sums, learner.averaged.cpu())

@@ -47,6 +47,7 @@ class Learner:
         self.loss = torch.zeros(2, dtype=torch.float64, device=device)
         """The sums of the loss and of the weights since the loop last cleared them."""
 
+        self._emphases = torch.tensor(plan.emphases, device=device)
         self._dense = Optimizer(self.network, plan, team.size)
         self._stack = stacked_by_kernel if device.type == "cpu" else stacked
         self._bfloat16 = uses_bfloat16(plan.settings.precision, device)
@@ -87,8 +88,9 @@ class Learner:
         x = self._stack(rows, batch.lookups, batch.numbers)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
             logits = self._forward(x)
+        weights = batch.worth * self._emphases
         loss = nn.functional.binary_cross_entropy_with_logits(
-            logits.float(), batch.labels, batch.weights[:, None], reduction="sum"
+            logits.float(), batch.targets, weights, reduction="sum"
         )
         self.network.zero_grad()
         loss.backward()
@@ -107,7 +109,7 @@ class Learner:
             self._average(1 / min(1 + steps / 10, AVERAGED_STEPS))
             self.now += plan.decay * plan.embedding_rate
             self.steps += 1
-            self.loss += torch.stack([loss, batch.weights.sum()])
+            self.loss += torch.stack([loss, weights.sum()])
 
     @torch.no_grad()
     def logits(self, batch: Staged) -> Tensor:

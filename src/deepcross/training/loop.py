@@ -12,16 +12,17 @@ import torch
 
 from deepcross.errors import DeepcrossError
 from deepcross.features.layout import InputLayout
-from deepcross.metrics import Scoreboard
+from deepcross.features.stages.counts import logit
 from deepcross.prepare.examples import Examples
 from deepcross.prepare.shards import Shards
 from deepcross.progress import Progress
-from deepcross.scoring.outcomes import LOGIT_LIMIT
+from deepcross.scoring.outcomes import Outcome
 from deepcross.training.batches import batches, shuffled
-from deepcross.training.calibration import calibrate, levelled, sigmoid
+from deepcross.training.calibration import levelled
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.learner import Learner
 from deepcross.training.staging import staged
+from deepcross.training.validation import figures_of, loss_in, recalibrated, unlearned
 
 Callback = Callable[[dict[str, Any]], object]
 
@@ -42,6 +43,8 @@ class Record:
     """The slope and the intercept of each outcome at the best step."""
     stale: int = 0
     """Validations since the best."""
+    warnings: list[str] = field(default_factory=list)
+    """Of the best step."""
 
 
 @dataclass
@@ -96,7 +99,7 @@ class Loop:
         # The calibration was fitted to these rows, so keep the number of clicks that it predicts.
         after, _ = self._logits()
         self.record.calibration = [
-            levelled(pair, before[:, k], after[:, k], facts["weight"])
+            levelled(pair, before[:, k], after[:, k], facts["worth"][:, k])
             for k, pair in enumerate(self.record.calibration)
         ]
 
@@ -126,12 +129,15 @@ class Loop:
         loss, weight = np.sum(team.gather(self.learner.loss.cpu().numpy()), axis=0).tolist()
         seconds = time.monotonic() - self._timed[0]
         self.learner.loss.zero_()
-        valid, calibration = self._figures(loss)
-        better = record.valid is None or valid["log_loss"] < record.valid["log_loss"] - 1e-5
+        valid, outcomes, logits, facts = self._figures(loss)
+        better = record.valid is None or loss_in(valid) < loss_in(record.valid) - 1e-5
         # When the user sets the number of epochs, the last weights are kept, better or not.
         exact = bool(self.learner.plan.settings.epochs)
         if keep := better or exact:
-            record.best_step, record.valid, record.calibration = step, valid, calibration
+            record.best_step, record.valid = step, valid
+            record.calibration = [outcome.calibration for outcome in outcomes]
+            priors = logit(np.array(self.examples.pipeline.priors))
+            record.warnings = unlearned(outcomes, priors, logits, facts)
         record.stale = 0 if keep else record.stale + 1
         figures = {
             "epoch": round(step / steps, 3),
@@ -162,25 +168,21 @@ class Loop:
         logits, facts = map(np.concatenate, zip(*learner.team.gather(mine), strict=True))
         return logits[facts["fold"] >= 0], facts[facts["fold"] >= 0]
 
-    def _figures(self, training_loss: float) -> tuple[dict[str, Any], list[Any]]:
+    def _figures(
+        self, training_loss: float
+    ) -> tuple[dict[str, Any], list[Outcome], np.ndarray, np.ndarray]:
         learner, (logits, facts) = self.learner, self._logits()
         if not (np.isfinite(logits).all() and math.isfinite(training_loss)):
             raise DeepcrossError(
                 f"The loss stopped being finite by step {int(learner.steps):,}.\n"
                 "Lower training.learning_rate, or set training.clip_norm."
             )
-        logits, labels = logits[:, 0], facts["labels"][:, 0]
         # Training on only a share of the unclicked rows raised the odds by a known factor.
         offset = math.log(learner.plan.settings.keep_negatives)
-        slope, intercept = calibrate(logits + offset, labels, facts["weight"])
-        intercept += slope * offset
-        board = Scoreboard()
-        board.add(
-            labels,
-            sigmoid((slope * logits + intercept).clip(-LOGIT_LIMIT, LOGIT_LIMIT)),
-            facts["weight"],
+        outcomes = recalibrated(
+            self.examples.log.outcomes, logits, facts, offset, self.checkpoints.recipe.rules
         )
-        return board.figures(), [(slope, intercept)]
+        return figures_of(outcomes, logits, facts), outcomes, logits, facts
 
     def _overdue(self, step: int) -> bool:
         return step % 32 == 0 and any(

@@ -29,9 +29,18 @@ class Plan:
     muon: bool
     patience: int
     """How many validations without a better loss end training."""
+    emphases: tuple[float, ...] = (1.0,)
+    """The factor of each outcome's loss."""
 
     @classmethod
-    def of(cls, config: Config, rows: int, fields: int, parent: TorchScorer | None) -> Self:
+    def of(
+        cls,
+        config: Config,
+        rows: int,
+        fields: int,
+        parent: TorchScorer | None,
+        emphases: tuple[float, ...] = (1.0,),
+    ) -> Self:
         settings = config.training
         batch_size = settings.batch_size or int(min(1024, max(128, rows / 100)))
         # Decay stands for one prior over all the data, so a step applies only its rows' share.
@@ -45,4 +54,5 @@ class Plan:
             settings.embedding_l2 * share,
             config.recipe.muon,
             UPDATE_PATIENCE if parent else PATIENCE,
+            emphases,
         )

@@ -11,18 +11,17 @@ import numpy as np
 
 from deepcross.config import Config
 from deepcross.errors import DeepcrossError
-from deepcross.metrics import PairedScoreboard
+from deepcross.metrics.estimates import Z_95
 from deepcross.models.base import ModelSettings
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.examples import Examples
 from deepcross.prepare.provenance import Digest, digests, with_rows
-from deepcross.scoring.outcomes import calibrated
 from deepcross.trained.scorer import TorchScorer
-from deepcross.training.calibration import sigmoid
 from deepcross.training.checkpoints import Checkpoints
-from deepcross.training.job import encode, examples_of, fit
+from deepcross.training.job import encode, examples_of, fit, warn_of_result
 from deepcross.training.loop import Callback
 from deepcross.training.opening import Job
+from deepcross.training.validation import loss_in, losses, standard_errors
 
 RANGES = {
     "training.learning_rate": (3e-4, 1e-2),
@@ -35,6 +34,7 @@ CHOICES: dict[str, list[Any]] = {
     "model.cross_layers": [1, 2, 3, 4],
     "model.hidden": ["128,64", "256,128", "512,256", "256,256,256"],
 }
+COMPARED = ("auc", "log_loss", "rmse", "mae", "loss", "outcomes")
 
 
 def tune(job: Job, minutes: float, started: float) -> TorchScorer:
@@ -47,8 +47,8 @@ def tune(job: Job, minutes: float, started: float) -> TorchScorer:
     examples = examples_of(job, log)
     files = with_rows(job.log, digests(job.log), log.fingerprints)
     best = _trial(job, examples, files)
-    curve = dict(enumerate(figures["log_loss"] for figures in best.manifest.history))
-    job.progress.say(f"trial 0 (as given): log loss {best.manifest.valid['log_loss']:.4f}")
+    curve = dict(enumerate(map(loss_in, best.manifest.history)))
+    job.progress.say(f"trial 0 (as given): loss {loss_in(best.manifest.valid):.4f}")
     study = optuna.create_study(
         sampler=optuna.samplers.TPESampler(seed=config.training.seed, n_startup_trials=4),
         pruner=optuna.pruners.MedianPruner(n_startup_trials=1, n_warmup_steps=2),
@@ -58,25 +58,26 @@ def tune(job: Job, minutes: float, started: float) -> TorchScorer:
         nonlocal best
 
         def report(figures: dict[str, Any]) -> None:
-            trial.report(figures["log_loss"], next(counter))
+            trial.report(loss_in(figures), next(counter))
             if trial.should_prune() or time.monotonic() > deadline:
                 raise optuna.TrialPruned
 
         counter = itertools.count()
         trained = _trial(replace(job, config=_suggested(config, trial)), examples, files, [report])
-        loss = trained.manifest.valid["log_loss"]
-        better = loss < best.manifest.valid["log_loss"]
+        loss = loss_in(trained.manifest.valid)
+        better = loss < loss_in(best.manifest.valid)
         best = trained if better else best
-        job.progress.say(f"trial {trial.number}: log loss {loss:.4f}{'  best' if better else ''}")
+        job.progress.say(f"trial {trial.number}: loss {loss:.4f}{'  best' if better else ''}")
         return loss
 
     # The first trial sets the bar for pruning.
     study.add_trial(
-        optuna.trial.create_trial(value=best.manifest.valid["log_loss"], intermediate_values=curve)
+        optuna.trial.create_trial(value=loss_in(best.manifest.valid), intermediate_values=curve)
     )
     if (seconds := deadline - time.monotonic()) > 0:
         # Settings under which the loss stops being finite fail their trial, not the search.
         study.optimize(objective, timeout=seconds, catch=DeepcrossError)
+    warn_of_result(job, best)
     return best
 
 
@@ -112,7 +113,7 @@ def _suggested(config: Config, trial: Any) -> Config:
 
 def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
     """Each model's validation figures, best first, and whether it is `worse` beyond noise."""
-    results, scores, logs = [], {}, dict[int | None, EncodedLog]()
+    results, each, logs = list[dict[str, Any]](), {}, dict[int | None, EncodedLog]()
     for settings in models:
         job = replace(job, config=replace(job.config, model=settings, recipe=settings.recipe()))
         # Models share an encoding if the same ids earn an embedding row in them.
@@ -121,18 +122,20 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
         started, log = time.monotonic(), logs[rule]
         trained = _trial(job, examples_of(job, log, last_pass=False), [])
         valid, seconds = trained.manifest.valid, time.monotonic() - started
-        figures = {"auc": valid["auc"], "log_loss": valid["log_loss"], "seconds": seconds}
+        figures = {key: valid[key] for key in COMPARED if key in valid} | {"seconds": seconds}
         results.append({"model": settings.name, **figures, "parameters": trained.parameters})
-        job.progress.say(f"{settings.name}: log loss {valid['log_loss']:.4f}")
+        job.progress.say(f"{settings.name}: loss {loss_in(valid):.4f}")
         logits = np.concatenate([trained.logits(rows.encoded) for rows in log.valid])
-        logits = calibrated(trained.manifest.outcomes, logits)[:, 0]
-        scores[settings.name] = sigmoid(logits - math.log(job.config.data.negatives_kept))
-    results.sort(key=lambda result: result["log_loss"])
-    facts = np.concatenate([rows.facts for rows in log.valid])
-    best, labels = scores[results[0]["model"]], facts["labels"][:, 0]
+        # The validation rows are down-sampled as the log is.
+        shift = math.log(job.config.data.negatives_kept)
+        outcomes = [
+            replace(o, calibration=(o.calibration[0], o.calibration[1] - shift))
+            for o in trained.manifest.outcomes
+        ]
+        facts = np.concatenate([rows.facts for rows in log.valid])
+        each[settings.name] = losses(outcomes, logits, facts).sum(axis=1)
+    results.sort(key=loss_in)
     results[0]["worse"] = None
     for result in results[1:]:
-        paired = PairedScoreboard()
-        paired.add(labels, scores[result["model"]], best, facts["weight"])
-        result["worse"] = bool(paired.figures()["log_loss"]["significant"])
+        result["worse"] = standard_errors(each[result["model"]] - each[results[0]["model"]]) > Z_95
     return results

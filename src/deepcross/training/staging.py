@@ -27,8 +27,8 @@ class Staged:
     lookups: list[Lookup]
     """Their ids point into `needed`, not into the tables."""
     numbers: Tensor
-    labels: Tensor
-    weights: Tensor
+    targets: Tensor
+    worth: Tensor
     facts: np.ndarray
 
     @classmethod
@@ -42,10 +42,10 @@ class Staged:
             needed.append(distinct)
             for i, part in zip(users, places.split([len(part) for part in ids]), strict=True):
                 lookups[i] = lookups[i]._replace(ids=part)
-        labels, weights = (
-            torch.from_numpy(rows.facts[name].copy()) for name in ("labels", "weight")
+        targets, worth = (
+            torch.from_numpy(rows.facts[name].copy()) for name in ("targets", "worth")
         )
-        return cls(needed, lookups, numbers, labels, weights, rows.facts)
+        return cls(needed, lookups, numbers, targets, worth, rows.facts)
 
     def sent_to(self, device: torch.device) -> Self:
         """On its way to a GPU: from pinned memory, a copy does not make the CPU wait."""
@@ -61,8 +61,8 @@ class Staged:
                 for each in self.lookups
             ],
             numbers=send(self.numbers),
-            labels=send(self.labels),
-            weights=send(self.weights),
+            targets=send(self.targets),
+            worth=send(self.worth),
         )
 
 

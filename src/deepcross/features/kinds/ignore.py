@@ -14,6 +14,8 @@ from deepcross.features.profile import Guess, Profile
 class IgnoreSettings(ColumnSettings):
     format: Pattern = None
     """The strptime pattern of the column that `data.time` names."""
+    optional: bool | None = None
+    """Whether the log may lack the column without a warning."""
 
 
 class Ignore(Column[IgnoreSettings]):

@@ -1,0 +1,85 @@
+"""Judging a network by its logits for the validation rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from deepcross.recipe import FORMAT
+from deepcross.scoring.outcomes import Outcome, calibrated, is_plain, predicted
+from deepcross.training.calibration import calibrate
+
+EVIDENCE, LEAST_GAIN = 1.5, 0.0005
+"""To have learned, a model beats a constant by so many standard errors, and this share of loss."""
+
+
+def recalibrated(
+    outcomes: Sequence[Outcome],
+    logits: np.ndarray,
+    facts: np.ndarray,
+    offset: float = 0.0,
+    rules: int = FORMAT,
+) -> list[Outcome]:
+    """With calibrations that fit these rows. The logits are known to be too low by `offset`."""
+    fitted = []
+    for at, outcome in enumerate(outcomes):
+        worth = facts["worth"][:, at] / outcome.dispersion
+        slope, intercept = calibrate(logits[:, at] + offset, facts["targets"][:, at], worth, rules)
+        fitted.append(replace(outcome, calibration=(slope, intercept + slope * offset)))
+    return fitted
+
+
+def figures_of(
+    outcomes: Sequence[Outcome], logits: np.ndarray, facts: np.ndarray
+) -> dict[str, Any]:
+    """The first outcome's figures. Any but a lone binary label add `outcomes`, and their `loss`."""
+    predictions, each = predicted(outcomes, logits.astype(np.float64)), {}
+    for at, outcome in enumerate(outcomes):
+        known, board = ~np.isnan(facts["labels"][:, at]), outcome.scoreboard()
+        rows = facts[known]
+        shown = None if (rows["impressions"] == 1).all() else rows["impressions"]
+        board.add(rows["labels"][:, at], predictions[known, at], rows["weight"], impressions=shown)
+        each[outcome.name] = board.figures()
+    first = each[outcomes[0].name]
+    if is_plain(outcomes):
+        return first
+    total = float(facts["weight"].astype(np.float64) @ facts["impressions"])
+    loss = float(losses(outcomes, logits, facts).sum()) / (total or 1)
+    return first | {"loss": loss, "outcomes": each}
+
+
+def loss_in(figures: Mapping[str, Any]) -> float:
+    """The one figure by which models are compared."""
+    return figures["loss"] if "loss" in figures else figures["log_loss"]
+
+
+def losses(outcomes: Sequence[Outcome], logits: np.ndarray, facts: np.ndarray) -> np.ndarray:
+    """[rows, outcomes]: what training minimises, less the part that no model could avoid."""
+    logits, targets = calibrated(outcomes, logits.astype(np.float64)), facts["targets"]
+    rates = targets.astype(np.float64).clip(1e-15, 1 - 1e-15)
+    floor = -rates * np.log(rates) - (1 - rates) * np.log1p(-rates)
+    emphases = np.array([outcome.emphasis for outcome in outcomes])
+    return (np.logaddexp(0, logits) - targets * logits - floor) * facts["worth"] * emphases
+
+
+def standard_errors(gains: np.ndarray) -> float:
+    """By how many the sum of the rows' `gains` lies above zero."""
+    return float(gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-30))
+
+
+def unlearned(
+    outcomes: Sequence[Outcome], priors: np.ndarray, logits: np.ndarray, facts: np.ndarray
+) -> list[str]:
+    """A warning for each outcome that is predicted no better than by its logit in `priors`."""
+    flat = np.broadcast_to(priors, logits.shape)
+    average = losses(recalibrated(outcomes, flat, facts), flat, facts)
+    gains = average - losses(outcomes, logits, facts)
+    return [
+        f"Nothing was learned of {outcome.name!r}: on the {len(facts):,} validation rows, the "
+        "model is no better than its average, beyond noise. The likely causes are too few rows, "
+        "columns that say nothing of it or are misread (see `deepcross inspect`), labels that were "
+        "joined to the wrong rows, and validation rows whose ids training never saw."
+        for outcome, gain, loss in zip(outcomes, gains.T, average.T, strict=True)
+        if loss.any() and (standard_errors(gain) < EVIDENCE or gain.sum() < LEAST_GAIN * loss.sum())
+    ]
