@@ -18,6 +18,10 @@ R = TypeVar("R")
 
 MOST_WORKERS = 8
 """Each holds a batch, and more would only wait for the one thread that parses."""
+TRAINING = threading.RLock()
+"""Held by the thread that trains. The pools of threads are the whole process's."""
+DRAWING = threading.RLock()
+"""Held from seeding torch's generator, which all threads share, to the last draw from it."""
 _SETTING, _own = threading.Lock(), threading.local()
 
 

@@ -95,3 +95,15 @@ def test_written_settings_say_what_was_seen_and_offer_the_time_column(tmp_path):
     assert "add to data: time: 'ts'" in file.read_text()
     deepcross.inspect(rows, label="y", config={"data": {"time": "ts"}}, out=file)
     assert "add to data" not in file.read_text()
+
+
+def test_a_settings_file_is_written_again_only_until_it_is_edited(tmp_path):
+    rows, file = {"ad": ["a", "b", "c"] * 20, "y": [0, 1] * 30}, tmp_path / "settings.yaml"
+    deepcross.inspect(rows, label="y", out=file)
+    deepcross.inspect(rows | {"site": rows["ad"]}, label="y", out=file)
+    assert "site:" in file.read_text()
+    for edited in (file.read_text().replace("categorical}", "ignore}"), "data: {label: y}\n"):
+        file.write_text(edited)
+        with pytest.raises(deepcross.DeepcrossError, match="has been edited"):
+            deepcross.inspect(rows, label="y", out=file)
+        assert file.read_text() == edited

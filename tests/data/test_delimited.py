@@ -266,4 +266,5 @@ def test_two_stray_quotes_that_join_rows_get_a_warning(source, text):
 
 @pytest.mark.filterwarnings("error")
 def test_ordinary_line_break_in_a_cell_gets_no_warning(source):
+    assert cells(source('site,q\na,"x""\ny,z"\n', **SCORED), "q") == ['x"\ny,z']
     assert cells(source('site,q\na,"one, two\nthree"\n', **SCORED), "q") == ["one, two\nthree"]

@@ -242,3 +242,22 @@ def test_metrics_count_requests_rows_and_unfamiliar_values(client, rows):
     share = after["deepcross_unseen_values_total", "site"] / after["deepcross_rows_total",]
     assert after["deepcross_unseen_share", "site"] == pytest.approx(share)
     assert after["deepcross_unseen_share_in_training", "site"] == 0
+
+
+def test_metrics_show_numbers_and_vectors_that_have_moved(client, rows):
+    before = metrics(client)
+    odd = [rows[0] | {"price": 9000, "image": image} for image in ([50, 50, 50], None)]
+    count = int(before["deepcross_rows_total",]) // 4 + 20
+    scores(client, odd * count)
+    after = metrics(client)
+    expected = {
+        ("deepcross_out_of_range_values_total", "price"): 2 * count,
+        ("deepcross_out_of_range_values_total", "image"): count,
+        ("deepcross_missing_values_total", "image"): count,
+        ("deepcross_out_of_range_values_total", "site"): 0,
+    }
+    assert {key: after[key] - before[key] for key in expected} == expected
+    moved = {key[1:] for key, value in after.items() if key[0].endswith("moved") and value}
+    assert {frozenset(key) for key in moved if "out_of_range" in key} == {
+        frozenset([name, "out_of_range"]) for name in ("price", "image")
+    }

@@ -6,12 +6,13 @@ from textwrap import indent
 from typing import Any
 
 from deepcross.api import config as layers
+from deepcross.api.stamped import write_stamped
 from deepcross.data.joined import Joins
 from deepcross.data.source import Data
 from deepcross.data.tables import load_tables
 from deepcross.features.inference import Decision, Features, check_features
 from deepcross.features.kinds import KINDS
-from deepcross.outputs import check_file, whole_file
+from deepcross.outputs import check_file
 from deepcross.prepare.census import census
 from deepcross.prepare.examine import examine
 from deepcross.prepare.log import Log
@@ -67,8 +68,7 @@ def inspect(
             given["data"]["join"] = files_joined
         # The limit was for this look at the log, and would silently slow every later training.
         given["training"].pop("threads", None)
-        with whole_file(Path(out)) as draft:
-            draft.write_text(_settings_file(given, findings.decisions, columns), "utf-8")
+        write_stamped(Path(out), _settings_file(given, findings.decisions, columns))
     warnings = [
         *faults,
         *findings.warnings,

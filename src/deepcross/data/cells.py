@@ -23,6 +23,8 @@ _GROUPED = (
     (r"^[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?$", " "),
 )
 CURRENCY = r"(?:(?:US|[ACR]|AU|CA|HK|NZ)?\p{Sc}|USD|EUR|GBP|CHF)"
+IN_CURRENCY = b"$UGC\xc2\xd6\xd8\xdf\xe0\xe1\xe2\xea\xef\xf0"
+"""Each currency has one of these bytes, in UTF-8."""
 _DIGITS = r"([\d.,][\d.,'\x{2019}\pZ]*?)"
 # A sheet's ways to show money, rewritten in turn to the bare number.
 _DRESSED = (
@@ -105,7 +107,7 @@ def parse_numbers(
 def bare(text: pa.StringArray) -> pa.StringArray:
     """Trimmed numbers without their currency, and with a minus for an accountant's brackets."""
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-    if matches(text, rf"{CURRENCY}|^\(").any():
+    if holds(text, b"(" + IN_CURRENCY) and matches(text, rf"{CURRENCY}|^\(").any():
         for pattern, replacement in _DRESSED:
             text = pc.replace_substring_regex(text, pattern, replacement)
     return text

@@ -182,6 +182,8 @@ class DelimitedFile:
         """Two stray quotes in one column make a sound cell of the rows between them."""
         delimiter, last = self._header.delimiter, len(cells) - 1
         for at, cell in enumerate(cells):
+            if '"' in cell:  # A doubled quote shows a writer that knows the rules.
+                continue
             counts = [line.count(delimiter) for line in re.split("\n+", cell)]
             if counts == [last - at, *[last] * (len(counts) - 2), at] and not self._doubted:
                 self._doubted = True

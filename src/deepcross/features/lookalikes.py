@@ -11,19 +11,30 @@ VERSION_NAME = re.compile(r"version|release|(^|[\W_])ver($|[\W_])", re.I)
 _BOUND = r"\p{Sc}?\d{1,3}(,\d{3})*(\.\d+)?[kKM]?"
 BAND = rf"^({_BOUND} ?(\p{{Pd}}|to) ?{_BOUND}|[<>≤≥]=? ?{_BOUND}|{_BOUND}\+)$"
 """As `1,000-4,999`, `<1,000` and `5,000+` are."""
-MOST_LABELS = 256
+PAIR = r"^[\[(](-?(?:\d+(?:\.\d+)?|[iI]nf)), ?(-?(?:\d+(?:\.\d+)?|[iI]nf))[\])]$"
+MOST_LABELS, MOST_RANGES = 256, 50
 
 
 def lookalike(profile: Profile) -> Guess | None:
     """Why the column is categories, whatever the other kinds would make of it."""
-    if profile.type != pa.string() or not len(profile.filled):
-        return None
     head = profile.head
-    if head.share_matching(RANGE) >= 0.3 or (
-        head.share_matching(BAND) >= 0.5 and head.share_matching(",") > 0
-    ):
-        return Guess("ranges")
+    if profile.type != pa.string() or not head.holds(b",."):
+        return None
+    if head.holds(b","):
+        if head.share_matching(RANGE) >= 0.3 or head.share_matching(BAND) >= 0.5:
+            return Guess("ranges")
+        if head.share_matching(PAIR) > 0.9 and _adjoin(profile.filled):
+            return Guess("ranges, each of which begins where another ends")
     return _versions(profile) if head.share_matching(r"^\d+(\.\d+)+$") >= 0.3 else None
+
+
+def _adjoin(labels: pa.StringArray) -> bool:
+    """Pairs such as `(0,250)` and `[250,500]` might otherwise be lists."""
+    if not 2 <= len(labels) <= MOST_RANGES:
+        return False
+    pairs = filter(None, (re.match(PAIR, label) for label in labels.to_pylist()))
+    bounds = [bound for pair in sorted((float(p[1]), float(p[2])) for p in pairs) for bound in pair]
+    return len(bounds) > 2 and bounds == sorted(bounds) and bounds[1:-1:2] == bounds[2::2]
 
 
 def _versions(profile: Profile) -> Guess | None:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross.data.cells import CURRENCY
+from deepcross.data.cells import CURRENCY, IN_CURRENCY
 from deepcross.data.spelling import matches
 from deepcross.features.profile import Profile
 
@@ -18,12 +18,16 @@ WITH_UNIT = (
     rf"^-?({_NUMBER}\pZ?(\pL{{1,4}}\.?|[%°]\pL?)|(\p{{Lu}}{{3}}\pZ|\p{{Sc}}\pZ?){_NUMBER}[kKMB]?)$"
 )
 """As `12.5 kg`, `1.2K` and `SEK 1,200` are."""
+_BESIDE_NUMBER = r"^-?[\d.,]+\D{1,6}$|^\D{1,5}[\d.,]+\D?$"
+"""A rough `WITH_UNIT` that is quick to compile."""
 MOST_WORDS = 3
 MANY_NUMBERS = 20
 
 
 def has_number_commas(profile: Profile) -> bool:
     """Whether its commas are those of `1,234` or `39,05`, and do not stand between ids."""
+    if not profile.holds(b","):
+        return False
     if not profile.wordy and profile.any_bare(r"^-?\d{1,3}(,\d{3})+\.\d+$"):
         return True
     if profile.all_bare(THOUSANDS) or profile.all_bare(r"^[-+]?\d+(,\d+)? ?%$"):
@@ -37,7 +41,7 @@ def has_number_commas(profile: Profile) -> bool:
 
 def has_units(profile: Profile) -> bool:
     """Whether it holds many different numbers, most of them with a unit that is not read."""
-    if len(profile.filled) <= 50:
+    if profile.head.share_matching(_BESIDE_NUMBER) < 0.2 or len(profile.filled) <= 50:
         return False
     units = matches(profile.filled, WITH_UNIT)
     return bool(units.mean() > 0.3 and (units | matches(profile.filled, THOUSANDS)).mean() > 0.9)
@@ -45,7 +49,7 @@ def has_units(profile: Profile) -> bool:
 
 def thousands(profile: Profile) -> dict[str, Any]:
     """The setting for the mark of thousands, where the column leaves no doubt of it."""
-    if profile.type != pa.string():
+    if profile.type != pa.string() or not profile.holds(b","):
         return {}
     if profile.all_bare(POINTED_THOUSANDS) and profile.any_bare(r"\.\d{3}[.,]"):
         return {"thousands": "."} if profile.any_bare(",") else {}
@@ -72,13 +76,13 @@ def may_have_thousands_points(profile: Profile) -> bool:
 def stand_ins(profile: Profile) -> list[str]:
     """The few words that stand among many different numbers, as `unknown` may in a price."""
     words = profile.strays.unique()
-    if len(words) > MOST_WORDS or len(np.unique(profile.numbers)) < MANY_NUMBERS:
+    if not 0 < len(words) <= MOST_WORDS or len(np.unique(profile.numbers)) < MANY_NUMBERS:
         return []
     return [] if matches(words, r"\d").any() else sorted(words.to_pylist())
 
 
 def currencies(profile: Profile) -> list[str]:
-    if profile.type != pa.string():
+    if profile.type != pa.string() or not profile.holds(IN_CURRENCY):
         return []
     signs = pc.extract_regex(profile.filled, f"(?P<sign>{CURRENCY})").flatten()[0]
     return sorted(signs.drop_null().unique().to_pylist())

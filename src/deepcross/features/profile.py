@@ -15,7 +15,7 @@ from deepcross.data.cells import bare, is_absent
 from deepcross.data.limits import MAX_CELL_BYTES
 from deepcross.data.lists import BRACKETED, NUMPY_SCALAR, PRINTED
 from deepcross.data.portable import portable
-from deepcross.data.spelling import NO_TEXT, is_list, mask, matches
+from deepcross.data.spelling import NO_TEXT, holds, is_list, mask, matches
 
 HEAD_ROWS = 200
 ID_NAME = re.compile(r"id$", re.I)
@@ -64,8 +64,8 @@ class Profile:
         if is_list(self.type) or self.head.share_matching(PRINTED) > 0.9:
             return True
         # One value in brackets may be a label, as `{3F2504E0}` is.
-        listed = self.head.share_matching(f"{PRINTED}|{BRACKETED}|^\\[{NUMPY_SCALAR}") > 0.9
-        return listed and self.head.share_matching(",") > 0
+        listed = f"{PRINTED}|{BRACKETED}|^\\[{NUMPY_SCALAR}"
+        return self.head.holds(b",") and self.head.share_matching(listed) > 0.9
 
     def separator(self, choices: str) -> dict[str, str]:
         """The setting for the one of `choices` that the most values hold, if any does."""
@@ -140,6 +140,10 @@ class Profile:
     def unique(self) -> bool:
         """Whether no value repeats, in enough rows for that to mean something."""
         return len(self.distinct) == len(self.cells) >= max(20, len(self.sample) / 2)
+
+    def holds(self, characters: bytes) -> bool:
+        """Whether any value has one of them. It spares the compiling of a regular expression."""
+        return holds(self.distinct, characters)
 
     def share_matching(self, pattern: str) -> float:
         """The share of the distinct values in which a regular expression occurs."""

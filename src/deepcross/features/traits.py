@@ -1,25 +1,37 @@
 """How a column's ids are written. When they are no longer known, a changed trait tells why."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
-from deepcross.data.spelling import is_list, matches, plain
+from deepcross.data.spelling import is_list, mask, matches, plain
 
 ROWS = 2000
+SEPARATORS = "|,;/ "
 AS_NUMBERS = "as when pandas or a spreadsheet takes ids for numbers. Read the column as text"
 
 
 class Trait(NamedTuple):
-    pattern: str
+    test: str | Callable[[pa.Array], pa.Array]
+    """A regular expression, or a function, for whether each value has it."""
     gained: str | None = None
     """What to say when many more values have it than in training."""
     lost: str | None = None
     rare: bool = False
     """Whether training can be taken to have had none, where a model does not say."""
+
+    def among(self, text: pa.StringArray) -> np.ndarray:
+        return matches(text, self.test) if isinstance(self.test, str) else mask(self.test(text))
+
+
+def _is_mixed(text: pa.StringArray) -> pa.Array:
+    return pc.and_(pc.not_equal(text, pc.utf8_lower(text)), pc.not_equal(text, pc.utf8_upper(text)))
 
 
 _CASE = "Its letters seem to have changed their case, and ids keep theirs"
@@ -56,13 +68,12 @@ TRAITS = {
     "wrapped": Trait(
         r"""^[\[({"']""", "Its values are in brackets or quotes, unlike training's", rare=True
     ),
-    "lower case": Trait(r"^\P{Lu}*\p{Ll}\P{Lu}*$", _CASE),
-    "upper case": Trait(r"^\P{Ll}*\p{Lu}\P{Ll}*$", _CASE),
-    "mixed case": Trait(r"\p{Lu}.*\p{Ll}|\p{Ll}.*\p{Lu}", _CASE),
+    "lower case": Trait(pc.utf8_is_lower, _CASE),
+    "upper case": Trait(pc.utf8_is_upper, _CASE),
+    "mixed case": Trait(_is_mixed, _CASE),
     "digits": Trait(r"^\d+$"),
-    **{mark: Trait(f"[{mark}]", rare=True) for mark in "|,;/ "},
+    **{mark: Trait(partial(pc.match_substring, pattern=mark), rare=True) for mark in SEPARATORS},
 }
-SEPARATORS = "|,;/ "
 
 
 def traits(batch: Batch, name: str, merge: bool = True) -> dict[str, float]:
@@ -74,7 +85,7 @@ def traits(batch: Batch, name: str, merge: bool = True) -> dict[str, float]:
         return {}
     cells = values.texts(batch, name, merge)
     rows = np.bincount(cells.indices.drop_null(), minlength=len(cells.dictionary)) / len(batch)
-    shares = {key: rows @ matches(cells.dictionary, trait.pattern) for key, trait in TRAITS.items()}
+    shares = {key: rows @ trait.among(cells.dictionary) for key, trait in TRAITS.items()}
     return {key: round(float(share), 4) for key, share in shares.items() if share}
 
 

@@ -60,16 +60,13 @@ class Watch:
         if self._rows < DRIFT_ROWS:
             return []
         now, before = self._counts / self._rows, self._scorer.unfamiliar
-        rise, noise = now - before, np.sqrt(np.abs(before * (1 - before)) / self._rows)
-        risen = (rise >= RISE_WITH_CAUSE) & (rise > SIGMAS * noise) & (rise * self._rows > 2.5)
-        far = risen & (rise >= RISE) & (now * (1 - before) >= ODDS * before * (1 - now))
-        found = []
+        risen, far, found = _risen(now, before, self._rows), has_moved(now, before, self._rows), []
         for at, column in enumerate(self._scorer.by_name.values()):
             if column.name in self._constants or not (risen[at].any() or _padded(column)):
                 continue
             batch, changes = self._batch(at), {}
             for state in np.flatnonzero(risen[at]):
-                cause, sure = _cause(column, STATES[state], batch, rise[at, state])
+                cause, sure = _cause(column, STATES[state], batch, (now - before)[at, state])
                 if far[at, state] or sure:
                     changes[STATES[state]] = now[at, state], before[at, state], cause
             if {"unseen", "out_of_range"} <= changes.keys():  # Whole numbers, which moved once.
@@ -84,6 +81,18 @@ class Watch:
         if isinstance(cells, Batch):
             return cells
         return Batch({name: from_objects([row[name] for row in cells])})
+
+
+def has_moved(now: np.ndarray, before: np.ndarray, rows: int) -> np.ndarray:
+    """[columns, states]: whether a share is so far above training's that no cause need be known."""
+    grown = (now - before >= RISE) & (now * (1 - before) >= ODDS * before * (1 - now))
+    return grown & _risen(now, before, rows)
+
+
+def _risen(now: np.ndarray, before: np.ndarray, rows: int) -> np.ndarray:
+    rise, noise = now - before, np.sqrt(np.abs(before * (1 - before)) / max(rows, 1))
+    enough = (rise * rows > 2.5) & (rows >= DRIFT_ROWS)  # Two odd rows are no trend.
+    return enough & (rise >= RISE_WITH_CAUSE) & (rise > SIGMAS * noise)
 
 
 def _cause(column: Column[Any], state: str, batch: Batch, rise: float) -> tuple[str | None, bool]:
@@ -120,7 +129,7 @@ def _of_numbers(usual: Usual, numbers: np.ndarray) -> tuple[str | None, bool]:
     ratio = np.median(sizes) / usual.typical if len(sizes) and usual.typical else 1
     if 1 / 3 < ratio < 3:
         return None, False
-    times = f"{float(f'{max(ratio, 1 / ratio):.2g}'):,.10g}"
+    times = f"{float(f'{max(ratio, 1 / ratio):.1g}'):,.10g}"
     way = "larger" if ratio > 1 else "smaller"
     return f"Its numbers are about {times} times {way}, so its unit may have changed", False
 

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from deepcross.features.unfamiliar import STATES
+from deepcross.scoring.drift import has_moved
 from deepcross.scoring.scorer import Scorer, Scores
 
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -84,6 +85,14 @@ class Metrics(Collector):
         trained = self._scorer.unfamiliar
         shares = self._unfamiliar / max(self._own_rows, 1)
         totals = self._unfamiliar + [self._totals[name] for name in columns]
+        moved = GaugeMetricFamily(
+            "deepcross_column_moved",
+            "1 while a share is well above training's.",
+            labels=["column", "change"],
+        )
+        for (at, place), value in np.ndenumerate(has_moved(shares, trained, self._own_rows)):
+            moved.add_metric([columns[at], STATES[place]], int(value))
+        yield moved
         for place, state in enumerate(STATES):
             for family, suffix, meaning, values in (
                 (CounterMetricFamily, "values", "Scored rows", totals),

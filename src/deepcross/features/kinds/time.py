@@ -37,6 +37,8 @@ Pattern = Annotated[str | None, AfterValidator(_a_pattern)]
 
 def _digits(profile: Profile, named: bool) -> str | None:
     """The form of a column of times in digits. With a full year, enough of them need no name."""
+    if not profile.head.share_matching(r"^\d{8,14}$"):
+        return None
     numbers = profile.numbers
     if profile.wordy or ID_NAME.search(profile.name) or not (patterns := fitting(numbers)):
         return None

@@ -9,7 +9,7 @@ import torch
 
 from deepcross.errors import DeepcrossError
 from deepcross.settings import TrainingSettings
-from deepcross.threads import limited
+from deepcross.threads import TRAINING, limited
 
 
 def uses_bfloat16(precision: str, device: torch.device) -> bool:
@@ -33,7 +33,7 @@ def claimed(settings: TrainingSettings) -> Iterator[torch.device]:
     np.empty(31 * 2**20, np.uint8)
     try:
         gpus = [device] if device.type == "cuda" else []
-        with limited(settings.threads), torch.random.fork_rng(gpus), torch.enable_grad():
+        with TRAINING, limited(settings.threads), torch.random.fork_rng(gpus), torch.enable_grad():
             yield device
     except torch.OutOfMemoryError:
         raise DeepcrossError(

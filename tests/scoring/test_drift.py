@@ -1,0 +1,105 @@
+"""What `predict` and `evaluate` say of columns that have moved since training."""
+
+import io
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import deepcross
+from deepcross import DeepcrossWarning
+
+
+def log(rows, seed):
+    random = np.random.default_rng(seed)
+
+    def some(*values):
+        return random.choice(values, rows)
+
+    return pd.DataFrame(
+        {
+            "zip": some("007", "012", *map(str, range(100, 118))),
+            "version": some("4.1", "4.10", "4.2", "4.3"),
+            "country": some("NA", "DE", "FR", "US", "GB"),
+            "city": some("Zürich", "Bern", "Basel"),
+            "tags": some("a|b", "b|c", "a", "c"),
+            "user": [f"u{n}" for n in random.zipf(1.3, rows)],
+            "price": random.lognormal(3, 0.5, rows).round(2),
+            "views": random.integers(1, 9000, rows),
+            "image": list(random.normal(0.5, 1, (rows, 8))),
+            "click": random.integers(2, size=rows),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def model():
+    config = {"training": {"epochs": 1}}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeepcrossWarning)
+        return deepcross.train(log(2000, 0), label="click", model="logistic", config=config)
+
+
+def through_pandas(column):
+    text = column.to_frame().assign(n=0).to_csv(index=False)
+    return pd.read_csv(io.StringIO(text))[column.name]
+
+
+def in_part(share, value):
+    return lambda column: column.mask(column.index < share * len(column), value)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [20, 50, 2000])
+def test_more_rows_of_the_same_kind_have_not_moved(model, rows):
+    for seed in range(1, 6):
+        assert model.evaluate(log(rows, seed))["moved"] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "changed", "change", "words"),
+    [
+        ("zip", through_pandas, "unseen", "lost their leading zeros"),
+        ("version", through_pandas, "spelling", "4.10 seem to have become 4.1"),
+        ("country", through_pandas, "missing", "keep_default_na"),
+        ("country", lambda c: c.str.lower(), "unseen", "changed their case"),
+        ("city", in_part(0.03, "NULL"), "unseen", "words such as NULL"),
+        ("city", lambda c: c.str.encode("utf-8").str.decode("latin-1"), "unseen", "encoding"),
+        ("city", lambda c: c.str.replace("ü", "u"), "unseen", "lost their accents"),
+        ("city", in_part(0.15, "Genf"), "unseen", "in 15% of the rows, against 0% in training"),
+        ("city", in_part(0.1, None), "missing", "missing in 10% of the rows"),
+        ("tags", lambda c: c.str.replace("|", ";"), "unseen", "joined by ';'"),
+        ("price", lambda c: c * 100, "out_of_range", "100 times larger"),
+        ("price", lambda c: c / 1000, "out_of_range", "1,000 times smaller"),
+        ("price", in_part(0.1, -999), "out_of_range", "unlike its range in training"),
+        ("views", lambda c: c.map("{:,}".format).str.replace(",", "."), "out_of_range", "point"),
+        ("image", lambda c: c * 3, "out_of_range", "another embedding model"),
+        ("image", in_part(0.1, None), "missing", "missing in 10% of the rows"),
+    ],
+)
+def test_a_column_that_has_moved_is_named_with_the_likely_cause(
+    model, name, changed, change, words
+):
+    rows = log(400, 1)
+    rows[name] = changed(rows[name])
+    with pytest.warns(DeepcrossWarning) as caught:
+        (moved,) = model.evaluate(rows)["moved"]
+    with pytest.warns(DeepcrossWarning) as again:
+        model.predict(rows.to_dict("records"))
+    assert (moved["column"], moved["change"]) == (name, change)
+    assert words in moved["message"]
+    assert [str(warning.message) for warning in [*caught, *again]] == [moved["message"]] * 2
+
+
+def test_the_exported_file_says_the_same_as_the_folder(mixed_model, mixed_onnx, mixed_log):
+    rows = [
+        row | {"price": 5000.0, "site": "new", "image": [9.0, 9.0, 9.0]} for row in mixed_log[:60]
+    ]
+    said = []
+    for scorer in (mixed_model, deepcross.load(mixed_onnx)):
+        with pytest.warns(DeepcrossWarning) as caught:
+            scorer.predict(rows)
+        said.append([str(warning.message) for warning in caught])
+    assert said[0] == said[1]
+    assert sorted(message.split("'")[1] for message in said[0]) == ["image", "price", "site"]
