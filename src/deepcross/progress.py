@@ -1,56 +1,87 @@
-"""The progress bar and the validation figures, on standard error."""
+"""How far the work has come, on standard error: a bar in a terminal, and lines in a log.
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+Work reports its stages by `begin` and `tracked`. They do nothing unless a `Progress` is running.
+"""
 
-from rich import progress as bars
-from rich.console import Console
-from rich.text import Text
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+PATIENCE, LONGEST = 2.0, 60.0
+"""A log hears of a stage that lasts this many seconds, and again after pauses that double."""
+
+_running = ContextVar["Progress | None"]("progress", default=None)
 
 
-class _Speed(bars.ProgressColumn):
-    def render(self, task: bars.Task) -> Text:
-        return Text(
-            f"{task.completed:,.0f} rows  {task.speed or 0:,.0f} rows/s", "progress.data.speed"
-        )
+def begin(stage: str) -> None:
+    """Name a stage whose work cannot be counted."""
+    if progress := _running.get():
+        progress.begin(stage)
+
+
+def tracked(
+    items: Iterable[T],
+    stage: str,
+    total: int | None = None,
+    unit: str = "columns",
+    size: Callable[[T], int] = lambda _: 1,
+) -> Iterator[T]:
+    """The items, each of which stands for `size` units of a stage's `total`."""
+    if progress := _running.get():
+        progress.begin(stage, total, unit)
+    for item in items:
+        yield item
+        if progress:
+            progress.advance(size(item))
+
+
+def make_way() -> None:
+    """Take the bar off the terminal, before results are written there."""
+    if (progress := _running.get()) and sys.stdout.isatty():
+        progress.shown_by.close()
 
 
 class Progress:
     def __init__(self, shown: bool = False) -> None:
-        self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
-        self._bar = bars.Progress(
-            bars.TextColumn("{task.description}", markup=False),
-            bars.BarColumn(),
-            _Speed(),
-            bars.TimeRemainingColumn(),
-            console=self._console,
-            transient=True,
-            refresh_per_second=4,
-            redirect_stdout=False,
-            disable=not (shown and self._console.is_terminal),
-        )
-        self._task = self._bar.add_task("starting", total=None)
+        self._shown = shown
+        self._stage: _Stage | None = None
+        self.shown_by = ExitStack()
         self.validations = True
         """Whether each validation gets a line."""
 
     @contextmanager
     def running(self) -> Iterator["Progress"]:
-        if self._bar.disable:
+        if not self._shown:
             yield self
-        else:
-            with self._bar:
+            return
+        token = _running.set(self)
+        try:
+            with self.shown_by:
+                self.shown_by.enter_context(self._bar() if sys.stderr.isatty() else self._lines())
                 yield self
+        finally:
+            _running.reset(token)
 
-    def begin(self, stage: str, rows: int | None = None) -> None:
-        self._bar.remove_task(self._task)
-        self._task = self._bar.add_task(stage, total=rows)
+    def begin(self, stage: str, total: int | None = None, unit: str = "rows") -> None:
+        self._stage = _Stage(stage, total, unit)
 
-    def advance(self, rows: float) -> None:
-        self._bar.advance(self._task, rows)
+    def advance(self, done: float) -> None:
+        if self._stage:
+            self._stage.done += done
 
     def say(self, line: str) -> None:
-        self._console.print(line, soft_wrap=True)
+        if self._shown:
+            with suppress(OSError):  # A log that nobody reads any more must not end the work.
+                sys.stderr.write(f"{line}\n")
+                sys.stderr.flush()
+            if self._stage:
+                self._stage.due = time.monotonic() + self._stage.pause
 
     def validated(self, figures: Mapping[str, Any], best: bool) -> None:
         if not self.validations:
@@ -62,3 +93,59 @@ class Progress:
             f"valid loss {figures.get('loss', figures.get('log_loss')):.4f}  {name} {first}  "
             f"{figures['rows_per_second']:,.0f} rows/s{'  best' if best else ''}"
         )
+
+    def look(self, now: float) -> None:
+        """Write a line, if the stage has gone on for long without one."""
+        if (stage := self._stage) and now >= stage.due:
+            stage.pause = min(2 * stage.pause, LONGEST)
+            self.say(": ".join(filter(None, [stage.name, stage.count()])))
+
+    @contextmanager
+    def _lines(self) -> Iterator[None]:
+        def watch() -> None:
+            while not ended.wait(PATIENCE / 8):
+                self.look(time.monotonic())
+
+        ended, thread = threading.Event(), threading.Thread(target=watch, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+
+    def _bar(self) -> Any:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
+        def drawn() -> Table:
+            row = Table.grid(padding=(0, 1))
+            if stage := self._stage:
+                bar = ProgressBar(stage.total, stage.done, width=24)
+                row.add_row(stage.name, bar, stage.count(), stage.pace())
+            return row
+
+        console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+        return Live(console=console, get_renderable=drawn, transient=True, redirect_stdout=False)
+
+
+class _Stage:
+    def __init__(self, name: str, total: int | None, unit: str) -> None:
+        self.name, self.total, self.unit, self.done = name, total, unit, 0.0
+        self.began = time.monotonic()
+        self.pause, self.due = PATIENCE, self.began + PATIENCE
+
+    def count(self) -> str:
+        of = "" if self.total is None else f" of {self.total:,}"
+        return f"{self.done:,.0f}{of} {self.unit}" if self.done or of else ""
+
+    def pace(self) -> str:
+        if not self.done:
+            return ""
+        speed = self.done / (time.monotonic() - self.began + 1e-9)
+        left = (
+            "" if self.total is None else f", {max(self.total - self.done, 0) / speed:,.0f} s left"
+        )
+        return f"({speed:,.0f} a second{left})"

@@ -90,7 +90,7 @@ class Settings(BaseModel):
             value = os.fspath(value)
         if annotation in (str, str | None):
             return str(value) if isinstance(value, int | float) else value
-        if not isinstance(value, str):
+        if not isinstance(value, str) or value in get_args(annotation):
             return value
         is_list = list in map(get_origin, (annotation, *get_args(annotation)))
         if is_list and not value.startswith("[") and value != "null":

@@ -6,7 +6,7 @@ from sklearn.metrics import log_loss
 
 import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
-from deepcross.analysis import explain, sample
+from deepcross.analysis import explain, sample, swaps
 from deepcross.models.registry import MODELS
 
 STRONG, WEAK = {"site", "device"}, {"format", "slot"}
@@ -138,12 +138,32 @@ def test_the_sample_is_bounded_and_the_same_however_the_files_are_cut(
     assert model.explain(tmp_path) == whole != model.explain(rows, seed=1)
 
 
-def test_a_wide_log_pairs_only_the_columns_that_move_the_logit(model, rows, monkeypatch):
-    monkeypatch.setattr(explain, "PAIRED_COLUMNS", 6)
-    result = model.explain(rows)
-    assert len(result["features"]) == 7
-    assert len(result["crosses"]) == 6 * 5 / 2
-    assert not any("noise" in cross["features"] for cross in result["crosses"])
+def test_a_wide_log_swaps_only_the_columns_that_move_the_logit(model, rows, result, monkeypatch):
+    monkeypatch.setattr(swaps, "WIDE", 6)
+    monkeypatch.setattr(swaps, "MEASURED", 6)
+    wide = model.explain(rows)
+    assert len(wide["crosses"]) == 6 * 5 / 2
+    assert not any("noise" in cross["features"] for cross in wide["crosses"])
+    assert wide["features"][:6] == result["features"][:6]
+    exact, estimated = (found["features"][6] for found in (result, wide))
+    assert (estimated["name"], estimated["estimated"]) == ("noise", True)
+    assert estimated["interval"] == pytest.approx(
+        exact["interval"], abs=np.ptp(exact["interval"]) / 10
+    )
+
+
+def test_the_slope_of_a_linear_model_gives_each_swap_exactly(train_kinds, kinds_rows, monkeypatch):
+    linear, rows = train_kinds("logistic"), kinds_rows[:300]
+
+    def rises():
+        found = linear.explain(rows)["features"]
+        # Attention is no linear function of a history and of its ad.
+        return {f["name"]: f["importance"] for f in found if f["name"] not in ("ad", "history")}
+
+    exact = rises()
+    monkeypatch.setattr(swaps, "WIDE", 1)
+    monkeypatch.setattr(swaps, "MEASURED", 0)
+    assert rises() == pytest.approx(exact, abs=1e-6)
 
 
 def test_a_large_network_finds_the_same_pairs_on_fewer_rows(model, rows, result, monkeypatch):

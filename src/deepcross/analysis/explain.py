@@ -7,16 +7,15 @@ import numpy as np
 
 from deepcross.analysis.levels import levels
 from deepcross.analysis.sample import Sample, draw
-from deepcross.analysis.swaps import Swaps
+from deepcross.analysis.swaps import WIDE, Swaps
 from deepcross.errors import warn
 from deepcross.metrics.estimates import Z_95
+from deepcross.progress import tracked
 from deepcross.scoring.evaluate import Labelled
 from deepcross.trained.scorer import TorchScorer
 
 SINGLE_SWAPS = 800_000
 """How many rows are scored for importance, shared among the columns."""
-PAIRED_COLUMNS = 48
-"""Pairs are sought among this many columns: those that move the logit most."""
 ROUNDS = ((512, None), (2048, 64), (20_000, 12))
 """The rows and the pairs of each round, which measures the last round's strongest pairs again."""
 FULL_EFFORT, LEAST_EFFORT = 400_000, 0.25
@@ -34,7 +33,7 @@ def explain(trained: TorchScorer, rows: Labelled, seed: int = 0) -> dict[str, An
     sample = draw(rows, trained.pipeline.columns, seed)
     size = sum(tensor.numel() for tensor in trained.network.parameters())
     effort = max(FULL_EFFORT / max(size, FULL_EFFORT), LEAST_EFFORT)
-    used = slice(max(int(effort * SINGLE_SWAPS / len(trained.columns)), 2048))
+    used = slice(max(int(effort * SINGLE_SWAPS / min(len(trained.columns), WIDE)), 2048))
     labels, weights = sample.labels[used], sample.weights[used]
     if (fewer := int(min(labels.sum(), len(labels) - labels.sum()))) < FEW_CLICKS:
         warn(f"Importance is rough: only {fewer} of its {len(labels):,} rows have the rarer label.")
@@ -49,8 +48,10 @@ def explain(trained: TorchScorer, rows: Labelled, seed: int = 0) -> dict[str, An
         for pair in trained.manifest.matches
     ]
     features: list[dict[str, Any]] = []
-    for name, logits in swaps.without.items():
-        features.append({"name": name, **importance(logits)})
+    for name in trained.columns:
+        features.append({"name": name, **importance(swaps.without(name))})
+        if name not in swaps.measured:
+            features[-1]["estimated"] = True
         if name in trained.constants:
             features[-1]["serve_as"] = trained.constants[name]
     features.sort(key=lambda feature: -feature["importance"])
@@ -90,14 +91,13 @@ def _interactions(
 ) -> dict[tuple[str, str], np.ndarray]:
     """Each pair's `Swaps.interaction`, strongest first, on as many rows as it earned."""
     # A column that hardly moves the logit cannot be part of a strong cross.
-    reach = {
-        name: _strength(moved - swaps.logits, weights) for name, moved in swaps.without.items()
-    }
-    movers = sorted(reach, key=reach.__getitem__, reverse=True)[:PAIRED_COLUMNS]
-    pairs = list(combinations([name for name in reach if name in movers], 2))
+    pairs = list(combinations(swaps.measured, 2))
     gaps: dict[tuple[str, str], np.ndarray] = {}
     for rows, contenders in ROUNDS:
-        gaps |= {pair: swaps.interaction(pair, int(effort * rows)) for pair in pairs[:contenders]}
+        rows = min(int(effort * rows), len(weights))
+        due = [pair for pair in pairs[:contenders] if len(gaps.get(pair, ())) < rows]
+        for pair in tracked(due, "swapping pairs", len(due), "pairs"):
+            gaps[pair] = swaps.interaction(pair, rows)
         pairs.sort(key=lambda pair: -_strength(gaps[pair], weights))
     return {pair: gaps[pair] for pair in pairs}
 

@@ -16,6 +16,7 @@ from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossWarning, warn
 from deepcross.metrics import Scoreboard
 from deepcross.outputs import check_file, whole_file
+from deepcross.progress import begin
 from deepcross.scoring.evaluate import Labelled
 from deepcross.settings import write_yaml
 from deepcross.trained.scorer import TorchScorer
@@ -41,6 +42,7 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
     for note in notes:
         warn(note)
 
+    begin("drawing the page")
     figures = board.figures(intervals=True)
     ranked = figures["auc"] is not None
     least = max([FAINT, *(OUTSHONE * cross["strength"] for cross in explained["crosses"])])

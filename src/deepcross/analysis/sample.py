@@ -8,10 +8,11 @@ from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
 from deepcross.features.stages.columns import Columns
 from deepcross.prepare.chance import Reservoir, chances
+from deepcross.progress import tracked
 from deepcross.scoring.evaluate import Labelled
 from deepcross.scoring.predict import as_trained
 
-SAMPLE_ROWS = 50_000
+SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 25_000_000
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,9 @@ class Sample:
 
 
 def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
-    reservoir, start, counted = Reservoir(SAMPLE_ROWS), 0, 0
-    for batch in rows.source.batches(rows.columns):
+    reservoir = Reservoir(min(SAMPLE_ROWS, SAMPLE_CELLS // len(rows.columns)))
+    start = counted = 0
+    for batch in tracked(rows.source.batches(rows.columns), "sampling", unit="rows", size=len):
         tickets = chances(np.arange(start, start + len(batch)), seed)
         start += len(batch)
         if (weights := rows.facts(batch)[1]) is not None:

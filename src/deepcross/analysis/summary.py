@@ -8,7 +8,7 @@ from deepcross.trained.scorer import TorchScorer
 
 
 def summary(trained: TorchScorer) -> dict[str, Any]:
-    manifest = trained.manifest
+    manifest, widths = trained.manifest, trained.layout.column_widths()
     tables = [
         {"name": "embeddings", "type": "table", "shape": list(t.shape), "parameters": t.numel()}
         for t in trained.tables
@@ -19,7 +19,7 @@ def summary(trained: TorchScorer) -> dict[str, Any]:
         "label": manifest.outcomes[0].name,
         "rows": manifest.rows,
         "parameters": trained.parameters,
-        "columns": [_column(trained, name) for name in trained.columns],
+        "columns": [_column(trained, name, widths[name]) for name in trained.columns],
         "matches": manifest.matches,
         "layers": tables + layers(trained.network),
         "valid": dict(manifest.valid),
@@ -43,14 +43,14 @@ def layers(network: nn.Module) -> list[dict[str, Any]]:
     return found
 
 
-def _column(trained: TorchScorer, name: str) -> dict[str, Any]:
+def _column(trained: TorchScorer, name: str, embedded: int) -> dict[str, Any]:
     column = trained.pipeline.columns.by_name[name]
     vocabulary = trained.pipeline.columns.vocabularies.get(column.owner)
     return {
         "name": name,
         "kind": column.settings.kind,
         "vocabulary": int(vocabulary.admitted.sum()) if vocabulary else None,
-        "width": len(column.numbers()) + trained.layout.width_of(name),
+        "width": len(column.numbers()) + embedded,
         "missing": trained.manifest.unfamiliar[name][0],
         "serve_as": column.settings.serve_as,
     }

@@ -4,10 +4,15 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from deepcross.analysis.slopes import estimated_shifts
 from deepcross.data.batch import Batch
 from deepcross.features.encoded import Encoded, Field, Number
+from deepcross.progress import tracked
 from deepcross.scoring.outcomes import calibrated
 from deepcross.trained.scorer import TorchScorer
+
+WIDE, MEASURED = 48, 20
+"""Of more than `WIDE` columns only `MEASURED` are swapped. All would cost their number squared."""
 
 
 class Swaps:
@@ -25,12 +30,25 @@ class Swaps:
         self._donors = self._with_cells_swapped(frozenset(), len(batch))[self._order]
 
         self.logits = self._swapped((), len(batch))
-        self.without = {name: self._swapped([name], len(batch)) for name in trained.columns}
-        """The logits with each single column swapped."""
+        names, self._shifts = trained.columns, {}
+        if len(names) > WIDE:
+            shifts = estimated_shifts(trained, self._encoded[frozenset()], self._donors)
+            self._shifts = dict(zip(names, shifts, strict=True))
+            movers = np.argsort(-np.einsum("ij,ij->i", shifts, shifts), kind="stable")
+            names = [names[at] for at in sorted(movers[:MEASURED])]
+        self.measured = {
+            name: self._swapped([name], len(batch))
+            for name in tracked(names, "swapping columns", len(names))
+        }
+        """The logits with a single column swapped, for those that move them the most."""
+
+    def without(self, name: str) -> np.ndarray:
+        """The logits with one column swapped: as `measured`, or else as estimated."""
+        return self.measured[name] if name in self.measured else self.logits + self._shifts[name]
 
     def interaction(self, pair: tuple[str, str], rows: int) -> np.ndarray:
         """``f(a, b) - f(a', b) - f(a, b') + f(a', b')``: zero wherever two columns only add up."""
-        first, second = (self.without[name][:rows] for name in pair)
+        first, second = (self.measured[name][:rows] for name in pair)
         return self.logits[:rows] - first - second + self._swapped(pair, rows)
 
     def without_match(self, pair: Sequence[str]) -> np.ndarray:

@@ -222,13 +222,15 @@ def spare(out: str | Path | None, *inputs: Path | None) -> None:
 
 @contextmanager
 def loaded(path: Path, threads: int | None, config: Any = None) -> Iterator["Model"]:
-    """The model at `path`, with the threads bound while it is in use."""
+    """The model at `path`. While it is in use, the threads are bound and progress is shown."""
     from deepcross.api.model import load
     from deepcross.data.files import format_suffix
+    from deepcross.progress import Progress
     from deepcross.threads import limited
 
     if not path.is_dir() and format_suffix(path) in (".csv", ".tsv", ".parquet", ".jsonl"):
         raise DeepcrossError(f"{path} is data, not a model.\nGive the model first, then the data.")
-    model = load(path, config=config)
-    with limited(threads):
-        yield model
+    with Progress(shown=True).running():
+        model = load(path, config=config)
+        with limited(threads):
+            yield model

@@ -99,6 +99,11 @@ class Batch:
     def without(self, indices: np.ndarray) -> Self:
         return self.take(np.delete(np.arange(len(self)), indices))
 
+    def only(self, name: str) -> Self:
+        """The same rows, with one column."""
+        links = {name: self.links[name]} if name in self.links else {}
+        return replace(self, columns={name: self.columns[name]}, links=links)
+
     def with_columns(self, columns: dict[str, pa.Array]) -> Self:
         """The same rows, with these columns added or replaced."""
         links = {name: link for name, link in self.links.items() if name not in columns}

@@ -17,6 +17,7 @@ from deepcross.features.encoded import InGraph
 from deepcross.features.unfamiliar import export_unfamiliar
 from deepcross.graph import Graph
 from deepcross.outputs import reserved, whole_file
+from deepcross.progress import begin
 from deepcross.scoring.onnx import MANIFEST, UNFAMILIAR
 from deepcross.scoring.outcomes import output_names, predicted
 from deepcross.trained.scorer import TorchScorer
@@ -32,10 +33,12 @@ def export(trained: TorchScorer, path: Path) -> dict[str, Any]:
         (folder := draft.with_name("staged")).mkdir()
         # The file names its external data, so both are checked under their final names.
         staged, data = folder / path.name, folder / f"{path.name}.data"
+        begin("building the ONNX graph")
         model, too_large = _model(trained)
         onnx.save_model(
             model, staged, "protobuf", save_as_external_data=too_large, location=data.name
         )
+        begin("checking the file")
         difference = check(trained, staged)
         files, size = [path], sum(file.stat().st_size for file in folder.iterdir())
         if data.exists():

@@ -12,6 +12,7 @@ from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column, ColumnSettings
 from deepcross.features.lookalikes import lookalike
 from deepcross.features.profile import Guess, Profile
+from deepcross.progress import tracked
 from deepcross.settings import DataSettings
 from deepcross.threads import mapped
 
@@ -123,7 +124,8 @@ def decide(
         warning = _serving(column, profile) or guess.warning or column.doubt(profile)
         return Decision(column, guess.reason, warning, guess.spare)
 
-    decisions = dict(zip(names, mapped(decided, names), strict=True))
+    each = tracked(mapped(decided, names), "examining the columns", len(names))
+    decisions = dict(zip(names, each, strict=True))
     for owner, name in shared.items():
         if owner not in decisions or decisions[owner].column.settings.kind != "categorical":
             raise DeepcrossError(

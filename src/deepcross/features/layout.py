@@ -109,10 +109,20 @@ class InputLayout:
                 one_hot[field.name] = field.size
         return cls(contents, widths, one_hot)
 
-    def width_of(self, column: str) -> int:
-        """The summed widths of the fields that are made from this column alone."""
-        sizes = self.widths | self.one_hot
-        return sum(sizes[field.name] for field in self.fields if field.columns == (column,))
+    def column_widths(self) -> Counter[str]:
+        """For each column, the summed widths of the fields that are made from it alone."""
+        sizes, summed = self.widths | self.one_hot, Counter[str]()
+        for field in self.fields:
+            if len(field.columns) == 1:
+                summed[field.columns[0]] += sizes[field.name]
+        return summed
+
+    def sources(self) -> list[tuple[str, ...]]:
+        """The columns that each place of the input is made from."""
+        by_name = {field.name: field.columns for field in self.fields}
+        spans = self.spans.items()
+        fields = [by_name[name] for name, span in spans for _ in range(span.start, span.stop)]
+        return fields + [number.columns for number in self.contents.numbers]
 
     def _group(self, part: Sequence[Placed]) -> Group:
         places, fields = zip(*part, strict=True)

@@ -44,7 +44,7 @@ class Profile:
         cells = portable(sample.columns[name])
         if cells.type == pa.string():
             cells = pc.if_else(pc.greater(pc.binary_length(cells), MAX_CELL_BYTES), NO_TEXT, cells)
-        return cls(sample.with_columns({name: cells}), name)
+        return cls(sample.only(name).with_columns({name: cells}), name)
 
     @property
     def type(self) -> pa.DataType:

@@ -1,5 +1,6 @@
 """Which pairs of a sample's columns can be compared, and which of them look worth a trial."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
@@ -25,6 +26,8 @@ SHORTLIST, LIKELY = 12, 3.0
 MANY = 30
 """Two ids are matched only if each has this many values. With fewer, a cross learns the same."""
 LEAST_SHARED = 10
+PARTNERS = 8
+"""A time is tried with this many of the latest times, and a vector with as many of its length."""
 
 Pair = tuple[str, str]
 
@@ -178,9 +181,11 @@ def _word_pairs(found: Sampled, surprise: np.ndarray) -> dict[Pair, float]:
 
 def _other_pairs(found: Sampled, surprise: np.ndarray) -> dict[Pair, float]:
     scores, values = {}, found.values
-    vectors = [name for name, form in found.forms.items() if isinstance(form, Vectors)]
-    for first, second in [*combinations(found.times, 2), *combinations(vectors, 2)]:
-        if values[first].shape == values[second].shape:
+    alike = defaultdict[Any, list[str]](list, times=found.times)
+    for name in (name for name, form in found.forms.items() if isinstance(form, Vectors)):
+        alike[values[name].shape].append(name)
+    for names in alike.values():
+        for first, second in (p for p in combinations(names, 2) if p[1] in names[-PARTNERS:]):
             comparison = COMPARISONS[found.way(first, second)](
                 [found.forms[first], found.forms[second]], {}
             )
@@ -197,7 +202,7 @@ def _sharing(
     central: Sequence[str],
     surprise: np.ndarray,
 ) -> dict[Pair, float]:
-    """For each pair with a `central` column, by how many errors sharing a key goes with the label.
+    """For the likely pairs with a `central` column, how sure it is that a shared key tells.
 
     `columns` has each one's number of keys in each row, and the keys. A matrix says which columns
     hold which key in which row, and its product with itself covers all the pairs at once.
@@ -216,10 +221,10 @@ def _sharing(
     shared, sums, squares = (
         (own.multiply(weight**power).tocsr() @ others).toarray() for power in (0, 1, 2)
     )
+    errors = np.abs(sums) / np.sqrt(squares.clip(1e-300))
     return {
-        _ordered((central[at], names[other]), names.index): abs(sums[at, other])
-        / np.sqrt(squares[at, other])
-        for at, other in np.argwhere((shared >= LEAST_SHARED) & (squares > 0))
+        _ordered((central[at], names[other]), names.index): errors[at, other]
+        for at, other in np.argwhere((shared >= LEAST_SHARED) & (errors >= LIKELY))
         if central[at] != names[other]
     }
 

@@ -11,6 +11,7 @@ from deepcross.features.profile import Profile
 from deepcross.features.stages.counts import smoothed
 from deepcross.metrics import Scoreboard
 from deepcross.prepare.selection import out_of_fold
+from deepcross.progress import tracked
 from deepcross.scoring.outcomes import Outcome
 from deepcross.threads import mapped
 
@@ -66,7 +67,8 @@ def leaks(
                 )
         return None
 
-    return [found for found in mapped(warning, names) if found]
+    each = tracked(mapped(warning, names), "looking for leaks", len(names))
+    return [found for found in each if found]
 
 
 def _as_outcome(profile: Profile, numbers: np.ndarray) -> tuple[str | None, np.ndarray]:

@@ -12,6 +12,7 @@ from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column
 from deepcross.prepare.candidates import Sampled, shortlist
 from deepcross.prepare.trial import Trial
+from deepcross.progress import begin
 
 ROWS, CELLS = 20_000, 1_000_000
 """The most rows and cells of the sample that are looked at."""
@@ -50,6 +51,7 @@ def choose_matches(
         names = {name for pair in listed for name in pair}
     if len(names) < 2:
         return [], list(decisions)
+    begin("comparing the columns")
     columns = {name: column for name, column in columns.items() if name in names}
     rows = _chosen(labels, min(ROWS, CELLS // len(names)))
     found = Sampled(sample.take(rows), columns)

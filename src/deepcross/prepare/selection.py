@@ -16,6 +16,8 @@ PAIRED = 16
 """Pairs are tried among this many columns, the most telling."""
 TRIPLED = 9
 """Triples are tried among this many columns, those with the fewest values."""
+KNOWN = 128
+"""A cross must add to this many columns, the most telling. Their cost grows with their square."""
 EVIDENCE = 3.0
 """A cross must improve the fit by this many standard errors."""
 SMALL, SMALL_EVIDENCE = 20_000, 5.0
@@ -71,6 +73,7 @@ def choose_counted(
             rates[cross[0]]
         )
 
+    places = [place for place in places if place in ranked[:KNOWN]]
     candidates = np.fromiter(mapped(gain, crosses), (np.float32, len(labels)), len(crosses))
     known = np.stack(
         [np.ones_like(labels), *(logit(rates[p]) - logit(np.float32(prior)) for p in places)]

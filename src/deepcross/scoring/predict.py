@@ -12,6 +12,7 @@ from deepcross.data.joined import Joined, Joins
 from deepcross.data.names import name_key, respell
 from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossError
+from deepcross.progress import tracked
 from deepcross.scoring.drift import Cells, Watch
 from deepcross.scoring.scorer import Scorer, Scores
 from deepcross.threads import mapped_between_waits
@@ -79,9 +80,10 @@ class Stream:
             with as_trained(whole, self.constants):
                 return batch, self.scorer.score(whole)
 
-        return mapped_between_waits(
+        parts = mapped_between_waits(
             scored, self.source.batches(self.columns), self.source.own.waiting
         )
+        return tracked(parts, "scoring", unit="rows", size=lambda part: len(part[0]))
 
 
 def joins_of(scorer: Scorer) -> Joins:

@@ -16,6 +16,7 @@ from deepcross.data.parquet import PARQUET
 from deepcross.data.spelling import spell
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import check_file, disk_errors, whole_file
+from deepcross.progress import make_way
 from deepcross.scoring.sheets import XLSX, warning_of_formulas, write_sheet
 from deepcross.stores import shown_name
 
@@ -44,6 +45,7 @@ def write_tables(
     Each table has the columns of `keep`, in any type, and then those of `results`.
     """
     if out is None or out == "-":
+        make_way()
         with disk_errors("standard output"):
             return _write_text(tables, keep, results, sys.stdout.buffer, ",")
     check_file(out, inputs)

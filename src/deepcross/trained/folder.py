@@ -18,6 +18,7 @@ from deepcross.features.pipeline import Pipeline
 from deepcross.features.vocabulary import Vocabulary
 from deepcross.models.registry import CUSTOM, model_settings
 from deepcross.outputs import check_folder, read_whole, whole_folder
+from deepcross.progress import begin
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.settings import write_yaml
 from deepcross.trained.network import Network
@@ -48,6 +49,7 @@ def save(trained: TorchScorer, path: Path) -> None:
     saved = trained.pipeline.saved()
     vocabularies = {name: part for name, part in saved.items() if isinstance(part, Vocabulary)}
     with whole_folder(path, marker=WEIGHTS, owns=_owns) as draft:
+        begin("saving the model")
         (draft / MANIFEST).write_text(trained.manifest.model_dump_json(indent=1), "utf-8")
         (draft / SETTINGS).write_text(write_yaml(trained.manifest.settings), "utf-8")
         safetensors.torch.save_file(trained.tensors(), draft / WEIGHTS)
@@ -75,6 +77,7 @@ def _load_or_refuse(path: Path, custom: type[nn.Module] | None) -> TorchScorer:
 
 
 def _load(path: Path, custom: type[nn.Module] | None) -> TorchScorer:
+    begin("loading the model")
     manifest = Manifest.read((path / MANIFEST).read_bytes(), str(path))
     checksums = (path / CHECKSUMS).read_bytes().splitlines()
 

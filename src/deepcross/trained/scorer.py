@@ -24,8 +24,8 @@ from deepcross.trained.network import Network
 from deepcross.trained.own import Own
 from deepcross.trained.stacking import lookups_of, stacked
 
-CHUNK = 1024
-"""Rows in one pass through the network: few enough for its input to stay in the cache."""
+CHUNK, CHUNK_NUMBERS = 1024, 2**19
+"""Rows in one pass through the network, few enough for the cache; and the most of their numbers."""
 
 
 @dataclass(eq=False, repr=False)
@@ -48,9 +48,13 @@ class TorchScorer(Scorer):
     @torch.inference_mode()
     def logits(self, rows: Encoded) -> np.ndarray:
         """The network's logits, [rows, outcomes], from the encoder's output."""
-        chunks = self.pipeline.finished(rows, CHUNK)
+        chunks = self.pipeline.finished(rows, self.chunk)
         logits = [self.network(stacked(self.tables, *lookups_of(self.layout, c))) for c in chunks]
         return torch.cat(logits).numpy()
+
+    @property
+    def chunk(self) -> int:
+        return max(64, min(CHUNK, CHUNK_NUMBERS // self.layout.width))
 
     @property
     def custom(self) -> type[nn.Module] | None:

@@ -1,0 +1,36 @@
+"""What swapping each column would do to a logit, estimated for all columns in one pass."""
+
+import copy
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from deepcross.features.encoded import Encoded
+from deepcross.progress import tracked
+from deepcross.trained.scorer import TorchScorer
+from deepcross.trained.stacking import lookups_of, stacked
+
+
+def estimated_shifts(trained: TorchScorer, own: Encoded, donors: Encoded) -> np.ndarray:
+    """[columns, rows]: the logit's slope, times the way from each row's input to its donor's.
+
+    A part of the input that is made from several columns counts for each of them.
+    """
+    number, sources = (
+        {name: at for at, name in enumerate(trained.columns)},
+        trained.layout.sources(),
+    )
+    owned = [(number[name], place) for place, names in enumerate(sources) for name in names]
+    owners = sparse.csr_array(
+        (np.ones(len(owned), np.float32), np.transpose(owned)), (len(number), len(sources))
+    )
+    chunks = zip(*(trained.pipeline.finished(r, trained.chunk) for r in (own, donors)), strict=True)
+    shifts = []
+    with torch.inference_mode(False), torch.enable_grad():
+        network = copy.deepcopy(trained.network).requires_grad_(False)
+        for pair in tracked(chunks, "screening the columns", len(own), "rows", lambda p: len(p[0])):
+            x, theirs = (stacked(trained.tables, *lookups_of(trained.layout, c)) for c in pair)
+            (slopes,) = torch.autograd.grad(network(x.requires_grad_())[:, 0].sum(), x)
+            shifts.append(owners @ (slopes * (theirs - x.detach())).numpy().T)
+    return np.hstack(shifts) * trained.manifest.outcomes[0].calibration[0]
