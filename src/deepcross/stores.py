@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
@@ -19,6 +19,7 @@ _URL = re.compile(
     r"(?P<host>[^/?]*)(?P<path>.*?)(?P<query>\?\w+=.*)?",
     re.DOTALL,
 )
+_UPLOAD_BYTES = 32 << 20
 _KEYS = "Check the credentials and the region in the store's environment variables."
 _FAULTS = {
     r"NO_SUCH_BUCKET|NoSuchBucket|Bucket '.*' not found": (
@@ -116,6 +117,17 @@ class Url:
             listed = self.store.get_file_info(FileSelector(self.key, allow_not_found=True))
         listed.sort(key=lambda info: info.base_name)
         return [self._at((*self.parts, info.base_name), info) for info in listed]
+
+    def upload(self, file: Path) -> None:
+        """Not by `pyarrow.fs.copy_files`, which does not report a part that failed."""
+        with (
+            file.open("rb") as source,
+            self.errors(),
+            self.store.open_output_stream(self.key, compression=None) as sink,
+        ):
+            while chunk := source.read(_UPLOAD_BYTES):
+                sink.write(chunk)
+                sink.flush()  # Otherwise all the parts would wait in memory.
 
     def check_bucket(self) -> None:
         """Refuse a bucket that is known to be absent. A key may be good for one folder only."""

@@ -4,6 +4,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -70,14 +71,13 @@ def whole_folder(path: str | Path, *, marker: str, owns: Callable[[str], bool]) 
 @contextmanager
 def _uploaded(url: Url) -> Iterator[Path]:
     """A store shows an object once its stream is closed, even after a fault: so draft it here."""
-    from pyarrow import fs
-
     parent = Path(tempfile.gettempdir())
     with disk_errors(parent), drafts(parent, 0o700) as folder:
         draft = folder / f"draft{url.path.suffix}"
         yield draft
-        with url.errors():
-            fs.copy_files(str(draft), url.key, destination_filesystem=url.store)
+        # Signals interrupt only the main thread, so none closes the stream half-way.
+        with ThreadPoolExecutor(1) as other:
+            other.submit(url.upload, draft).result()
 
 
 def _mode(path: Path) -> int:

@@ -1,0 +1,90 @@
+import importlib.util
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable, write_deltalake
+
+from deepcross import DeepcrossError, DeepcrossWarning
+from deepcross.data.batch import Batch
+from deepcross.data.source import Source
+from deepcross.settings import DataSettings
+
+pytestmark = pytest.mark.xdist_group("stores")
+
+
+def rows_of(data):
+    source = Source(data, DataSettings(), expect=[])
+    return pa.table(Batch.concat(source.batches(source.columns)).columns).to_pylist()
+
+
+def test_a_delta_table_trains_and_scores_on_its_live_rows(log, tmp_path):
+    for table in (log.table, log.table[:1000], log.table):
+        write_deltalake(tmp_path, table, mode="overwrite")
+    assert log.train(tmp_path).predict(tmp_path) == pytest.approx(log.scores, abs=1e-6)
+
+
+def test_partitions_later_columns_and_deletes_are_those_of_the_table(tmp_path):
+    first = pa.table({"site": ["a b/%", None, "c"], "id": [1, 2, 3], "day": [5, 5, 6]})
+    write_deltalake(tmp_path, first, partition_by=["site", "day"])
+    later = pa.table({"site": ["c"], "id": [4], "day": [7], "price": [0.5]})
+    write_deltalake(tmp_path, later, mode="append", schema_mode="merge")
+    DeltaTable(tmp_path).delete("id = 3")
+    assert sorted(rows_of(tmp_path), key=lambda row: row["id"]) == [
+        {"site": "a b/%", "id": 1, "day": 5, "price": None},
+        {"site": None, "id": 2, "day": 5, "price": None},
+        {"site": "c", "id": 4, "day": 7, "price": 0.5},
+    ]
+
+
+def test_a_table_with_deletion_vectors_is_read_by_its_scan(log, tmp_path):
+    write_deltalake(tmp_path, log.table, configuration={"delta.enableDeletionVectors": "true"})
+    DeltaTable(tmp_path).delete("ad = 'ad3'")
+    with pytest.warns(DeepcrossWarning, match="no fixed order"):
+        scores = log.model.predict(tmp_path)
+    kept = np.array(log.table["ad"]) != "ad3"
+    assert np.sort(scores) == pytest.approx(np.sort(log.scores[kept]), abs=1e-6)
+
+
+def test_a_delta_table_with_no_rows_gives_no_scores(log, tmp_path):
+    write_deltalake(tmp_path, log.table)
+    DeltaTable(tmp_path).delete()
+    assert len(log.model.predict(tmp_path)) == 0
+
+
+@pytest.mark.parametrize(
+    ("mark", "message"),
+    [
+        ("metadata/v1.metadata.json", "an Iceberg table.*\n.*Arrow stream.*to_arrow_batch_reader"),
+        (".hoodie/hoodie.properties", "a Hudi table.*\n.*Arrow stream"),
+        ("_delta_log/0.json", "a Delta table.*\nGive the table's own folder"),
+    ],
+)
+def test_no_folder_or_glob_reaches_the_files_of_a_table(mark, message, tmp_path):
+    table, file = tmp_path / "table", tmp_path / "table/data/day=1/part.parquet"
+    for path in (table / mark, file):
+        path.parent.mkdir(parents=True)
+        pq.write_table(pa.table({"id": [1]}), path)
+    itself = [] if "delta" in mark else [table]
+    for data in (*itself, tmp_path, table / "data", table / "**/*.parquet", file.parent):
+        with pytest.raises(DeepcrossError, match=f"table is {message}"):
+            rows_of(data)
+    with pytest.warns(DeepcrossWarning, match="rows that were deleted or replaced"):
+        assert rows_of(file) == [{"id": 1}]
+
+
+def test_a_folder_called_metadata_makes_no_table(tmp_path):
+    (tmp_path / "metadata").mkdir()
+    (tmp_path / "metadata/more.csv").write_text("id,x\n1,a\n")
+    assert rows_of(tmp_path) == [{"id": "1", "x": "a"}]
+
+
+def test_a_damaged_table_or_an_absent_library_gets_a_message(tmp_path, monkeypatch):
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log" / f"{0:020}.json").write_text("{")
+    with pytest.raises(DeepcrossError, match=r"The Delta table .* cannot be read"):
+        rows_of(tmp_path)
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(DeepcrossError, match=r'pip install ".\[delta\]"'):
+        rows_of(tmp_path)
