@@ -69,7 +69,7 @@ class Log:
             expect=list(dict.fromkeys(expect)),
             optional=[*ignored, *self.facts],
             saved=saved or validates,
-            every=not (saved or validates),
+            every=not saved,
             passes=Passes(again=True, scratch=scratch, hashed=True),
         )
         self.facts = [name for name in self.facts if name in self.source.columns]
