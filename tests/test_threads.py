@@ -125,3 +125,20 @@ def test_load_limits_the_threads_of_that_model_alone(tmp_path, monkeypatch):
         assert len(seen) > 1
     with pytest.raises(deepcross.DeepcrossError, match="threads is 0"):
         deepcross.load(tmp_path / "m", threads=0)
+
+
+def test_fits_in_two_threads_give_their_seeds_results_while_a_third_loads(tmp_path):
+    rows = ad_log(300, 0).select(["click", "device", "price"])
+
+    def fit(seed):
+        config = {"model": {"hidden": [8], "dropout": 0.5}, "training": {"epochs": 3, "seed": seed}}
+        return deepcross.train(rows, label="click", model="mlp", config=config)
+
+    alone = [fit(seed) for seed in (1, 2)]
+    alone[0].save(tmp_path / "m")
+    with ThreadPoolExecutor(2) as pool:
+        fits = [pool.submit(fit, seed) for seed in (1, 2)]
+        while not all(future.done() for future in fits):
+            deepcross.load(tmp_path / "m")
+    for model, future in zip(alone, fits, strict=True):
+        assert (future.result().predict(rows) == model.predict(rows)).all()

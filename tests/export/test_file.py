@@ -97,6 +97,8 @@ def test_a_large_model_keeps_its_weights_in_a_second_file(
     expected = pytest.approx(mixed_model.predict(mixed_log[:9]), abs=1e-5)
     assert stock(moved)(mixed_log[:9]) == expected
     assert deepcross.load(moved).predict(mixed_log[:9]) == expected
+    (link := moved.parent.parent / "current.onnx").symlink_to(moved)
+    assert deepcross.load(link).model_id == deepcross.load(moved).model_id
     moved.with_name("big.onnx.data").unlink()
     with pytest.raises(DeepcrossError, match=r"big\.onnx\.data"):
         deepcross.load(moved)

@@ -99,19 +99,20 @@ def plain_id(cell: Any) -> str:
 def canonical_in_onnx(cells: Value, known: Sequence[pa.Array] = (), merge: bool = True) -> Value:
     """Ids of any shape in their one spelling, and "" where missing. `known` are vocabularies.
 
-    Of what `portable.merged` does, it composes accents. A vocabulary lists `other_spellings` too.
+    In place of `portable.merged`, a vocabulary lists `other_spellings`. Without one, accents are
+    composed here, which takes an operator that only ONNX Runtime has.
     """
     graph, respelt = cells.graph, _words(merge)
-    words = [re.escape(word) for word in respelt if word]
+    words, compose = [re.escape(word) for word in respelt if word], merge and not known
 
     def tidy(text: Value) -> Value:
         text = _rewritten(text, _padded(SPACES), _trimmed)
-        text = _rewritten(text, uncomposed(), composed, MOST_MARKS) if merge else text
+        text = _rewritten(text, uncomposed(), composed, MOST_MARKS) if compose else text
         text = _rewritten(text, "|".join(words), lambda ids: _respelt(ids, respelt))
         text = _rewritten(text, POINT_ZERO, lambda ids: _split(ids, ".").take(0))
         return _rewritten(text, EXPONENT, lambda ids: _without_exponent(ids, known))
 
-    untidy = "|".join([_padded(SPACES), *words, POINT_ZERO, EXPONENT, *[uncomposed()] * merge])
+    untidy = "|".join([_padded(SPACES), *words, POINT_ZERO, EXPONENT, *[uncomposed()] * compose])
     tidied = _rewritten(graph.Reshape(cells, [-1]), untidy, tidy)
     return graph.Reshape(tidied, graph.Shape(cells, dtype=np.int64), allowzero=1)
 

@@ -100,7 +100,7 @@ def other_spellings(ids: pa.StringArray) -> tuple[pa.StringArray, np.ndarray]:
     floats = pc.replace_substring_regex(ids, r"([\[(]-?\d+),", r"\1.0,")
     floats = pc.replace_substring_regex(floats, r"(, -?\d+)([\])])$", r"\1.0\2")
     spellings = [
-        pc.if_else(matches(ids, r"\p{Hangul}"), pc.utf8_normalize(ids, "NFD"), ids),
+        pc.utf8_normalize(ids, "NFD"),
         pc.if_else(matches(ids, RANGE), floats, ids),
         pc.replace_substring_regex(ids, r"^(\d{4}-\d\d-\d\d|\d+ days)$", r"\1 00:00:00"),
     ]

@@ -21,6 +21,7 @@ from deepcross.outputs import check_folder, read_whole, whole_folder
 from deepcross.progress import begin
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.settings import write_yaml
+from deepcross.threads import DRAWING
 from deepcross.trained.network import Network
 from deepcross.trained.scorer import TorchScorer
 
@@ -104,7 +105,7 @@ def _load(path: Path, custom: type[nn.Module] | None) -> TorchScorer:
     tensors = safetensors.torch.load_file(checked(WEIGHTS), backend="pread")
     pipeline = Pipeline.loaded(manifest.stages, read)
     layout = InputLayout(pipeline.contents, manifest.widths, manifest.one_hot)
-    with torch.random.fork_rng(devices=[]):
+    with DRAWING, torch.random.fork_rng(devices=[]):
         network = Network(layout, pipeline.priors, settings, manifest.recipe, custom).eval()
     dense = {k.removeprefix("network."): v for k, v in tensors.items() if k.startswith("network.")}
     try:

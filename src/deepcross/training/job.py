@@ -18,6 +18,7 @@ from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_rep
 from deepcross.prepare.scan import Survey, scan
 from deepcross.prepare.split import Split
 from deepcross.scoring.manifest import Manifest
+from deepcross.threads import DRAWING
 from deepcross.trained import folder
 from deepcross.trained.network import Network
 from deepcross.trained.scorer import TorchScorer
@@ -122,13 +123,14 @@ def fit(
     """Build the network and its tables, train them, and put the model together."""
     config, parent, team, pipeline = job.config, job.parent, job.team, examples.pipeline
     log = examples.log
-    torch.manual_seed(config.training.seed)
     if parent:
         layout = InputLayout(pipeline.contents, parent.layout.widths, parent.layout.one_hot)
     else:
         layout = InputLayout.planned(pipeline.contents, config.model.width, len(log.outcomes))
-    network = Network(layout, pipeline.priors, config.model, config.recipe, config.custom)
-    own = [new_table(*shape, job.device, team.rank, team.size) for shape in layout.shapes]
+    with DRAWING:
+        torch.manual_seed(config.training.seed)
+        network = Network(layout, pipeline.priors, config.model, config.recipe, config.custom)
+        own = [new_table(*shape, job.device, team.rank, team.size) for shape in layout.shapes]
     if parent:
         network.load_state_dict(parent.network.state_dict())
         inherit_rows(parent, layout, own, team)

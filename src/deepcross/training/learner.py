@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from deepcross.prepare.team import Team
+from deepcross.threads import DRAWING
 from deepcross.trained.network import Network
 from deepcross.trained.own import Own
 from deepcross.trained.stacking import stacked
@@ -82,11 +83,11 @@ class Learner:
 
     def step(self, batch: Staged) -> None:
         plan, settings, steps = self.plan, self.plan.settings, int(self.steps)
-        # Seeded by the step, dropout needs no state in a checkpoint.
-        self._generator.manual_seed(hash((settings.seed, self.team.rank, steps)) % 2**63)
         rows = [part.requires_grad_() for part in self._rows(batch)]
         x = self._stack(rows, batch.lookups, batch.numbers)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
+        with DRAWING, torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
+            # Seeded by the step, dropout needs no state in a checkpoint.
+            self._generator.manual_seed(hash((settings.seed, self.team.rank, steps)) % 2**63)
             logits = self._forward(x)
         weights = batch.worth * self._emphases
         loss = nn.functional.binary_cross_entropy_with_logits(
