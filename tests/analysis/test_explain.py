@@ -1,8 +1,9 @@
+from itertools import product
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from sklearn.metrics import log_loss
 
 import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
@@ -10,13 +11,13 @@ from deepcross.analysis import explain, sample, swaps
 from deepcross.models.registry import MODELS
 
 STRONG, WEAK = {"site", "device"}, {"format", "slot"}
+NAMES = ["site", "device", "format", "slot", "brand", "region", "noise"]
 
 
 def planted_log(rows, seed):
     """Two crosses, of 0.9 and 0.6; two stronger columns that only add up; and one of noise."""
     random = np.random.default_rng(seed)
-    names = ["site", "device", "format", "slot", "brand", "region", "noise"]
-    codes = dict(zip(names, random.integers(4, size=(len(names), rows)), strict=True))
+    codes = dict(zip(NAMES, random.integers(4, size=(len(NAMES), rows)), strict=True))
     taste = {name: 2.0 * (code % 2) - 1 for name, code in codes.items()}
     logit = 0.9 * taste["site"] * taste["device"] + 0.6 * taste["format"] * taste["slot"]
     logit += taste["brand"] + taste["region"] - 0.5
@@ -27,7 +28,7 @@ def planted_log(rows, seed):
 
 def fitted(name, seed=0, rows=8000):
     rates = {"learning_rate": 0.01, "embedding_learning_rate": 0.2, "embedding_l2": 0}
-    training = {"epochs": 9, "batch_size": 256, "seed": seed, **rates}
+    training = {"epochs": 6, "batch_size": 256, "seed": seed, **rates}
     small = {"embedding_dim": 8, "hidden": [64], "counting": False}
     settings = {key: value for key, value in small.items() if key in MODELS[name][1].model_fields}
     config = {"model": settings, "training": training}
@@ -56,6 +57,21 @@ def model():
 @pytest.fixture(scope="module")
 def result(model, rows):
     return model.explain(rows)
+
+
+@pytest.fixture(scope="module")
+def logits(model):
+    """The model's logit of every possible row, with an axis for each column."""
+    every = np.array(list(product("abcd", repeat=len(NAMES))))
+    probabilities = model.predict(dict(zip(NAMES, every.T, strict=True))).astype(np.float64)
+    return np.log(probabilities / (1 - probabilities)).reshape([4] * len(NAMES))
+
+
+def joint_effect(logits, pair):
+    """What is left of the logits when either column's own effect is taken away."""
+    for name in pair:
+        logits = logits - logits.mean(NAMES.index(name), keepdims=True)
+    return logits
 
 
 @pytest.mark.parametrize(
@@ -96,6 +112,22 @@ def test_combinations_have_the_planted_odds_and_their_own_rows(result, rows):
         assert entry["rows"] == list(cells).count((site, device))
 
 
+def test_strengths_and_odds_are_those_of_the_model_over_all_possible_rows(model, logits):
+    crosses = model.explain(planted_log(12_000, seed=7))["crosses"]
+    for cross in crosses[:12]:
+        effect = joint_effect(logits, cross["features"])
+        assert cross["strength"] == pytest.approx(np.sqrt(np.mean(effect**2)), rel=0.05)
+    errors = []
+    for cross in crosses[:2]:
+        effect = joint_effect(logits, cross["features"])
+        for entry in cross["values"]:
+            values = dict(condition.split("=") for condition in entry["when"])
+            cells = tuple("abcd".index(values[n]) if n in values else slice(None) for n in NAMES)
+            errors.append(np.log(entry["odds"]) - effect[cells].mean())
+    assert len(errors) == 12
+    assert np.abs(errors).mean() < 0.08
+
+
 def test_correlated_columns_do_not_shift_the_odds(model):
     rows = planted_log(8000, seed=5)
     site, device = (np.isin(rows[name], ["b", "d"]) for name in ("site", "device"))
@@ -104,16 +136,20 @@ def test_correlated_columns_do_not_shift_the_odds(model):
     assert max(skewed.values()) == pytest.approx(max(even.values()), rel=0.15)
 
 
-def test_importance_is_the_rise_in_log_loss_when_a_column_is_shuffled(model, result, rows):
-    def loss(table):
-        return log_loss(table["click"], model.predict(table))
+def test_importance_is_the_rise_in_log_loss_when_a_column_is_shuffled(result, rows, logits):
+    cells = [np.searchsorted(list("abcd"), rows[name].to_pylist()) for name in NAMES]
+    signs = np.where(rows["click"], -1, 1)
 
-    random = np.random.default_rng(0)
+    def losses(name, values):
+        at = [values if n == name else own for n, own in zip(NAMES, cells, strict=True)]
+        return np.logaddexp(0, signs * logits[tuple(at)])
+
     for feature in result["features"]:
-        name, (low, high) = feature["name"], feature["interval"]
-        shuffles = [rows[name].take(random.permutation(len(rows))) for _ in range(3)]
-        losses = [loss(rows.drop_columns(name).append_column(name, cells)) for cells in shuffles]
-        assert feature["importance"] == pytest.approx(np.mean(losses) - loss(rows), abs=high - low)
+        rises = [losses(feature["name"], value) - losses(None, None) for value in range(4)]
+        error = np.std(rises) / np.sqrt(len(rows))
+        low, high = feature["interval"]
+        assert feature["importance"] == pytest.approx(np.mean(rises), abs=2.5 * error)
+        assert (high - low) / 2 == pytest.approx(1.96 * error, rel=0.15)
 
 
 def test_rows_of_weight_zero_do_not_count(model, rows, tmp_path):

@@ -83,7 +83,8 @@ def test_a_large_model_keeps_its_weights_in_a_second_file(
     mixed_model, mixed_onnx, mixed_log, stock, tmp_path, monkeypatch
 ):
     whole = mixed_onnx.stat().st_size
-    monkeypatch.setattr(file, "MAX_BYTES", whole - 4 * mixed_model.summary()["parameters"])
+    limit = whole - 2 * mixed_model.summary()["parameters"]  # Half of the weights would fit.
+    monkeypatch.setattr(file, "MAX_BYTES", limit)
     (tmp_path / "here").mkdir()
     result = mixed_model.export(tmp_path / "here/big.onnx")
     assert [Path(name).name for name in result["files"]] == ["big.onnx", "big.onnx.data"]
@@ -91,7 +92,7 @@ def test_a_large_model_keeps_its_weights_in_a_second_file(
     moved = (tmp_path / "here").rename(tmp_path / "there") / "big.onnx"
     weights = moved.with_name("big.onnx.data").stat().st_size
     assert weights > 3 * mixed_model.summary()["parameters"]
-    assert moved.stat().st_size < whole - 0.9 * weights
+    assert moved.stat().st_size < min(limit, whole - 0.9 * weights)
     left = onnx.load(moved, load_external_data=False).graph.initializer
     assert max(len(tensor.raw_data) for tensor in left) <= 1024
     expected = pytest.approx(mixed_model.predict(mixed_log[:9]), abs=1e-5)
