@@ -10,7 +10,7 @@ python:
 - deepcross.Model
 - deepcross.Model.config
 - deepcross.Model.embeddings(column)
-- deepcross.Model.evaluate(rows, *, group=None, by=None, baseline=None)
+- deepcross.Model.evaluate(rows, *, group=None, by=None, baseline=None, baseline_column=None)
 - deepcross.Model.explain(rows, *, seed=0)
 - deepcross.Model.export(path)
 - deepcross.Model.history
@@ -22,6 +22,8 @@ python:
 - deepcross.Model.summary(*, svg=None)
 - deepcross.Model.update(rows, *, valid=None, config=None, callbacks=(), out=None, resume=False, progress=False)
 - deepcross.Model.valid
+- deepcross.backtest(data, *, label=None, every='1d', model=None, config=None, preset=None, out=None,
+  progress=False)
 - deepcross.compare(data, *, label=None, valid=None, models=None, config=None, preset=None, progress=False)
 - deepcross.inspect(data, *, label=None, config=None, preset=None, out=None, progress=False)
 - deepcross.load(path, *, model=None, config=None, threads=None)
@@ -57,13 +59,15 @@ commands:
 - train DATA --config --device --join --json --label --model --out! --preset --resume --seed --set --threads
   --valid
 - predict MODEL DATA --config --join --keep --out --preset --set --threads
-- evaluate MODEL DATA --baseline --by --config --group --join --json --preset --set --threads
+- evaluate MODEL DATA --baseline --baseline-column --by --config --fail-if-worse --group --join --json
+  --preset --set --threads
 - summary MODEL --json --svg --threads
 - explain MODEL DATA --config --join --json --preset --seed --set --threads
 - report MODEL DATA --config --join --json --out! --preset --seed --set --threads
 - export MODEL --json --out! --threads
 - serve MODEL --host --port --reload --threads
 - update MODEL DATA --config --device --join --json --out! --resume --seed --set --threads --valid
+- backtest DATA --config --device --every --join --json --label --model --out --preset --seed --set --threads
 - tune DATA --config --device --join --json --label --minutes --model --out! --preset --seed --set --threads
   --valid
 - compare DATA --config --device --join --json --label --models --preset --seed --set --threads --valid
@@ -109,21 +113,51 @@ json_keys:
   step train_log_loss
 - train.valid auc calibration_ratio log_loss normalized_entropy positives rows
 - evaluate auc baseline by calibration_ratio comparison gauc gauc_groups gauc_rows intervals log_loss
-  moved mrr ndcg normalized_entropy positives rows
+  moved mrr ndcg normalized_entropy outcomes positives rows worse
 - evaluate.baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss mrr ndcg normalized_entropy
   positives rows
 - evaluate.by[] auc baseline calibration_ratio column comparison gauc gauc_groups gauc_rows intervals
-  log_loss mrr ndcg normalized_entropy positives rows value
+  log_loss mrr ndcg normalized_entropy outcomes positives rows value
 - evaluate.by[].baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss mrr ndcg normalized_entropy
   positives rows
-- evaluate.by[].comparison auc log_loss
+- evaluate.by[].comparison auc gauc log_loss mrr ndcg
 - evaluate.by[].comparison.auc difference interval significant
+- evaluate.by[].comparison.gauc difference interval significant
 - evaluate.by[].comparison.log_loss difference interval significant
+- evaluate.by[].comparison.mrr difference interval significant
+- evaluate.by[].comparison.ndcg difference interval significant
 - evaluate.by[].intervals auc calibration_ratio gauc log_loss mrr ndcg normalized_entropy
-- evaluate.comparison auc log_loss
+- evaluate.by[].outcomes *
+- evaluate.by[].outcomes.* auc baseline calibration_ratio comparison gauc gauc_groups gauc_rows intervals
+  log_loss mrr ndcg normalized_entropy positives rows
+- evaluate.by[].outcomes.*.baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss mrr ndcg
+  normalized_entropy positives rows
+- evaluate.by[].outcomes.*.comparison auc gauc log_loss mrr ndcg
+- evaluate.by[].outcomes.*.comparison.auc difference interval significant
+- evaluate.by[].outcomes.*.comparison.gauc difference interval significant
+- evaluate.by[].outcomes.*.comparison.log_loss difference interval significant
+- evaluate.by[].outcomes.*.comparison.mrr difference interval significant
+- evaluate.by[].outcomes.*.comparison.ndcg difference interval significant
+- evaluate.by[].outcomes.*.intervals auc calibration_ratio gauc log_loss mrr ndcg normalized_entropy
+- evaluate.comparison auc gauc log_loss mrr ndcg
 - evaluate.comparison.auc difference interval significant
+- evaluate.comparison.gauc difference interval significant
 - evaluate.comparison.log_loss difference interval significant
+- evaluate.comparison.mrr difference interval significant
+- evaluate.comparison.ndcg difference interval significant
 - evaluate.intervals auc calibration_ratio gauc log_loss mrr ndcg normalized_entropy
+- evaluate.outcomes *
+- evaluate.outcomes.* auc baseline calibration_ratio comparison gauc gauc_groups gauc_rows intervals log_loss
+  mrr ndcg normalized_entropy positives rows
+- evaluate.outcomes.*.baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss mrr ndcg normalized_entropy
+  positives rows
+- evaluate.outcomes.*.comparison auc gauc log_loss mrr ndcg
+- evaluate.outcomes.*.comparison.auc difference interval significant
+- evaluate.outcomes.*.comparison.gauc difference interval significant
+- evaluate.outcomes.*.comparison.log_loss difference interval significant
+- evaluate.outcomes.*.comparison.mrr difference interval significant
+- evaluate.outcomes.*.comparison.ndcg difference interval significant
+- evaluate.outcomes.*.intervals auc calibration_ratio gauc log_loss mrr ndcg normalized_entropy
 - summary columns label layers matches model model_id parameters rows valid
 - summary.columns[] kind missing name serve_as vocabulary width
 - summary.layers[] name parameters shape type
@@ -132,8 +166,12 @@ json_keys:
 - explain.crosses[] features strength values
 - explain.features[] importance interval name
 - report evaluate explain
-- report.evaluate auc calibration_ratio intervals log_loss normalized_entropy positives rows
+- report.evaluate auc calibration_ratio intervals log_loss moved normalized_entropy outcomes positives
+  rows
 - report.evaluate.intervals auc calibration_ratio log_loss normalized_entropy
+- report.evaluate.outcomes *
+- report.evaluate.outcomes.* auc calibration_ratio intervals log_loss normalized_entropy positives rows
+- report.evaluate.outcomes.*.intervals auc calibration_ratio log_loss normalized_entropy
 - report.explain crosses features matches rows
 - report.explain.crosses[] features strength values
 - report.explain.features[] importance interval name
@@ -144,6 +182,40 @@ json_keys:
 - update.history[] auc calibration_ratio epoch log_loss normalized_entropy positives rows rows_per_second
   step train_log_loss
 - update.valid auc calibration_ratio log_loss normalized_entropy positives rows
+- backtest comparison every periods rows stale time trained_rows updated
+- backtest.comparison auc log_loss outcomes
+- backtest.comparison.auc difference interval significant
+- backtest.comparison.log_loss difference interval significant
+- backtest.comparison.outcomes *
+- backtest.comparison.outcomes.* auc log_loss
+- backtest.comparison.outcomes.*.auc difference interval significant
+- backtest.comparison.outcomes.*.log_loss difference interval significant
+- backtest.periods[] comparison rows stale start updated
+- backtest.periods[].comparison auc log_loss outcomes
+- backtest.periods[].comparison.auc difference interval significant
+- backtest.periods[].comparison.log_loss difference interval significant
+- backtest.periods[].comparison.outcomes *
+- backtest.periods[].comparison.outcomes.* auc log_loss
+- backtest.periods[].comparison.outcomes.*.auc difference interval significant
+- backtest.periods[].comparison.outcomes.*.log_loss difference interval significant
+- backtest.periods[].stale auc calibration_ratio log_loss normalized_entropy outcomes positives rows
+- backtest.periods[].stale.outcomes *
+- backtest.periods[].stale.outcomes.* auc calibration_ratio log_loss normalized_entropy positives rows
+- backtest.periods[].updated auc calibration_ratio intervals log_loss normalized_entropy outcomes positives
+  rows
+- backtest.periods[].updated.intervals auc calibration_ratio log_loss normalized_entropy
+- backtest.periods[].updated.outcomes *
+- backtest.periods[].updated.outcomes.* auc calibration_ratio intervals log_loss normalized_entropy positives
+  rows
+- backtest.periods[].updated.outcomes.*.intervals auc calibration_ratio log_loss normalized_entropy
+- backtest.stale auc calibration_ratio log_loss normalized_entropy outcomes positives rows
+- backtest.stale.outcomes *
+- backtest.stale.outcomes.* auc calibration_ratio log_loss normalized_entropy positives rows
+- backtest.updated auc calibration_ratio intervals log_loss normalized_entropy outcomes positives rows
+- backtest.updated.intervals auc calibration_ratio log_loss normalized_entropy
+- backtest.updated.outcomes *
+- backtest.updated.outcomes.* auc calibration_ratio intervals log_loss normalized_entropy positives rows
+- backtest.updated.outcomes.*.intervals auc calibration_ratio log_loss normalized_entropy
 - tune history model_id seconds valid
 - tune.history[] auc calibration_ratio epoch log_loss normalized_entropy positives rows rows_per_second
   step train_log_loss
@@ -165,6 +237,7 @@ routes:
 - deepcross_reload_failures_total counter
 - deepcross_model_stale gauge
 - deepcross_rows_total counter
+- deepcross_column_moved gauge
 - deepcross_missing_values_total counter
 - deepcross_missing_share gauge
 - deepcross_missing_share_in_training gauge

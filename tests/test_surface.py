@@ -39,6 +39,7 @@ COMMANDS = [
     "report model log.csv --out report.html",
     "export model --out model.onnx",
     "update model new.csv --set training.epochs=1 --out newer",
+    "backtest timed.csv --label CLICK --set data.time=TS --model logistic",
     f"tune {FIT} --model logistic --minutes 1e-9 --out tuned",
     f"compare {FIT} --models logistic,fm",
 ]
@@ -123,6 +124,8 @@ def json_keys():
     ):
         for name, part in (("log.csv", rows[:120]), ("new.csv", rows[120:])):
             Path(name).write_text("CLICK,SITE,AD,PRICE\n" + "".join(part))
+        timed = [f"{1_700_000_000 + 600 * at},{row}" for at, row in enumerate(rows)]
+        Path("timed.csv").write_text("TS,CLICK,SITE,AD,PRICE\n" + "".join(timed))
         for command in map(str.split, COMMANDS):
             with redirect_stdout(io.StringIO()) as printed, suppress(SystemExit):
                 cli.main([*command, "--json"])

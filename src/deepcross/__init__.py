@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from deepcross.errors import DeepcrossError, DeepcrossWarning
 
 if TYPE_CHECKING:
+    from deepcross.api.backtest import backtest as backtest
     from deepcross.api.estimator import CTRClassifier as CTRClassifier
     from deepcross.api.inspect import inspect as inspect
     from deepcross.api.model import Model as Model
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "CTRClassifier": "estimator",
     "Model": "model",
+    "backtest": "backtest",
     "compare": "search",
     "inspect": "inspect",
     "load": "model",

@@ -26,6 +26,8 @@ class Axis:
     percent: bool = False
     span: tuple[float, float] | None = None
     """Without it, round numbers around the data."""
+    ticks: Sequence[tuple[float, str]] = ()
+    """Values and their labels, in place of round numbers."""
 
 
 def chart(title: str, across: Axis, up: Axis, *series: Series) -> Markup:
@@ -60,6 +62,8 @@ def _scaled(
         low, high = ticks[0], ticks[-1]
     decimals = max(0, -math.floor(math.log10(step) + 1e-9) - 2 * axis.percent)
     labels = [format(tick, f".{decimals}{'%' if axis.percent else 'f'}") for tick in ticks]
+    if axis.ticks:
+        ticks, labels = np.array([at for at, _ in axis.ticks]), [label for _, label in axis.ticks]
     *places, tick_places = (
         np.interp(np.array(v), (low, high), (start, end)).tolist() for v in [*values, ticks]
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deepcross.scoring.evaluate import Scored
+from deepcross.scoring.figures import Scored
 from deepcross.scoring.outcomes import LOGIT_LIMIT
 
 EDGES = 1 / (1 + np.exp(-np.linspace(-LOGIT_LIMIT, LOGIT_LIMIT, 30_001)))
@@ -14,20 +14,31 @@ Points = tuple[np.ndarray, np.ndarray]
 
 
 class Curves:
-    """Each curve needs rows with a click and rows without."""
+    """Each curve needs rows with a click and rows without. An amount has the last two alone.
 
-    def __init__(self) -> None:
+    `unit` is the largest prediction that there can be.
+    """
+
+    def __init__(self, unit: float = 1.0) -> None:
+        self._unit, self._squares = unit, 0.0
         self._sums = np.zeros((3, len(EDGES) + 1))
 
     def add(self, rows: Scored) -> None:
-        bins = np.searchsorted(EDGES, rows.probabilities)
+        bins = np.searchsorted(EDGES, rows.predictions / self._unit)
         weights = np.ones(len(bins)) if rows.weights is None else rows.weights
-        amounts = weights, weights * rows.labels, weights * rows.probabilities
+        weights = weights if rows.impressions is None else weights * rows.impressions
+        self._squares += float(weights @ np.square(rows.labels, dtype=np.float64))
+        amounts = weights, weights * rows.labels, weights * rows.predictions
         self._sums += [np.bincount(bins, amount, len(EDGES) + 1) for amount in amounts]
 
     @property
     def rate(self) -> float:
         return float(self._sums[1].sum() / self._sums[0].sum())
+
+    @property
+    def spread(self) -> float:
+        """The RMSE of predicting the mean for every row."""
+        return float(np.sqrt(max(self._squares / self._sums[0].sum() - self.rate**2, 0)))
 
     def roc(self) -> Points:
         """The shares of the unclicked and of the clicked rows that lie above each score."""

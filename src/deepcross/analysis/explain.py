@@ -11,7 +11,8 @@ from deepcross.analysis.swaps import WIDE, Swaps
 from deepcross.errors import warn
 from deepcross.metrics.estimates import Z_95
 from deepcross.progress import tracked
-from deepcross.scoring.evaluate import Labelled
+from deepcross.scoring.figures import with_first
+from deepcross.scoring.labelled import Labelled
 from deepcross.trained.scorer import TorchScorer
 
 SINGLE_SWAPS = 800_000
@@ -27,21 +28,44 @@ EACH_WAY = 3
 LEAST_ROWS, LEAST_EFFECT, DOUBT = 30, 0.01, 3.0
 """A combination needs these rows, and this effect on the logit after so many standard errors."""
 FEW_CLICKS = 100
+FACTORS = {"binary": "odds", "amount": "times"}
+"""The key of the factor by which a combination moves each kind of outcome."""
 
 
 def explain(trained: TorchScorer, rows: Labelled, seed: int = 0) -> dict[str, Any]:
+    """With several outcomes, `outcomes` has each one that any of the rows knows."""
     sample = draw(rows, trained.pipeline.columns, seed)
     size = sum(tensor.numel() for tensor in trained.network.parameters())
     effort = max(FULL_EFFORT / max(size, FULL_EFFORT), LEAST_EFFORT)
-    used = slice(max(int(effort * SINGLE_SWAPS / min(len(trained.columns), WIDE)), 2048))
-    labels, weights = sample.labels[used], sample.weights[used]
-    if (fewer := int(min(labels.sum(), len(labels) - labels.sum()))) < FEW_CLICKS:
-        warn(f"Importance is rough: only {fewer} of its {len(labels):,} rows have the rarer label.")
-    swaps = Swaps(trained, sample.batch.take(np.arange(len(labels))))
+    used = max(int(effort * SINGLE_SWAPS / min(len(trained.columns), WIDE)), 2048)
+    swaps = Swaps(trained, sample.batch.take(np.arange(min(used, len(sample.labels)))))
+    each = {
+        outcome.name: _explained(trained, sample, swaps, at, effort)
+        for at, outcome in enumerate(trained.manifest.outcomes)
+        if not np.isnan(sample.labels[:used, at]).all()
+    }
+    return with_first(each) if len(trained.manifest.outcomes) > 1 else each.popitem()[1]
+
+
+def _explained(
+    trained: TorchScorer, sample: Sample, swaps: Swaps, at: int, effort: float
+) -> dict[str, Any]:
+    """The columns, matches and crosses of the outcome at that place."""
+    outcome, weights = trained.manifest.outcomes[at], sample.weights[: len(swaps.logits)]
+    known = np.flatnonzero(~np.isnan(sample.labels[: len(weights), at]))
+    labels, shown = sample.labels[known, at], sample.impressions[known]
+    if outcome.kind == "amount":
+        rare, what = int(np.count_nonzero(labels)), "an amount"
+    else:
+        rare, what = round(min(labels @ shown, (1 - labels) @ shown)), "the rarer label"
+    if rare < FEW_CLICKS:
+        of = f" for {outcome.name!r}" * (len(trained.manifest.outcomes) > 1)
+        warn(f"Importance is rough{of}: only {rare} of its {shown.sum():,.0f} rows have {what}.")
+    rise = _rise_in_rmse if outcome.kind == "amount" else _rise_in_log_loss
 
     def importance(logits: np.ndarray) -> dict[str, Any]:
-        rise, error = _mean(_losses(logits, labels) - _losses(swaps.logits, labels), weights)
-        return {"importance": rise, "interval": [rise - Z_95 * error, rise + Z_95 * error]}
+        low, middle, high = rise(swaps.logits[known, at], logits[known, at], labels, weights[known])
+        return {"importance": float(middle), "interval": [float(low), float(high)]}
 
     matches = [
         {"features": pair, **importance(swaps.without_match(pair))}
@@ -56,18 +80,36 @@ def explain(trained: TorchScorer, rows: Labelled, seed: int = 0) -> dict[str, An
             features[-1]["serve_as"] = trained.constants[name]
     features.sort(key=lambda feature: -feature["importance"])
 
-    gaps = _interactions(swaps, weights, effort)
+    gaps = _interactions(swaps, at, weights, effort)
     crosses: list[dict[str, Any]] = []
     for place, (pair, gap) in enumerate(gaps.items()):
-        values = _combinations(trained, sample, pair, gap) if place < DETAILED else []
+        values = (
+            _combinations(trained, sample, pair, gap, FACTORS[outcome.kind])
+            if place < DETAILED
+            else []
+        )
         strength = _strength(gap, weights)
         crosses.append({"features": list(pair), "strength": strength, "values": values})
     rows_used = len(sample.labels)
     return {"rows": rows_used, "features": features, "matches": matches, "crosses": crosses}
 
 
-def _losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return np.logaddexp(0, logits) - labels * logits
+def _rise_in_log_loss(
+    before: np.ndarray, after: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The rise, between the two ends of its interval."""
+    old, new = (np.logaddexp(0, logits) - labels * logits for logits in (before, after))
+    rise, error = _mean(new - old, weights)
+    return rise + Z_95 * error * np.array([-1, 0, 1])
+
+
+def _rise_in_rmse(
+    before: np.ndarray, after: np.ndarray, amounts: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    old, new = ((np.exp(logs) - amounts) ** 2 for logs in (before, after))
+    (rise, error), square = _mean(new - old, weights), _mean(old, weights)[0]
+    squares = square + rise + Z_95 * error * np.array([-1, 0, 1])
+    return np.sqrt(squares.clip(0)) - np.sqrt(square)
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
@@ -87,7 +129,7 @@ def _strength(gap: np.ndarray, weights: np.ndarray) -> float:
 
 
 def _interactions(
-    swaps: Swaps, weights: np.ndarray, effort: float
+    swaps: Swaps, at: int, weights: np.ndarray, effort: float
 ) -> dict[tuple[str, str], np.ndarray]:
     """Each pair's `Swaps.interaction`, strongest first, on as many rows as it earned."""
     # A column that hardly moves the logit cannot be part of a strong cross.
@@ -97,15 +139,15 @@ def _interactions(
         rows = min(int(effort * rows), len(weights))
         due = [pair for pair in pairs[:contenders] if len(gaps.get(pair, ())) < rows]
         for pair in tracked(due, "swapping pairs", len(due), "pairs"):
-            gaps[pair] = swaps.interaction(pair, rows)
+            gaps[pair] = swaps.interaction(pair, rows)[:, at]
         pairs.sort(key=lambda pair: -_strength(gaps[pair], weights))
     return {pair: gaps[pair] for pair in pairs}
 
 
 def _combinations(
-    trained: TorchScorer, sample: Sample, pair: tuple[str, str], gap: np.ndarray
+    trained: TorchScorer, sample: Sample, pair: tuple[str, str], gap: np.ndarray, factor: str
 ) -> list[dict[str, Any]]:
-    """The pairs of values that raise or lower the odds the most.
+    """The pairs of values that raise or lower the odds, or the amount, the most.
 
     Three of the four effects in a row's gap come from its donor, which is a random row. They cancel
     in the mean over many rows, and leave the effect of the values that those rows share.
@@ -121,12 +163,12 @@ def _combinations(
         measured = members[members < len(gap)]
         if len(measured) >= LEAST_ROWS:
             effect, error = _mean(gap[measured], sample.weights[measured])
-            entry = {"when": [first, second], "odds": float(np.exp(effect)), "rows": len(members)}
+            entry = {"when": [first, second], factor: float(np.exp(effect)), "rows": len(members)}
             # Of two ways to name the same rows, the first is kept: a value rather than its range.
             found.setdefault(members.tobytes(), (abs(effect) - DOUBT * error, entry))
     # Choosing by the sure part of an effect keeps small, lucky combinations out.
     ranked = sorted(found.values(), key=lambda item: -item[0])
     sure = [entry for least, entry in ranked if least > LEAST_EFFECT]
-    raising = [entry for entry in sure if entry["odds"] > 1][:EACH_WAY]
-    lowering = [entry for entry in sure if entry["odds"] < 1][:EACH_WAY]
-    return sorted(raising + lowering, key=lambda entry: -entry["odds"])
+    raising = [entry for entry in sure if entry[factor] > 1][:EACH_WAY]
+    lowering = [entry for entry in sure if entry[factor] < 1][:EACH_WAY]
+    return sorted(raising + lowering, key=lambda entry: -entry[factor])

@@ -31,6 +31,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["as"] = lambda value, spec: (
     "\N{EN DASH}" if value is None else format(value, spec)
 )
+_TEMPLATES.globals["amount_spec"] = lambda typical: ",.0f" if (typical or 0) >= 1000 else "#.4g"
 
 
 def render(template: str, **values: Any) -> Markup:

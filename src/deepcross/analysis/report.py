@@ -14,49 +14,54 @@ from deepcross.analysis.pages import render
 from deepcross.analysis.summary import summary
 from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossWarning, warn
-from deepcross.metrics import Scoreboard
 from deepcross.outputs import check_file, whole_file
 from deepcross.progress import begin
-from deepcross.scoring.evaluate import Labelled
+from deepcross.scoring.figures import Figures
+from deepcross.scoring.labelled import Labelled
+from deepcross.scoring.outcomes import Outcome, is_plain
 from deepcross.settings import write_yaml
 from deepcross.trained.scorer import TorchScorer
 
 MAPPED_COLUMNS = 10
+OF_ANY_OUTCOME = "rate", "positives", "other rows"
 FAINT, OUTSHONE = 0.005, 0.2
 """A cross is not worth a reader's time below this strength, or this share of the strongest."""
 
 
 def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[str, Any]:
     """Write the page. Gives what it shows of `evaluate` and of `explain`."""
-    rows = Labelled(trained, data, passes=Passes(again=True))
-    check_file(out, rows.source.inputs)
-    board, curves = Scoreboard(), Curves()
+    outcomes = trained.manifest.outcomes
+    board, curves = Figures(outcomes), [Curves(outcome.unit) for outcome in outcomes]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DeepcrossWarning)
+        rows = Labelled(trained, data, passes=Passes(again=True))
+        check_file(out, rows.source.inputs)
         rows.warn_if_learned()
         for _, scored in rows.scored():
-            board.add(scored.labels, scored.probabilities, scored.weights)
-            curves.add(scored)
+            board.add(scored)
+            for at, each in enumerate(curves):
+                each.add(scored.of(at))
         explained = explain(trained, rows, seed)
     notes = list(dict.fromkeys(str(w.message) for w in caught if w.category is DeepcrossWarning))
     for note in notes:
         warn(note)
 
     begin("drawing the page")
-    figures = board.figures(intervals=True)
-    ranked = figures["auc"] is not None
-    least = max([FAINT, *(OUTSHONE * cross["strength"] for cross in explained["crosses"])])
-    crosses = [cross for cross in explained["crosses"] if cross["strength"] >= least]
+    figures = board.result()
+    figures["moved"] = rows.watch.moved()
+    known = explained.get("outcomes", {outcomes[0].name: explained})
     page = render(
         "report.html",
         model=summary(trained),
         source=rows.source.name,
-        figures=figures,
-        curves=curves if ranked else None,
-        charts=(_quality_charts(curves) if ranked else {}) | _learning_charts(trained),
-        explained=explained,
-        crosses=crosses,
-        heat=_heat_map(explained["crosses"]),
+        counted=rows.settings.impressions in rows.columns,
+        plain=is_plain(outcomes),
+        outcomes=[
+            _of_outcome(o, figures["outcomes"][o.name], each, known[o.name], is_plain(outcomes))
+            for o, each in zip(outcomes, curves, strict=True)
+            if o.name in known
+        ],
+        charts=_learning_charts(trained),
         diagram=diagram(trained),
         warnings=notes + trained.manifest.warnings,
         settings=write_yaml(trained.manifest.settings),
@@ -66,6 +71,29 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
     return {"evaluate": figures, "explain": explained}
 
 
+def _of_outcome(
+    outcome: Outcome,
+    figures: dict[str, Any],
+    curves: Curves,
+    explained: dict[str, Any],
+    plain: bool,
+) -> dict[str, Any]:
+    """What `outcome.html` shows."""
+    amount = outcome.kind == "amount"
+    varied = curves.spread > 0 if amount else figures["auc"] is not None
+    least = max([FAINT, *(OUTSHONE * cross["strength"] for cross in explained["crosses"])])
+    return {
+        "name": outcome.name,
+        "amount": amount,
+        "figures": figures,
+        "curves": curves if varied else None,
+        "charts": _quality_charts(curves, amount, plain) if varied else {},
+        "explained": explained,
+        "crosses": [cross for cross in explained["crosses"] if cross["strength"] >= least],
+        "heat": _heat_map(explained["crosses"]),
+    }
+
+
 def _heat_map(crosses: list[dict[str, Any]]) -> dict[str, list[float | None]]:
     """The columns of the strongest crosses, each with its strength against every one of them."""
     strengths = {frozenset(cross["features"]): cross["strength"] for cross in crosses}
@@ -73,37 +101,46 @@ def _heat_map(crosses: list[dict[str, Any]]) -> dict[str, list[float | None]]:
     return {row: [strengths.get(frozenset((row, name))) for name in names] for row in names}
 
 
-def _quality_charts(curves: Curves) -> dict[str, Markup]:
+def _quality_charts(curves: Curves, amount: bool, plain: bool) -> dict[str, Markup]:
+    rate, hits, misses = ("click rate", "clicks", "unclicked rows") if plain else OF_ANY_OUTCOME
     whole, lift = (0.0, 1.0), curves.lift()
     predicted, observed = curves.calibration()
     most = max(predicted.max(), observed.max())
-    return {
+    what = "mean" if amount else rate
+    charts = {
         "lift": chart(
             "Lift",
             Axis("tenth of the rows, best scored first", span=(0.4, 10.6)),
-            Axis("times the average rate", span=(0, 1.08 * lift.max())),
+            Axis(
+                "times the average" if amount else "times the average rate",
+                span=(0, 1.08 * lift.max()),
+            ),
             Series("model", range(1, 11), lift, "bars"),
             Series("average", (0.4, 10.6), (1, 1), "guide"),
         ),
         "calibration": chart(
             "Calibration",
-            Axis("predicted click rate", percent=True),
-            Axis("observed click rate", percent=True),
+            Axis(f"predicted {what}", percent=not amount),
+            Axis(f"observed {what}", percent=not amount),
             Series("model", predicted, observed, "dots"),
             Series("perfect", (0, most), (0, most), "guide"),
         ),
+    }
+    if amount:
+        return charts
+    return charts | {
         "roc": chart(
             "ROC curve",
-            Axis("unclicked rows let through", True, whole),
-            Axis("clicks caught", True, whole),
+            Axis(f"{misses} let through", True, whole),
+            Axis(f"{hits} caught", True, whole),
             Series("model", *curves.roc()),
             Series("guessing", whole, whole, "guide"),
         ),
         "precision": chart(
             "Precision and recall",
-            Axis("clicks caught (recall)", True, whole),
+            Axis(f"{hits} caught (recall)", True, whole),
             Axis(
-                "click rate (precision)",
+                f"{rate} (precision)",
                 True,
                 (0, min(1, 1.1 * curves.precision_recall()[1].max())),
             ),
@@ -115,12 +152,14 @@ def _quality_charts(curves: Curves) -> dict[str, Markup]:
 
 def _learning_charts(trained: TorchScorer) -> dict[str, Markup]:
     def series(name: str, key: str) -> Series:
-        known = [entry for entry in trained.manifest.history if entry[key] is not None]
+        known = [entry for entry in trained.manifest.history if entry.get(key) is not None]
         return Series(name, [e["epoch"] for e in known], [e[key] for e in known], "dots")
 
     epochs, charts = Axis("passes over the training rows"), {}
     training = series("training", "train_log_loss")._replace(style="second")
-    if len((loss := series("validation", "log_loss")).x):
+    if len((loss := series("validation", "loss")).x):  # Training's loss is on another scale.
+        charts["loss"] = chart("Learning curve", epochs, Axis("loss"), loss)
+    elif len((loss := series("validation", "log_loss")).x):
         charts["loss"] = chart("Learning curve", epochs, Axis("log loss"), loss, training)
     if len((auc := series("validation", "auc")).x):
         charts["auc"] = chart("Validation AUC", epochs, Axis("AUC"), auc)

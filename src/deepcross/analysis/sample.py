@@ -9,7 +9,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.stages.columns import Columns
 from deepcross.prepare.chance import Reservoir, chances
 from deepcross.progress import tracked
-from deepcross.scoring.evaluate import Labelled
+from deepcross.scoring.labelled import Labelled
 from deepcross.scoring.predict import as_trained
 
 SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 25_000_000
@@ -21,7 +21,16 @@ class Sample:
 
     batch: Batch
     labels: np.ndarray
+    """[rows, outcomes], NaN where not known."""
     weights: np.ndarray
+    """Of all of a row's impressions together."""
+    impressions: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Labelled, batch: Batch) -> "Sample":
+        labels, *given = rows.facts(batch)
+        weights, shown = (np.ones(len(batch)) if part is None else part for part in given)
+        return cls(batch, labels, weights.astype(np.float64) * shown, shown)
 
 
 def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
@@ -30,8 +39,7 @@ def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
     for batch in tracked(rows.source.batches(rows.columns), "sampling", unit="rows", size=len):
         tickets = chances(np.arange(start, start + len(batch)), seed)
         start += len(batch)
-        if (weights := rows.facts(batch)[1]) is not None:
-            tickets[weights == 0] = 1  # Such a ticket never wins.
+        tickets[Sample.of(rows, batch).weights == 0] = 1  # Such a ticket never wins.
         if drawn := reservoir.draw(batch, tickets):
             counted += len(drawn)
             with as_trained(drawn):
@@ -41,7 +49,4 @@ def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
             f"Explaining exchanges values between rows, but {rows.source.name} has "
             f"{counted} that count.\nGive more rows, some thousands if you can."
         )
-    batch = reservoir.sample()
-    labels, weights = rows.facts(batch)
-    weights = np.ones(len(batch)) if weights is None else weights.astype(np.float64)
-    return Sample(batch, labels, weights)
+    return Sample.of(rows, reservoir.sample())

@@ -13,7 +13,7 @@ from deepcross.trained.stacking import lookups_of, stacked
 
 
 def estimated_shifts(trained: TorchScorer, own: Encoded, donors: Encoded) -> np.ndarray:
-    """[columns, rows]: the logit's slope, times the way from each row's input to its donor's.
+    """[columns, rows, outcomes]: a logit's slope, times the way from a row's input to its donor's.
 
     A part of the input that is made from several columns counts for each of them.
     """
@@ -31,6 +31,7 @@ def estimated_shifts(trained: TorchScorer, own: Encoded, donors: Encoded) -> np.
         network = copy.deepcopy(trained.network).requires_grad_(False)
         for pair in tracked(chunks, "screening the columns", len(own), "rows", lambda p: len(p[0])):
             x, theirs = (stacked(trained.tables, *lookups_of(trained.layout, c)) for c in pair)
-            (slopes,) = torch.autograd.grad(network(x.requires_grad_())[:, 0].sum(), x)
-            shifts.append(owners @ (slopes * (theirs - x.detach())).numpy().T)
-    return np.hstack(shifts) * trained.manifest.outcomes[0].calibration[0]
+            totals, way = network(x.requires_grad_()).sum(0), theirs - x.detach()
+            slopes = (torch.autograd.grad(total, x, retain_graph=True)[0] for total in totals)
+            shifts.append(np.dstack([owners @ (slope * way).numpy().T for slope in slopes]))
+    return np.hstack(shifts)

@@ -8,11 +8,21 @@ from deepcross.analysis.slopes import estimated_shifts
 from deepcross.data.batch import Batch
 from deepcross.features.encoded import Encoded, Field, Number
 from deepcross.progress import tracked
-from deepcross.scoring.outcomes import calibrated
+from deepcross.scoring.outcomes import Outcome, calibrated, predicted
 from deepcross.trained.scorer import TorchScorer
 
 WIDE, MEASURED = 48, 20
 """Of more than `WIDE` columns only `MEASURED` are swapped. All would cost their number squared."""
+
+
+def effects(outcomes: Sequence[Outcome], logits: np.ndarray) -> np.ndarray:
+    """The predictions on the scale where effects add up: log odds, or an amount's logarithm."""
+    scaled = calibrated(outcomes, logits).astype(np.float64)
+    for at, outcome in enumerate(outcomes):
+        if outcome.kind == "amount" or outcome.after is not None:
+            own = predicted(outcomes, logits.astype(np.float64))[:, at]
+            scaled[:, at] = np.log(own if outcome.kind == "amount" else own / (1 - own))
+    return scaled
 
 
 class Swaps:
@@ -20,6 +30,7 @@ class Swaps:
 
     Swapping the encoder's output moves all that a column stands for at once, and the model then
     works out its crosses and counting features afresh. Only a match needs the cells again.
+    The logits are [rows, outcomes], as `effects` gives them.
     """
 
     def __init__(self, trained: TorchScorer, batch: Batch) -> None:
@@ -27,14 +38,18 @@ class Swaps:
         self._matched = {name for pair in trained.manifest.matches for name in pair}
         self._order = np.roll(np.arange(len(batch)), 1)
         self._encoded: dict[frozenset[str], Encoded] = {}
+        self._gaps: dict[tuple[tuple[str, str], int], np.ndarray] = {}
         self._donors = self._with_cells_swapped(frozenset(), len(batch))[self._order]
 
-        self.logits = self._swapped((), len(batch))
+        self._raw = trained.logits(self._encoded[frozenset()])
+        self.logits = effects(trained.manifest.outcomes, self._raw)
         names, self._shifts = trained.columns, {}
         if len(names) > WIDE:
             shifts = estimated_shifts(trained, self._encoded[frozenset()], self._donors)
             self._shifts = dict(zip(names, shifts, strict=True))
-            movers = np.argsort(-np.einsum("ij,ij->i", shifts, shifts), kind="stable")
+            # A column counts by its share of the outcome in which it has the largest.
+            reach = np.einsum("ijk,ijk->ik", shifts, shifts)
+            movers = np.argsort(-(reach / (reach.sum(0) + 1e-30)).max(1), kind="stable")
             names = [names[at] for at in sorted(movers[:MEASURED])]
         self.measured = {
             name: self._swapped([name], len(batch))
@@ -44,12 +59,16 @@ class Swaps:
 
     def without(self, name: str) -> np.ndarray:
         """The logits with one column swapped: as `measured`, or else as estimated."""
-        return self.measured[name] if name in self.measured else self.logits + self._shifts[name]
+        if name in self.measured:
+            return self.measured[name]
+        return effects(self._trained.manifest.outcomes, self._raw + self._shifts[name])
 
     def interaction(self, pair: tuple[str, str], rows: int) -> np.ndarray:
         """``f(a, b) - f(a', b) - f(a, b') + f(a', b')``: zero wherever two columns only add up."""
-        first, second = (self.measured[name][:rows] for name in pair)
-        return self.logits[:rows] - first - second + self._swapped(pair, rows)
+        if (pair, rows) not in self._gaps:  # Several outcomes ask for the same pairs.
+            first, second = (self.measured[name][:rows] for name in pair)
+            self._gaps[pair, rows] = self.logits[:rows] - first - second + self._swapped(pair, rows)
+        return self._gaps[pair, rows]
 
     def without_match(self, pair: Sequence[str]) -> np.ndarray:
         """The logits with one comparison swapped, and its two columns left as they are."""
@@ -73,8 +92,7 @@ class Swaps:
             [theirs if moved else mine for moved, theirs, mine in bags],
             np.where(moves(contents.numbers), donors.numbers, own.numbers),
         )
-        logits = calibrated(self._trained.manifest.outcomes, self._trained.logits(mixed))
-        return logits[:, 0].astype(np.float64)
+        return effects(self._trained.manifest.outcomes, self._trained.logits(mixed))
 
     def _with_cells_swapped(self, columns: frozenset[str], rows: int) -> Encoded:
         """The encoder's output for the first rows. It is kept, unless two columns are swapped."""

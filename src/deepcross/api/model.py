@@ -17,7 +17,8 @@ from deepcross.data.tables import load_tables
 from deepcross.errors import DeepcrossError, require
 from deepcross.outputs import whole_file
 from deepcross.scoring.drift import Watch
-from deepcross.scoring.evaluate import Labelled, evaluate
+from deepcross.scoring.evaluate import evaluate
+from deepcross.scoring.labelled import Labelled
 from deepcross.scoring.onnx import OnnxScorer
 from deepcross.scoring.predict import predict, used_context
 from deepcross.scoring.scorer import Scorer
@@ -90,13 +91,17 @@ class Model:
         group: str | None = None,
         by: str | Sequence[str] | None = None,
         baseline: "Model | None" = None,
+        baseline_column: str | None = None,
     ) -> dict[str, Any]:
         """AUC, log loss and calibration on labelled rows, with their 95% `intervals`.
 
         Args:
-            group: A column, such as the user, within whose values `gauc` is measured.
+            group: A column, such as the user, within whose values the ranking is measured.
             by: A column, or several, for each of whose values the figures are given again.
-            baseline: Another model, to compare with on the same rows.
+                A column of times is taken by day.
+            baseline: Another model, to compare with on the same rows. The result then says whether
+                this one is `worse`, beyond noise.
+            baseline_column: A column of scores to compare with instead.
         """
         if not isinstance(baseline, Model | None):
             raise DeepcrossError(
@@ -105,7 +110,9 @@ class Model:
             )
         other = baseline._scorer if baseline else None
         with capped(self._threads):
-            return evaluate(self._scorer, rows, group=group, by=by, baseline=other)
+            return evaluate(
+                self._scorer, rows, group=group, by=by, baseline=other, column=baseline_column
+            )
 
     def summary(self, *, svg: PathLike | None = None) -> dict[str, Any]:
         """The `columns`, `layers` and `valid` figures. `svg` is a file to draw the data flow in."""

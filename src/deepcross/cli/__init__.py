@@ -12,7 +12,17 @@ from typing import Annotated
 
 import typer
 
-from deepcross.cli import analysis, demo, evaluate, export, fitting, options, scoring, serve
+from deepcross.cli import (
+    analysis,
+    backtest,
+    demo,
+    evaluate,
+    export,
+    fitting,
+    options,
+    scoring,
+    serve,
+)
 from deepcross.errors import DeepcrossError, DeepcrossWarning, EchoedError
 from deepcross.signals import unwinding_on_sigterm
 
@@ -28,6 +38,7 @@ COMMANDS: list[Callable[..., None]] = [
     export.export,
     serve.serve,
     fitting.update,
+    backtest.backtest,
     fitting.tune,
     fitting.compare,
 ]

@@ -53,14 +53,22 @@ def explain(model: o.ModelPath, log: o.ToScore, json: o.Json = False, seed: o.Se
         result = loaded.explain(log.data, seed=seed or 0)
     if json:
         return show.as_json(result)
+    kinds = {outcome.name: outcome.kind for outcome in loaded._scorer.manifest.outcomes}
+    each = result.get("outcomes", dict.fromkeys(kinds, result))
+    for name in show.headed(each):
+        _explained(each[name], kinds[name] == "amount")
+
+
+def _explained(result: dict[str, Any], amount: bool) -> None:
+    rise = f"rise in {'RMSE' if amount else 'log loss'} when shuffled"
     features = [(_name(f), f["importance"], span(f["interval"])) for f in result["features"]]
-    show.grid(["column", "rise in log loss when shuffled", "95% interval"], features)
+    show.grid(["column", rise, "95% interval"], features)
     if matches := [
         (" with ".join(m["features"]), m["importance"], span(m["interval"]))
         for m in result["matches"]
     ]:
         print()
-        show.grid(["match", "rise in log loss when shuffled", "95% interval"], matches)
+        show.grid(["match", rise, "95% interval"], matches)
     if top := result["crosses"][:CROSSES_SHOWN]:
         print()
         show.grid(["cross", "strength"], [(" x ".join(c["features"]), c["strength"]) for c in top])
@@ -88,10 +96,15 @@ def _combinations(cross: dict[str, Any], sampled: int) -> None:
     if not cross["values"]:
         return show.line(f"{show.cell(pair)}: no common pair of values stands out.")
     rows = [
-        (" with ".join(entry["when"]), f"{entry['odds']:.2f} times the odds", entry["rows"])
-        for entry in cross["values"]
+        (" with ".join(entry["when"]), _factor(entry), entry["rows"]) for entry in cross["values"]
     ]
     show.grid([pair, "together", f"rows of {sampled:,}"], rows)
+
+
+def _factor(entry: dict[str, Any]) -> str:
+    if "odds" in entry:
+        return f"{entry['odds']:.2f} times the odds"
+    return f"{entry['times']:.2f} times the amount"
 
 
 def _name(column: dict[str, Any]) -> str:

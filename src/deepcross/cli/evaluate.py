@@ -1,12 +1,17 @@
 """The command that measures a model."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 from deepcross.cli import options as o
 from deepcross.cli import show
+from deepcross.errors import DeepcrossError
+
+WORSE = 3
+"""The exit status of a model that fails the gate."""
 
 
 @o.grouped()
@@ -15,32 +20,49 @@ def evaluate(
     log: o.ToScore,
     group: Annotated[
         str | None,
-        Option(metavar="COL", help="Also measure the AUC within each value, such as each user."),
+        Option(metavar="COL", help="Also measure the ranking within each value, such as a query."),
     ] = None,
     by: Annotated[
         list[str] | None,
-        Option(metavar="COL", help="Give the figures for each value of a column; repeatable."),
+        Option(metavar="COL", help="Give the figures for each value, or each day; repeatable."),
     ] = None,
     baseline: Annotated[
         Path | None, Option(metavar="OTHER_MODEL", help="A model to compare with, row by row.")
     ] = None,
+    baseline_column: Annotated[
+        str | None, Option(metavar="COL", help="A column of scores to compare with instead.")
+    ] = None,
+    fail_if_worse: Annotated[
+        bool,
+        Option("--fail-if-worse", help="Exit with 3 if the baseline is better, beyond noise."),
+    ] = False,
     json: o.Json = False,
 ) -> None:
     """Measure a model on labelled rows."""
     from deepcross.api.model import load
 
+    if fail_if_worse and not (baseline or baseline_column):
+        raise DeepcrossError(
+            "--fail-if-worse needs something to compare with.\n"
+            "Give --baseline OTHER_MODEL or --baseline-column COL."
+        )
     other = load(baseline) if baseline else None
     with log.loaded(model) as loaded:
-        result = loaded.evaluate(log.data, group=group, by=by, baseline=other)
+        result = loaded.evaluate(
+            log.data, group=group, by=by, baseline=other, baseline_column=baseline_column
+        )
     if json:
-        return show.as_json(result)
-    _overall(result, group)
-    if baseline:
-        print()
-        _comparison(result)
-    for column in dict.fromkeys(filter(None, by or ())):
-        print()
-        _parts(column, result)
+        show.as_json(result)
+    for name in () if json else show.headed(result["outcomes"]):
+        figures = result["outcomes"][name]
+        _overall(figures, group)
+        if "comparison" in figures:
+            _comparison(figures, baseline_column)
+        for column in dict.fromkeys(filter(None, by or ())):
+            parts = {p["value"]: p["outcomes"][name] for p in result["by"] if p["column"] == column}
+            _parts(column, figures, parts)
+    if fail_if_worse:
+        _gate(result)
 
 
 def _overall(result: dict[str, Any], group: str | None) -> None:
@@ -54,31 +76,65 @@ def _overall(result: dict[str, Any], group: str | None) -> None:
         )
 
 
-def _verdict(key: str, gap: dict[str, Any]) -> str:
+def verdict(key: str, gap: dict[str, Any]) -> str:
+    from deepcross.scoring.figures import is_worse
+
     if gap["interval"] is None:
         return "too few rows to tell"
     if not gap["significant"]:
         return "within the noise"
-    return "better" if (gap["difference"] > 0) == (key == "auc") else "worse"
+    return "worse" if is_worse(key, gap) else "better"
 
 
-def _comparison(result: dict[str, Any]) -> None:
+def _comparison(result: dict[str, Any], column: str | None) -> None:
     rows = []
-    for key, gap in result["comparison"].items():
+    for key in (key for key in show.METRICS if key in result["comparison"]):
+        gap = result["comparison"][key]
         figures = result[key], result["baseline"][key], gap["difference"]
-        rows.append((show.METRICS[key], *figures, span(gap["interval"]), _verdict(key, gap)))
+        rows.append((show.METRICS[key], *figures, span(gap["interval"]), verdict(key, gap)))
+    print()
     header = ["", "model", "baseline", "difference", "95% interval", "the model is"]
     show.grid(header, rows, left=(0, 5))
+    if column and "log_loss" in result["comparison"]:
+        show.line(
+            f"\nThe scores in {column!r} lie from 0 to 1, so they are taken as probabilities."
+        )
+    elif column and "auc" in result:
+        show.line(f"\nThe scores in {column!r} are not probabilities, so only their order counts.")
 
 
-def _parts(by: str, result: dict[str, Any]) -> None:
-    keys = [key for key in show.METRICS if key in result and key != "normalized_entropy"]
-    header, rows = [by, *(show.METRICS[key] for key in keys)], []
-    for part in (part for part in result["by"] if part["column"] == by):
-        rows.append([part["value"] or "(missing)", *(part[key] for key in keys)])
-        if "comparison" in part:
-            rows[-1].append(_verdict("log_loss", part["comparison"]["log_loss"]))
-    show.grid(header + ["log loss against baseline"] * ("comparison" in result), rows)
+def _parts(by: str, whole: dict[str, Any], parts: dict[str | None, dict[str, Any]]) -> None:
+    keys = [key for key in show.METRICS if key in whole and key != "normalized_entropy"]
+    judged = [key for key in ("log_loss", "rmse", "auc") if key in whole.get("comparison", ())][:1]
+    header = [by, *(show.METRICS[key] for key in keys)]
+    header += [f"{show.METRICS[key]} against baseline" for key in judged]
+    rows = [
+        [
+            value or "(missing)",
+            *(part[key] for key in keys),
+            *(verdict(key, part["comparison"][key]) for key in judged),
+        ]
+        for value, part in parts.items()
+    ]
+    print()
+    show.grid(header, rows)
+
+
+def _gate(result: dict[str, Any]) -> None:
+    verdicts = {
+        f"{show.METRICS[key]} of {name!r}": (verdict(key, gap), gap["interval"])
+        for name, figures in result["outcomes"].items()
+        for key, gap in figures.get("comparison", {}).items()
+    }
+    if not any(interval for _, interval in verdicts.values()):
+        raise DeepcrossError(
+            "There are too few rows to compare the model with the baseline.\n"
+            "Give --fail-if-worse some thousands of labelled rows."
+        )
+    if result["worse"]:
+        behind = ", ".join(name for name, (word, _) in verdicts.items() if word == "worse")
+        print(f"The model is worse than the baseline in: {behind}.", file=sys.stderr)
+        raise Exit(WORSE)
 
 
 def span(interval: list[float] | None) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 METRICS = {
@@ -10,6 +10,8 @@ METRICS = {
     "positives": "clicks",
     "auc": "AUC",
     "gauc": "group AUC",
+    "ndcg": "NDCG at 10",
+    "mrr": "MRR",
     "log_loss": "log loss",
     "normalized_entropy": "normalized entropy",
     "rmse": "RMSE",
@@ -72,6 +74,14 @@ def outcomes(result: Mapping[str, Any]) -> None:
         return figures(result)
     keys = [key for key in METRICS if any(key in own for own in each.values())]
     grid(["", *each], [(METRICS[k], *(own.get(k, "") for own in each.values())) for k in keys])
+
+
+def headed(outcomes: Collection[str]) -> Iterator[str]:
+    """The outcomes' names. Where there are several, each is first printed as a heading."""
+    for place, name in enumerate(outcomes):
+        if len(outcomes) > 1:
+            line("\n" * bool(place) + f"== {cell(name)} ==\n")
+        yield name
 
 
 def matches(pairs: Sequence[Sequence[str]]) -> None:

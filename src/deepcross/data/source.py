@@ -21,6 +21,7 @@ from deepcross.data.lakehouse import Scan
 from deepcross.data.names import check_unique, check_width, name_key, respell
 from deepcross.data.reader import Reader, Skipped
 from deepcross.data.records import Dicts
+from deepcross.data.spool import Spool
 from deepcross.data.streams import STREAM, ArrowStream
 from deepcross.errors import DeepcrossError, choices
 from deepcross.settings import DataSettings
@@ -209,6 +210,8 @@ class Source:
         return AbsentError(message, absent, origin, hint)
 
     def _open_rows(self, data: Any) -> Reader:
+        if isinstance(data, Spool):
+            return data
         if isinstance(data, Scan):
             return ArrowStream(*data)
         if isinstance(data, list | tuple):

@@ -43,7 +43,7 @@ class Stream:
     """Data for a model. Iterating gives each batch, as it was read, with its scores.
 
     `constants` stand for columns that the data then need not have. `also` names further columns
-    that it must have, such as the label.
+    that it must have, such as the label, and `optional` those that it may have.
     """
 
     def __init__(
@@ -53,6 +53,7 @@ class Stream:
         constants: Mapping[str, Any],
         also: Sequence[str] = (),
         passes: Passes = EAGER,
+        optional: Sequence[str] = (),
     ) -> None:
         self.scorer = scorer
         self.settings = settings = scorer.reading or scorer.manifest.data
@@ -67,7 +68,7 @@ class Stream:
             joins_of(scorer),
             expect=self.columns,
             beside=[name for name in also if name not in scorer.columns],
-            optional=[settings.weight] if settings.weight else [],
+            optional=optional,
             saved=all(getattr(settings, k) == getattr(scorer.manifest.data, k) for k in form),
             passes=passes,
         )

@@ -1,0 +1,104 @@
+"""The daily job, replayed on a log: score each period, then learn from it."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from deepcross.config import Config
+from deepcross.data.batch import Batch
+from deepcross.errors import DeepcrossError, DeepcrossWarning, warn
+from deepcross.prepare.log import Log
+from deepcross.prepare.periods import Periods
+from deepcross.scoring.figures import Figures, Scored, with_first
+from deepcross.scoring.outcomes import observed
+from deepcross.trained.scorer import TorchScorer
+from deepcross.training.job import train
+from deepcross.training.opening import Job, opened
+
+LEAST_ROWS = 200
+"""An update is validated on a tenth of its rows. Fewer than this wait for the next period's."""
+
+
+def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config]) -> dict[str, Any]:
+    """`length` is a period's, in seconds. `for_update` gives the settings that carry a model on."""
+    if job.team.size > 1:
+        raise DeepcrossError("A backtest runs in one process.\nStart it without torchrun.")
+    if (time := job.config.data.time) is None:
+        raise DeepcrossError(
+            "A backtest needs the time of each row.\nName its column with --set data.time=COL."
+        )
+    periods = Periods.cut(job.log, length, job.scratch)
+    skipped = job.log.skipped
+    job.progress.say(
+        f"training on the rows before {periods.start(periods.later[0])}, by {time!r}; "
+        f"{len(periods.later):,} periods follow"
+    )
+
+    @contextmanager
+    def on(numbers: list[int], parent: TorchScorer | None) -> Iterator[Job]:
+        config = for_update(parent) if parent else job.config
+        with opened(periods.rows(numbers), None, config, False, parent) as part:
+            part.log.progress = job.progress
+            with warnings.catch_warnings():
+                if parent:  # Cutting and the first training have warned of the whole log.
+                    warnings.simplefilter("ignore", DeepcrossWarning)
+                yield replace(part, progress=job.progress)
+
+    job.progress.validations = False
+    with on(periods.first, None) as part:
+        stale = updated = _trained(part, f"the rows before {periods.start(periods.later[0])}")
+    outcomes = stale.manifest.outcomes
+    names, results, waiting, unlearned = [o.name for o in outcomes], [], [], 0
+    whole = Figures(outcomes, names)
+    for number in periods.later:
+        figures, start = Figures(outcomes, names), periods.start(number)
+        with on([number], updated) as part:
+            for rows in _scored(part.log, updated, stale):
+                figures.add(rows)
+                whole.add(rows)
+                unlearned += len(rows.labels)
+            skipped += part.log.skipped
+        results.append({"start": start, **_sides(figures)})
+        job.progress.say(f"scored {start}: {results[-1]['rows']:,} rows")
+        waiting.append(number)
+        if unlearned >= LEAST_ROWS and number != periods.later[-1]:
+            with on(waiting, updated) as part:
+                updated = _trained(part, f"the period from {start}")
+            waiting, unlearned = [], 0
+    if skipped:
+        warn(f"{skipped:,} faulty rows were left out of the figures.")
+    return {"time": time, "trained_rows": stale.manifest.rows, **_sides(whole), "periods": results}
+
+
+def _trained(job: Job, rows: str) -> TorchScorer:
+    try:
+        model = train(job, None, False, ())
+    except DeepcrossError as error:
+        raise DeepcrossError(f"In learning from {rows}: {error}") from None
+    assert model
+    return model
+
+
+def _scored(log: Log, updated: TorchScorer, stale: TorchScorer) -> Iterator[Scored]:
+    """Faulty rows are passed over, or not, just as training would."""
+
+    def read(batch: Batch) -> Scored:
+        labels, impressions = observed(updated.manifest.outcomes, batch, log.settings)
+        ours, theirs = (model.score(batch).predictions for model in (updated, stale))
+        return Scored(labels, ours, log.weights(batch), impressions, baseline=theirs)
+
+    return (rows for _, _, rows in log.rows("scoring", updated.columns, read))
+
+
+def _sides(figures: Figures) -> dict[str, Any]:
+    """Each model's figures as `evaluate` gives them, and the first's less the second's."""
+    each = figures.result()["outcomes"]
+    sides: dict[str, Any] = {"updated": {}, "stale": {}, "comparison": {}}
+    for name, result in each.items():
+        sides["stale"][name] = result.pop("baseline")
+        sides["comparison"][name] = result.pop("comparison")
+        sides["updated"][name] = result
+    sides = {side: with_first(found) for side, found in sides.items()}
+    return {"rows": sides["updated"]["rows"], **sides}
