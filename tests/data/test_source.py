@@ -285,3 +285,19 @@ def test_a_repeated_long_value_comes_in_batches_of_its_size_as_text(tmp_path):
         sizes = [plain(batch.columns["id"]).nbytes for batch in batches]
         assert sum(sizes) > 50_000_000
         assert max(sizes) < 17 << 20
+
+
+@pytest.mark.parametrize(
+    ("cell", "options"),
+    [
+        (["b" * 10_000], {}),
+        ("b" * 10_000, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}),
+    ],
+    ids=["in lists", "as changes"],
+)
+def test_so_does_one_that_is_packed_in_another_way(tmp_path, cell, options):
+    pq.write_table(pa.table({"a.b": [cell] * 4000}), tmp_path / "a.parquet", **options)
+    batches = Source(tmp_path, SETTINGS, expect=[]).batches(["a.b"])
+    sizes = [batch.columns["a.b"].nbytes for batch in batches]
+    assert sum(sizes) > 40_000_000
+    assert max(sizes) < 17 << 20

@@ -1,6 +1,7 @@
 """Parquet files."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from deepcross.data.limits import BATCH_BYTES, batch_rows
 from deepcross.data.reader import Skipped, with_sound_text
 
 PARQUET = (".parquet", ".pq")
+_FIRST_ROWS = 64
 
 
 class ParquetFile:
@@ -30,7 +32,8 @@ class ParquetFile:
         whole = self._source.again or self._source.hashed
         with self._source.reading(self.origin), self._open(self._repetitive, whole) as file:
             for group in range(file.num_row_groups):
-                size = batch_rows(_row_bytes(file.metadata.row_group(group)))
+                stated = _row_bytes(file.metadata.row_group(group))
+                size = batch_rows(stated + _packed_bytes(file, group, wanted))
                 for rows in file.iter_batches(size, [group], wanted, use_threads=False):
                     cells = {name: self._column(rows, spelt) for name, spelt in stored.items()}
                     batch = Batch(cells, self.origin, np.arange(first, first + len(rows)))
@@ -71,6 +74,25 @@ def _repetitive(file: pq.ParquetFile) -> list[str]:
             for chunk in (group.column(at) for group in groups)
         )
     ]
+
+
+def _packed_bytes(file: pq.ParquetFile, group: int, wanted: Sequence[str]) -> float:
+    """A row's text in lists, or stored as its change from the row before. Only reading tells."""
+    chunks = map(file.metadata.row_group(group).column, range(len(file.schema)))
+    names = set(wanted)
+    paths = [
+        chunk.path_in_schema
+        for chunk in chunks
+        if chunk.physical_type == "BYTE_ARRAY"
+        and ("DELTA_BYTE_ARRAY" in chunk.encodings or chunk.path_in_schema not in names)
+    ]
+    # A column's name is the start of its path, and may have dots of its own.
+    starts = {start for path in paths for start in accumulate(path.split("."), "{}.{}".format)}
+    packed = [name for name in wanted if name in starts]
+    if not packed:
+        return 0
+    rows = next(file.iter_batches(_FIRST_ROWS, [group], packed, use_threads=False), None)
+    return float(rows.nbytes / len(rows)) if rows else 0
 
 
 def _row_bytes(group: pq.RowGroupMetaData) -> float:
