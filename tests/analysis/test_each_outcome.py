@@ -18,6 +18,7 @@ DATA = {
     "impressions": "shown",
     "outcomes": {"buy": {"after": "click"}, "<i>watch": {"kind": "amount"}},
     "time": "ts",
+    "bad_rows": "skip",
     "unlisted": "ignore",
 }
 CONFIG = {
@@ -68,6 +69,17 @@ def test_each_outcome_is_measured_on_the_impressions_where_it_is_known(model, ro
     assert watch["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
     assert watch["mae"] == pytest.approx(np.abs(errors).mean())
     assert result["outcomes"]["click"].items() <= result.items()
+
+
+def test_rows_with_faulty_outcomes_are_skipped_as_in_training(model, rows):
+    faulty = pd.concat([rows[:1].assign(click=9), rows, rows[:1].assign(click=0, buy=1, shown=1)])
+    with pytest.warns(DeepcrossWarning, match="leave out 2 of the rows"):
+        result = model.evaluate(faulty)
+    for name, figures in model.evaluate(rows)["outcomes"].items():
+        found = result["outcomes"][name]
+        assert (found["rows"], found["calibration_ratio"]) == pytest.approx(
+            (figures["rows"], figures["calibration_ratio"])
+        )
 
 
 def test_an_outcome_that_the_rows_lack_is_left_unmeasured(model, rows):

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from deepcross.data import values
-from deepcross.data.batch import Batch
+from deepcross.data.batch import Batch, RowError
 from deepcross.data.source import ONCE, Data, Passes
 from deepcross.errors import warn
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.figures import Scored
-from deepcross.scoring.outcomes import observed
+from deepcross.scoring.outcomes import Observed, is_plain, observed
 from deepcross.scoring.predict import Stream, as_trained, watched
 from deepcross.scoring.scorer import Scorer
 
@@ -32,6 +32,9 @@ class Labelled(Stream):
         present = [name for name in optional if name in self.source.columns]
         self.columns = list(dict.fromkeys([*self.columns, *present]))
         self._weight = settings.weight if settings.weight in present else None
+        # Counts and outcomes that contradict each other are common in a platform's reports.
+        plain = is_plain(scorer.manifest.outcomes) and settings.impressions not in present
+        self._skips = settings.bad_rows == "skip" and not plain
         for name in optional:
             if name not in present and name != settings.weight:
                 then = "it is not measured" if name in further else "each row is one impression"
@@ -46,10 +49,32 @@ class Labelled(Stream):
         """The labels as [rows, outcomes], and any weights and impressions."""
         with as_trained(batch):
             weights = values.weights(batch, self._weight) if self._weight else None
-            labels, impressions = observed(self.scorer.manifest.outcomes, batch, self.settings)
+            labels, impressions = self._observed(batch)
         return labels, weights, impressions
 
     def scored(self) -> Iterator[tuple[Batch, Scored]]:
+        skipped = 0
         for batch, predictions in watched(self, self.watch):
             labels, weights, impressions = self.facts(batch)
+            skipped += int(np.isnan(labels[:, 0]).sum())
             yield batch, Scored(labels, predictions, weights, impressions)
+        if skipped:
+            warn(
+                f"The figures leave out {skipped:,} of the rows of {self.source.name}, whose "
+                "outcomes are faulty, since the model was trained with data.bad_rows=skip."
+            )
+
+    def _observed(self, batch: Batch) -> Observed:
+        """A row that is skipped has no known outcome, and no impressions."""
+        outcomes, sound = self.scorer.manifest.outcomes, np.arange(len(batch))
+        try:
+            return observed(outcomes, batch, self.settings)
+        except RowError as error:
+            if not self._skips:
+                raise
+            sound = np.delete(sound, error.rows)
+        labels, shown = np.full((len(batch), len(outcomes)), np.nan), np.zeros(len(batch))
+        if len(sound):
+            labels[sound], counts = self._observed(batch.take(sound))
+            shown[sound] = 0 if counts is None else counts
+        return Observed(labels, shown if self.settings.impressions in batch.columns else None)
