@@ -75,6 +75,26 @@ def test_times_in_digits_equal_iso_times_in_training_and_in_scoring(name, form, 
             assert as_read(decision, scored[:1]).tolist() == expected[:1]
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["%y%m%d%H%M", "%y%m%d%H%M%S", "%Y%m%d_%H", "%Y-%m-%d-%H", "%Y%m%d %H:%M", "%Y%m%dT%H%M%SZ"],
+)
+def test_other_compact_times_are_times(form):
+    cells = [hour.strftime(form) for hour in HOURS]
+    decision = decided(cells, "ts")
+    assert decision.warning is None
+    assert as_read(decision, cells).tolist() == [
+        h.replace(tzinfo=dt.UTC).timestamp() for h in HOURS
+    ]
+
+
+def test_an_epoch_that_spells_a_time_of_trainings_years_stays_an_epoch():
+    decision = decided(np.linspace(1.4e9, 1.6e9, ROWS).round(), "ts")
+    assert as_read(decision, [1712051200]).tolist() == [1712051200]  # Not 5 December 2017.
+    minute = list(range(1712051200, 1712051260))
+    assert as_read(decided(minute, "ts"), minute).tolist() == minute
+
+
 def test_days_in_digits_are_times_and_an_impossible_one_is_refused():
     decision = decided([int(h.strftime("%Y%m%d")) for h in HOURS], "day")
     assert as_read(decision, [20240301]).tolist() == [1709251200]
@@ -136,6 +156,26 @@ def test_bare_thousands_are_refused_until_their_mark_is_named():
     assert as_read(decided(cells, thousands="."), ["13.640"]).tolist() == [13640]
 
 
+@pytest.mark.parametrize(
+    ("write", "words"),
+    [
+        (lambda price: f"{price:,.0f} €".replace(",", "."), "points that may mark thousands"),
+        (lambda price: f"{price:,.0f}".replace(",", "."), "points that may mark thousands"),
+        (lambda price: f"{price:,.2f} zł".replace(",", " "), "holds quantities"),
+        ("{:.2f}-".format, "holds quantities"),
+        ('="{:.2f}"'.format, "holds quantities"),
+        (lambda price: "<1000" if price < 1000 else str(price), "also holds '<1000'"),
+    ],
+)
+def test_numbers_that_are_not_read_for_certain_get_a_warning(write, words):
+    assert words in decided(list(map(write, PRICES))).warning
+
+
+def test_lakhs_are_numbers():
+    cells = ["₹6,15,825.00", "₹12,500.50", "₹99.00"] * 20
+    assert as_read(decided(cells), cells[:3]).tolist() == [615825, 12500.5, 99]
+
+
 def test_two_currencies_in_a_column_get_a_warning():
     assert "$ and €" in decided([f"{'$€'[at % 2]}{p}" for at, p in enumerate(PRICES)]).warning
 
@@ -152,6 +192,9 @@ def test_two_currencies_in_a_column_get_a_warning():
         ("c", ["(0,250)", "(250,500)"]),
         ("c", ["[0,250]", "(250,500]", "(500,750]"]),
         ("c", ["[0.5, 1.5]", "[1.5, 2.5]"]),
+        ("c", ["(0;250]", "(250;500]"]),
+        ("c", ["(250,500]", "500+", "unknown", "none"]),
+        ("c", ["1,5-2,5", "2,5-3,5"]),
         ("c", ["18-24", "25-34", "65+"]),
         ("c", ["<1,000", "1,000-4,999", "5,000+"]),
         ("c", ["$0 - $9,999", "$10,000 - $24,999"]),

@@ -18,6 +18,7 @@ _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 
 # Separators of thousands, where nothing else can be meant: (the whole cell, the separator).
 _GROUPED = (
+    (r"^[+-]?[1-9]\d?(,\d\d)+,\d{3}\.\d+$", ","),  # Lakhs and crores.
     (r"^[+-]?[1-9]\d{0,2}(,\d{3})+\.\d+$", ","),
     (r"^[+-]?[1-9]\d{0,2}([\x{a0}\x{202f}'’]\d{3})+([.,]\d+)?$", r"[\x{a0}\x{202f}'’]"),  # noqa: RUF001
     (r"^[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?$", " "),

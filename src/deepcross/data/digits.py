@@ -10,9 +10,13 @@ PATTERNS = {
     "%Y%m%d%H%M": (19 * 10**10, 21 * 10**10, 10**2),
     "%Y%m%d%H%M%S": (19 * 10**12, 21 * 10**12, 1),
     "%y%m%d%H": (10**7, 5 * 10**7, 10**4),
+    "%y%m%d%H%M": (10**9, 5 * 10**9, 10**2),
+    "%y%m%d%H%M%S": (10**11, 5 * 10**11, 1),
 }
 """The range of each form's numbers, and the factor that fills them out to the second."""
-NEARLY_ALL = 0.95
+AMONG_EPOCHS = ("%y%m%d%H%M", "%y%m%d%H%M%S")
+"""Their ranges hold everyday epochs, so it takes `MANY` different times to show these forms."""
+NEARLY_ALL, MANY = 0.95, 20
 
 
 class Era(NamedTuple):
@@ -23,12 +27,17 @@ class Era(NamedTuple):
     digits: str | None
     """The form of its numbers, if they were not epochs."""
 
+    @property
+    def patterns(self) -> list[str]:
+        """The forms that a number may have in scoring, with training's own last."""
+        others = [pattern for pattern in PATTERNS if pattern not in (*AMONG_EPOCHS, self.digits)]
+        return [*others, self.digits] if self.digits else others
+
+    def may_be_digits(self, number: float) -> bool:
+        return any(PATTERNS[form][0] <= number < PATTERNS[form][1] for form in self.patterns)
+
     def distance(self, seconds: np.ndarray) -> np.ndarray:
         return np.nan_to_num(np.abs(seconds - seconds.clip(self.first, self.last)), nan=np.inf)
-
-
-def may_be_digits(number: float) -> bool:
-    return any(low <= number < high for low, high, _ in PATTERNS.values())
 
 
 def fitting(numbers: np.ndarray) -> list[str]:
@@ -37,12 +46,20 @@ def fitting(numbers: np.ndarray) -> list[str]:
     Of the epochs in a form's range, fewer than one in twenty are also a time of that form.
     """
     found = []
-    for pattern, (low, high, _) in PATTERNS.items():
+    for pattern, (low, high, factor) in PATTERNS.items():
         within = np.count_nonzero((numbers >= low) & (numbers < high))
         sound = np.count_nonzero(~np.isnan(clock_seconds(numbers, pattern)))
-        if sound > max(NEARLY_ALL * within, 0.05 * np.count_nonzero(~np.isnan(numbers))):
+        if sound > max(NEARLY_ALL * within, 0.05 * np.count_nonzero(~np.isnan(numbers))) and (
+            pattern not in AMONG_EPOCHS or _varied(numbers * factor)
+        ):
             found.append(pattern)
     return found
+
+
+def _varied(to_the_second: np.ndarray) -> bool:
+    """The epochs of one minute may all be sound times, but they would share their hour."""
+    hours = np.unique(to_the_second // 10**4)
+    return len(np.unique(to_the_second)) >= MANY and np.count_nonzero(~np.isnan(hours)) > 2
 
 
 def clock_seconds(numbers: np.ndarray, pattern: str) -> np.ndarray:

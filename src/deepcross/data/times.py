@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from deepcross.data.batch import Batch
 from deepcross.data.cells import distinct, is_absent, parse_numbers, text_of
-from deepcross.data.digits import PATTERNS, Era, clock_seconds, fitting
+from deepcross.data.digits import Era, clock_seconds, fitting
 from deepcross.data.ids import canonical
 from deepcross.data.portable import portable
 from deepcross.data.spelling import holds, mask, matches
@@ -27,6 +27,11 @@ _YEAR_LAST = (
 )
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _NAMED_MONTH = rf"(?i)^(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )\d{{4}}($|[ ,]+\d\d?:)"
+# As in `20240305T1400Z`, and as folders are named: `20240305_14`, `2024-03-05-14`.
+_COMPACT = (
+    r"^((19|20)\d\d[01]\d[0-3]\d[T _]|\d{4}-[01]\d-[0-3]\d[T _-])"
+    r"([01]\d|2[0-3])(:?[0-5]\d){0,2}(Z|[+-]\d\d:?\d\d)?$"
+)
 _ZONED = r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
 
 # Other ways to write a year-first time, rewritten in turn to ISO 8601.
@@ -39,7 +44,13 @@ _TO_ISO = (
     (r" ([+-]\d\d(:?\d\d)?)$", r"\1"),
     (r"(:\d\d)[.,](\d{1,6})\d*", r"\1.\2"),
 )
-_DATED = (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH)
+_FROM_COMPACT = (
+    (r"^(\d{4})-?(\d\d)-?(\d\d).(\d\d)", r"\1-\2-\3 \4"),
+    (r"( \d\d)($|[Z+-])", r"\1:00\2"),
+    (r"( \d\d)(\d\d)", r"\1:\2"),
+    (r"( \d\d:\d\d)(\d\d)", r"\1:\2"),
+)
+_DATED = (_YEAR_FIRST, _COMPACT, _YEAR_LAST, _NAMED_MONTH)
 _WORDED = [
     f"{date}{clock}"
     for date in ("%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
@@ -158,7 +169,7 @@ def _from_numbers(
     seconds, epochs = from_epoch(numbers), np.ones(len(numbers), bool)
     if era is None:
         return seconds, epochs
-    for pattern in sorted(PATTERNS, key=lambda pattern: pattern == era.digits):
+    for pattern in era.patterns:
         local = clock_seconds(numbers, pattern)
         if (taken := ~np.isnan(local)).any():
             other = instants(local, timezone)
@@ -210,6 +221,11 @@ def _from_text(text: pa.StringArray, timezone: str, format: str | None) -> np.nd
         seconds = _from_pattern(canonical(text, merge=False), timezone, format)
     year_first = np.isnan(seconds) & matches(text, _YEAR_FIRST)
     seconds[year_first] = _from_year_first(text.filter(year_first), timezone)
+    if np.isnan(seconds).any() and (compact := np.isnan(seconds) & matches(text, _COMPACT)).any():
+        spelt = text.filter(compact)
+        for pattern, replacement in _FROM_COMPACT:
+            spelt = pc.replace_substring_regex(spelt, pattern, replacement)
+        seconds[compact] = _from_year_first(spelt, timezone)
     named = np.isnan(seconds) & matches(text, _NAMED_MONTH)
     seconds[named] = _one_by_one(
         pc.replace_substring(text.filter(named), ",", ""), timezone, _WORDED

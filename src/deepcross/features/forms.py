@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
-from deepcross.data.digits import Era, may_be_digits
+from deepcross.data.digits import Era
 from deepcross.data.ids import EXACT, Unusual, marked, plain_id
 from deepcross.data.limits import MAX_TOKENS
 from deepcross.data.spelling import from_lengths, lengths
@@ -196,7 +196,8 @@ class Times(Numbers):
             except ValueError:
                 raise Unusual from None
         else:
-            if may_be_digits(number := super().shortcut(cell)):
+            number = super().shortcut(cell)
+            if self.era and self.era.may_be_digits(number):
                 raise Unusual
             seconds = from_epoch(number)
         if self.format or seconds < YEAR_2000 or seconds > YEAR_2100:

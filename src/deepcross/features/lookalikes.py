@@ -4,11 +4,11 @@ import re
 
 import pyarrow as pa
 
-from deepcross.data.portable import RANGE
 from deepcross.features.profile import Guess, Profile
 
 VERSION_NAME = re.compile(r"version|release|(^|[\W_])ver($|[\W_])", re.I)
-_BOUND = r"\p{Sc}?\d{1,3}(,\d{3})*(\.\d+)?[kKM]?"
+HALF_OPEN = r"^(\([^()\[\]]+[,;][^()\[\]]+\]|\[[^()\[\]]+[,;][^()\[\]]+\))$"
+_BOUND = r"\p{Sc}?\d+([.,]\d+)*[kKM%]?"
 BAND = rf"^({_BOUND} ?(\p{{Pd}}|to) ?{_BOUND}|[<>≤≥]=? ?{_BOUND}|{_BOUND}\+)$"
 """As `1,000-4,999`, `<1,000` and `5,000+` are."""
 PAIR = r"^[\[(](-?(?:\d+(?:\.\d+)?|[iI]nf)), ?(-?(?:\d+(?:\.\d+)?|[iI]nf))[\])]$"
@@ -18,10 +18,10 @@ MOST_LABELS, MOST_RANGES = 256, 50
 def lookalike(profile: Profile) -> Guess | None:
     """Why the column is categories, whatever the other kinds would make of it."""
     head = profile.head
-    if profile.type != pa.string() or not head.holds(b",."):
+    if profile.type != pa.string() or not head.holds(b",;."):
         return None
-    if head.holds(b","):
-        if head.share_matching(RANGE) >= 0.3 or head.share_matching(BAND) >= 0.5:
+    if head.holds(b",;"):
+        if head.share_matching(HALF_OPEN) >= 0.1 or head.share_matching(BAND) >= 0.5:
             return Guess("ranges")
         if head.share_matching(PAIR) > 0.9 and _adjoin(profile.filled):
             return Guess("ranges, each of which begins where another ends")

@@ -13,12 +13,13 @@ from deepcross.features.profile import Profile
 THOUSANDS = r"^[-+(]?\d{1,3}(,\d{3})*(\.\d+)?\)?$"
 POINTED_THOUSANDS = r"^[-+]?\d{1,3}(\.\d{3})*(,\d+)?$"
 ONE_COMMA = r"^[-+]?\d+(,\d+)?$"
-_NUMBER = r"\d+([.,]\d+)*"
+_NUMBER = r"\d+([.,\pZ]\d+)*"
 WITH_UNIT = (
     rf"^-?({_NUMBER}\pZ?(\pL{{1,4}}\.?|[%°]\pL?)|(\p{{Lu}}{{3}}\pZ|\p{{Sc}}\pZ?){_NUMBER}[kKMB]?)$"
+    r"""|^(\d+\.\d+-|'-?\d+\.\d+|="-?\d+\.\d+")$"""
 )
-"""As `12.5 kg`, `1.2K` and `SEK 1,200` are."""
-_BESIDE_NUMBER = r"^-?[\d.,]+\D{1,6}$|^\D{1,5}[\d.,]+\D?$"
+"""As `12.5 kg`, `1.2K` and `SEK 1,200` are, and the `12.50-`, `'12.5` and `="12.5"` of exports."""
+_BESIDE_NUMBER = r"^-?\d([.,\d]|\D\d{3})*\D{1,6}$|^\D{1,5}\d([.,\d]|\D\d{3})*\D?$"
 """A rough `WITH_UNIT` that is quick to compile."""
 MOST_WORDS = 3
 MANY_NUMBERS = 20
@@ -62,23 +63,29 @@ def thousands(profile: Profile) -> dict[str, Any]:
 
 
 def may_have_thousands_points(profile: Profile) -> bool:
-    """In a semicolon file, whether `17` stands beside `1.200`, and never `1.2`."""
-    if profile.type != pa.string() or not np.any(profile.sample.commas(profile.name)):
+    """Whether `17` stands beside `1.200`, and never `1.2`."""
+    if profile.type != pa.string() or not profile.holds(b"."):
         return False
     whole, pointed = r"^-?\d{1,3}$", r"^-?[1-9]\d{0,2}\.\d{3}$"
     return (
-        profile.any_bare(whole)
+        profile.all_bare(f"{whole}|{pointed}")
         and profile.any_bare(pointed)
-        and profile.all_bare(f"{whole}|{pointed}")
+        and (profile.any_bare(whole) or bool(currencies(profile)))
     )
 
 
 def stand_ins(profile: Profile) -> list[str]:
     """The few words that stand among many different numbers, as `unknown` may in a price."""
     words = profile.strays.unique()
-    if not 0 < len(words) <= MOST_WORDS or len(np.unique(profile.numbers)) < MANY_NUMBERS:
+    if not mostly_numbers(profile) or matches(words, r"\d").any():
         return []
-    return [] if matches(words, r"\d").any() else sorted(words.to_pylist())
+    return sorted(words.to_pylist())
+
+
+def mostly_numbers(profile: Profile) -> bool:
+    """Whether a few other values, such as `unknown` or `<10`, stand among many numbers."""
+    few = 0 < len(profile.strays.unique()) <= MOST_WORDS
+    return few and len(np.unique(profile.numbers)) >= MANY_NUMBERS
 
 
 def currencies(profile: Profile) -> list[str]:

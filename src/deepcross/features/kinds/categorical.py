@@ -8,7 +8,7 @@ import pydantic
 
 from deepcross.features.encoded import Field
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
-from deepcross.features.notation import has_units, stand_ins
+from deepcross.features.notation import has_units, mostly_numbers
 from deepcross.features.profile import ID_NAME, Guess, Profile
 from deepcross.features.vocabulary import Hashing
 from deepcross.graph import Graph, Value
@@ -36,7 +36,7 @@ class Categorical(Column[CategoricalSettings]):
                 f"{profile.strays[0].as_py()!r}, which are read as categories. Write them as "
                 f"plain numbers, or pass --set features.{profile.name}.kind=categorical.",
             )
-        among_numbers = stand_ins(profile) and not ID_NAME.search(profile.name)
+        among_numbers = mostly_numbers(profile) and not ID_NAME.search(profile.name)
         if not among_numbers and (profile.wordy or not len(profile.numbers)):
             return Guess("values that are not numbers")
         if not len(profile.strays) or profile.leading_zeros:

@@ -8,6 +8,7 @@ from deepcross.data.batch import Batch
 from deepcross.features.forms import Form
 from deepcross.features.kinds.base import Column, ColumnSettings
 from deepcross.features.kinds.time import Pattern
+from deepcross.features.notation import has_units
 from deepcross.features.profile import Guess, Profile
 
 
@@ -25,7 +26,7 @@ class Ignore(Column[IgnoreSettings]):
     def recognise(cls, profile: Profile) -> Guess | None:
         if not len(profile.cells):
             return Guess("empty")
-        if profile.unique:
+        if profile.unique and not has_units(profile):
             return Guess(
                 "different in every row",
                 warning=f"Column {profile.name!r} is different in every row, so it is left out. "

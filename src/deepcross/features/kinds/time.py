@@ -85,7 +85,7 @@ class Time(Column[TimeSettings]):
         if not digits:
             return None
         if len(fitting(numbers)) > 1:
-            other, remedy = "years of two digits, with hours", f"set features.{self.name}.format"
+            other, remedy = "times with years of two digits", f"set features.{self.name}.format"
         elif len(numbers) < FEW_TIMES and YEAR_2000 <= numbers[0] < YEAR_2100:
             other, remedy = "epoch seconds", "write the times as 2024-03-05 14:00"
         else:
