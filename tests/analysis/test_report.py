@@ -100,6 +100,21 @@ def test_the_page_shows_what_evaluate_and_explain_give(visit, model, result, fol
     assert str(folder) not in page.content()
 
 
+def test_the_page_says_which_columns_have_moved(visit, model, folder):
+    rows = awkward_log(300, 3).to_pandas()
+    rows[LONG], rows[SCRIPT] = rows[LONG] * 100, "new"
+    with pytest.warns(DeepcrossWarning):
+        moved = model.report(rows, folder / "moved.html")["evaluate"]["moved"]
+    assert [(m["column"], m["change"]) for m in moved] == [
+        (SCRIPT, "unseen"),
+        (LONG, "out_of_range"),
+    ]
+    page = visit(folder / "moved.html", width=360)
+    assert page.locator("#moved .warning").all_inner_texts() == [m["message"] for m in moved]
+    assert "unit may have changed" not in page.inner_text("#warnings")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
 @pytest.mark.usefixtures("result")
 def test_names_and_values_stay_text(visit, folder):
     page = visit(folder / "report.html")

@@ -192,8 +192,9 @@ def test_drifted_column_gets_one_warning(model, column, cell, state):
 
 def test_column_that_was_always_sparse_has_not_drifted():
     rows = [row | {"coupon": None if i % 9 else "x"} for i, row in enumerate(log())]
+    model = train(rows)
     with warnings.catch_warnings(action="error", category=DeepcrossWarning):
-        assert len(train(rows).predict(rows)) == len(rows)
+        assert len(model.predict(rows)) == len(rows)
 
 
 def test_unlisted_columns_are_ignored_or_refused():

@@ -49,6 +49,7 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
     begin("drawing the page")
     figures = board.result()
     figures["moved"] = rows.watch.moved()
+    told = {found["message"] for found in figures["moved"]}
     known = explained.get("outcomes", {outcomes[0].name: explained})
     page = render(
         "report.html",
@@ -63,7 +64,8 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
         ],
         charts=_learning_charts(trained),
         diagram=diagram(trained),
-        warnings=notes + trained.manifest.warnings,
+        moved=figures["moved"],
+        warnings=[note for note in notes if note not in told] + trained.manifest.warnings,
         settings=write_yaml(trained.manifest.settings),
     )
     with whole_file(out) as draft:

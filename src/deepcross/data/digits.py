@@ -59,7 +59,7 @@ def fitting(numbers: np.ndarray) -> list[str]:
 def _varied(to_the_second: np.ndarray) -> bool:
     """The epochs of one minute may all be sound times, but they would share their hour."""
     hours = np.unique(to_the_second // 10**4)
-    return len(np.unique(to_the_second)) >= MANY and np.count_nonzero(~np.isnan(hours)) > 2
+    return len(np.unique(to_the_second)) >= MANY and len(hours[~np.isnan(hours)]) > 2
 
 
 def clock_seconds(numbers: np.ndarray, pattern: str) -> np.ndarray:
