@@ -1,14 +1,15 @@
 """All the settings of one run, checked."""
 
 from dataclasses import dataclass
-from typing import Any
-
-from torch import nn
+from typing import TYPE_CHECKING, Any
 
 from deepcross.features.inference import Features
-from deepcross.models.base import ModelSettings
+from deepcross.model_settings import ModelSettings
 from deepcross.recipe import Recipe
 from deepcross.settings import DataSettings, TrainingSettings
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Config:
     model: ModelSettings
     training: TrainingSettings
     recipe: Recipe
-    custom: type[nn.Module] | None = None
+    custom: "type[nn.Module] | None" = None
     """The user's own network, if `model` stands for one."""
 
     def saved(self) -> dict[str, Any]:

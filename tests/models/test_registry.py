@@ -1,7 +1,8 @@
 import pytest
 
 from deepcross.errors import DeepcrossError
-from deepcross.models.registry import MODELS, model_settings
+from deepcross.model_settings import model_settings
+from deepcross.models.registry import MODELS
 
 
 def test_the_default_model_is_auto():

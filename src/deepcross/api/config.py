@@ -4,15 +4,14 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
+from deepcross.config import Config
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import check_features
+from deepcross.model_settings import CUSTOM, model_settings
 from deepcross.prepare.targets import check_outcomes
 from deepcross.settings import DataSettings, TrainingSettings, read_yaml
-
-if TYPE_CHECKING:
-    from deepcross.config import Config
 
 Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 """A settings file, or the same as a mapping."""
@@ -141,15 +140,11 @@ def only(section: str, **values: Any) -> Sections:
     return {section: {key: value for key, value in values.items() if value is not None}}
 
 
-def checked(sections: Sections, custom: type | None = None) -> "Config":
+def checked(sections: Sections, custom: type | None = None) -> Config:
     data = DataSettings.parse(sections["data"], "data")
     training = TrainingSettings.parse(sections["training"], "training")
     check_features(sections["features"])
     check_outcomes(data, training.keep_negatives)
-    # The models bring in torch, which the faults above need not wait for.
-    from deepcross.config import Config
-    from deepcross.models.registry import CUSTOM, model_settings
-
     model = model_settings(sections["model"] | ({"name": CUSTOM} if custom else {}))
     if model.name == CUSTOM and not custom:
         raise DeepcrossError(
@@ -159,9 +154,7 @@ def checked(sections: Sections, custom: type | None = None) -> "Config":
     return Config(data, sections["features"], model, training, model.recipe(), custom)
 
 
-def for_training(
-    name: str | None, config: Given, label: Label, model: str | type | None
-) -> "Config":
+def for_training(name: str | None, config: Given, label: Label, model: str | type | None) -> Config:
     """The preset `name`, the `config` and the arguments that stand for settings, in that order."""
     if not isinstance(model, str | type | None):
         raise DeepcrossError(
@@ -173,7 +166,7 @@ def for_training(
     return checked(labelled(preset(name), config, named, label=label), custom)
 
 
-def for_update(saved: Sections, config: Given, custom: type | None) -> "Config":
+def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
     """The parent's settings, with those changes that leave the model's shape as it is."""
     # The parent's number of epochs was chosen for its data, not for this.
     before = checked(layered(saved, {"training": {"epochs": None}}), custom)

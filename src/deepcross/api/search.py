@@ -10,6 +10,7 @@ from deepcross.api import config as layers
 from deepcross.api.model import Model
 from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError, require
+from deepcross.model_settings import SETTINGS, model_settings
 
 
 def tune(
@@ -63,13 +64,12 @@ def compare(
     """
     sections = layers.labelled(layers.preset(preset), config, label=label)
     checked = layers.checked(sections | {"model": {}})
-    from deepcross.models.registry import MODELS, model_settings
     from deepcross.training import search
     from deepcross.training.opening import opened
 
     if isinstance(models, str):
         models = [name.strip() for name in models.split(",")]
-    names = list(dict.fromkeys(models or MODELS))
+    names = list(dict.fromkeys(models or SETTINGS))
     given = {key: value for key, value in sections["model"].items() if key != "name"}
     keys = {name: type(model_settings({"name": name})).model_fields.keys() for name in names}
     # A key that none of them has goes to all, and is refused.

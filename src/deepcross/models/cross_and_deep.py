@@ -1,20 +1,11 @@
 """The two ways in which DCN's successors join a cross network to a deep one."""
 
-from typing import Literal
-
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from deepcross.model_settings import CrossAndDeepSettings
 from deepcross.models.base import Layout
-from deepcross.models.mlp import Deep, DeepSettings
+from deepcross.models.mlp import Deep
 from deepcross.nn import Logit
-
-
-class CrossAndDeepSettings(DeepSettings):
-    cross_layers: PositiveInt = 2
-    """The depth of the cross network, whose crosses are of order up to this plus one."""
-    structure: Literal["parallel", "stacked"] = "parallel"
-    """Whether the deep network stands beside the cross network, or reads its output."""
 
 
 class CrossAndDeep(nn.Module):

@@ -3,21 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
+from deepcross.model_settings import DCNSettings
 from deepcross.models.base import Layout
-from deepcross.models.mlp import Deep, DeepSettings
+from deepcross.models.mlp import Deep
 from deepcross.nn import CrossNet
 from deepcross.nn.logit import head_weight
 from deepcross.nn.periodic import Periodic
 from deepcross.nn.scale import Scale
-
-
-class DCNSettings(DeepSettings):
-    name: str = "dcn"
-    cross_layers: NonNegativeInt = 3
-    """The depth of the cross network, whose crosses are of order up to this plus one."""
 
 
 class DCN(nn.Module):

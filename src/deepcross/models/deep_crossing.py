@@ -1,21 +1,11 @@
 """Deep Crossing (Shan et al., 2016)."""
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from deepcross.models.base import EmbeddingSettings, Layout
+from deepcross.model_settings import DeepCrossingSettings
+from deepcross.models.base import Layout
 from deepcross.nn import Logit, ResidualUnit
-
-
-class DeepCrossingSettings(EmbeddingSettings):
-    name: str = "deep-crossing"
-    hidden: list[PositiveInt] = [128, 64]  # noqa: RUF012 (pydantic copies it)
-    """The inner width of each residual unit."""
-
-    def width(self, rows: int, given: int | None, outcomes: int = 1) -> int | None:
-        width = super().width(rows, given)
-        return width if given or (width and rows >= width) else None
 
 
 class DeepCrossing(nn.Module):

@@ -2,14 +2,11 @@
 
 from torch import Tensor, nn
 
+from deepcross.model_settings import DeepFMSettings
 from deepcross.models.base import Layout
-from deepcross.models.fm import FM, FMSettings
-from deepcross.models.mlp import Deep, DeepSettings
+from deepcross.models.fm import FM
+from deepcross.models.mlp import Deep
 from deepcross.models.wide import vector_layout, without_weights
-
-
-class DeepFMSettings(FMSettings, DeepSettings):
-    name: str = "deepfm"
 
 
 class DeepFM(nn.Module):

@@ -1,21 +1,10 @@
 """Fusing Cross Network, first published as DCNv3 (Li et al., 2024)."""
 
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from deepcross.models.base import EmbeddingSettings, Layout
+from deepcross.model_settings import FCNSettings
+from deepcross.models.base import Layout
 from deepcross.nn import Logit, MaskedCrossNet
-from deepcross.settings import Rate
-
-
-class FCNSettings(EmbeddingSettings):
-    name: str = "fcn"
-    cross_layers: PositiveInt = 2
-    """The depth of the linear cross network, where each layer adds one to the order."""
-    exponential_layers: PositiveInt = 2
-    """The depth of the exponential cross network, where each layer doubles the order."""
-    dropout: Rate = 0.1
-    """The share of each cross layer's outputs that a training row goes without."""
 
 
 class FCN(nn.Module):

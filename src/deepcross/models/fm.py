@@ -4,14 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from deepcross.errors import DeepcrossError
+from deepcross.model_settings import FMSettings
 from deepcross.models.base import Layout
 from deepcross.models.logistic import Logistic
-from deepcross.models.wide import WideSettings, vector_layout
+from deepcross.models.wide import vector_layout
 from deepcross.nn import FMInteraction
-
-
-class FMSettings(WideSettings):
-    name: str = "fm"
 
 
 class FM(nn.Module):

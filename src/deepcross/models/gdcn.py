@@ -1,12 +1,9 @@
 """Gated Deep Cross Network (Wang et al., 2023): DCN-V2 with a gate on each cross."""
 
+from deepcross.model_settings import GDCNSettings
 from deepcross.models.base import Layout
-from deepcross.models.cross_and_deep import CrossAndDeep, CrossAndDeepSettings
+from deepcross.models.cross_and_deep import CrossAndDeep
 from deepcross.nn import GatedCrossNet
-
-
-class GDCNSettings(CrossAndDeepSettings):
-    name: str = "gdcn"
 
 
 class GDCN(CrossAndDeep):

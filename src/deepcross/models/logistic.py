@@ -3,21 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from deepcross.errors import DeepcrossError
-from deepcross.models.base import Layout, ModelSettings
+from deepcross.model_settings import ModelSettings
+from deepcross.models.base import Layout
 from deepcross.nn.logit import precise_product
-
-
-class LogisticSettings(ModelSettings):
-    name: str = "logistic"
-
-    def width(self, rows: int, given: int | None, outcomes: int = 1) -> int | None:
-        if given:
-            raise DeepcrossError(
-                f"A column's embedding_dim is {given}, but that does not apply to the model "
-                "'logistic', which has one weight a value.\nRemove it, or choose another model."
-            )
-        return outcomes
 
 
 class Logistic(nn.Module):

@@ -1,21 +1,10 @@
-"""A plain deep network, whose settings every model with a deep part shares."""
+"""A plain deep network, which is also the deep part of other models."""
 
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from deepcross.models.base import EmbeddingSettings, Layout
+from deepcross.model_settings import DeepSettings
+from deepcross.models.base import Layout
 from deepcross.nn import MLP, Logit
-from deepcross.settings import Rate
-
-
-class DeepSettings(EmbeddingSettings):
-    name: str = "mlp"
-    hidden: list[PositiveInt] = [256, 128]  # noqa: RUF012 (pydantic copies it)
-    """The width of each layer of the deep network."""
-    dropout: Rate = 0.1
-    """The share of hidden units that each training row goes without."""
-    batch_norm: bool = False
-    """Whether the deep network's layers are batch-normalised."""
 
 
 class Deep(nn.Module):

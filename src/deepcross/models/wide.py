@@ -3,17 +3,7 @@
 import torch
 from torch import Tensor
 
-from deepcross.models.base import EmbeddingSettings, Layout
-from deepcross.recipe import Recipe
-
-
-class WideSettings(EmbeddingSettings):
-    def recipe(self) -> Recipe:
-        return Recipe(network=self.name, summed_rate=0.5)
-
-    def width(self, rows: int, given: int | None, outcomes: int = 1) -> int | None:
-        width = super().width(rows, given)
-        return width and width + outcomes
+from deepcross.models.base import Layout
 
 
 def vector_layout(layout: Layout) -> Layout:

@@ -1,28 +1,12 @@
 """Wide & Deep (Cheng et al., 2016)."""
 
-from pydantic import field_validator
 from torch import Tensor, nn
 
+from deepcross.model_settings import WideDeepSettings
 from deepcross.models.base import Layout
 from deepcross.models.logistic import Logistic
-from deepcross.models.mlp import Deep, DeepSettings
-from deepcross.models.wide import WideSettings, vector_layout, without_weights
-
-
-class WideDeepSettings(WideSettings, DeepSettings):
-    name: str = "wide-deep"
-    crosses: list[list[str]] = []  # noqa: RUF012 (pydantic copies it)
-    """Groups of columns, such as [[site, ad]]. Each combination of their values gets a weight."""
-
-    @field_validator("crosses")
-    @classmethod
-    def _several_columns(cls, crosses: list[list[str]]) -> list[list[str]]:
-        if any(len(set(columns)) < 2 for columns in crosses):
-            raise ValueError("each cross needs two or more different columns, as in [[site, ad]]")
-        return crosses
-
-    def crossed_ids(self) -> list[list[str]]:
-        return self.crosses
+from deepcross.models.mlp import Deep
+from deepcross.models.wide import vector_layout, without_weights
 
 
 class WideDeep(nn.Module):

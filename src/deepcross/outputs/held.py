@@ -5,12 +5,18 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-
-from filelock import FileLock
+from typing import Any
 
 from deepcross.signals import unwinding_on_sigterm
 
 _LOCK, _LOCKED = "lock", "claimed"
+
+
+def locked(file: Path, seconds: float = -1) -> Any:
+    """A lock to enter. It raises `TimeoutError` if another holds it for that long."""
+    from filelock import FileLock  # An install that only scores from Python goes without it.
+
+    return FileLock(file, timeout=seconds)
 
 
 @contextmanager
@@ -22,7 +28,7 @@ def held_folder(parent: Path, prefix: str, mode: int = 0o777) -> Iterator[Path]:
         for _ in range(2):
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
         folder.mkdir(mode, parents=True)
-        stack.enter_context(FileLock(folder / _LOCK))
+        stack.enter_context(locked(folder / _LOCK))
         (folder / _LOCKED).touch()
         yield folder
 
@@ -37,5 +43,5 @@ def abandoned(parent: Path, prefix: str) -> Iterator[Path]:
 
 def wait_for(folder: Path, seconds: float) -> None:
     """Raise an `OSError` unless the job that holds a folder lets go of it in time."""
-    with FileLock(folder / _LOCK, timeout=seconds):
+    with locked(folder / _LOCK, seconds):
         pass

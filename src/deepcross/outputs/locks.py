@@ -7,12 +7,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from deepcross.errors import DeepcrossError
 from deepcross.outputs.checks import resolved
 from deepcross.outputs.disk import disk_errors
 from deepcross.outputs.drafts import HIDDEN, clear_drafts
+from deepcross.outputs.held import locked
 from deepcross.outputs.streams import is_stream
 from deepcross.signals import unwinding_on_sigterm
 
@@ -30,8 +29,8 @@ def reserved(path: str | Path, *, again: bool = False) -> Iterator[None]:
     with unwinding_on_sigterm(), ExitStack() as stack:
         with disk_errors(path):
             try:
-                stack.enter_context(FileLock(file, timeout=0))
-            except Timeout:
+                stack.enter_context(locked(file, 0))
+            except TimeoutError:
                 raise DeepcrossError(
                     f"Another job is writing {path}.\nWait for it to end, or choose another name."
                 ) from None

@@ -16,7 +16,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.vocabulary import Vocabulary
-from deepcross.models.registry import CUSTOM, model_settings
+from deepcross.model_settings import CUSTOM, model_settings
 from deepcross.outputs import check_folder, read_whole, whole_folder
 from deepcross.progress import begin
 from deepcross.scoring.manifest import Manifest, damaged

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from deepcross.features.layout import InputLayout
 from deepcross.features.stages.counts import logit
-from deepcross.models.base import Layout, ModelSettings
+from deepcross.model_settings import ModelSettings
+from deepcross.models.base import Layout
 from deepcross.models.registry import NETWORKS
 from deepcross.nn.attention import SHORTEST, TargetAttention
 from deepcross.recipe import Recipe

@@ -15,8 +15,7 @@ from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.unfamiliar import count_unfamiliar
 from deepcross.features.vocabulary import RESERVED
-from deepcross.models.registry import model_settings
-from deepcross.models.wide import WideSettings
+from deepcross.model_settings import WideSettings, model_settings
 from deepcross.scoring.manifest import Manifest
 from deepcross.scoring.outcomes import predicted
 from deepcross.scoring.scorer import Scorer, Scores

@@ -12,7 +12,7 @@ import numpy as np
 from deepcross.config import Config
 from deepcross.errors import DeepcrossError
 from deepcross.metrics.estimates import Z_95
-from deepcross.models.base import ModelSettings
+from deepcross.model_settings import ModelSettings
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.examples import Examples
 from deepcross.prepare.provenance import Digest, digests, with_rows
