@@ -28,6 +28,7 @@ def log(rows, seed):
             "price": random.lognormal(3, 0.5, rows).round(2),
             "views": random.integers(1, 9000, rows),
             "image": list(random.normal(0.5, 1, (rows, 8))),
+            "watched": random.lognormal(12, 1, rows).astype(int),
             "click": random.integers(2, size=rows),
         }
     )
@@ -74,6 +75,7 @@ def test_more_rows_of_the_same_kind_have_not_moved(model, rows):
         ("price", lambda c: c / 1000, "out_of_range", "1,000 times smaller"),
         ("price", in_part(0.1, -999), "out_of_range", "unlike its range in training"),
         ("views", lambda c: c.map("{:,}".format).str.replace(",", "."), "out_of_range", "point"),
+        ("watched", lambda c: c / 1000, "out_of_range", "1,000 times smaller"),
         ("image", lambda c: c * 3, "out_of_range", "another embedding model"),
         ("image", in_part(0.1, None), "missing", "missing in 10% of the rows"),
     ],

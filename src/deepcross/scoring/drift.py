@@ -23,6 +23,8 @@ RISE, RISE_WITH_CAUSE = np.array([0.05, 0.08, 0.05]), 0.01
 """How far each state's share must rise. New ids are normal, and a changed spelling is not."""
 ODDS, SIGMAS = 3, 4
 """Without a cause, the odds must grow so many times. Either way, the rise must pass the noise."""
+UNITS = (10, 60, 100, 1000, 3600, 10**6, 10**9)
+"""The usual factors between units. A sample's ratio of 900 is likely 1,000."""
 WORDS = {"missing": "missing", "unseen": "unseen or rare"}
 GENERAL = "Check how it is filled, or update the model with newer rows"
 
@@ -119,19 +121,20 @@ def _cause(column: Column[Any], state: str, batch: Batch, rise: float) -> tuple[
 
 def _of_numbers(usual: Usual, numbers: np.ndarray) -> tuple[str | None, bool]:
     sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
-    if usual.thousands and pointed(sizes).sum() > usual.outside(sizes).sum() / 2:
-        if (sizes < 1000).all():
-            return (
-                "A point seems to mark its thousands, but 1.234 is read as a little over one",
-                True,
-            )
-        return None, False
+    dotted = usual.thousands and pointed(sizes).sum() > usual.outside(sizes).sum() / 2
+    if dotted and (sizes < 1000).all():
+        return "Its unit may have changed, or else a point marks thousands, as in 1.234", True
     ratio = np.median(sizes) / usual.typical if len(sizes) and usual.typical else 1
     if 1 / 3 < ratio < 3:
         return None, False
-    times = f"{float(f'{max(ratio, 1 / ratio):.1g}'):,.10g}"
+    factor = max(ratio, 1 / ratio)
+    times = _rounded(next((unit for unit in UNITS if 0.75 < factor / unit < 1.3), factor), 2)
     way = "larger" if ratio > 1 else "smaller"
     return f"Its numbers are about {times} times {way}, so its unit may have changed", False
+
+
+def _rounded(number: float, digits: int) -> str:
+    return f"{float(f'{number:.{digits}g}'):,.12g}"
 
 
 def _padded(column: Column[Any]) -> dict[str, float]:
@@ -157,7 +160,7 @@ def _described(
     elif change == "out_of_range" and isinstance(column.form, Vectors):
         fact = f"has vectors unlike those of training in {share:.0%} of the rows"
     elif usual := column.usual if change == "out_of_range" else None:
-        span = f"about {usual.low:,.6g} to {usual.high:,.6g}"
+        span = f"about {_rounded(usual.low, 4)} to {_rounded(usual.high, 4)}"
         fact = f"is unlike its range in training, {span}, in {share:.0%} of the rows"
     else:
         fact = f"is {WORDS[change]} in {share:.0%} of the rows, against {before:.0%} in training"
