@@ -89,12 +89,23 @@ def test_a_shuffled_log_with_a_joined_table_gives_a_table_and_a_page(tmp_path, m
 
 def test_weeks_begin_on_monday_in_the_logs_zone_and_small_periods_wait():
     log = drifting(days=28, rows=10)
-    result = deepcross.backtest(log, every="1w", **arguments(timezone="Etc/GMT-12"))
+    with pytest.warns(DeepcrossWarning, match="the two models are the same"):
+        result = deepcross.backtest(log, every="1w", **arguments(timezone="Etc/GMT-12"))
     weeks = np.bincount((log["ts"].to_numpy() + DAY // 2 - MONDAY) // (7 * DAY))
     assert starts(result) == dict(
         zip(["2024-03-18", "2024-03-25", "2024-04-01"], weeks[2:], strict=True)
     )
     assert result["comparison"]["log_loss"]["difference"] == 0
+
+
+def test_a_day_without_a_click_is_scored_and_learned_from():
+    log = drifting()
+    clicks = log["click"].to_numpy() & (np.arange(len(log)) // ROWS != 3)
+    quiet, after, _ = deepcross.backtest(log.set_column(0, "click", [clicks]), **arguments())[
+        "periods"
+    ]
+    assert (quiet["updated"]["positives"], quiet["updated"]["auc"]) == (0, None)
+    assert after["updated"]["calibration_ratio"] < after["stale"]["calibration_ratio"]
 
 
 def test_a_faulty_row_is_named_in_its_own_file_or_skipped(tmp_path):
@@ -103,7 +114,7 @@ def test_a_faulty_row_is_named_in_its_own_file_or_skipped(tmp_path):
     (log := tmp_path / "log.csv").write_text("click;price;ts\n" + "".join(rows))
     with pytest.raises(DeepcrossError, match=r"log\.csv, row 152: column 'click'"):
         deepcross.backtest(log, **arguments())
-    with pytest.warns(DeepcrossWarning, match="1 faulty row"):
+    with pytest.warns(DeepcrossWarning, match=r"bad_rows\): 1\."):
         assert starts(deepcross.backtest(log, **arguments(bad_rows="skip"))) == {"2024-03-05": 99}
 
 

@@ -19,7 +19,7 @@ TITLES = {
 DATES_SHOWN = 4
 
 
-def write_page(result: dict[str, Any], source: str, out: Path) -> None:
+def write_page(result: dict[str, Any], source: str, counted: bool, out: Path) -> None:
     starts = [period["start"] for period in result["periods"]]
     moments = np.array(starts, "datetime64[s]").astype(np.float64)
     shown = range(0, len(starts), -(-len(starts) // DATES_SHOWN))
@@ -30,7 +30,9 @@ def write_page(result: dict[str, Any], source: str, out: Path) -> None:
         name: _charts(result["periods"], name, moments, across)
         for name in result["updated"]["outcomes"]
     }
-    page = render("backtest.html", **result, source=source, charts=charts, titles=TITLES)
+    page = render(
+        "backtest.html", **result, source=source, counted=counted, charts=charts, titles=TITLES
+    )
     with whole_file(out) as draft:
         draft.write_text(page, encoding="utf-8")
 

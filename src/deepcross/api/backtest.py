@@ -45,5 +45,5 @@ def backtest(
             lambda parent: layers.for_update(parent.manifest.settings, training, parent.custom),
         )
     if out is not None:
-        write_page(result, job.log.source.name, Path(out))
+        write_page(result, job.log.source.name, bool(checked.data.impressions), Path(out))
     return result

@@ -8,7 +8,7 @@ from typer import Option
 import deepcross
 from deepcross.cli import options as o
 from deepcross.cli import show
-from deepcross.cli.evaluate import span, verdict
+from deepcross.cli.evaluate import verdict
 
 SHOWN = {
     "auc": "AUC",
@@ -53,8 +53,10 @@ def _table(result: dict[str, Any], name: str) -> None:
     )
     key = "rmse" if "rmse" in keys else "log_loss"
     gap = result["comparison"]["outcomes"][name][key]
-    interval = f" (95% interval {span(gap['interval'])})" if gap["interval"] else ""
-    show.line(
-        f"\nUpdating every {result['every']} changes the {show.METRICS[key]} by "
-        f"{show.cell(gap['difference'])}{interval}: {verdict(key, gap)}."
-    )
+    stale = result["stale"]["outcomes"][name][key]
+    if gap["interval"] and stale and len(result["periods"]) > 1:
+        change, low, high = (f"{x / stale:+z.2%}" for x in (gap["difference"], *gap["interval"]))
+        show.line(
+            f"\nUpdating every {result['every']} changes the {show.METRICS[key]} by {change} "
+            f"(95% interval {low} to {high}): {verdict(key, gap)}."
+        )

@@ -138,4 +138,4 @@ def _gate(result: dict[str, Any]) -> None:
 
 
 def span(interval: list[float] | None) -> str:
-    return " to ".join(format(end, "z.4f") for end in interval or ())
+    return " to ".join(format(end, "z.4f" if abs(end) < 1000 else ",.0f") for end in interval or ())

@@ -31,10 +31,8 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
         )
     periods = Periods.cut(job.log, length, job.scratch)
     skipped = job.log.skipped
-    job.progress.say(
-        f"training on the rows before {periods.start(periods.later[0])}, by {time!r}; "
-        f"{len(periods.later):,} periods follow"
-    )
+    first = f"the rows before {periods.start(periods.later[0])}"
+    job.progress.say(f"training on {first}, by {time!r}")
 
     @contextmanager
     def on(numbers: list[int], parent: TorchScorer | None) -> Iterator[Job]:
@@ -48,7 +46,7 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
 
     job.progress.validations = False
     with on(periods.first, None) as part:
-        stale = updated = _trained(part, f"the rows before {periods.start(periods.later[0])}")
+        stale = updated = _trained(part, first)
     outcomes = stale.manifest.outcomes
     names, results, waiting, unlearned = [o.name for o in outcomes], [], [], 0
     whole = Figures(outcomes, names)
@@ -61,14 +59,19 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
                 unlearned += len(rows.labels)
             skipped += part.log.skipped
         results.append({"start": start, **_sides(figures)})
-        job.progress.say(f"scored {start}: {results[-1]['rows']:,} rows")
+        job.progress.say(f"scored {start}, period {len(results):,} of {len(periods.later):,}")
         waiting.append(number)
         if unlearned >= LEAST_ROWS and number != periods.later[-1]:
             with on(waiting, updated) as part:
                 updated = _trained(part, f"the period from {start}")
             waiting, unlearned = [], 0
+    if updated is stale:
+        warn(
+            "No period was scored after an update, so the two models are the same. "
+            "Give a longer log, or a shorter --every."
+        )
     if skipped:
-        warn(f"{skipped:,} faulty rows were left out of the figures.")
+        warn(f"Faulty rows left out of the backtest's figures (data.bad_rows): {skipped:,}.")
     return {"time": time, "trained_rows": stale.manifest.rows, **_sides(whole), "periods": results}
 
 
