@@ -65,7 +65,8 @@ REAL = {
     "movielens": Set("liked", ("user_id", "movie_id", "zip_code", "release_year")),
 }
 JOINS = "data.join.user_id={folder}/users.csv.gz data.join.video_id={folder}/videos.csv.gz"
-FEED = ("is_click", "long_view", "is_like", "is_profile_enter", "play_time_ms")
+FEED = dict.fromkeys(["is_click", "long_view", "is_like", "is_profile_enter"], "binary")
+FEED |= {"play_time_ms": "amount"}
 COUNTED = "data.impressions=impressions data.bad_rows=skip"
 OTHERS = {
     "qbqtc": Set("relevant"),
@@ -73,9 +74,8 @@ OTHERS = {
     "adwords": Set("clicks", settings=COUNTED),
     "upworthy": Set("clicks", settings=COUNTED),
     "feed": Set(
-        FEED[0],
-        settings=f"{JOINS} data.outcomes.{FEED[4]}.kind=amount "
-        + " ".join(f"data.outcomes.{name}.kind=binary" for name in FEED[1:4]),
+        "is_click",
+        settings=" ".join([JOINS, *(f"data.outcomes.{name}.kind={kind}" for name, kind in FEED.items())]),
     ),
 }
 
