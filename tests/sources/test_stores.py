@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
@@ -37,13 +38,23 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_an_object_gives_the_scores_of_the_file_and_is_fetched_once(name, log, s3):
     url, size = s3.put(name, content := FORMS[name](log)), len(content)
-    # A small Parquet file lies whole in what is fetched for its footer.
-    times = 2 if name.endswith(".parquet") else 1
     for scores in (lambda: log.model.predict(url), lambda: log.train(url).predict(log.csv)):
         assert scores() == pytest.approx(log.scores, abs=1e-6)
-        ((total, most),) = s3.fetched().values()
-        assert most == times
-        assert total <= times * size
+        assert s3.fetched() == {f"logs/{name}": (size, 1)}
+
+
+@pytest.mark.parametrize("last", ["ad", "tags"])
+def test_of_a_large_parquet_file_only_the_footer_is_fetched_twice(last, log, s3):
+    unused = pa.array(["x" * 100] * 3000)
+    table = log.table.add_column(0, "unused", unused).append_column(
+        "tags", pa.array([["a"]] * 3000)
+    )
+    pq.write_table(table, sink := io.BytesIO(), use_dictionary=False, compression="none")
+    url, size = s3.put("log.parquet", sink.getvalue()), sink.tell()
+    assert sum(map(len, Source(url, DataSettings(), expect=[]).batches([last]))) == 3000
+    ((total, most),) = s3.fetched().values()
+    assert most <= 2
+    assert total < size / 2 if last == "ad" else total == size + 2**16
 
 
 def test_other_commands_fetch_once_and_know_the_training_file(log, s3, tmp_path):

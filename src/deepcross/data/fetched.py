@@ -30,6 +30,8 @@ from deepcross.stores import Url
 STANDARD_INPUT = "-"
 PAUSE_SECONDS = 0.2
 """How long a pipe's rows wait for others to fill their batch."""
+_FOOTER_BYTES = 1 << 16
+"""What Arrow fetches of a Parquet file to find its columns."""
 _SIGNATURES = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -127,7 +129,8 @@ class Stored(Fetched):
 
     def random_access(self, whole: bool) -> Any:
         """Unless the whole file is wanted, only the columns that are read are fetched."""
-        return super().random_access(whole) if whole or self._fetched else self._open()
+        whole = whole or self._fetched > 0 or self.size <= _FOOTER_BYTES
+        return super().random_access(whole) if whole else self._open()
 
     def _fetch(self, start: int, most: int) -> bytes:
         with self._url.errors():

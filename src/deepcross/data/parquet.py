@@ -25,11 +25,13 @@ class ParquetFile:
             self.names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
             self._instants = {c.path for c in file.schema if c.physical_type == "INT96"}
             self._repetitive = _repetitive(file)
+            groups = range(file.num_row_groups if source.distant else 0)
+            self._read_twice = {n for group in groups for n in _packed(file, group, self.names)}
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
         stored = {name: self.names[position] for name, position in columns.items()}
         wanted, first = list(dict.fromkeys(stored.values())), 1
-        whole = self._source.again or self._source.hashed
+        whole = self._source.again or self._source.hashed or bool(self._read_twice & {*wanted})
         with self._source.reading(self.origin), self._open(self._repetitive, whole) as file:
             for group in range(file.num_row_groups):
                 stated = _row_bytes(file.metadata.row_group(group))
@@ -76,8 +78,8 @@ def _repetitive(file: pq.ParquetFile) -> list[str]:
     ]
 
 
-def _packed_bytes(file: pq.ParquetFile, group: int, wanted: Sequence[str]) -> float:
-    """A row's text in lists, or stored as its change from the row before. Only reading tells."""
+def _packed(file: pq.ParquetFile, group: int, wanted: Sequence[str]) -> list[str]:
+    """The columns of text in lists, or stored as its change from the row before."""
     chunks = map(file.metadata.row_group(group).column, range(len(file.schema)))
     names = set(wanted)
     paths = [
@@ -88,8 +90,12 @@ def _packed_bytes(file: pq.ParquetFile, group: int, wanted: Sequence[str]) -> fl
     ]
     # A column's name is the start of its path, and may have dots of its own.
     starts = {start for path in paths for start in accumulate(path.split("."), "{}.{}".format)}
-    packed = [name for name in wanted if name in starts]
-    if not packed:
+    return [name for name in wanted if name in starts]
+
+
+def _packed_bytes(file: pq.ParquetFile, group: int, wanted: Sequence[str]) -> float:
+    """A row's share of those columns. Only reading tells."""
+    if not (packed := _packed(file, group, wanted)):
         return 0
     rows = next(file.iter_batches(_FIRST_ROWS, [group], packed, use_threads=False), None)
     return float(rows.nbytes / len(rows)) if rows else 0

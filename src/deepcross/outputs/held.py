@@ -45,3 +45,5 @@ def wait_for(folder: Path, seconds: float) -> None:
     """Raise an `OSError` unless the job that holds a folder lets go of it in time."""
     with locked(folder / _LOCK, seconds):
         pass
+    if not (folder / _LOCKED).exists():  # Its job removed it, and locking has made it again.
+        shutil.rmtree(folder, ignore_errors=True)
