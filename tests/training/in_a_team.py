@@ -33,7 +33,7 @@ def full_disk():
 class WithSpare(torch.nn.Module):
     def __init__(self, layout):
         super().__init__()
-        self.used, self.spare = torch.nn.Linear(layout.width, 1), torch.nn.Linear(2, 2)
+        self.used, self.spare = torch.nn.Linear(layout.dim, 1), torch.nn.Linear(2, 2)
 
     def forward(self, x):
         return self.used(x)[:, 0]
