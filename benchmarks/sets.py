@@ -75,7 +75,9 @@ OTHERS = {
     "upworthy": Set("clicks", settings=COUNTED),
     "feed": Set(
         "is_click",
-        settings=" ".join([JOINS, *(f"data.outcomes.{name}.kind={kind}" for name, kind in FEED.items())]),
+        settings=" ".join(
+            [JOINS, *(f"data.outcomes.{name}.kind={kind}" for name, kind in FEED.items())]
+        ),
     ),
 }
 

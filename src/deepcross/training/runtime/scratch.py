@@ -16,7 +16,7 @@ PREFIX = "deepcross-scratch-"
 def scratch_folder(parent: str | None) -> Iterator[Path]:
     root = Path(parent or tempfile.gettempdir()).absolute()
     with ExitStack() as stack:
-        with disk_errors(f"the scratch folder {root} (training.scratch)"):
+        with disk_errors(f"the scratch folder {parent or root} (training.scratch)"):
             for left in abandoned(root, PREFIX):
                 shutil.rmtree(left, ignore_errors=True)
             folder = stack.enter_context(held_folder(root, PREFIX, 0o700))
