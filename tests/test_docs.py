@@ -150,4 +150,4 @@ def test_the_api_reference_names_every_call_and_argument():
     words = set(re.findall(r"\w+", (DOCS / "api.md").read_text("utf-8")))
     # The layers are on the page of the models.
     calls = [line for line in SURFACE["python"] if not line.startswith("deepcross.nn.")]
-    assert set(re.findall(r"[A-Za-z_]\w*", re.sub(r"=\w+", "", " ".join(calls)))) - words == set()
+    assert set(re.findall(r"[A-Za-z_]\w*", re.sub(r"='?\w+", "", " ".join(calls)))) - words == set()

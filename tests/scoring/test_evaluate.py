@@ -165,6 +165,8 @@ def test_measuring_on_the_training_file_is_warned_of(tmp_path):
     model = deepcross.train(log, label="y", model="logistic", config={"training": {"epochs": 1}})
     with pytest.warns(deepcross.DeepcrossWarning, match="trained on log.csv"):
         model.evaluate(log)
+    with pytest.warns(deepcross.DeepcrossWarning, match="baseline was trained on log.csv"):
+        model.evaluate(log, baseline=model)
 
 
 def test_several_columns_each_give_the_figures_that_they_give_alone(model):

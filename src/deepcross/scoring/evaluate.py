@@ -45,7 +45,7 @@ def evaluate(
                 part.add(batch, rows)
         whole.add(rows)
 
-    labelled.warn_if_learned()
+    labelled.warn_if_learned(baseline)
     result = whole.result(other.ranking_only)
     result["moved"] = labelled.watch.moved()
     if other.outcomes:

@@ -40,10 +40,11 @@ class Labelled(Stream):
                 then = "it is not measured" if name in further else "each row is one impression"
                 warn(f"There is no column {name!r} in {self.source.name}, so {then}.")
 
-    def warn_if_learned(self) -> None:
+    def warn_if_learned(self, baseline: Scorer | None = None) -> None:
         for file in self.source.own.files:
-            if file.digest() in self.scorer.manifest.digests:
-                warn(f"The model was trained on {file.path.name}, so these figures flatter it.")
+            for who, scorer in (("model", self.scorer), ("baseline", baseline)):
+                if scorer and file.digest() in scorer.manifest.digests:
+                    warn(f"The {who} was trained on {file.path.name}, so these figures flatter it.")
 
     def facts(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         """The labels as [rows, outcomes], and any weights and impressions."""
