@@ -53,6 +53,9 @@ def test_every_pool_is_put_back_after_a_fault():
         ({"OMP_NUM_THREADS": "4,2"}, 8),
         ({"LOCAL_WORLD_SIZE": "3"}, 2),
         ({"LOCAL_WORLD_SIZE": "16"}, 1),
+        ({"LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}, 4),
+        ({"LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "3"}, 3),
+        ({"LOCAL_WORLD_SIZE": "1", "OMP_NUM_THREADS": "1"}, 1),
     ],
 )
 def test_the_default_is_this_process_share_of_the_granted_cpus(environment, expected, monkeypatch):

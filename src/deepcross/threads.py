@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -29,9 +29,11 @@ def granted() -> int:
     """This process's share of the CPUs, within its affinity and its container's quota."""
     import joblib  # Like threadpoolctl, it is not needed to score an ONNX file from Python.
 
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+    asked, processes = os.environ.get("OMP_NUM_THREADS", ""), os.environ.get("LOCAL_WORLD_SIZE", 1)
+    # torchrun itself sets it to 1 when it starts several processes.
+    if asked.isdecimal() and int(asked) > (int(processes) > 1):
         return int(asked)
-    return max(1, joblib.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return max(1, joblib.cpu_count() // int(processes))
 
 
 @contextmanager
@@ -41,7 +43,7 @@ def limited(threads: int | None) -> Iterator[None]:
 
     threads = threads or granted()
     pools = [(pa.cpu_count, pa.set_cpu_count)]
-    if torch := sys.modules.get("torch"):
+    if torch := _torch():
         pools.append((torch.get_num_threads, torch.set_num_threads))
     with ExitStack() as stack:
         for current, limit in pools:
@@ -113,7 +115,7 @@ def _start_worker() -> None:
 
 def _set_own_torch(threads: int) -> int | None:
     """Set torch's threads for this thread alone, if torch is loaded. Gives the number before."""
-    if not (torch := sys.modules.get("torch")):
+    if not (torch := _torch()):
         return None
     with _SETTING:
         if (before := torch.get_num_threads()) != threads:
@@ -123,3 +125,9 @@ def _set_own_torch(threads: int) -> int | None:
                 torch.set_num_threads(threads)
                 other.submit(torch.set_num_threads, default)
     return int(before)
+
+
+def _torch() -> Any:
+    """torch, if it is loaded. Another thread may be in the middle of importing it."""
+    torch = sys.modules.get("torch")
+    return None if getattr(getattr(torch, "__spec__", None), "_initializing", False) else torch

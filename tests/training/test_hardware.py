@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,9 +12,17 @@ import pytest
 import torch
 
 import deepcross
-from deepcross import DeepcrossError
+from deepcross import DeepcrossError, DeepcrossWarning
+from deepcross.api.config import for_training
 from deepcross.cli import main
+from deepcross.prepare.team import Team
+from deepcross.recipe import Recipe
+from deepcross.settings import TrainingSettings
+from deepcross.training import plan
+from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.learner import Learner
+from deepcross.training.plan import Plan
+from deepcross.training.runtime.hardware import claimed
 
 TRAIN = "train log.csv --label click --out model --set training.epochs=1"
 
@@ -53,6 +62,66 @@ def test_cuda_without_a_gpu_gets_one_message(fails, monkeypatch):
     cause, remedy = fails(f"{TRAIN} --device cuda").splitlines()
     assert "finds no GPU" in cause
     assert "--device cpu" in remedy
+
+
+@pytest.fixture
+def unfit_card(monkeypatch):
+    """torch lists a card, and has no kernels for it."""
+
+    def fail(_):
+        raise RuntimeError("CUDA error: no kernel image is available\nCompile with more detail")
+
+    for name, answer in {"is_available": True, "current_device": 0, "device_count": 1}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda answer=answer: answer)
+    monkeypatch.setattr(torch.cuda, "set_device", fail)
+
+
+def test_auto_trains_on_the_cpu_when_torch_cannot_drive_the_card(unfit_card, train, mixed_log):
+    with pytest.warns(
+        DeepcrossWarning, match=r"on the CPU, since .*no kernel image is available\)"
+    ):
+        fallen_back = train(mixed_log[:200], epochs=1, device="auto")
+    assert fallen_back.model_id == train(mixed_log[:200], epochs=1).model_id
+
+
+def test_cuda_on_a_card_that_torch_cannot_drive_gets_one_message(unfit_card, fails):
+    assert "cannot drive the GPU (CUDA error" in fails(f"{TRAIN} --device cuda")
+
+
+@pytest.mark.parametrize(
+    ("driver", "visible", "warnings"),
+    [("nvidia-smi", "0", 1), ("nvidia-smi", "", 0), (None, "0", 0)],
+)
+def test_auto_tells_of_a_card_that_torch_does_not_see(
+    driver, visible, warnings, monkeypatch, recwarn
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(shutil, "which", lambda _: driver)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    with claimed(TrainingSettings()) as device:
+        assert (device.type, len(recwarn)) == ("cpu", warnings)
+
+
+def test_a_gpu_gets_larger_batches_but_still_a_hundred_steps_an_epoch():
+    config = for_training(None, None, "click", None)
+    sizes = [
+        [Plan.of(config, rows, 1, None, device=device).batch_size for rows in (500, 300_000, 10**7)]
+        for device in ("cpu", "cuda")
+    ]
+    assert sizes == [[128, 1024, 1024], [128, 3000, 8192]]
+
+
+def test_a_run_resumes_with_the_batches_of_the_device_on_which_it_began(tmp_path):
+    begun, resumed = (Checkpoints(tmp_path, {}, Recipe(network="dcn"), Team()) for _ in range(2))
+    begun.device = "cuda"
+    begun.save(1, {"weight": torch.zeros(1)}, {}, best=1)
+    assert (resumed.latest(), resumed.device) == (1, "cuda")
+
+
+def test_the_kernels_learn_what_the_torch_operations_of_a_gpu_do(train, mixed_log, monkeypatch):
+    plain = train(epochs=1).predict(mixed_log)
+    monkeypatch.setattr(plan, "COMPILED_IDS", 0)
+    assert 0 < np.abs(train(epochs=1).predict(mixed_log) - plain).max() < 1e-3
 
 
 def test_more_processes_than_gpus_get_one_message(train, monkeypatch):

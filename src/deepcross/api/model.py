@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -15,7 +16,7 @@ from deepcross.data.joined import Joins
 from deepcross.data.source import Data
 from deepcross.data.tables import load_tables
 from deepcross.errors import DeepcrossError, require
-from deepcross.outputs import whole_file
+from deepcross.outputs import read_whole, whole_file
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.evaluate import evaluate
 from deepcross.scoring.labelled import Labelled
@@ -24,6 +25,7 @@ from deepcross.scoring.predict import predict, used_context
 from deepcross.scoring.scorer import Scorer
 from deepcross.stores import scheme_of
 from deepcross.threads import capped
+from deepcross.trained.files import check_source
 
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer
@@ -237,6 +239,7 @@ def load(
     if not path.is_dir() and (path.suffix.lower() == ".onnx" or path.is_file()):
         scorer = OnnxScorer.open(path)
     else:
+        read_whole(path, partial(check_source, path))  # Before the wait for torch.
         from deepcross.trained import folder
 
         scorer = folder.load(path, model)

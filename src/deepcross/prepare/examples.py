@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.folds import Folds
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.team import Team
-from deepcross.trained.scorer import TorchScorer
+
+if TYPE_CHECKING:
+    from deepcross.trained.scorer import TorchScorer
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Examples:
 def fit_stages(
     log: EncodedLog,
     config: Config,
-    parent: TorchScorer | None,
+    parent: "TorchScorer | None",
     team: Team,
     folder: Path,
     last_pass: bool,

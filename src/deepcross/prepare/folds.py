@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from deepcross.features.stages.counts import Counts
 from deepcross.prepare.chance import FOLDS
@@ -56,6 +55,8 @@ class Folds:
 
     def to_train(self, rows: Rows) -> Rows:
         """The numbers are kept in half precision, which halves the shards and costs no accuracy."""
+        import torch
+
         encoded = self._counts.apply(rows.encoded, rows.facts["fold"])
         halved = torch.from_numpy(encoded.numbers).half().numpy()  # numpy's own is far slower.
         return replace(rows, encoded=replace(encoded, numbers=halved))

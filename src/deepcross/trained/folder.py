@@ -1,8 +1,5 @@
 """A model on disk: a JSON manifest, safetensors weights and Parquet vocabularies. No pickle."""
 
-import re
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,39 +14,20 @@ from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.vocabulary import Vocabulary
 from deepcross.model_settings import CUSTOM, model_settings
-from deepcross.outputs import check_folder, read_whole, whole_folder
+from deepcross.outputs import read_whole, whole_folder
 from deepcross.progress import begin
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.settings import write_yaml
 from deepcross.threads import DRAWING
+from deepcross.trained.files import CHECKSUMS, MANIFEST, SETTINGS, WEIGHTS, check_source, owns
 from deepcross.trained.network import Network
 from deepcross.trained.scorer import TorchScorer
-
-MANIFEST, WEIGHTS, CHECKSUMS = "manifest.json", "weights.safetensors", "checksums.txt"
-SETTINGS = "settings.yaml"
-_OWN_FILES = re.compile(
-    rf"{MANIFEST}|{WEIGHTS}|{CHECKSUMS}|{SETTINGS}|(vocabularies|words|matches|crosses)/\d+\.parquet"
-)
-
-
-def _owns(name: str) -> bool:
-    return bool(_OWN_FILES.fullmatch(name))
-
-
-def check_target(path: Path, inputs: Iterable[str | Path]) -> None:
-    check_folder(path, marker=WEIGHTS, owns=_owns, inputs=inputs)
-
-
-def model_id_in(path: Path) -> str | None:
-    with suppress(OSError, DeepcrossError):
-        return Manifest.read((path / MANIFEST).read_bytes(), str(path)).model_id
-    return None
 
 
 def save(trained: TorchScorer, path: Path) -> None:
     saved = trained.pipeline.saved()
     vocabularies = {name: part for name, part in saved.items() if isinstance(part, Vocabulary)}
-    with whole_folder(path, marker=WEIGHTS, owns=_owns) as draft:
+    with whole_folder(path, marker=WEIGHTS, owns=owns) as draft:
         begin("saving the model")
         (draft / MANIFEST).write_text(trained.manifest.model_dump_json(indent=1), "utf-8")
         (draft / SETTINGS).write_text(write_yaml(trained.manifest.settings), "utf-8")
@@ -67,9 +45,7 @@ def load(path: Path, custom: type[nn.Module] | None = None) -> TorchScorer:
 
 
 def _load_or_refuse(path: Path, custom: type[nn.Module] | None) -> TorchScorer:
-    if not any((path / name).is_file() for name in (MANIFEST, WEIGHTS, CHECKSUMS)):
-        fault = "is not a model folder" if path.exists() else "does not exist"
-        raise DeepcrossError(f"{path} {fault}.\nGive the folder that train wrote with --out.")
+    check_source(path)
     try:
         return _load(path, custom)
     except OSError as error:

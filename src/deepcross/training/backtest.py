@@ -1,10 +1,12 @@
 """The daily job, replayed on a log: score each period, then learn from it."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deepcross.config import Config
 from deepcross.data.batch import Batch
@@ -13,9 +15,11 @@ from deepcross.prepare.log import Log
 from deepcross.prepare.periods import Periods
 from deepcross.scoring.figures import Figures, Scored, with_first
 from deepcross.scoring.outcomes import observed
-from deepcross.trained.scorer import TorchScorer
 from deepcross.training.job import train
 from deepcross.training.opening import Job, opened
+
+if TYPE_CHECKING:
+    from deepcross.trained.scorer import TorchScorer
 
 LEAST_ROWS = 200
 """An update is validated on a tenth of its rows. Fewer than this wait for the next period's."""

@@ -11,11 +11,9 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import safetensors
-import safetensors.torch
-from torch import Tensor
 
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import disk_errors, whole_file
@@ -23,6 +21,9 @@ from deepcross.prepare.team import Team
 from deepcross.recipe import FORMAT, Recipe
 from deepcross.scoring import format_1
 from deepcross.settings import first_difference, flat
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 AFRESH = "Leave out --resume to start from the beginning."
 ALONE = "Train again, with an --out that no other job or program touches."
@@ -45,6 +46,8 @@ class Checkpoints:
         self.identity = dict(flat(identity)) | {"the number of processes": team.size}
         self.recipe = recipe
         """That of the run, which `latest` replaces with that of the state that it finds."""
+        self.device: str | None = None
+        """The type of device on which the run began. Its batches keep their size on any other."""
         self._owner: str | None = secrets.token_hex(8)
         """Marks this job's states. Should a lock fail, it restores no other job's."""
         self._last: int | None = None
@@ -52,11 +55,14 @@ class Checkpoints:
         self._resuming = False
 
     def save(
-        self, step: int, state: dict[str, Tensor], record: Mapping[str, Any], best: int
+        self, step: int, state: dict[str, "Tensor"], record: Mapping[str, Any], best: int
     ) -> None:
+        import safetensors.torch
+
         identity = self.identity | {"the format": FORMAT}
         recipe = self.recipe.model_dump()
         metadata = {"identity": identity, "owner": self._owner, "record": record, "recipe": recipe}
+        metadata["device"] = self.device
         texts = {key: json.dumps(value) for key, value in metadata.items()}
         with self._together():
             try:
@@ -83,7 +89,7 @@ class Checkpoints:
         self._last = max(set.intersection(*self.team.gather(mine)), default=None)
         return self._last
 
-    def restore(self, step: int, state: Mapping[str, Tensor]) -> dict[str, Any]:
+    def restore(self, step: int, state: Mapping[str, "Tensor"]) -> dict[str, Any]:
         """Write a saved state into `state`, a piece at a time, and give the loop's record."""
         with self._together():
             with self._own(step) as file:
@@ -160,6 +166,7 @@ class Checkpoints:
     def _adopt(self, metadata: Mapping[str, Any]) -> None:
         """Check that a saved state is of this run, and take its recipe and its owner's mark."""
         saved, self._owner = metadata["identity"], metadata.get("owner")
+        self.device = metadata.get("device") or "cpu"
         if (version := saved.pop("the format")) > FORMAT:
             raise DeepcrossError(
                 f"The checkpoint in {self.folder.parent} has format version {version}, and this "

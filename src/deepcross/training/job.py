@@ -1,40 +1,29 @@
 """One job, from a raw log to a saved model. `train` is the place to start reading."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
-
-from deepcross.data.joined import Joins
 from deepcross.errors import DeepcrossError, warn
 from deepcross.features.encoder import Encoder
-from deepcross.features.layout import InputLayout
 from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
 from deepcross.prepare.examine import examine
 from deepcross.prepare.examples import Examples, fit_stages
 from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_repeats, with_rows
 from deepcross.prepare.scan import Survey, scan
 from deepcross.prepare.split import Split
-from deepcross.scoring.manifest import Manifest
-from deepcross.threads import DRAWING
-from deepcross.trained import folder
-from deepcross.trained.network import Network
-from deepcross.trained.scorer import TorchScorer
 from deepcross.training.checkpoints import CheckpointError, Checkpoints
-from deepcross.training.inherit import inherit_rows
-from deepcross.training.learner import Learner
-from deepcross.training.loop import Callback, Loop
 from deepcross.training.opening import Job, check_target
-from deepcross.training.optim.spread import SpreadTable
-from deepcross.training.optim.table import new_table
-from deepcross.training.plan import Plan
+
+if TYPE_CHECKING:
+    from deepcross.trained.scorer import TorchScorer
+    from deepcross.training.loop import Callback
 
 
 def train(
-    job: Job, out: Path | None, resume: bool, callbacks: Sequence[Callback]
-) -> TorchScorer | None:
+    job: Job, out: Path | None, resume: bool, callbacks: Sequence["Callback"]
+) -> "TorchScorer | None":
     """Fit a model, with checkpoints beside `out`, and save it there. Only the leader gets it."""
     check_target(job, out)
     survey = surveyed(job)
@@ -50,6 +39,9 @@ def train(
         refuse_old(log.fingerprints, learned)
         refuse_repeats(files)
     examples = examples_of(job, log)
+    from deepcross.trained import folder  # Only now is torch needed.
+    from deepcross.training.fitting import fit
+
     if start is None:
         checkpoints.clear()
     else:
@@ -68,7 +60,7 @@ def train(
     return trained
 
 
-def warn_of_result(job: Job, trained: TorchScorer | None) -> None:
+def warn_of_result(job: Job, trained: "TorchScorer | None") -> None:
     """Give the warnings that only training could show."""
     for message in trained.manifest.warnings[len(job.log.warnings) :] if trained else ():
         warn(message)
@@ -77,6 +69,7 @@ def warn_of_result(job: Job, trained: TorchScorer | None) -> None:
 def surveyed(job: Job) -> Survey:
     """The first pass over each log, which also hashes it."""
     seed, names = job.config.training.seed, job.log.candidates()
+    job.machine.prepare()
     survey = scan(job.log, [] if job.parent else names, seed)
     if job.valid:
         scan(job.valid, [], seed)
@@ -108,72 +101,9 @@ def encode(job: Job, survey: Survey | None = None) -> EncodedLog:
 
 
 def examples_of(job: Job, log: EncodedLog, last_pass: bool = True) -> Examples:
+    job.machine.claim()
     job.progress.begin("counting clicks")
     return fit_stages(log, job.config, job.parent, job.team, job.scratch / "examples", last_pass)
-
-
-def fit(
-    job: Job,
-    examples: Examples,
-    files: list[Digest],
-    checkpoints: Checkpoints,
-    start: int | None,
-    callbacks: Sequence[Callback],
-) -> TorchScorer | None:
-    """Build the network and its tables, train them, and put the model together."""
-    config, parent, team, pipeline = job.config, job.parent, job.team, examples.pipeline
-    log = examples.log
-    if parent:
-        layout = InputLayout(pipeline.contents, parent.layout.widths, parent.layout.one_hot)
-    else:
-        layout = InputLayout.planned(pipeline.contents, config.model.width, len(log.outcomes))
-    with DRAWING:
-        torch.manual_seed(config.training.seed)
-        network = Network(layout, pipeline.priors, config.model, config.recipe, config.custom)
-        own = [new_table(*shape, job.device, team.rank, team.size) for shape in layout.shapes]
-    if parent:
-        network.load_state_dict(parent.network.state_dict())
-        inherit_rows(parent, layout, own, team)
-    spread = [
-        SpreadTable(table, rows, team) for table, (rows, _) in zip(own, layout.shapes, strict=True)
-    ]
-    rows = sum(team.gather(examples.train.rows))
-    emphases = tuple(outcome.emphasis for outcome in log.outcomes)
-    plan = Plan.of(config, rows, len(network.model_layout.widths), parent, emphases)
-    learner = Learner(network, spread if team.size > 1 else own, plan, job.device, team)
-    record = Loop(examples, layout, learner, checkpoints, job.progress, callbacks).run(start)
-
-    finished = [table.finished(float(learner.now)) for table in learner.tables]
-    rows += sum(team.gather(examples.valid.rows)) if log.split.rows else 0
-    if not team.leads:
-        return None
-    before, shift = parent.manifest if parent else None, math.log(config.data.negatives_kept)
-    learned = [value for _, value in files + sorted(log.fingerprints)]
-    manifest = Manifest(
-        parent_id=before.model_id if before else None,
-        generation=before.generation + 1 if before else 0,
-        settings=replace(config, features=log.features).saved(),
-        recipe=config.recipe,
-        outcomes=[
-            replace(outcome, calibration=(slope, intercept + shift))
-            for outcome, (slope, intercept) in zip(log.outcomes, record.calibration, strict=True)
-        ],
-        stages=pipeline.specs(),
-        joins=job.log.source.remembered() or (before.joins if before else []),
-        widths=layout.widths,
-        one_hot=layout.one_hot,
-        rows=rows + (before.rows if before else 0),
-        unfamiliar=log.unfamiliar,
-        digests=[*(before.digests if before else ()), *learned],
-        valid=record.valid or {},
-        history=record.history,
-        warnings=[*job.log.warnings, *record.warnings],
-    )
-    tables, sums = ([pair[part] for pair in finished] for part in (0, 1))
-    trained = TorchScorer(manifest, pipeline, layout, tables, sums, learner.averaged.cpu())
-    manifest.model_id = trained.digest()
-    trained.joins = Joins(job.log.source.tables, offered=True)
-    return trained
 
 
 def _checkpoints(job: Job, files: list[Digest], out: Path | None) -> Checkpoints:

@@ -50,7 +50,7 @@ class Learner:
 
         self._emphases = torch.tensor(plan.emphases, device=device)
         self._dense = Optimizer(self.network, plan, team.size)
-        self._stack = stacked_by_kernel if device.type == "cpu" else stacked
+        self._stack = stacked_by_kernel if plan.compiled and device.type == "cpu" else stacked
         self._bfloat16 = uses_bfloat16(plan.settings.precision, device)
         self._forward: Callable[[Tensor], Tensor] = self.network
         if team.size > 1:

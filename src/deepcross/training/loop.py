@@ -14,14 +14,14 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.layout import InputLayout
 from deepcross.features.stages.counts import logit
 from deepcross.prepare.examples import Examples
-from deepcross.prepare.shards import Shards
+from deepcross.prepare.shards import Rows, Shards
 from deepcross.progress import Progress
 from deepcross.scoring.outcomes import Outcome
 from deepcross.training.batches import batches, shuffled
 from deepcross.training.calibration import levelled
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.learner import Learner
-from deepcross.training.staging import staged
+from deepcross.training.staging import Staged, staged
 from deepcross.training.validation import figures_of, loss_in, recalibrated, unlearned
 
 Callback = Callable[[dict[str, Any]], object]
@@ -118,10 +118,13 @@ class Loop:
         random = np.random.default_rng([settings.seed, learner.team.rank, epoch])
         pieces = shuffled(shards, settings.keep_negatives, random)
         mine = batches(pieces, own, steps, self.examples.pipeline)
-        for batch in staged(islice(mine, skip, None), self.layout, learner.device):
+        for batch in self._staged(islice(mine, skip, None)):
             learner.step(batch)
             self.progress.advance(rows / steps)
             yield int(learner.steps)
+
+    def _staged(self, rows: Iterator[Rows]) -> Iterator[Staged]:
+        return staged(rows, self.layout, self.learner.device, self.learner.plan.compiled)
 
     def _validate(self, step: int, steps: int, rows: int) -> bool:
         """Record the figures of this step, and say whether it is the one to keep."""
@@ -158,9 +161,7 @@ class Loop:
         learner, valid = self.learner, self.examples.valid
         steps = math.ceil(max(learner.team.gather(valid.rows)) / VALIDATION_BATCH)
         pieces = ((rows, np.arange(len(rows))) for rows in valid)
-        ready = staged(
-            batches(pieces, valid.rows, steps, self.examples.pipeline), self.layout, learner.device
-        )
+        ready = self._staged(batches(pieces, valid.rows, steps, self.examples.pipeline))
         outputs, parts = zip(
             *((learner.logits(batch), batch.facts) for batch in ready), strict=True
         )

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import torch
+from typing import TYPE_CHECKING
 
 from deepcross.config import Config
 from deepcross.data.joined import Joins
@@ -17,11 +16,12 @@ from deepcross.prepare.log import Log
 from deepcross.prepare.team import Team
 from deepcross.progress import Progress
 from deepcross.settings import flat
-from deepcross.trained import folder
-from deepcross.trained.scorer import TorchScorer
-from deepcross.training.runtime.hardware import claimed
-from deepcross.training.runtime.processes import joined
+from deepcross.trained import files
+from deepcross.training.runtime.machine import Machine
 from deepcross.training.runtime.scratch import scratch_folder
+
+if TYPE_CHECKING:
+    from deepcross.trained.scorer import TorchScorer
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Job:
     log: Log
     valid: Log | None
     config: Config
-    parent: TorchScorer | None
+    parent: "TorchScorer | None"
     """The model that is being updated."""
-    device: torch.device
+    machine: Machine
     team: Team
     scratch: Path
     progress: Progress
@@ -47,15 +47,13 @@ def opened(
     valid: Data | None,
     config: Config,
     progress: bool,
-    parent: TorchScorer | None = None,
+    parent: "TorchScorer | None" = None,
 ) -> Iterator[Job]:
     config = replace(config, recipe=parent.manifest.recipe) if parent else config
-    with (
-        claimed(config.training) as device,
-        joined(device) as team,
-        ExitStack() as stack,
-        Progress(progress and team.leads).running() as bar,
-    ):
+    with ExitStack() as stack:
+        machine = Machine(config.training, stack)
+        team = machine.team()
+        bar = stack.enter_context(Progress(progress and team.leads).running())
         with team.together():
             scratch = stack.enter_context(scratch_folder(config.training.scratch))
             joins = Joins(load_tables(config.data), parent.manifest.joins if parent else ())
@@ -66,14 +64,14 @@ def opened(
             valid_log = (
                 None if valid is None else Log(valid, *given, validates=True, scratch=scratch)
             )
-            files = {
+            sizes = {
                 f"{kind} file {number}": f"{file.path.name} ({file.size:,} bytes)"
                 for kind, each in (("training", log), ("validation", valid_log))
                 for number, file in enumerate(each.source.own.files if each else (), 1)
             }
         origin = {"the parent model": parent and parent.manifest.model_id}
-        team.check_agreed(dict(flat(config.saved())) | files | origin)
-        yield Job(log, valid_log, config, parent, device, team, scratch, bar, stack)
+        team.check_agreed(dict(flat(config.saved())) | sizes | origin)
+        yield Job(log, valid_log, config, parent, machine, team, scratch, bar, stack)
 
 
 def check_target(job: Job, out: Path | None) -> None:
@@ -83,11 +81,11 @@ def check_target(job: Job, out: Path | None) -> None:
     """
     with job.team.together():
         if out and job.team.leads:
-            folder.check_target(
+            files.check_target(
                 out, [p for log in (job.log, job.valid) if log for p in log.source.inputs]
             )
             job.held.enter_context(reserved(out))
-            if job.parent and folder.model_id_in(out) == job.parent.manifest.model_id:
+            if job.parent and files.model_id_in(out) == job.parent.manifest.model_id:
                 raise DeepcrossError(
                     f"The output {out} is the model that is being updated, which stays as it is.\n"
                     "Choose another name."

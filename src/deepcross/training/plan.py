@@ -8,6 +8,10 @@ from deepcross.config import Config
 from deepcross.settings import TrainingSettings
 from deepcross.trained.scorer import TorchScorer
 
+MOST_ROWS = {"cpu": 1024, "cuda": 8192}
+"""The largest default batch. A GPU spends as long on launching a small step as a large one."""
+COMPILED_IDS = 300_000
+"""With fewer ids in an epoch, the kernels would save less time than they take to start."""
 EMBEDDING_RATE = 0.06
 PATIENCE = 6
 UPDATE_PATIENCE = 2
@@ -31,6 +35,8 @@ class Plan:
     """How many validations without a better loss end training."""
     emphases: tuple[float, ...] = (1.0,)
     """The factor of each outcome's loss."""
+    compiled: bool = True
+    """Whether the CPU's work on ids is done by numba's kernels, and not by torch and Arrow."""
 
     @classmethod
     def of(
@@ -40,9 +46,12 @@ class Plan:
         fields: int,
         parent: TorchScorer | None,
         emphases: tuple[float, ...] = (1.0,),
+        device: str = "cpu",
+        ids: float = math.inf,
     ) -> Self:
+        """`ids` is how many an epoch looks up."""
         settings = config.training
-        batch_size = settings.batch_size or int(min(1024, max(128, rows / 100)))
+        batch_size = settings.batch_size or int(min(MOST_ROWS[device], max(128, rows / 100)))
         # Decay stands for one prior over all the data, so a step applies only its rows' share.
         share = min(batch_size, rows) / (rows + (parent.manifest.rows if parent else 0))
         capped = (config.recipe.summed_rate or math.inf) / max(fields, 1)
@@ -55,4 +64,5 @@ class Plan:
             config.recipe.muon,
             UPDATE_PATIENCE if parent else PATIENCE,
             emphases,
+            ids >= COMPILED_IDS,
         )

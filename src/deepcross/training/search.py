@@ -1,11 +1,13 @@
 """Many models on one encoding of a log: a search for settings, and a comparison."""
 
+from __future__ import annotations
+
 import itertools
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -16,12 +18,14 @@ from deepcross.model_settings import ModelSettings
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.examples import Examples
 from deepcross.prepare.provenance import Digest, digests, with_rows
-from deepcross.trained.scorer import TorchScorer
 from deepcross.training.checkpoints import Checkpoints
-from deepcross.training.job import encode, examples_of, fit, warn_of_result
-from deepcross.training.loop import Callback
+from deepcross.training.job import encode, examples_of, warn_of_result
 from deepcross.training.opening import Job
 from deepcross.training.validation import loss_in, losses, standard_errors
+
+if TYPE_CHECKING:
+    from deepcross.trained.scorer import TorchScorer
+    from deepcross.training.loop import Callback
 
 RANGES = {
     "training.learning_rate": (3e-4, 1e-2),
@@ -87,9 +91,11 @@ def _trial(
     """One of several models, whose checkpoints replace those of the one before."""
     if job.team.size > 1:
         raise DeepcrossError("tune and compare run in one process.\nStart them without torchrun.")
+    from deepcross.training.fitting import fit
+
     checkpoints = Checkpoints(job.scratch / "checkpoint", {}, job.config.recipe, job.team)
     job.progress.validations = False
-    return cast(TorchScorer, fit(job, examples, files, checkpoints, None, callbacks))
+    return cast("TorchScorer", fit(job, examples, files, checkpoints, None, callbacks))
 
 
 def _suggested(config: Config, trial: Any) -> Config:

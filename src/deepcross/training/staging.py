@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -32,13 +33,14 @@ class Staged:
     facts: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows, layout: InputLayout) -> Self:
+    def of(cls, rows: Rows, layout: InputLayout, compiled: bool) -> Self:
         lookups, numbers = lookups_of(layout, rows.encoded)
         needed = []
         for table in range(len(layout.shapes)):
             users = [i for i, lookup in enumerate(lookups) if lookup.table == table]
             ids = [lookups[i].ids.numpy() for i in users]
-            distinct, places = map(torch.from_numpy, kernels.distinct(np.concatenate(ids)))
+            found = (kernels.distinct if compiled else _distinct)(np.concatenate(ids))
+            distinct, places = map(torch.from_numpy, found)
             needed.append(distinct)
             for i, part in zip(users, places.split([len(part) for part in ids]), strict=True):
                 lookups[i] = lookups[i]._replace(ids=part)
@@ -66,8 +68,15 @@ class Staged:
         )
 
 
-def staged(batches: Iterable[Rows], layout: InputLayout, device: torch.device) -> Iterator[Staged]:
-    ready = (Staged.of(rows, layout) for rows in batches)
+def _distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    coded = pa.array(ids).dictionary_encode()
+    return coded.dictionary.to_numpy().copy(), coded.indices.to_numpy().copy()
+
+
+def staged(
+    batches: Iterable[Rows], layout: InputLayout, device: torch.device, compiled: bool = False
+) -> Iterator[Staged]:
+    ready = (Staged.of(rows, layout, compiled) for rows in batches)
     # On a CPU, a further thread would only take a core from the matrix products.
     return ready if device.type == "cpu" else ahead(batch.sent_to(device) for batch in ready)
 

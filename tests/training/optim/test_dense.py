@@ -2,10 +2,17 @@ import copy
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from deepcross.nn import MLP
 from deepcross.settings import TrainingSettings
-from deepcross.training.optim.dense import MUON_DECAY, MUON_RATE, Optimizer, orthogonal
+from deepcross.training.optim.dense import (
+    MUON_DECAY,
+    MUON_RATE,
+    Optimizer,
+    _orthogonal_directly,
+    orthogonal,
+)
 from deepcross.training.plan import Plan
 
 
@@ -18,6 +25,24 @@ def test_orthogonal_keeps_the_singular_vectors_and_brings_their_values_near_one(
     core = left.T @ orthogonal(left * values @ right) @ right.T
     torch.testing.assert_close(core, core.diag().diag(), atol=1e-3, rtol=0)
     assert (core.diag() - 1).abs().max() < 0.35
+
+
+def test_the_rounds_that_a_gpu_runs_give_the_same_matrix_without_float64():
+    torch.manual_seed(0)
+    matrix = torch.randn(8, 30) * torch.logspace(0, -2, 8)[:, None]
+    torch.testing.assert_close(_orthogonal_directly(matrix), orthogonal(matrix), atol=2e-3, rtol=0)
+    assert not _orthogonal_directly(torch.zeros(3, 4)).any()
+    made = []
+
+    class Types(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, _, arguments, keywords=None):
+            made.append(operation(*arguments, **keywords or {}))
+            return made[-1]
+
+    elsewhere = matrix.to("meta")
+    with Types():
+        orthogonal(elsewhere)
+    assert {tensor.dtype for tensor in made} == {torch.float32}
 
 
 def test_a_gradient_of_zeros_stays_zero():

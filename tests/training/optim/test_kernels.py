@@ -46,7 +46,7 @@ def test_kernels_work_from_a_read_only_folder_and_are_cached_where_they_can_be(
         spec.loader.exec_module(module)
         found, places = module.distinct(np.array([5, 9, 5], np.int32))
         assert (found.tolist(), places.tolist()) == ([5, 9], [0, 1, 0])
-        return module.distinct.stats
+        return module.distinct.compiled.stats
 
     assert not run().cache_hits
     if has_home:

@@ -61,9 +61,9 @@ def orthogonal(matrix: Tensor) -> Tensor:
     """
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonal(matrix.T).T
-    # The rounds magnify rounding errors, and torch may be set to cut float32 products short.
-    exact = matrix.is_cpu and torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee")  # type: ignore[attr-defined]
-    matrix = matrix if exact else matrix.double()
+    # Those rounds magnify rounding errors, and torch may be set to cut float32 products short.
+    if not (matrix.is_cpu and torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee")):  # type: ignore[attr-defined]
+        return _orthogonal_directly(matrix)
     gram = matrix @ matrix.T
     size = gram.trace() + 1e-20
     gram /= size
@@ -73,7 +73,17 @@ def orthogonal(matrix: Tensor) -> Tensor:
         gram = polynomial @ gram @ polynomial
         polynomial = _polynomial(gram)
         factor = polynomial @ factor
-    return (factor @ matrix).float()
+    return factor @ matrix
+
+
+def _orthogonal_directly(matrix: Tensor) -> Tensor:
+    """The same rounds on `matrix` itself: more arithmetic, in fewer operations of any precision."""
+    matrix = matrix / (matrix.norm() + 1e-10)
+    for _ in range(ROUNDS):
+        gram = matrix @ matrix.T
+        terms = torch.addmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
+        matrix = torch.addmm(matrix, terms, matrix, beta=QUINTIC[0])
+    return matrix
 
 
 def _polynomial(gram: Tensor) -> Tensor:

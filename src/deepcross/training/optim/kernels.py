@@ -5,22 +5,35 @@ Indices are cast to unsigned, which spares numba the test for negative ones.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
-from numba import uint64
+from numpy import uint64
 
 
-def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return numba.njit(**options)(function)
+class _Kernel:
+    """A function that is compiled, or read from numba's cache, at its first call."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compiled(*arguments)
+
+    @cached_property
+    def compiled(self) -> Any:
+        import numba  # It takes a second to start, so a small job never calls a kernel.
+
+        fast = {"reassoc", "contract", "nsz"}
+        options = {"nogil": True, "error_model": "numpy", "fastmath": fast}
+        try:
+            return numba.njit(cache=True, **options)(self._function)
+        except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+            return numba.njit(**options)(self._function)
 
 
-@_kernel
+@_Kernel
 def distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct ids, and where each id stands among them. Its cost follows the batch alone."""
     bits = 4
@@ -40,7 +53,7 @@ def distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found[:size], places
 
 
-@_kernel
+@_Kernel
 def read_rows(
     weights: np.ndarray, sums: np.ndarray, clocks: np.ndarray, now: float, ids: np.ndarray
 ) -> np.ndarray:
@@ -60,7 +73,7 @@ def read_rows(
     return rows
 
 
-@_kernel
+@_Kernel
 def write_rows(
     weights: np.ndarray,
     sums: np.ndarray,
@@ -84,7 +97,7 @@ def write_rows(
             weights[row, j] = rows[i, j] - step * gradients[i, j]
 
 
-@_kernel
+@_Kernel
 def pool(
     rows: np.ndarray,
     ids: np.ndarray,
@@ -115,7 +128,7 @@ def pool(
                     x[line, column + j] += scale * rows[row, j]
 
 
-@_kernel
+@_Kernel
 def unpool(
     rows: np.ndarray,
     ids: np.ndarray,

@@ -72,7 +72,14 @@ class KernelTable(Table):
         kernels.write_rows(*state, now, ids.numpy(), rows.numpy(), gradients.numpy(), rate)
 
 
-def new_table(rows: int, width: int, device: torch.device, rank: int = 0, size: int = 1) -> Table:
+def new_table(
+    rows: int,
+    width: int,
+    device: torch.device,
+    rank: int = 0,
+    size: int = 1,
+    compiled: bool = False,
+) -> Table:
     """The rows `rank`, `rank + size`, ... of a random table that is the same for any `size`."""
     weights = _zeros(device, len(range(rank, rows, size)), width)
     filled = 0
@@ -81,7 +88,7 @@ def new_table(rows: int, width: int, device: torch.device, rank: int = 0, size: 
         weights[filled : filled + len(chunk)] = chunk * DEVIATION
         filled += len(chunk)
     sums = _zeros(device, len(weights)).fill_(FIRST_SUM)
-    return (KernelTable if device.type == "cpu" else Table)(weights, sums)
+    return (KernelTable if compiled and device.type == "cpu" else Table)(weights, sums)
 
 
 def _zeros(device: torch.device, *shape: int, dtype: type = np.float32) -> Tensor:

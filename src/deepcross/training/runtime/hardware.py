@@ -1,15 +1,16 @@
 """Which device trains, and in what precision."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
 
-from deepcross.errors import DeepcrossError
+from deepcross.errors import DeepcrossError, warn
 from deepcross.settings import TrainingSettings
-from deepcross.threads import TRAINING, limited
+from deepcross.threads import limited
 
 
 def uses_bfloat16(precision: str, device: torch.device) -> bool:
@@ -33,7 +34,7 @@ def claimed(settings: TrainingSettings) -> Iterator[torch.device]:
     np.empty(31 * 2**20, np.uint8)
     try:
         gpus = [device] if device.type == "cuda" else []
-        with TRAINING, limited(settings.threads), torch.random.fork_rng(gpus), torch.enable_grad():
+        with limited(settings.threads), torch.random.fork_rng(gpus), torch.enable_grad():
             yield device
     except torch.OutOfMemoryError:
         raise DeepcrossError(
@@ -46,18 +47,49 @@ def claimed(settings: TrainingSettings) -> Iterator[torch.device]:
 
 
 def _device(name: str) -> torch.device:
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+    if name == "cpu":
         return torch.device("cpu")
+    try:
+        return _gpu()
+    except _Unusable as fault:
+        # A process that fell back by itself would leave the rest of its team waiting.
+        if name == "cuda" or (torch.cuda.is_available() and _in_a_team()):
+            raise DeepcrossError(
+                f"The device is cuda, but {fault}.\n"
+                "Pass --device cpu, or install a CUDA build of torch that suits this machine's GPU."
+            ) from None
+        hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+        if torch.cuda.is_available() or (shutil.which("nvidia-smi") and not hidden):
+            warn(
+                f"Training on the CPU, since {fault}. Install a CUDA build of torch that suits "
+                "this machine's GPU and driver, or pass --device cpu."
+            )
+        return torch.device("cpu")
+
+
+class _Unusable(Exception):
+    """Why there is no GPU to train on."""
+
+
+def _in_a_team() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def _gpu() -> torch.device:
     if not torch.cuda.is_available():
-        raise DeepcrossError(
-            f"The device is cuda, but torch {torch.__version__} finds no GPU.\n"
-            "Pass --device cpu, or install a CUDA build of torch on a machine that has one."
-        )
-    index = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
-    if index >= torch.cuda.device_count():
-        raise DeepcrossError(
-            f"This machine has more processes than its {torch.cuda.device_count()} GPUs.\n"
-            "Lower torchrun's --nproc-per-node, or pass --device cpu."
-        )
-    torch.cuda.set_device(index)
+        raise _Unusable(f"torch {torch.__version__} finds no GPU")
+    try:
+        index = int(os.environ.get("LOCAL_RANK") or torch.cuda.current_device())
+        if index >= torch.cuda.device_count():
+            raise DeepcrossError(
+                f"This machine has more processes than its {torch.cuda.device_count()} GPUs.\n"
+                "Lower torchrun's --nproc-per-node, or pass --device cpu."
+            )
+        torch.cuda.set_device(index)
+        # torch also lists a card that it has no kernels for. Only running one shows that.
+        probe = torch.ones(2, 2, device=torch.device("cuda", index))
+        (probe @ probe).sum().item()
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise _Unusable(f"torch {torch.__version__} cannot drive the GPU ({cause})") from None
     return torch.device("cuda", index)

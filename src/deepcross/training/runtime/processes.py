@@ -1,6 +1,5 @@
 """Joining the processes that torchrun has started into one team."""
 
-import os
 import secrets
 import time
 from collections.abc import Iterator
@@ -37,10 +36,7 @@ class Processes(Team):
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[Team]:
-    """The team that torchrun started this process in, if it did."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team()
-        return
+    """The team that torchrun started this process in."""
     backend, group = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", None
     if not dist.is_initialized():
         store, rank, size = next(dist.rendezvous("env://"))

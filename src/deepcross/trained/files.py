@@ -1,0 +1,36 @@
+"""The files of a model's folder, as far as they can be known without torch."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from deepcross.errors import DeepcrossError
+from deepcross.outputs import check_folder
+from deepcross.scoring.manifest import Manifest
+
+MANIFEST, WEIGHTS, CHECKSUMS = "manifest.json", "weights.safetensors", "checksums.txt"
+SETTINGS = "settings.yaml"
+_OWN_FILES = re.compile(
+    rf"{MANIFEST}|{WEIGHTS}|{CHECKSUMS}|{SETTINGS}|(vocabularies|words|matches|crosses)/\d+\.parquet"
+)
+
+
+def owns(name: str) -> bool:
+    return bool(_OWN_FILES.fullmatch(name))
+
+
+def check_target(path: Path, inputs: Iterable[str | Path]) -> None:
+    check_folder(path, marker=WEIGHTS, owns=owns, inputs=inputs)
+
+
+def check_source(path: Path) -> None:
+    if not any((path / name).is_file() for name in (MANIFEST, WEIGHTS, CHECKSUMS)):
+        fault = "is not a model folder" if path.exists() else "does not exist"
+        raise DeepcrossError(f"{path} {fault}.\nGive the folder that train wrote with --out.")
+
+
+def model_id_in(path: Path) -> str | None:
+    with suppress(OSError, DeepcrossError):
+        return Manifest.read((path / MANIFEST).read_bytes(), str(path)).model_id
+    return None

@@ -1,0 +1,100 @@
+"""From prepared examples to a trained model. This is the part of a job that needs torch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from deepcross.data.joined import Joins
+from deepcross.features.layout import InputLayout
+from deepcross.prepare.examples import Examples
+from deepcross.prepare.provenance import Digest
+from deepcross.scoring.manifest import Manifest
+from deepcross.threads import DRAWING
+from deepcross.trained.network import Network
+from deepcross.trained.scorer import TorchScorer
+from deepcross.trained.stacking import lookups_of
+from deepcross.training.checkpoints import Checkpoints
+from deepcross.training.inherit import inherit_rows
+from deepcross.training.learner import Learner
+from deepcross.training.loop import Callback, Loop
+from deepcross.training.opening import Job
+from deepcross.training.optim.spread import SpreadTable
+from deepcross.training.optim.table import new_table
+from deepcross.training.plan import Plan
+
+
+def fit(
+    job: Job,
+    examples: Examples,
+    files: list[Digest],
+    checkpoints: Checkpoints,
+    start: int | None,
+    callbacks: Sequence[Callback],
+) -> TorchScorer | None:
+    """Build the network and its tables, train them, and put the model together."""
+    config, parent, team, pipeline = job.config, job.parent, job.team, examples.pipeline
+    log, device = examples.log, job.machine.claim()
+    if parent:
+        layout = InputLayout(pipeline.contents, parent.layout.widths, parent.layout.one_hot)
+    else:
+        layout = InputLayout.planned(pipeline.contents, config.model.width, len(log.outcomes))
+    rows, ids = sum(team.gather(examples.train.rows)), sum(team.gather(_ids_in(examples, layout)))
+    checkpoints.device = checkpoints.device or device.type
+    emphases = tuple(outcome.emphasis for outcome in log.outcomes)
+    fields = len(layout.embedded + layout.histories)
+    plan = Plan.of(config, rows, fields, parent, emphases, checkpoints.device, ids)
+    with DRAWING:
+        torch.manual_seed(config.training.seed)
+        network = Network(layout, pipeline.priors, config.model, config.recipe, config.custom)
+        own = [new_table(*s, device, team.rank, team.size, plan.compiled) for s in layout.shapes]
+    if parent:
+        network.load_state_dict(parent.network.state_dict())
+        inherit_rows(parent, layout, own, team)
+    spread = [
+        SpreadTable(table, rows, team) for table, (rows, _) in zip(own, layout.shapes, strict=True)
+    ]
+    learner = Learner(network, spread if team.size > 1 else own, plan, device, team)
+    record = Loop(examples, layout, learner, checkpoints, job.progress, callbacks).run(start)
+
+    finished = [table.finished(float(learner.now)) for table in learner.tables]
+    rows += sum(team.gather(examples.valid.rows)) if log.split.rows else 0
+    if not team.leads:
+        return None
+    before, shift = parent.manifest if parent else None, math.log(config.data.negatives_kept)
+    learned = [value for _, value in files + sorted(log.fingerprints)]
+    manifest = Manifest(
+        parent_id=before.model_id if before else None,
+        generation=before.generation + 1 if before else 0,
+        settings=replace(config, features=log.features).saved(),
+        recipe=config.recipe,
+        outcomes=[
+            replace(outcome, calibration=(slope, intercept + shift))
+            for outcome, (slope, intercept) in zip(log.outcomes, record.calibration, strict=True)
+        ],
+        stages=pipeline.specs(),
+        joins=job.log.source.remembered() or (before.joins if before else []),
+        widths=layout.widths,
+        one_hot=layout.one_hot,
+        rows=rows + (before.rows if before else 0),
+        unfamiliar=log.unfamiliar,
+        digests=[*(before.digests if before else ()), *learned],
+        valid=record.valid or {},
+        history=record.history,
+        warnings=[*job.log.warnings, *record.warnings],
+    )
+    tables, sums = ([pair[part] for pair in finished] for part in (0, 1))
+    trained = TorchScorer(manifest, pipeline, layout, tables, sums, learner.averaged.cpu())
+    manifest.model_id = trained.digest()
+    trained.joins = Joins(job.log.source.tables, offered=True)
+    return trained
+
+
+def _ids_in(examples: Examples, layout: InputLayout) -> float:
+    """About how many ids this process looks up in an epoch."""
+    if not examples.train.rows:
+        return 0
+    sample = next(iter(examples.train))[:1000]
+    lookups, _ = lookups_of(layout, sample.encoded)
+    return sum(len(lookup.ids) for lookup in lookups) * examples.train.rows / len(sample)

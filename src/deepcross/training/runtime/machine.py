@@ -1,0 +1,71 @@
+"""Claiming torch and the device as late as possible, since the import alone takes seconds."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from deepcross.prepare.team import Team
+from deepcross.progress import begin
+from deepcross.settings import TrainingSettings
+from deepcross.threads import TRAINING, limited
+
+if TYPE_CHECKING:
+    import torch
+
+SWITCH_SECONDS = 2e-4
+"""Reading takes the interpreter back after each call to Arrow, and by default waits 5 ms for it."""
+
+
+class Machine:
+    def __init__(self, settings: TrainingSettings, held: ExitStack) -> None:
+        """What it claims stays claimed until `held` is closed."""
+        self._settings, self._held = settings, held
+        self._device: torch.device | None = None
+        self._loading: threading.Thread | None = None
+        held.enter_context(TRAINING)
+        held.enter_context(limited(settings.threads))
+
+    def team(self) -> Team:
+        """The team that torchrun started this process in, if it did."""
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            return Team()
+        from deepcross.training.runtime.processes import joined
+
+        return self._held.enter_context(joined(self.claim()))
+
+    def prepare(self) -> None:
+        """Import torch in another thread. A GPU that was asked for is checked at once."""
+        if self._settings.device == "cuda":
+            self.claim()
+        elif "torch" not in sys.modules and not self._loading:
+            self._loading = threading.Thread(target=_import_torch)
+            self._loading.start()
+
+    def claim(self) -> "torch.device":
+        """The device, with the process set up for training on it."""
+        if self._device is None:
+            begin("loading torch")
+            if self._loading:
+                self._loading.join()
+            from deepcross.training.runtime.hardware import claimed
+
+            self._device = self._held.enter_context(claimed(self._settings))
+        return self._device
+
+
+def _import_torch() -> None:
+    with _switching_often(), suppress(Exception):  # `claim` meets any fault again.
+        import torch  # noqa: F401
+
+
+@contextmanager
+def _switching_often() -> Iterator[None]:
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(min(before, SWITCH_SECONDS))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)
