@@ -6,17 +6,17 @@ import sys
 
 # torch cannot be imported until the log is encoded, so whatever waits for it fails or hangs.
 HELD_BACK = """
-import json, sys, threading
+import builtins, json, os, sys, threading
 from deepcross.cli import main
 from deepcross.training import job
 
 asked, encoded = threading.Event(), threading.Event()
 
-class Gate:
-    def find_spec(self, name, *_):
-        if name == "torch":
-            asked.set()
-            assert encoded.wait(120)
+def gate(name, *rest, load=builtins.__import__, **named):
+    if name.partition(".")[0] == "torch":
+        asked.set()
+        encoded.wait(120) or os._exit(1)
+    return load(name, *rest, **named)
 
 def encode(*given, encode=job.encode):
     assert asked.wait(120)
@@ -24,7 +24,7 @@ def encode(*given, encode=job.encode):
     encoded.set()
     return log
 
-sys.meta_path.insert(0, Gate())
+builtins.__import__ = gate
 job.encode = encode
 for command in sys.argv[1:]:
     try:
