@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from deepcross.spinning import yielding
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -50,6 +52,8 @@ def limited(threads: int | None) -> Iterator[None]:
             stack.callback(limit, current())
             limit(threads)
         stack.enter_context(threadpool_limits(threads, user_api="blas"))
+        if torch:
+            stack.enter_context(yielding(threads, _start_team))
         yield
 
 
@@ -106,6 +110,11 @@ def _calls(function: Callable[[T], R], items: Iterable[T]) -> Iterator[Callable[
         fault = Future[R]()
         fault.set_exception(error)
         yield fault.result
+
+
+def _start_team(threads: int) -> None:
+    _set_own_torch(threads)
+    _torch().ones(2**17)  # Enough for torch to share out.
 
 
 def _start_worker() -> None:

@@ -43,6 +43,8 @@ REFUSED = {
     "compare log.csv --label clck": "Did you mean 'click'",
     "backtest log.csv --label clck": "Did you mean 'click'",
     "predict absent log.csv": "absent does not exist",
+    "predict . absent.csv": "absent.csv matches no file",
+    "update . absent.csv --out newer": "absent.csv matches no file",
     "predict . log.csv": "is not a model folder",
 }
 

@@ -72,7 +72,9 @@ def update(
 ) -> None:
     """Carry a model on with new rows only."""
     started = time.monotonic()
-    newer = deepcross.load(model).update(log.data, out=out, resume=resume, **log.arguments())
+    log.check_before(model)
+    arguments = log.arguments()
+    newer = deepcross.load(model).update(log.data, out=out, resume=resume, **arguments)
     _show_trained(newer, out, started, json)
 
 

@@ -94,6 +94,14 @@ class Log:
 
     data: Data
     join: Join = None
+
+    def check_before(self, model: Path) -> None:
+        """Refuse data that is not there, before the wait for torch that a model's folder brings."""
+        from deepcross.data.finding import check_present
+
+        if model.is_dir():
+            check_present(self.data)
+
     config: Config = None
     assignments: Set = None
     preset: Preset = None
@@ -111,6 +119,7 @@ class ToScore(Log):
         from deepcross.api.config import READING, assigned, joined, layered, preset
 
         spare(out, path, self.config)
+        self.check_before(path)
         given = layered(preset(self.preset), self.config)["data"]
         reading = {"data": {key: given[key] for key in given.keys() & READING}}
         flags = assigned(self.assignments or ()), joined(self.join or ())

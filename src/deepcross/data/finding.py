@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,13 @@ from deepcross.errors import DeepcrossError
 from deepcross.stores import Url, is_url, scheme_of
 
 _WILDCARD = re.compile(r"[*?[]")
+
+
+def check_present(data: Iterable[str]) -> None:
+    """Refuse a local path that matches no file. Nothing is opened or fetched."""
+    for given in data:
+        if not (scheme_of(given) or is_pipe(given) or os.path.lexists(given)):
+            find(given, Copies(None))
 
 
 def find(given: str | os.PathLike[str], copies: Copies) -> list[File] | lakehouse.Scan:
