@@ -73,6 +73,9 @@ class Url:
             self.store, key = fs.FileSystem.from_uri(
                 f"{scheme}://{login}{url['host']}/{quote(path)}{url['query'] or ''}"
             )
+        if isinstance(self.store, fs.S3FileSystem) and "tls_" not in (url["query"] or ""):
+            # From a URL it tries a silent server 30 times. A copy has the class's default of three.
+            self.store = copy(self.store)
         self._above = key.removesuffix(path).rstrip("/") + "/" if key != path else ""
 
     def __str__(self) -> str:

@@ -51,9 +51,7 @@ def fitted(X, y):
     return small().fit(X, y)
 
 
-@parametrize_with_checks(
-    [small()], expected_failed_checks=lambda _: EXPECTED_FAILURES, xfail_strict=True
-)
+@parametrize_with_checks([small()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -111,7 +111,7 @@ def test_a_broken_connection_gets_a_message_and_leaves_no_object(log, s3):
         with whole_file(url) as draft:
             draft.write_bytes(bytes(12 << 20))
 
-    # The client tries again for some seconds, so the three wait side by side.
+    # The client pauses between its tries, so the three wait side by side.
     with socket.socket() as closed, ThreadPoolExecutor(3) as pool:
         closed.bind(("127.0.0.1", 0))  # No other program can then have the port.
         silent = f"s3://logs/a?endpoint_override=http://127.0.0.1:{closed.getsockname()[1]}"

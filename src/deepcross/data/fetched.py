@@ -202,5 +202,6 @@ def is_pipe(name: object) -> bool:
     if name == STANDARD_INPUT:
         return True
     with suppress(OSError, ValueError):
-        return isinstance(name, str | os.PathLike) and stat.S_ISFIFO(Path(name).stat().st_mode)
+        mode = Path(name).stat().st_mode if isinstance(name, str | os.PathLike) else 0
+        return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode)
     return False
