@@ -72,8 +72,8 @@ commands:
   --valid
 - compare DATA --config --device --join --json --label --models --preset --seed --set --threads --valid
 settings:
-- data bad_rows columns delimiter encoding impressions join label negatives_kept outcomes positive time
-  timezone unlisted weight
+- data bad_rows columns delimiter encoding impressions join label negatives_kept notice_time outcomes
+  positive time timezone unlisted weight
 - features (categorical) buckets embedding_dim kind max_values min_count serve_as
 - features (ignore) format kind optional serve_as
 - features (numeric) bins by_value edges embedding_dim kind max_values min_count missing serve_as thousands
@@ -82,21 +82,22 @@ settings:
 - features (text) embedding_dim kind max_values min_count pooling serve_as words
 - features (time) embedding_dim format kind serve_as
 - features (vector) kind serve_as
-- model (auto) batch_norm counted_crosses counting cross_layers dropout embedding_dim hidden matches name
-  smoothing
-- model (dcn) batch_norm counting cross_layers dropout embedding_dim hidden matches name smoothing
-- model (dcn-v2) batch_norm counting cross_layers dropout embedding_dim experts hidden matches name rank
-  smoothing structure
-- model (deep-crossing) counting embedding_dim hidden matches name smoothing
-- model (deepfm) batch_norm counting dropout embedding_dim hidden matches name smoothing
-- model (fcn) counting cross_layers dropout embedding_dim exponential_layers matches name smoothing
-- model (fm) counting embedding_dim matches name smoothing
-- model (gdcn) batch_norm counting cross_layers dropout embedding_dim hidden matches name smoothing structure
-- model (logistic) counting matches name smoothing
-- model (mlp) batch_norm counting dropout embedding_dim hidden matches name smoothing
-- model (wide-deep) batch_norm counting crosses dropout embedding_dim hidden matches name smoothing
-- training batch_size clip_norm device embedding_l2 embedding_learning_rate epochs keep_negatives learning_rate
-  precision scratch seed threads
+- model (auto) batch_norm counted_crosses counting cross_layers dropout embedding_dim half_life hidden
+  matches name smoothing
+- model (dcn) batch_norm counting cross_layers dropout embedding_dim half_life hidden matches name smoothing
+- model (dcn-v2) batch_norm counting cross_layers dropout embedding_dim experts half_life hidden matches
+  name rank smoothing structure
+- model (deep-crossing) counting embedding_dim half_life hidden matches name smoothing
+- model (deepfm) batch_norm counting dropout embedding_dim half_life hidden matches name smoothing
+- model (fcn) counting cross_layers dropout embedding_dim exponential_layers half_life matches name smoothing
+- model (fm) counting embedding_dim half_life matches name smoothing
+- model (gdcn) batch_norm counting cross_layers dropout embedding_dim half_life hidden matches name smoothing
+  structure
+- model (logistic) counting half_life matches name smoothing
+- model (mlp) batch_norm counting dropout embedding_dim half_life hidden matches name smoothing
+- model (wide-deep) batch_norm counting crosses dropout embedding_dim half_life hidden matches name smoothing
+- training batch_size clip_norm device embedding_l2 embedding_learning_rate epochs keep_negatives learn_valid
+  learning_rate precision scratch seed threads
 - presets avazu criteo dcn-paper deep-crossing-paper
 json_keys:
 - demo base_rate crosses matches model planted truth
@@ -105,7 +106,7 @@ json_keys:
 - demo.model auc calibration_ratio log_loss normalized_entropy positives rows
 - demo.planted[] features found
 - demo.truth auc calibration_ratio log_loss normalized_entropy positives rows
-- inspect columns matches rows warnings
+- inspect columns matches rows time warnings
 - inspect.columns *
 - inspect.columns.* distinct exact kind missing reason
 - train history model_id seconds valid

@@ -14,7 +14,7 @@ from pydantic import (
 
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.recipe import Recipe
-from deepcross.settings import Pairs, Rate, Settings
+from deepcross.settings import HalfLife, Pairs, Rate, Settings
 
 CUSTOM = "custom"
 
@@ -30,6 +30,8 @@ class ModelSettings(Settings):
     """An id's click rate goes in once for each of these numbers of added, average rows."""
     matches: Pairs = None
     """Pairs of columns to compare by value, or `[]` for none. Without it, those that pay."""
+    half_life: HalfLife = None
+    """How soon counts fade by half, as `10d`, or `never`. Without it, validation chooses."""
 
     def recipe(self) -> Recipe:
         """What the name stands for in this release."""

@@ -21,6 +21,7 @@ from pydantic import (
     field_validator,
 )
 
+from deepcross.durations import seconds_in
 from deepcross.errors import DeepcrossError, suggest
 
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -134,7 +135,9 @@ class DataSettings(Settings):
     positive: str | None = None
     """The label's value for a click. Evident for 0/1, -1/1, true/false and yes/no."""
     time: str | None = None
-    """The column that orders the rows in time. The latest rows are then the held-out ones."""
+    """The event's time. The latest rows are then the held-out ones. Without it, it is noticed."""
+    notice_time: bool | None = None
+    """With `false`, no column is taken for `data.time`, and rows are held out at random."""
     timezone: str = "UTC"
     """The zone of times that name none, and of the hour and weekday that a time gives."""
     weight: str | None = None
@@ -239,6 +242,15 @@ def _pairs(matches: list[list[str]] | None) -> list[list[str]] | None:
 Pairs = Annotated[list[list[str]] | None, AfterValidator(_pairs)]
 
 
+def _half_life(text: str | None) -> str | None:
+    if text is not None and text != "never" and not seconds_in(text):
+        raise ValueError("give a length of time, such as 6h, 10d or 2w, or never")
+    return text
+
+
+HalfLife = Annotated[str | None, AfterValidator(_half_life)]
+
+
 class TrainingSettings(Settings):
     epochs: PositiveInt | None = None
     """The exact number of passes. Without it, validation decides."""
@@ -254,6 +266,8 @@ class TrainingSettings(Settings):
     """The largest norm of a step's gradient."""
     keep_negatives: Share = 1.0
     """The share of unclicked rows to train on, for speed. Scores are corrected for it."""
+    learn_valid: bool | None = None
+    """Whether to end with a pass over the `--valid` rows, as is done for held-out rows."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The precision of matrix products in training. `auto` is bfloat16 where hardware has it."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0

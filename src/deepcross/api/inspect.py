@@ -35,11 +35,11 @@ def inspect(
     out: str | os.PathLike[str] | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """The log's `rows`, `columns`, `matches` and `warnings`. The arguments are `train`'s.
+    """The log's `rows`, `columns`, `matches`, event's `time` and `warnings`.
 
-    Each column has its `kind` with the `reason`, and the counts of `missing` cells and of
-    `distinct` values; the latter is a lower bound where `exact` is false. With `out`, a settings
-    file is written, to edit and give to `train`.
+    The arguments are `train`'s. Each column has its `kind` with the `reason`, and the counts of
+    `missing` cells and of `distinct` values; the latter is a lower bound where `exact` is false.
+    With `out`, a settings file is written, to edit and give to `train`.
     """
     sections = layers.labelled(layers.preset(preset), config, label=label)
     settings, features = DataSettings.parse(sections["data"], "data"), sections["features"]
@@ -64,6 +64,7 @@ def inspect(
     }
     if out:
         given = sections | {"data": settings.model_dump(exclude_unset=True)}
+        given["data"] |= layers.only("data", time=findings.clock.name)["data"]
         if files_joined := _files(settings.join or {}):
             given["data"]["join"] = files_joined
         # The limit was for this look at the log, and would silently slow every later training.
@@ -72,12 +73,14 @@ def inspect(
     warnings = [
         *faults,
         *findings.warnings,
+        *filter(None, [not findings.clock.name and findings.clock.note]),
         *_ids_or_quantities(findings.decisions, features, columns),
     ]
     return {
         "rows": survey.rows,
         "columns": columns,
         "matches": findings.matches,
+        "time": findings.clock.name,
         "warnings": warnings,
     }
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 
-SAMPLE, ORDER, SHARD, FOLD = range(4)
+SAMPLE, ORDER, SHARD, FOLD, HIDE = range(5)
 """Each use of chance has its own key, which makes the uses independent."""
 FOLDS = 5
 """Into how many parts rows are dealt, so that each can be judged by the others' labels."""

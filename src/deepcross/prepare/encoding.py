@@ -40,13 +40,25 @@ class EncodedLog:
     unfamiliar: dict[str, tuple[float, float, float]]
     """Each column's shares of missing, unknown and out-of-range values in the training rows."""
     fingerprints: list[Digest]
-    """One for each training file that has rows."""
+    """One for each file that has rows and is learned from."""
+    time: str | None
+    """The column of the event's time, whether it was named or noticed."""
+    learns_valid: bool
+    """Whether the model is to take in the validation rows at the end."""
 
 
 def fit_encoder(
-    log: Log, encoder: Encoder, outcomes: list[Outcome], split: Split, generation: int
+    log: Log,
+    last: Log | None,
+    encoder: Encoder,
+    outcomes: list[Outcome],
+    split: Split,
+    generation: int,
 ) -> tuple[Encoder, list[Outcome]]:
-    """The encoder with the log's values in its vocabularies, and the outcomes with their scales."""
+    """The encoder with the log's values in its vocabularies, and the outcomes with their scales.
+
+    `last` are validation rows that will be learned from at the end.
+    """
     # In a new model, only training rows count toward an id's own embedding row. Otherwise an id
     # could be validated with a row that was never trained. In an update all rows count, since a
     # new embedding row starts as a copy of the trained unknown row.
@@ -57,14 +69,17 @@ def fit_encoder(
         return list(encoder.tokens(batch))
 
     with log.team.together():
-        for _, positions, found, facts in _labelled(log, "counting ids", encoder, outcomes, tokens):
-            held = split.held(facts["time"], positions) & (generation == 0)
-            moments.add(facts)
-            for name, values in found:
-                for counters, chosen in ((earning, ~held), (others, held)):
-                    if chosen.any():
-                        times = facts["impressions"][chosen] if counted else None
-                        counters[name].add(values.filter(chosen), times)
+        for each in filter(None, [log, last]):
+            for _, positions, found, facts in _labelled(
+                each, "counting ids", encoder, outcomes, tokens
+            ):
+                held = (split.held(facts["time"], positions) | (each is last)) & (generation == 0)
+                moments.add(facts)
+                for name, values in found:
+                    for counters, chosen in ((earning, ~held), (others, held)):
+                        if chosen.any():
+                            times = facts["impressions"][chosen] if counted else None
+                            counters[name].add(values.filter(chosen), times)
     encoder = encoder.grown(log.team.merged_each(earning), generation)
     encoder = encoder.grown(log.team.merged_each(others), generation, admit=False)
     return encoder, outcomes if generation else log.team.merged(moments).scaled(outcomes, counted)
@@ -78,6 +93,7 @@ def write_shards(
     split: Split,
     features: Features,
     folder: Path,
+    learn_valid: bool = False,
 ) -> EncodedLog:
     team, own = log.team, log.own_rows or 0
     columns = encoder.columns
@@ -98,6 +114,7 @@ def write_shards(
                 held.scatter(rows, np.flatnonzero(validates), places)
                 if each is log:
                     unfamiliar += count_unfamiliar(columns, encoded) * (1 - validates.mean())
+                if each is log or learn_valid:
                     sums[origin] += fingerprint(Rows(encoded.first(columns.contents), facts))
         if skipped := sum(team.gather(each.skipped)):
             log.warn(f"Faulty rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
@@ -111,7 +128,18 @@ def write_shards(
     shares = dict(zip(columns.by_name, map(tuple, (unfamiliar / sizes[0]).tolist()), strict=True))
     totals = sum(team.gather(sums), Counter[str]()).items()
     fingerprints = [Digest(name, f"{n % 2**64:016x}") for name, n in totals]
-    return EncodedLog(outcomes, features, encoder, split, train, held, shares, fingerprints)
+    return EncodedLog(
+        outcomes,
+        features,
+        encoder,
+        split,
+        train,
+        held,
+        shares,
+        fingerprints,
+        log.settings.time,
+        bool(split.rows or learn_valid),
+    )
 
 
 def _labelled(

@@ -1,6 +1,6 @@
 """What a survey shows: the labels, each column's kind, and what looks wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import EVERY, Decision, Features, decide
 from deepcross.features.stages.columns import spec_of
 from deepcross.features.stages.words import words_of
+from deepcross.prepare.clock import Clock, following, is_later, noticed, sound_times
 from deepcross.prepare.leaks import leaks
 from deepcross.prepare.matches import choose_matches
-from deepcross.prepare.scan import Survey
+from deepcross.prepare.scan import POSITION, Survey
+from deepcross.prepare.split import Split
 from deepcross.prepare.targets import as_tosses, facts_of
 from deepcross.recipe import Recipe
 from deepcross.scoring.outcomes import Observed, Outcome, is_plain, observed
@@ -28,10 +30,18 @@ class Findings:
     specs: dict[str, Any]
     """Those of the encoder's stages."""
     warnings: list[str]
+    clock: Clock
+    split: Split
 
     @property
     def matches(self) -> list[list[str]]:
         return [match["columns"] for match in self.specs["matches"]]
+
+    @property
+    def notes(self) -> list[str]:
+        """What was guessed beside the kinds, for the user."""
+        matched = [f"matching {first!r} with {second!r}" for first, second in self.matches]
+        return [*filter(None, [self.clock.note]), *matched]
 
 
 def examine(
@@ -41,12 +51,19 @@ def examine(
     data: DataSettings,
     matches: list[list[str]] | None,
     recipe: Recipe,
+    valid: Survey | None = None,
 ) -> Findings:
-    """`matches` are those of the settings."""
+    """`matches` are those of the settings. Without `valid` rows, some are held out."""
     outcomes = _outcomes(survey, data)
     sample, seen = _sound(survey.sample(), outcomes, data)
     facts = facts_of(outcomes, seen, np.ones(len(sample)))
-    decisions = decide(sample, names, features, data, recipe.min_count(survey.impressions))
+    least = recipe.min_count(survey.impressions)
+    decisions = decide(sample, names, features, data, least)
+    clock = noticed(sample, decisions, data, guess=recipe.rules > 1)
+    split = survey.split(bool(valid), None if data.time else clock.times, sample)
+    if recipe.rules > 1 and (dated := _dated(sample, valid, clock, split, decisions, features)):
+        again = {d.column.name: d for d in decide(sample, list(dated), dated, data, least)}
+        decisions = [_as_dated(again[n]) if (n := d.column.name) in again else d for d in decisions]
     compared, decisions = choose_matches(
         sample, *as_tosses(facts), decisions, matches if recipe.rules > 1 else []
     )
@@ -70,6 +87,42 @@ def examine(
         decisions,
         {"columns": spec_of(columns), "words": words, "matches": compared},
         [*warnings, *leaks(sample, seen.labels, outcomes, used), *_odd(outcomes, facts, data)],
+        clock,
+        split,
+    )
+
+
+def _dated(
+    sample: Batch,
+    valid: Survey | None,
+    clock: Clock,
+    split: Split,
+    decisions: list[Decision],
+    features: Features,
+) -> Features:
+    """`following`, among the columns that the user has left to us."""
+    times, free = clock.times, [d for d in decisions if d.column.name not in features]
+    if valid:
+        later = valid.sample()
+        theirs = next((d.column for d in decisions if d.column.name == clock.name), None)
+        if times is not None and theirs and clock.name in later.columns:
+            times = times if is_later(sound_times(later, theirs), times) else None
+        return following(sample, later, times, free)
+    if times is None:
+        return {}
+    held = split.held(times, sample.columns[POSITION].to_numpy())
+    earlier, later = (sample.take(np.flatnonzero(rows)) for rows in (~held, held))
+    return following(earlier, later, times[~held], free)
+
+
+def _as_dated(decision: Decision) -> Decision:
+    name, ignored = decision.column.name, decision.column.settings.kind == "ignore"
+    return replace(
+        decision,
+        reason="numbers that track the date",
+        warning=f"Column {name!r} moves with the date, and later rows will lie outside its range "
+        f"in training. So it is {'left out' if ignored else 'read as an id'}. To use it as a "
+        f"number, pass --set features.{name}.kind=numeric.",
     )
 
 

@@ -3,7 +3,7 @@
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,12 +13,18 @@ from deepcross.features.stages.counts import Counts
 from deepcross.features.stages.crosses import Crosses
 from deepcross.prepare.crosses import choose_crosses, fit_crosses
 from deepcross.prepare.encoding import EncodedLog
-from deepcross.prepare.folds import Folds
+from deepcross.prepare.outlook import Outlook
 from deepcross.prepare.shards import Rows, Shards
+from deepcross.prepare.tallies import Folds, Timeline
 from deepcross.prepare.team import Team
 
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer
+
+FEW_VALUES = 200
+CROSSED = False
+FURTHER_SMOOTHING, POWER = 4.0, 0.5
+"""The rows that are added to a further outcome's count grow with its noise, by this power."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,10 @@ class Examples:
     valid: Shards
     last: Shards | None
     """The validation rows again as training rows, if the model is to take them in at the end."""
+    trend: np.ndarray
+    """What to add to each outcome's logit, for the time after the validation rows."""
+    notes: list[str]
+    """What was chosen, for the user."""
 
 
 def fit_stages(
@@ -45,17 +55,13 @@ def fit_stages(
     shutil.rmtree(folder, ignore_errors=True)
     train, valid, before = log.train, log.valid, log.encoder.contents
     if parent:
-        crosses, spec = parent.pipeline.crosses.after(before), parent.pipeline.counts.spec
+        crosses = parent.pipeline.crosses.after(before)
     else:
         crosses = Crosses(choose_crosses(log.encoder.columns, train, config, team), before)
-        spec = {
-            "priors": _base_rates(log, team, weighted=config.recipe.rules > 1),
-            "smoothing": config.model.smoothing if config.model.counting else [],
-            "cross_smoothing": config.recipe.cross_smoothing,
-            "scale": config.recipe.count_scale,
-        }
     generation = parent.manifest.generation + 1 if parent else 0
-    crosses = fit_crosses(crosses, [train, valid] if log.split.rows else [train], generation, team)
+    crosses = fit_crosses(crosses, [train, valid][: 1 + log.learns_valid], generation, team)
+    spec = parent.pipeline.counts.spec if parent else _counting(log, crosses, config, team)
+    outlook = Outlook.of(log, crosses.contents, spec, config, team, settled=bool(parent))
 
     def crossed(rows: Rows) -> Rows:
         return replace(rows, encoded=crosses.apply(rows.encoded))
@@ -65,22 +71,45 @@ def fit_stages(
             train = train.rewritten(folder / "crossed-train", crossed)
             valid = valid.rewritten(folder / "crossed-valid", crossed)
 
-    counts = Counts(spec, crosses.contents)
-    folds = Folds(counts, parent.pipeline.counts if parent else None, team)
-    last = valid if last_pass and log.split.rows else None
+    counts = Counts(spec | {"half_life": outlook.half_life}, crosses.contents)
+    fitting = Timeline if outlook.half_life else Folds
+    tallies = fitting(counts, parent.pipeline.counts if parent else None, team)
+    last = valid if last_pass and log.learns_valid else None
     if counts.places:
-        folds.add(train)
+        # Crossed shards serve no other model, so each can go as soon as it is rewritten.
+        train = tallies.learn(train, folder / "train", outlook.hiding, remove=bool(crosses.spec))
         with team.together():
-            # Crossed shards serve no other model, so each can go as soon as it is rewritten.
-            train = train.rewritten(folder / "train", folds.to_train, remove=bool(crosses.spec))
-            valid = valid.rewritten(folder / "valid", folds.to_validate)
-        if last:
-            folds.add(last)
-            with team.together():
-                last = last.rewritten(folder / "last", folds.to_train)
-    return Examples(
-        log, Pipeline([*log.encoder.stages, crosses, folds.fitted()]), train, valid, last
-    )
+            valid = valid.rewritten(folder / "valid", tallies.apply)
+        last = last and tallies.learn(last, folder / "last", outlook.hiding, remove=False)
+    elif outlook.hiding.shares:
+        with team.together():
+            train = train.rewritten(folder / "train", outlook.hiding)
+    pipeline = Pipeline([*log.encoder.stages, crosses, tallies.fitted()])
+    return Examples(log, pipeline, train, valid, last, outlook.trend, outlook.notes)
+
+
+def _counting(log: EncodedLog, crosses: Crosses, config: Config, team: Team) -> dict[str, Any]:
+    """The spec of `Counts`."""
+    priors = _base_rates(log, team, weighted=config.recipe.rules > 1)
+    # A network learns a field of few values well enough by its embedding.
+    many = [
+        at
+        for at, field in enumerate(crosses.contents.singles)
+        if field.counted and len(field.rows) > FEW_VALUES and (CROSSED or not field.crossed)
+    ]
+    return {
+        "priors": priors,
+        "smoothing": config.model.smoothing if config.model.counting else [],
+        "cross_smoothing": config.recipe.cross_smoothing,
+        "scale": config.recipe.count_scale,
+        "further": {
+            "places": many,
+            "added": [
+                FURTHER_SMOOTHING * (outcome.dispersion / (prior * (1 - prior))) ** POWER
+                for outcome, prior in zip(log.outcomes[1:], priors[1:], strict=True)
+            ],
+        },
+    }
 
 
 def _base_rates(log: EncodedLog, team: Team, weighted: bool) -> list[float]:

@@ -148,6 +148,13 @@ class Log:
             return np.ones(len(batch), np.float32)
         return values.weights(batch, name)
 
+    def order_by(self, name: str | None) -> None:
+        """Take this column for `data.time` from now on."""
+        if name is None or self.settings.time:
+            return
+        self.settings = self.settings.model_copy(update={"time": name})
+        self.facts = [*self.facts, name] if name in self.source.columns else self.facts
+
     def impressions(self, batch: Batch) -> np.ndarray:
         name = self.settings.impressions
         return sums(batch, name, "counts the impressions") if name else np.ones(len(batch))

@@ -1,6 +1,5 @@
 """A log cut into periods of equal length, whatever the order of its rows."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,11 +10,11 @@ import numpy as np
 from deepcross.data.batch import Batch
 from deepcross.data.spool import Spool, set_aside
 from deepcross.data.zones import DAY, offsets_at
+from deepcross.durations import seconds_in
 from deepcross.errors import DeepcrossError, warn
 from deepcross.prepare.log import Log
 from deepcross.scoring.parts import members_of
 
-UNITS = {"m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 FIRST_MONDAY = 4 * DAY
 """Periods are counted from here, so that days begin at midnight and weeks on a Monday."""
 MOST_PERIODS = 1000
@@ -25,13 +24,12 @@ UNDATED = -(2**62)
 
 def length_of(every: str) -> int:
     """The seconds in a period such as `6h`."""
-    found = re.fullmatch(r"([1-9]\d{0,5}) ?([mhdw])", str(every).strip())
-    if not found:
+    if not (seconds := seconds_in(str(every))):
         raise DeepcrossError(
             f"--every is {every!r}, but must be a whole number of minutes, hours, days or weeks.\n"
             "Write it as 30m, 6h, 1d or 2w."
         )
-    return int(found[1]) * UNITS[found[2]]
+    return seconds
 
 
 @dataclass(frozen=True)

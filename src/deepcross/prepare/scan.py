@@ -1,6 +1,7 @@
 """The first pass over a log: its size, its labels, a sample, and which rows are the newest."""
 
 import numpy as np
+import pyarrow as pa
 
 from deepcross.data.batch import Batch
 from deepcross.data.labels import LabelCounter
@@ -8,16 +9,20 @@ from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError
 from deepcross.prepare.chance import SAMPLE, Reservoir, chances
 from deepcross.prepare.log import Log
-from deepcross.prepare.split import Newest
+from deepcross.prepare.split import Newest, Split
 from deepcross.settings import DataSettings
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 4_000_000
 SAMPLE_BYTES = 64 << 20
 """The sample stays within all three limits, so wide rows and long cells make it smaller."""
+VALID_ROWS = 2000
+"""The sample of the validation rows only has to show where their numbers lie."""
+POSITION = " position"
+"""The sample's column of places in the log. No name that is read begins with a space."""
 
 
-def scan(log: Log, columns: list[str], seed: int) -> "Survey":
+def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "Survey":
     """What the whole team finds in the log. The sample has the named `columns`."""
 
     def read(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[LabelCounter]]:
@@ -28,6 +33,7 @@ def scan(log: Log, columns: list[str], seed: int) -> "Survey":
         return *found, labels
 
     survey = Survey(_counters(log.settings), len(columns) + 1, seed)
+    survey.size = min(survey.size, most or survey.size)
     with log.team.together():
         for batch, positions, (weights, shown, times, labels) in log.rows("reading", columns, read):
             survey.rows += len(batch)
@@ -35,7 +41,8 @@ def scan(log: Log, columns: list[str], seed: int) -> "Survey":
             survey.weight += float(weights @ shown)
             survey.count(labels)
             survey.newest.add(times, positions)
-            if drawn := survey.draw(batch, chances(positions, seed, SAMPLE)):
+            placed = batch.with_columns({POSITION: pa.array(positions)})
+            if drawn := survey.draw(placed, chances(positions, seed, SAMPLE)):
                 survey.shrink_to_fit(drawn)
     survey = log.team.merged(survey)
     if not survey.weight:
@@ -62,6 +69,19 @@ class Survey(Reservoir):
         super().__init__(min(SAMPLE_ROWS, SAMPLE_CELLS // columns))
         self.rows, self.impressions, self.weight = 0, 0, 0.0
         self.labels, self.newest = labels, Newest(seed)
+        self._seed = seed
+
+    def split(
+        self, given: bool, times: np.ndarray | None = None, sample: Batch | None = None
+    ) -> Split:
+        """Unless validation rows are `given`. `times` are those of a clock found in the sample."""
+        if given:
+            return Split(self._seed)
+        if times is None or sample is None:
+            return self.newest.split(self.rows)
+        newest = Newest(self._seed)
+        newest.add(times, sample.columns[POSITION].to_numpy())
+        return newest.split(self.rows, len(sample))
 
     def count(self, labels: list[LabelCounter]) -> None:
         for own, other in zip(self.labels, labels, strict=True):
@@ -69,7 +89,9 @@ class Survey(Reservoir):
 
     def shrink_to_fit(self, rows: Batch) -> None:
         # A few rows count as 100, so that one long row does not shrink the sample.
-        size = sum(plain(cells).nbytes for cells in rows.columns.values()) / max(len(rows), 100)
+        size = sum(
+            plain(cells).nbytes for name, cells in rows.columns.items() if name != POSITION
+        ) / max(len(rows), 100)
         self.size = min(self.size, max(1000, int(SAMPLE_BYTES / max(size, 1))))
 
     def merge(self, other: "Survey") -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -89,23 +90,41 @@ class Shards:
         self.sizes[shard] += len(rows)
         self.clicks[shard] += np.count_nonzero(rows.facts["targets"][:, 0])
 
+    def sample(self, most: int) -> Rows:
+        """A fair sample. A shard is one, but is in file order, so it is taken in strides."""
+        rows = self.read(self.filled()[0])
+        return rows[np.arange(0, len(rows), -(-len(rows) // most))] if len(rows) > most else rows
+
+    def joined(self) -> Iterator[Rows]:
+        """The same rows as iterating gives, with small shards put together."""
+        groups = np.cumsum(self.sizes) // SHARD_ROWS
+        for _, shards in groupby(self.filled(), groups.__getitem__):
+            yield Rows.concat([self.read(shard) for shard in shards])
+
+    @property
+    def pieces(self) -> int:
+        """How many `in_pieces` gives."""
+        return int(self._cuts().sum())
+
+    def _cuts(self) -> np.ndarray:
+        return -(-self.sizes * PIECES // SHARD_ROWS)
+
+    def in_pieces(self, remove: bool = False) -> Iterator[Rows]:
+        """Smaller shards, for rows that are about to get wider. Each is still a fair sample."""
+        cuts = self._cuts()
+        for shard in self.filled():
+            rows = self.read(shard)
+            if remove:
+                (self.folder / str(shard)).unlink()
+            for first in range(cuts[shard]):
+                yield rows[np.arange(first, len(rows), cuts[shard])] if cuts[shard] > 1 else rows
+
     def rewritten(
         self, folder: Path, change: Callable[[Rows], Rows], remove: bool = False
     ) -> "Shards":
-        """A copy with `change` applied, cut into smaller shards since the rows get wider."""
-        cuts = -(-self.sizes * PIECES // SHARD_ROWS)
-
-        def pieces() -> Iterator[Rows]:
-            for shard in self.filled():
-                rows = self.read(shard)
-                if remove:
-                    (self.folder / str(shard)).unlink()
-                # A shard is in file order, so only a stride through it is a fair sample.
-                for first in range(cuts[shard]):
-                    yield rows[np.arange(first, len(rows), cuts[shard])]
-
-        shards = Shards(folder, int(cuts.sum()))
-        for shard, rows in enumerate(mapped(change, pieces())):
+        """A copy in pieces, with `change` applied."""
+        shards = Shards(folder, self.pieces)
+        for shard, rows in enumerate(mapped(change, self.in_pieces(remove))):
             shards.append(shard, rows)
         return shards
 

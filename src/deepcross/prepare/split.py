@@ -39,9 +39,11 @@ class Newest:
     def merge(self, other: "Newest") -> None:
         self._keep(other._top)
 
-    def split(self, rows: int) -> Split:
+    def split(self, rows: int, sampled: int | None = None) -> Split:
+        """For a log of so many rows, of which all were added, or else a sample of this size."""
         held = min(MOST_HELD, max(1, round(HELD_SHARE * rows)))
-        return Split(self._seed, held, float(np.sort(self._top)[-held]))
+        among = max(1, round(held * (sampled or rows) / rows))
+        return Split(self._seed, held, float(np.sort(self._top)[-among]))
 
     def _keep(self, order: np.ndarray) -> None:
         self._top = np.append(self._top, order)

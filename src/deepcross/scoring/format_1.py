@@ -49,6 +49,7 @@ def manifest(saved: dict[str, Any]) -> dict[str, Any]:
                 "smoothing": model["smoothing"] if model["counting"] else [],
                 "cross_smoothing": made.cross_smoothing,
                 "scale": made.count_scale,
+                "further": {"places": [], "added": []},
             },
         },
     }

@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any
 from deepcross.config import Config
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError, DeepcrossWarning, warn
+from deepcross.features.inference import decide
+from deepcross.prepare.clock import noticed
 from deepcross.prepare.log import Log
 from deepcross.prepare.periods import Periods
+from deepcross.prepare.scan import scan
 from deepcross.scoring.figures import Figures, Scored, with_first
 from deepcross.scoring.outcomes import observed
 from deepcross.training.job import train
@@ -29,10 +32,9 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
     """`length` is a period's, in seconds. `for_update` gives the settings that carry a model on."""
     if job.team.size > 1:
         raise DeepcrossError("A backtest runs in one process.\nStart it without torchrun.")
-    if (time := job.config.data.time) is None:
-        raise DeepcrossError(
-            "A backtest needs the time of each row.\nName its column with --set data.time=COL."
-        )
+    time = job.config.data.time or _noticed(job)
+    job.log.order_by(time)
+    job = replace(job, config=replace(job.config, data=job.log.settings))
     periods = Periods.cut(job.log, length, job.scratch)
     skipped = job.log.skipped
     first = f"the rows before {periods.start(periods.later[0])}"
@@ -77,6 +79,18 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
     if skipped:
         warn(f"Faulty rows left out of the backtest's figures (data.bad_rows): {skipped:,}.")
     return {"time": time, "trained_rows": stale.manifest.rows, **_sides(whole), "periods": results}
+
+
+def _noticed(job: Job) -> str:
+    config, names = job.config, job.log.candidates()
+    sample = scan(job.log, names, config.training.seed).sample()
+    decisions = decide(sample, names, config.features, config.data)
+    if (clock := noticed(sample, decisions, config.data, guess=True)).name is None:
+        raise DeepcrossError(
+            "A backtest needs the time of each row.\nName its column with --set data.time=COL."
+        )
+    job.progress.say(str(clock.note))
+    return clock.name
 
 
 def _trained(job: Job, rows: str) -> TorchScorer:

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import torch
 
+from deepcross.config import Config
 from deepcross.data.joined import Joins
+from deepcross.durations import spelt
 from deepcross.features.layout import InputLayout
 from deepcross.prepare.examples import Examples
 from deepcross.prepare.provenance import Digest
@@ -59,19 +61,22 @@ def fit(
     record = Loop(examples, layout, learner, checkpoints, job.progress, callbacks).run(start)
 
     finished = [table.finished(float(learner.now)) for table in learner.tables]
-    rows += sum(team.gather(examples.valid.rows)) if log.split.rows else 0
+    rows += sum(team.gather(examples.valid.rows)) if examples.last else 0
     if not team.leads:
         return None
-    before, shift = parent.manifest if parent else None, math.log(config.data.negatives_kept)
+    before = parent.manifest if parent else None
+    shifts = (examples.trend + math.log(config.data.negatives_kept)).tolist()
     learned = [value for _, value in files + sorted(log.fingerprints)]
     manifest = Manifest(
         parent_id=before.model_id if before else None,
         generation=before.generation + 1 if before else 0,
-        settings=replace(config, features=log.features).saved(),
+        settings=_resolved(config, examples).saved(),
         recipe=config.recipe,
         outcomes=[
             replace(outcome, calibration=(slope, intercept + shift))
-            for outcome, (slope, intercept) in zip(log.outcomes, record.calibration, strict=True)
+            for outcome, (slope, intercept), shift in zip(
+                log.outcomes, record.calibration, shifts, strict=True
+            )
         ],
         stages=pipeline.specs(),
         joins=job.log.source.remembered() or (before.joins if before else []),
@@ -98,3 +103,15 @@ def _ids_in(examples: Examples, layout: InputLayout) -> float:
     sample = next(iter(examples.train))[:1000]
     lookups, _ = lookups_of(layout, sample.encoded)
     return sum(len(lookup.ids) for lookup in lookups) * examples.train.rows / len(sample)
+
+
+def _resolved(config: Config, examples: Examples) -> Config:
+    """With what was found in the data, so that an update or a second training finds the same."""
+    fading = examples.pipeline.counts.spec["half_life"]
+    half_life = config.model.half_life or (spelt(fading) if fading else None)
+    return replace(
+        config,
+        data=config.data.model_copy(update={"time": examples.log.time}),
+        features=examples.log.features,
+        model=config.model.model_copy(update={"half_life": half_life}),
+    )

@@ -11,8 +11,7 @@ from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
 from deepcross.prepare.examine import examine
 from deepcross.prepare.examples import Examples, fit_stages
 from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_repeats, with_rows
-from deepcross.prepare.scan import Survey, scan
-from deepcross.prepare.split import Split
+from deepcross.prepare.scan import VALID_ROWS, Survey, scan
 from deepcross.training.checkpoints import CheckpointError, Checkpoints
 from deepcross.training.opening import Job, check_target
 
@@ -26,15 +25,17 @@ def train(
 ) -> "TorchScorer | None":
     """Fit a model, with checkpoints beside `out`, and save it there. Only the leader gets it."""
     check_target(job, out)
-    survey = surveyed(job)
+    surveys = surveyed(job)
     files, learned = digests(job.log), job.parent.manifest.digests if job.parent else []
     refuse_old(files, learned)
     checkpoints = _checkpoints(job, files, out)
     start = checkpoints.latest() if resume else None
     job = replace(job, config=replace(job.config, recipe=checkpoints.recipe))
 
-    log = encode(job, survey)
+    log = encode(job, surveys)
     files = with_rows(job.log, files, log.fingerprints)
+    if job.valid and log.learns_valid:
+        files += with_rows(job.valid, digests(job.valid), log.fingerprints)
     if job.parent:
         refuse_old(log.fingerprints, learned)
         refuse_repeats(files)
@@ -66,44 +67,53 @@ def warn_of_result(job: Job, trained: "TorchScorer | None") -> None:
         warn(message)
 
 
-def surveyed(job: Job) -> Survey:
+def surveyed(job: Job) -> tuple[Survey, Survey | None]:
     """The first pass over each log, which also hashes it."""
     seed, names = job.config.training.seed, job.log.candidates()
+    names = [] if job.parent else names
     job.machine.prepare()
-    survey = scan(job.log, [] if job.parent else names, seed)
-    if job.valid:
-        scan(job.valid, [], seed)
-    return survey
+    survey = scan(job.log, names, seed)
+    if not job.valid:
+        return survey, None
+    shared = set(job.valid.source.columns)
+    return survey, scan(job.valid, [name for name in names if name in shared], seed, VALID_ROWS)
 
 
-def encode(job: Job, survey: Survey | None = None) -> EncodedLog:
-    """Settle the log's columns and its split, and write its rows to shards."""
-    log, config, seed, names = job.log, job.config, job.config.training.seed, job.log.candidates()
-    survey = survey or surveyed(job)
-    split = Split(seed) if job.valid else survey.newest.split(survey.rows)
+def encode(job: Job, surveys: tuple[Survey, Survey | None] | None = None) -> EncodedLog:
+    """Settle the log's columns, its clock and its split, and write its rows to shards."""
+    log, config = job.log, job.config
+    survey, later = surveys or surveyed(job)
     if job.parent:
         outcomes, features = job.parent.manifest.outcomes, config.features
         encoder, generation = job.parent.pipeline.encoder, job.parent.manifest.generation + 1
+        split = survey.split(given=bool(job.valid))
     else:
         job.progress.begin("examining the columns")
-        findings = examine(
-            survey, names, config.features, config.data, config.model.matches, config.recipe
-        )
+        given = config.features, config.data, config.model.matches, config.recipe
+        findings = examine(survey, log.candidates(), *given, later)
         log.warn(*findings.warnings)
         decided = [decision.column for decision in findings.decisions]
-        outcomes = findings.outcomes
+        outcomes, split = findings.outcomes, findings.split
         features = {c.name: c.settings.model_dump(exclude_none=True) for c in decided}
         encoder, generation = Encoder.unfitted(findings.specs), 0
-        for first, second in findings.matches:
-            job.progress.say(f"matching {first!r} with {second!r}")
-    encoder, outcomes = fit_encoder(log, encoder, outcomes, split, generation)
-    return write_shards(log, job.valid, encoder, outcomes, split, features, job.scratch / "log")
+        for note in findings.notes:
+            job.progress.say(note)
+        for each in filter(None, [log, job.valid]):
+            each.order_by(findings.clock.name)
+    last = job.valid if config.training.learn_valid else None
+    encoder, outcomes = fit_encoder(log, last, encoder, outcomes, split, generation)
+    parts = encoder, outcomes, split, features
+    return write_shards(log, job.valid, *parts, job.scratch / "log", learn_valid=bool(last))
 
 
 def examples_of(job: Job, log: EncodedLog, last_pass: bool = True) -> Examples:
     job.machine.claim()
     job.progress.begin("counting clicks")
-    return fit_stages(log, job.config, job.parent, job.team, job.scratch / "examples", last_pass)
+    folder = job.scratch / "examples"
+    examples = fit_stages(log, job.config, job.parent, job.team, folder, last_pass)
+    for note in examples.notes:
+        job.progress.say(note)
+    return examples
 
 
 def _checkpoints(job: Job, files: list[Digest], out: Path | None) -> Checkpoints:

@@ -133,7 +133,7 @@ class Loop:
         seconds = time.monotonic() - self._timed[0]
         self.learner.loss.zero_()
         valid, outcomes, logits, facts = self._figures(loss)
-        better = record.valid is None or loss_in(valid) < loss_in(record.valid) - 1e-5
+        better = record.valid is None or loss_in(valid) < loss_in(record.valid) * (1 - 2e-5)
         # When the user sets the number of epochs, the last weights are kept, better or not.
         exact = bool(self.learner.plan.settings.epochs)
         if keep := better or exact:

@@ -126,17 +126,18 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
         if (rule := job.config.recipe.rows_per_count) not in logs:
             logs[rule] = encode(replace(job, scratch=job.scratch / f"encoding-{rule}"))
         started, log = time.monotonic(), logs[rule]
-        trained = _trial(job, examples_of(job, log, last_pass=False), [])
+        examples = examples_of(job, log, last_pass=False)
+        trained = _trial(job, examples, [])
         valid, seconds = trained.manifest.valid, time.monotonic() - started
         figures = {key: valid[key] for key in COMPARED if key in valid} | {"seconds": seconds}
         results.append({"model": settings.name, **figures, "parameters": trained.parameters})
         job.progress.say(f"{settings.name}: loss {loss_in(valid):.4f}")
         logits = np.concatenate([trained.logits(rows.encoded) for rows in log.valid])
-        # The validation rows are down-sampled as the log is.
-        shift = math.log(job.config.data.negatives_kept)
+        # The model is calibrated for rows to come, and these are rows of the log.
+        shifts = examples.trend + math.log(job.config.data.negatives_kept)
         outcomes = [
             replace(o, calibration=(o.calibration[0], o.calibration[1] - shift))
-            for o in trained.manifest.outcomes
+            for o, shift in zip(trained.manifest.outcomes, shifts, strict=True)
         ]
         facts = np.concatenate([rows.facts for rows in log.valid])
         each[settings.name] = losses(outcomes, logits, facts).sum(axis=1)

@@ -30,7 +30,8 @@ class Counts(Stage):
     Its spec has each outcome's base rate among the `priors`. A field's rate is drawn toward that
     by each number of rows in `smoothing`, and a cross's toward the rate of its first field by each
     in `cross_smoothing`. The logarithm of a count is multiplied by `scale`. With no `smoothing`,
-    nothing is counted.
+    nothing is counted. That is for the first outcome. A `further` one gets just one rate, with its
+    own number of rows `added`, of each of some `places`. Counts fade by any `half_life` in seconds.
     """
 
     key = "counts"
@@ -45,15 +46,19 @@ class Counts(Stage):
         self.singles = [fields[at] for at in self.places if not fields[at].crossed]
         self.crosses = [fields[at] for at in self.places if fields[at].crossed]
         self._parents = [self.places.index(cross.crossed[0]) for cross in self.crosses]
+        self._further = [
+            at for at, place in enumerate(self.places) if place in self.spec["further"]["places"]
+        ]
         sources = [
             *self.singles,
             *self.crosses,
             *self.singles * len(self.spec["smoothing"]),
             *self.crosses * len(self.spec["cross_smoothing"]),
+            *[fields[self.places[at]] for at in self._further] * (len(self.spec["priors"]) - 1),
         ]
         # A counted cross is never embedded, so its codes end here.
         kept = replace(self.before, singles=fields[: len(fields) - len(self.crosses)])
-        return kept.plus(numbers=[Number(f.columns) for f in sources] * len(self.spec["priors"]))
+        return kept.plus(numbers=[Number(f.columns) for f in sources])
 
     def with_tally(self, tally: np.ndarray) -> Self:
         stage = type(self)(self.spec, self.before)
@@ -90,22 +95,24 @@ class Counts(Stage):
         the rate that it was drawn toward.
         """
 
-        def rates(which: range, prior: Any, strengths: Sequence[float]) -> Any:
+        def rates(which: Sequence[int], prior: Any, strengths: Sequence[float]) -> Any:
             # Each ONNX operator adds to a request's time, so one serves all the strengths.
             each = np.tile(which, len(strengths))
             added = np.repeat(np.array(strengths, np.float32), len(which))[:, None]
             return smoothed(rows.take(each, 0), clicks.take(each, 0), prior, added)
 
-        blocks, singles, crossed = [], len(self.singles), self.spec["cross_smoothing"]
-        for outcome, prior in enumerate(self.spec["priors"]):
-            rows, clicks = found[2 * outcome], found[2 * outcome + 1]
-            own = rates(range(singles), prior, self.spec["smoothing"])
-            odds = logit(own)
-            blocks += [np.log(rows + 1) * self.spec["scale"], odds - float(logit(prior))]
-            if self.crosses:
-                parents = np.tile(self._parents, len(crossed))
-                theirs = rates(range(singles, len(self.places)), own.take(parents, 0), crossed)
-                blocks.append(logit(theirs) - odds.take(parents, 0))
+        singles, crossed = len(self.singles), self.spec["cross_smoothing"]
+        rows, clicks, prior = found[0], found[1], self.spec["priors"][0]
+        own = rates(range(singles), prior, self.spec["smoothing"])
+        odds = logit(own)
+        blocks = [np.log(rows + 1) * self.spec["scale"], odds - float(logit(prior))]
+        if self.crosses:
+            parents = np.tile(self._parents, len(crossed))
+            theirs = rates(range(singles, len(self.places)), own.take(parents, 0), crossed)
+            blocks.append(logit(theirs) - odds.take(parents, 0))
+        for at, added in enumerate(self.spec["further"]["added"] if self._further else (), 1):
+            rows, clicks, prior = found[2 * at], found[2 * at + 1], self.spec["priors"][at]
+            blocks.append(logit(rates(self._further, prior, [added])) - float(logit(prior)))
         return blocks
 
     def saved(self) -> Mapping[str, np.ndarray]:

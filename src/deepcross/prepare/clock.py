@@ -1,0 +1,127 @@
+"""Noticing which column is the event's time, and which numbers only follow it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deepcross.data import values
+from deepcross.data.batch import Batch, RowError
+from deepcross.features.inference import Decision, Features
+from deepcross.features.kinds.base import Column
+from deepcross.prepare.scan import POSITION
+from deepcross.settings import DataSettings
+
+IN_ORDER = 0.9
+"""From this rank correlation on, one thing follows another."""
+FILLED = 0.95
+"""The share of rows that have an event's time."""
+FEW = 3
+"""So few different times cannot tell the newest rows from the rest."""
+REPEATS, MOST_OWNERS = 50, 200
+OUTSIDE = 0.5
+"""A number has left its range if this share of the validation rows lies beyond it."""
+
+
+class Clock(NamedTuple):
+    name: str | None = None
+    times: np.ndarray | None = None
+    """Those of the sample, in epoch seconds. A row without one has 0."""
+    note: str | None = None
+    """What was guessed, or why nothing was."""
+
+
+def noticed(sample: Batch, decisions: Sequence[Decision], data: DataSettings, guess: bool) -> Clock:
+    """The column that `data.time` names, or else the one that looks like the event's time."""
+    columns = {d.column.name: d.column for d in decisions}
+    found = {n: sound_times(sample, c) for n, c in columns.items() if c.settings.kind == "time"}
+    if data.time or not guess or data.notice_time is False:
+        return Clock(data.time, np.nan_to_num(found[data.time]) if data.time in found else None)
+    found = {
+        name: np.nan_to_num(times)
+        for name, times in found.items()
+        if np.isfinite(times).mean() >= FILLED
+        and len(np.unique(times)) > FEW
+        and name not in sample.links
+    }
+    positions = sample.columns[POSITION].to_numpy()
+    order = {name: abs(correlation(times, positions)) for name, times in found.items()}
+    if ordered := [name for name in found if order[name] >= IN_ORDER]:
+        name, reason = max(ordered, key=order.__getitem__), "the rows are in its order"
+    else:
+        own = [name for name, times in found.items() if not _of_an_id(times, sample, columns)]
+        if len(own) != 1:
+            return Clock(note=_asking(list(found)) if found else None)
+        name, reason = own[0], "no other time could be"
+    note = (
+        f"Taking {name!r} for the event's time, since {reason}. If it is not, pass "
+        "--set data.time=COL or --set data.notice_time=false."
+    )
+    return Clock(name, found[name], note)
+
+
+def _asking(names: list[str]) -> str:
+    return (
+        f"It is not evident that {' or '.join(map(repr, names[:5]))} is the event's time, so the "
+        "rows count as timeless. To learn in time, pass --set data.time=COL."
+    )
+
+
+def sound_times(sample: Batch, column: Column[Any]) -> np.ndarray:
+    """NaN for a faulty cell, which a later pass reports by its place."""
+    times, sound = np.full(len(sample), np.nan), np.arange(len(sample))
+    while True:
+        try:
+            times[sound] = column.form.read(sample)
+            return times
+        except RowError as error:
+            sample, sound = sample.without(error.rows), np.delete(sound, error.rows)
+
+
+def _of_an_id(times: np.ndarray, sample: Batch, columns: Mapping[str, Column[Any]]) -> bool:
+    """Whether the time belongs to something that recurs, as a user's day of joining does."""
+    owners = [n for n, c in columns.items() if c.token_type and not c.fields()[0].pooling]
+    for name in owners[:MOST_OWNERS]:
+        ids = values.ids(sample, name).indices.fill_null(-1).to_numpy()
+        order = np.argsort(ids, kind="stable")
+        again = (np.diff(ids[order]) == 0) & (ids[order][1:] >= 0)
+        if again.sum() >= max(REPEATS, len(ids) / 20) and not np.diff(times[order])[again].any():
+            return True
+    return False
+
+
+def is_later(valid: np.ndarray, train: np.ndarray) -> bool:
+    """Whether most validation rows come after most training rows, by their times."""
+    return bool(np.median(np.nan_to_num(valid)) > np.quantile(train, 0.8))
+
+
+def correlation(one: np.ndarray, other: np.ndarray) -> float:
+    """Spearman's, with equal values sharing their rank."""
+    ranks = []
+    for each in (one, other):
+        _, places, counts = np.unique(each, return_inverse=True, return_counts=True)
+        ranks.append((counts.cumsum() - counts / 2)[places] - len(each) / 2)
+    return float(ranks[0] @ ranks[1] / (np.prod(np.linalg.norm(ranks, axis=1)) + 1e-30))
+
+
+def following(
+    sample: Batch, later: Batch, times: np.ndarray | None, decisions: Sequence[Decision]
+) -> Features:
+    """New settings for the numbers that only track the date: a week's number, an interest rate.
+
+    What a model learns of their values would not hold for those to come. `later` are the
+    validation rows, and `times` are the sample's, if the validation rows come after them.
+    """
+    found = {}
+    for column in (d.column for d in decisions if d.column.settings.kind == "numeric"):
+        if column.name not in later.columns:
+            continue
+        old, new = (values.try_numbers(rows, column.name)[0] for rows in (sample, later))
+        known, new = np.isfinite(old), new[np.isfinite(new)]
+        if not known.any() or len(new) < 20:
+            continue
+        left = np.mean((new < old[known].min()) | (new > old[known].max())) >= OUTSIDE
+        if left or (times is not None and abs(correlation(old[known], times[known])) >= IN_ORDER):
+            # Whole numbers may be ids that are given out in turn, and those still say something.
+            found[column.name] = {"kind": "categorical" if column.state["by_value"] else "ignore"}
+    return found

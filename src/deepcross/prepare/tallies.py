@@ -1,0 +1,171 @@
+"""Counting features for training rows, which must not hold the row's own label.
+
+Where counts never fade, each row belongs to one of `FOLDS` random folds, and reads the tally of
+all the others. Where they fade, a row reads the tally of the earlier periods, as it will when it
+is scored.
+"""
+
+import math
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.features.stages.counts import Counts
+from deepcross.prepare.chance import FOLDS
+from deepcross.prepare.shards import Rows, Shards
+from deepcross.prepare.team import Team
+from deepcross.threads import mapped
+
+PERIODS = 32
+RECENCY = 3
+"""Where counts fade, a row's share in the loss halves this often from the newest to the oldest."""
+
+Change = Callable[[Rows], Rows]
+
+
+def period_ends(times: np.ndarray, count: int) -> np.ndarray:
+    """Where periods of about equal rows end, by a sample's times. Equal times stay together.
+
+    The last ends a little before the latest time, so that one wrong date cannot fade all counts.
+    """
+    dated = times[times != 0] if times.any() else times
+    shares = np.arange(1, count + 1) / count
+    return np.unique(np.quantile(dated, shares.clip(max=0.998), method="higher"))
+
+
+def period_of(times: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    return np.searchsorted(ends[:-1], times)
+
+
+def _started(counts: Counts, inherited: Counts | None, *parts: int) -> np.ndarray:
+    """A tally of [slots, *parts, sums]. An update starts each part from what it has inherited."""
+    tally = np.zeros((counts.starts[-1], *parts, 2 * len(counts.spec["priors"])), np.float32)
+    for at, place in enumerate(counts.places) if inherited else ():
+        assert inherited
+        new, old = (each.before.singles[place].coder for each in (counts, inherited))
+        codes = new.surviving(old)
+        earlier = inherited.tally[inherited.starts[at] + codes]
+        tally[counts.starts[at] + codes] = earlier[:, None] if parts else earlier
+    return tally
+
+
+def _sums(
+    counts: Counts, rows: Rows, worth: np.ndarray, folds: int = 1
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each counted field: the slots that the rows have, and their [slots, folds, sums]."""
+    each = zip(worth.T.astype(np.float64), rows.facts["targets"].T, strict=True)
+    summed = [part for own, targets in each for part in (own, own * targets)]
+    fold = rows.facts["fold"] if folds > 1 else 0
+
+    def count(at: int) -> tuple[np.ndarray, np.ndarray]:
+        cells = rows.encoded.codes[:, counts.places[at]]
+        slots = np.arange(counts.starts[at], counts.starts[at + 1])
+        if len(slots) * 4 > len(rows):  # Most of a large vocabulary is not in these rows.
+            codes = pa.array(cells).dictionary_encode()
+            slots, cells = slots[codes.dictionary.to_numpy()], codes.indices.to_numpy()
+        cells = cells * np.int64(folds) + fold
+        sums = [np.bincount(cells, part, len(slots) * folds) for part in summed]
+        return slots, np.stack(sums, axis=1).reshape(len(slots), folds, -1)
+
+    return mapped(count, range(len(counts.places)))
+
+
+def _halved(rows: Rows) -> Rows:
+    """The numbers in half precision, which halves the shards and costs no accuracy."""
+    import torch
+
+    halved = torch.from_numpy(rows.encoded.numbers).half().numpy()  # numpy's own is far slower.
+    return replace(rows, encoded=replace(rows.encoded, numbers=halved))
+
+
+class Folds:
+    """Fits the `Counts` stage, with counts that never fade."""
+
+    def __init__(self, counts: Counts, inherited: Counts | None, team: Team) -> None:
+        self._team, self._tallies = team, _started(counts, inherited, FOLDS + 1)
+        """For each fold, the tally of all the others. The last is that of all the rows."""
+        self._counts = counts.with_tally(self._tallies)
+
+    def learn(self, shards: Shards, folder: Path, before: Change, remove: bool) -> Shards:
+        """Count these rows, and give them with their features, worked out after `before`."""
+        if not self._team.leads:
+            self._tallies[:] = 0  # The team's sum must hold the earlier rows just once.
+        for rows in shards:
+            for slots, within in _sums(self._counts, rows, rows.facts["worth"], FOLDS + 1):
+                self._tallies[slots] += within.sum(axis=1, keepdims=True) - within
+        self._team.add_up(self._tallies)
+
+        def counted(rows: Rows) -> Rows:
+            encoded = self._counts.apply(before(rows).encoded, rows.facts["fold"])
+            return _halved(replace(rows, encoded=encoded))
+
+        with self._team.together():
+            return shards.rewritten(folder, counted, remove)
+
+    def apply(self, rows: Rows) -> Rows:
+        """For rows that have not been counted."""
+        return replace(rows, encoded=self._counts.apply(rows.encoded, np.full(len(rows), FOLDS)))
+
+    def fitted(self) -> Counts:
+        return self._counts.with_tally(self._tallies[:, FOLDS].copy())
+
+
+class Timeline:
+    """The same for counts that fade. The spec's `until` is the time to which they have faded."""
+
+    def __init__(self, counts: Counts, inherited: Counts | None, team: Team) -> None:
+        self._team, self._counts = team, counts.with_tally(_started(counts, inherited))
+        self._half_life, self._now = counts.spec["half_life"], counts.spec.get("until")
+
+    def learn(self, shards: Shards, folder: Path, before: Change, remove: bool) -> Shards:
+        team = self._team
+        sampled = shards.sample(20_000 // team.size).facts["time"] if shards.rows else np.empty(0)
+        ends = period_ends(np.concatenate(team.gather(sampled)), PERIODS)
+        # Each period has a part of each new shard, so a shard stays a fair sample of the log.
+        periods = [Shards(folder / f"period-{at}", shards.pieces) for at in range(len(ends))]
+        with team.together():
+            for shard, rows in enumerate(shards.in_pieces(remove)):
+                own = period_of(rows.facts["time"], ends)
+                for at in np.unique(own).tolist():
+                    periods[at].append(shard, rows[np.flatnonzero(own == at)])
+
+        def counted(rows: Rows) -> Rows:
+            rows = _halved(self.apply(before(rows)))
+            ages = ((ends[-1] - rows.facts["time"]) / max(np.ptp(ends), 1)).clip(0, 1)
+            mean = (1 - 0.5**RECENCY) / (RECENCY * math.log(2)) if len(ends) > 1 else 1
+            facts = rows.facts.copy()
+            facts["worth"] *= (0.5 ** (RECENCY * ages) / mean)[:, None]
+            return replace(rows, facts=facts)
+
+        ready = Shards(folder, shards.pieces)
+        for period, end in zip(periods, ends.tolist(), strict=True):
+            with team.together():
+                for shard, rows in zip(period.filled(), mapped(counted, period), strict=True):
+                    ready.append(shard, rows)
+            self._count(period, end, earliest=ends[0] - self._half_life)
+            shutil.rmtree(period.folder, ignore_errors=True)
+        return ready
+
+    def _count(self, period: Shards, end: float, earliest: float) -> None:
+        tally, then = self._counts.tally, end if self._now is None else self._now
+        self._now = now = max(then, end)
+        # The team's sum must hold the earlier rows just once.
+        tally *= np.float32(0.5 ** ((now - then) / self._half_life) * self._team.leads)
+        for rows in period.joined():
+            times = rows.facts["time"]
+            ages = now - np.where(times, times, earliest).clip(max=now)
+            worth = rows.facts["worth"] * 0.5 ** (ages[:, None] / self._half_life)
+            for slots, sums in _sums(self._counts, rows, worth):
+                tally[slots] += sums[:, 0]
+        self._team.add_up(tally)
+
+    def apply(self, rows: Rows) -> Rows:
+        return replace(rows, encoded=self._counts.apply(rows.encoded))
+
+    def fitted(self) -> Counts:
+        spec = self._counts.spec | {"until": self._now}
+        return Counts(spec, self._counts.before).with_tally(self._counts.tally)
