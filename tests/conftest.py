@@ -133,3 +133,25 @@ def mixed_onnx(mixed_model, quick_exports, tmp_path_factory):
     path = tmp_path_factory.mktemp("exported") / "model.onnx"
     mixed_model.export(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def stored(tmp_path_factory):
+    """Events, users and items as frames and as files, and a model that was trained on the files."""
+    import numpy as np
+    import pandas as pd
+
+    random, folder = np.random.default_rng(0), tmp_path_factory.mktemp("stored")
+    users = pd.DataFrame({"user": range(30), "city": random.choice(list("abc"), 30)})
+    items = pd.DataFrame({"item": [f"i{n}" for n in range(20)], "price": random.random(20)})
+    events = pd.DataFrame({"user": random.integers(30, size=400), "item": [*items.item] * 20})
+    events["click"], events["like"] = random.integers(2, size=(2, 400))
+    events.to_csv(folder / "events.csv", index=False)
+    users.to_csv(folder / "users.csv", index=False)
+    items.to_parquet(folder / "items.parquet")
+    join = {"user": folder / "users.csv", "item": folder / "items.parquet"}
+    config = {"training": {"epochs": 1}, "data": {"join": join}}
+    labels = ["click", "like"]
+    model = deepcross.train(folder / "events.csv", label=labels, config=config, out=folder / "m")
+    wide = events.merge(users, how="left").merge(items, how="left")
+    return model, folder, events, wide, {"user": users, "item": items}

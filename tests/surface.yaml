@@ -17,6 +17,7 @@ python:
 - deepcross.Model.model_id
 - deepcross.Model.outcomes
 - deepcross.Model.predict(rows, *, context=None)
+- deepcross.Model.rank(candidates, *, context=None, top=10, weights=None, times=None)
 - deepcross.Model.report(rows, out, *, seed=0)
 - deepcross.Model.save(path)
 - deepcross.Model.summary(*, svg=None)
@@ -33,6 +34,7 @@ python:
   progress=False)
 - deepcross.nn.CrossNet(dim, layers)
 - deepcross.nn.CrossNet.forward(x, onto=None)
+- deepcross.nn.CrossNet.opening(onto)
 - deepcross.nn.CrossNetV2(dim, layers, rank=None, experts=1)
 - deepcross.nn.CrossNetV2.forward(x)
 - deepcross.nn.FMInteraction(*args, **kwargs)
@@ -59,13 +61,15 @@ commands:
 - train DATA --config --device --join --json --label --model --out! --preset --resume --seed --set --threads
   --valid
 - predict MODEL DATA --config --join --keep --out --preset --set --threads
+- rank MODEL CONTEXTS --candidates! --config --join --keep --out --preset --set --threads --times --top
+  --weight
 - evaluate MODEL DATA --baseline --baseline-column --by --config --fail-if-worse --group --join --json
   --preset --set --threads
 - summary MODEL --json --svg --threads
 - explain MODEL DATA --config --join --json --preset --seed --set --threads
 - report MODEL DATA --config --join --json --out! --preset --seed --set --threads
 - export MODEL --json --out! --threads
-- serve MODEL --host --port --reload --threads
+- serve MODEL --host --join --port --reload --threads
 - update MODEL DATA --config --device --join --json --out! --resume --seed --set --threads --valid
 - backtest DATA --config --device --every --join --json --label --model --out --preset --seed --set --threads
 - tune DATA --config --device --join --json --label --minutes --model --out! --preset --seed --set --threads
@@ -226,6 +230,7 @@ json_keys:
 routes:
 - GET HEAD /openapi.json
 - POST /predict
+- POST /rank
 - GET /health
 - GET /metrics
 - answer model_id probabilities
@@ -237,6 +242,7 @@ routes:
 - deepcross_reloads_total counter
 - deepcross_reload_failures_total counter
 - deepcross_model_stale gauge
+- deepcross_absent_keys_total counter
 - deepcross_rows_total counter
 - deepcross_column_moved gauge
 - deepcross_missing_values_total counter

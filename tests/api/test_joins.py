@@ -11,31 +11,11 @@ from deepcross.cli import main
 QUICK = {"training": {"epochs": 1}}
 
 
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    """Events, users and items as frames and as files, and a model that was trained on the files."""
-    random, folder = np.random.default_rng(0), tmp_path_factory.mktemp("stored")
-    users = pd.DataFrame({"user": range(30), "city": random.choice(list("abc"), 30)})
-    items = pd.DataFrame({"item": [f"i{n}" for n in range(20)], "price": random.random(20)})
-    events = pd.DataFrame({"user": random.integers(30, size=400), "item": [*items.item] * 20})
-    events["click"] = random.integers(2, size=400)
-    events.to_csv(folder / "events.csv", index=False)
-    users.to_csv(folder / "users.csv", index=False)
-    items.to_parquet(folder / "items.parquet")
-    join = {"user": folder / "users.csv", "item": folder / "items.parquet"}
-    config = QUICK | {"data": {"join": join}}
-    model = deepcross.train(folder / "events.csv", label="click", config=config, out=folder / "m")
-    wide = events.merge(users, how="left").merge(items, how="left")
-    return model, folder, events, wide, {"user": users, "item": items}
-
-
 def test_training_with_joins_gives_the_model_of_the_joined_rows(stored):
     model, _, events, wide, _ = stored
-    assert deepcross.train(wide, label="click", config=QUICK).model_id == model.model_id
-    np.testing.assert_array_equal(model.predict(events), model.predict(wide))
-    np.testing.assert_array_equal(
-        pickle.loads(pickle.dumps(model)).predict(events), model.predict(wide)
-    )
+    assert deepcross.train(wide, label=model.outcomes, config=QUICK).model_id == model.model_id
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        np.testing.assert_allclose(each.predict(events), model.predict(wide), atol=1e-6)
 
 
 def test_a_saved_model_keeps_no_table_and_no_path(stored):

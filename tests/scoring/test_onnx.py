@@ -16,7 +16,8 @@ import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
 from deepcross.scoring import onnx as runner
-from deepcross.scoring.predict import predict, used_context
+from deepcross.scoring.objects import used_context
+from deepcross.scoring.predict import predict
 
 pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
 
@@ -82,8 +83,9 @@ def test_ordinary_dicts_do_not_go_through_arrow(loaded, mixed_model, mixed_log, 
     ]
     context = {name: cell for name, cell in mixed_log[0].items() if name not in rows[0]}
     context |= {"devices": "d1|d2", "position": 3}
-    monkeypatch.delattr(runner.OnnxScorer, "score")
     expected = mixed_model.predict(rows, context=context)
+    monkeypatch.delattr(runner, "from_objects")
+    monkeypatch.delattr(runner.Scorer, "score")
     assert loaded.predict(rows, context=context) == pytest.approx(expected, abs=1e-5)
 
 

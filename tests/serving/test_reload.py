@@ -129,9 +129,9 @@ def test_an_onnx_file_may_follow_a_folder_and_new_columns_are_named(
 
 def test_a_request_ends_with_the_model_that_it_began_with(served, other, within, rows, monkeypatch):
     monkeypatch.setattr("deepcross.serving.request.SLICE_BYTES", 600)
-    service, real = Service(served._scorer), routes.predict
+    service, real = Service(served._scorer), routes.scored
     monkeypatch.setattr(
-        routes, "predict", lambda *given: service.take_up(other._scorer) or real(*given)
+        routes, "scored", lambda *given: service.take_up(other._scorer) or real(*given)
     )
     assert asyncio.run(within(service).post("/predict", json={"rows": rows})).json() == {
         "probabilities": pytest.approx(served.predict(rows), abs=1e-6),

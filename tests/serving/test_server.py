@@ -16,14 +16,14 @@ GATED = """
 import os, sys, time
 from deepcross.serving import app, body, routes, server, turns
 
-def scored(self, rows, context, real=routes.predict):
-    if context:
+def scored(self, rows, context, also, real=routes.scored):
+    if "ad" in context.names:
         print("scoring", file=sys.stderr)
         while os.path.exists({gate!r}):
             time.sleep(0.01)
-    return real(self, rows, context)
+    return real(self, rows, context, also)
 
-routes.predict = scored
+routes.scored = scored
 {settings}
 """
 

@@ -24,10 +24,8 @@ def ask(served, within):
 @pytest.fixture
 def sizes(monkeypatch):
     """The rows of each call of the model."""
-    seen, real = [], routes.predict
-    monkeypatch.setattr(
-        routes, "predict", lambda *given: seen.append(len(given[1])) or real(*given)
-    )
+    seen, real = [], routes.scored
+    monkeypatch.setattr(routes, "scored", lambda *given: seen.append(len(given[1])) or real(*given))
     return seen
 
 

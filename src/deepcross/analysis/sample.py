@@ -10,7 +10,7 @@ from deepcross.features.stages.columns import Columns
 from deepcross.prepare.chance import Reservoir, chances
 from deepcross.progress import tracked
 from deepcross.scoring.labelled import Labelled
-from deepcross.scoring.predict import as_trained
+from deepcross.scoring.scorer import as_trained
 
 SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 25_000_000
 

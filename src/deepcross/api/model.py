@@ -20,8 +20,10 @@ from deepcross.outputs import read_whole, whole_file
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.evaluate import evaluate
 from deepcross.scoring.labelled import Labelled
+from deepcross.scoring.objects import used_context
 from deepcross.scoring.onnx import OnnxScorer
-from deepcross.scoring.predict import predict, used_context
+from deepcross.scoring.predict import predict
+from deepcross.scoring.rank import TOP, Ranking, rank
 from deepcross.scoring.scorer import Scorer
 from deepcross.stores import scheme_of
 from deepcross.threads import capped
@@ -80,11 +82,31 @@ class Model:
         """
         scorer = self._scorer
         shared = used_context(scorer, {} if context is None else context)
-        watch = Watch(scorer, shared | scorer.constants)
+        watch = Watch(scorer)
         with capped(self._threads):
             predictions, _ = predict(scorer, rows, shared, watch)
         watch.warn()
         return predictions if predictions.shape[1] > 1 else predictions[:, 0]
+
+    def rank(
+        self,
+        candidates: Data,
+        *,
+        context: Mapping[str, Any] | None = None,
+        top: int = TOP,
+        weights: Mapping[str, float] | None = None,
+        times: str | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the `top` candidates, from 0 and best first, and their scores.
+
+        Args:
+            context: Values that all candidates share, such as the user's.
+            weights: Each outcome's weight in the score. Without it, the first outcome alone.
+            times: A column to multiply the score by, such as a bid.
+        """
+        ranking = Ranking.of(self._scorer, top, weights, times)
+        with capped(self._threads):
+            return rank(self._scorer, candidates, {} if context is None else context, ranking)
 
     def evaluate(
         self,

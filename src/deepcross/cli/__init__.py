@@ -31,6 +31,7 @@ COMMANDS: list[Callable[..., None]] = [
     fitting.inspect,
     fitting.train,
     scoring.predict,
+    scoring.rank,
     evaluate.evaluate,
     analysis.summary,
     analysis.explain,

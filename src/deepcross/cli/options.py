@@ -127,6 +127,13 @@ class ToScore(Log):
 
 
 @dataclass(kw_only=True)
+class ToRank(ToScore):
+    data: Annotated[
+        list[str], Argument(metavar="CONTEXTS", help="A row for each user or query, as DATA is.")
+    ]
+
+
+@dataclass(kw_only=True)
 class ToLearn(Log):
     """Those of a command that learns from rows."""
 

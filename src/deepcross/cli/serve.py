@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from deepcross.cli import options as o
-from deepcross.errors import require
+from deepcross.errors import require, warn
 
 if TYPE_CHECKING:
     from deepcross.scoring.scorer import Scorer
@@ -20,23 +20,34 @@ def serve(
     port: Annotated[
         int, Option(metavar="N", min=0, max=65535, help="The port; 0 takes any free one.")
     ] = 8000,
+    join: o.Join = None,
     reload: Annotated[
-        bool, Option("--reload", help="Take up a new model at the same path, without a pause.")
+        bool, Option("--reload", help="Take up a new model or changed tables, without a pause.")
     ] = False,
     threads: o.Threads = None,
 ) -> None:
     """Score rows over HTTP, with a model's folder or its ONNX file."""
     require("serve", "fastapi", "uvicorn", "prometheus_client")
+    from deepcross.api.config import joined
+    from deepcross.data.source import refuse_pipes
     from deepcross.serving import server
     from deepcross.serving.reload import Watched
+    from deepcross.stores import is_url, shown_name
     from deepcross.threads import limited
 
+    config = joined(join or ())
+    tables = list(config["data"].get("join", {}).values())
+    if reload:
+        refuse_pipes(tables, "which --reload cannot read again")
+        for name in filter(is_url, tables):
+            warn(f"--reload watches files, so it reads {shown_name(name)} only with a new model.")
+
     def load() -> "Scorer":
-        with o.loaded(model, threads) as loaded:
+        with o.loaded(model, threads, config) as loaded:
             scorer = loaded._scorer
         stack.enter_context(limited(threads))  # Each time, since a folder may follow an ONNX file.
         return scorer
 
     # The port comes first, so that a busy one is reported before a large model is read.
     with server.listen(host, port) as listener, ExitStack() as stack:
-        server.serve(Watched(model, load), listener, reload)
+        server.serve(Watched(model, load, tables), listener, reload)

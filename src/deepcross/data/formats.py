@@ -61,7 +61,7 @@ def readers_of(
         if suffix in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
             return JsonLinesFile(lines, wanted, expect if file.eager else None)
         folders = set(map(name_key, partitions(file.path)))
-        inside = [name for name in expect if name_key(name) not in folders]
+        inside = [name for name in expect or wanted if name_key(name) not in folders]
         return DelimitedFile(lines, settings, inside, saved)
 
     paths = [file.path for file in files]

@@ -43,6 +43,7 @@ POINT_ZERO = r"(0|-?[1-9]\d*)\.0+"
 MANTISSA = r"-?[1-9](\.\d+)?e[+-]"
 EXPONENT = rf"{MANTISSA}([0-2]?\d?\d|30[0-7])"
 """A float with an exponent. Past these, ONNX Runtime's Cast would fail."""
+_SIMPLE = re.compile(r"\w{1,2000}|[A-Za-z][\w-]{0,2000}", re.A)
 _HAS_EXPONENT = re.compile(r"\de[+-]\d{1,3}\b(?!-)")
 
 
@@ -94,6 +95,11 @@ def plain_id(cell: Any) -> str:
     elif cell is None or (type(cell) is float and cell != cell):
         return ""
     raise Unusual
+
+
+def is_canonical(text: str) -> bool:
+    """Whether `canonical` is sure to leave it as it is."""
+    return bool(_SIMPLE.fullmatch(text)) and text not in RESPELT
 
 
 def canonical_in_onnx(cells: Value, known: Sequence[pa.Array] = (), merge: bool = True) -> Value:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from deepcross.data import values
-from deepcross.data.batch import Batch, Link
+from deepcross.data.batch import Batch
 from deepcross.data.limits import batch_rows
 from deepcross.data.names import name_key, respell
 from deepcross.data.reader import Skipped
@@ -32,6 +32,37 @@ class Join:
         return f"--join {self.key}={self.table or 'DATA'}"
 
 
+class Step(NamedTuple):
+    """One table as some rows use it."""
+
+    table: Table
+    key: str
+    names: dict[str, str]
+    """The columns that it adds: their names in the rows, and in the table."""
+
+
+class Lacking(NamedTuple):
+    """That a table has no row for the keys of `absent` among some `rows`."""
+
+    table: Table
+    absent: int
+    rows: int
+    origin: str
+
+    def __str__(self) -> str:
+        fact = f"{self.table.name} has no row for the {self.table.key!r} of"
+        if self.rows == 1:
+            return f"{fact} {self.origin}, so its columns are missing."
+        share = self.absent / self.rows
+        return (
+            f"{fact} {self.absent:,} of the {self.rows:,} rows of {self.origin} "
+            f"({'under 0.1%' if share < 0.001 else f'{share:.1%}'}). Its columns are missing there."
+        )
+
+    def warn(self) -> None:
+        warn(str(self))
+
+
 @dataclass(frozen=True)
 class Joins:
     tables: Sequence[Table] = ()
@@ -39,15 +70,17 @@ class Joins:
     """Those of the model's training, by which a message names one that is forgotten."""
     offered: bool = False
     """Whether a table is passed over for rows that come with its columns already."""
-    tell: Callable[[str], object] = warn
-    """Takes the warning of keys that a table lacks."""
+    tell: Callable[[Lacking], object] = Lacking.warn
 
 
 NONE = Joins()
 
 
 class Joined:
-    """A `Source` and its tables. With `every`, all their columns are wanted, as in training."""
+    """A `Source` and its tables. With `every`, all their columns are wanted, as in training.
+
+    An `optional` column is left out if its table's key is not there.
+    """
 
     def __init__(
         self,
@@ -60,7 +93,6 @@ class Joined:
         beside: Sequence[str] = (),
         saved: bool = False,
         every: bool = False,
-        name: str = "",
         passes: Passes = ONCE,
     ) -> None:
         self._joins, self._told = joins, False
@@ -87,22 +119,31 @@ class Joined:
             )
             """The rows as they are given."""
         except AbsentError as error:
-            raise self._forgotten(error) from None
-        self.name, self.paths = name or self.own.name, self.own.paths
+            raise self.forgotten(error.names, error.origin) or error from None
+        self.name, self.paths = self.own.name, self.own.paths
 
-        needed = {*expect, *optional} - set(self.own.columns if joins.offered else ())
-        self._steps: list[tuple[Table, str, dict[str, str]]] = []
-        for table in reversed(joins.tables):
+        present, tables = set(self.own.columns), []
+        for table in joins.tables:
+            # Rows that are the table itself, such as a catalogue, have its columns already.
+            if self.paths and self.paths == table.paths:
+                continue
+            if every or spelt[table] in present or not gives[table].keys().isdisjoint(expect):
+                tables.append(table)
+                present |= gives[table].keys()
+        given = set(self.own.columns if joins.offered else ())
+        needed = {*expect, *optional} - given
+        self.steps: list[Step] = []
+        for table in reversed(tables):
             if names := {n: there for n, there in gives[table].items() if every or n in needed}:
-                self._steps.insert(0, (table, spelt[table], names))
-                needed |= {spelt[table]} - set(self.own.columns if joins.offered else ())
+                self.steps.insert(0, Step(table, spelt[table], names))
+                needed |= {spelt[table]} - given
         self._check()
-        self.columns = [*self.own.columns, *(n for _, _, names in self._steps for n in names)]
+        self.columns = [*self.own.columns, *(n for _, _, names in self.steps for n in names)]
 
     @property
     def tables(self) -> list[Table]:
         """Those that are in use."""
-        return [table for table, _, _ in self._steps]
+        return [table for table, _, _ in self.steps]
 
     @property
     def inputs(self) -> list[Path | str]:
@@ -112,17 +153,17 @@ class Joined:
     def remembered(self) -> list[Join]:
         return [
             Join(key, table.name if len(table.paths) == 1 else "", list(names))
-            for table, key, names in self._steps
+            for table, key, names in self.steps
         ]
 
     def batches(
         self, columns: Sequence[str], *, skipped: Skipped = None, share: tuple[int, int] = (0, 1)
     ) -> Iterator[Batch]:
         """As `Source.batches`. After the last of them comes any warning of absent keys."""
-        needed, steps = dict.fromkeys(columns), list[tuple[Table, str, dict[str, str]]]()
-        for table, key, names in reversed(self._steps):
+        needed, steps = dict.fromkeys(columns), list[Step]()
+        for table, key, names in reversed(self.steps):
             if used := {name: names[name] for name in names if name in needed}:
-                steps.insert(0, (table, key, used))
+                steps.insert(0, Step(table, key, used))
                 needed = {name: None for name in [*needed, key] if name not in used}
         rows, lacking = 0, np.zeros(len(steps), np.int64)
         most = batch_rows(sum(table.row_bytes for table, _, _ in steps))
@@ -130,23 +171,19 @@ class Joined:
             for at, (table, key, names) in enumerate(steps):
                 found = table.find(values.ids(batch, key))
                 lacking[at] += np.count_nonzero(found == table.size)
-                batch = _with_rows(batch, table, names, found)
+                batch = batch.with_batch(table.joined(names, found))
             rows += len(batch)
             yield replace(batch, columns={name: batch.columns[name] for name in columns})
         if lacking.any() and not self._told:
             self._told = True
-            for (table, key, _), count in zip(steps, lacking.tolist(), strict=True):
+            for step, count in zip(steps, lacking.tolist(), strict=True):
                 if count:
-                    self._joins.tell(
-                        f"{table.name} has no row for the {key!r} of {count:,} of the {rows:,} "
-                        f"rows of {self.name} ({_share(count / rows)}). Its columns are missing "
-                        "in those rows."
-                    )
+                    self._joins.tell(Lacking(step.table, count, rows, self.name))
 
     def _check(self) -> None:
         """Each key must be there before its join, and no column may come from two places."""
         homes = {name_key(name): self.name for name in self.own.columns}
-        for table, key, names in self._steps:
+        for table, key, names in self.steps:
             if name_key(key) not in homes:
                 try:
                     self.own.require([key])
@@ -161,24 +198,29 @@ class Joined:
                     )
             homes |= {name_key(name): table.name for name in names}
 
-    def _forgotten(self, error: AbsentError) -> DeepcrossError:
+    def forgotten(self, absent: Sequence[str], origin: str) -> DeepcrossError | None:
+        """Why some columns are absent, if training had them from a table."""
         given = {name_key(table.key): table for table in self._joins.tables}
-        lost = [join for join in self._joins.trained if set(join.columns) & set(error.names)]
-        if forgotten := [join for join in lost if name_key(join.key) not in given]:
-            name = next(name for name in error.names if name in forgotten[0].columns)
-            options = " ".join(join.option for join in forgotten)
+        lost = [join for join in self._joins.trained if set(join.columns) & set(absent)]
+        forgotten = [join for join in lost if name_key(join.key) not in given]
+        for join in forgotten or lost:
+            name = next(name for name in absent if name in join.columns)
+            if forgotten:
+                return DeepcrossError(
+                    f"There is no column {name!r} in {origin}, which the model needs.\n"
+                    f"Training had {' '.join(join.option for join in forgotten)}. Give that again, "
+                    "or data.join in Python; the model does not keep its tables."
+                )
+            table = given[name_key(join.key)]
+            if name_key(name) in map(name_key, table.names):
+                return DeepcrossError(
+                    f"There is no column {join.key!r} in {origin}.\nIt is the key of {table.name}."
+                )
             return DeepcrossError(
-                f"There is no column {name!r} in {error.origin}, which the model needs.\n"
-                f"Training had {options}. Give that again, or data.join in Python; the "
-                "model does not keep its tables."
+                f"There is no column {name!r} in {table.name}, which the model needs.\n"
+                f"Training had it from {join.option}."
             )
-        for join in lost:
-            name = next(name for name in error.names if name in join.columns)
-            return DeepcrossError(
-                f"There is no column {name!r} in {given[name_key(join.key)].name}, which the "
-                f"model needs.\nTraining had it from {join.option}."
-            )
-        return error
+        return None
 
 
 def _cut(batches: Iterator[Batch], most: int) -> Iterator[Batch]:
@@ -188,18 +230,3 @@ def _cut(batches: Iterator[Batch], most: int) -> Iterator[Batch]:
         yield from (
             map(batch.take, np.array_split(np.arange(len(batch)), count)) if count > 1 else [batch]
         )
-
-
-def _with_rows(batch: Batch, table: Table, names: dict[str, str], found: np.ndarray) -> Batch:
-    """No cell is copied: each column is a dictionary whose indices are the table's rows."""
-    indices = pa.array(found)
-    columns = {
-        name: pa.DictionaryArray.from_arrays(indices, table.rows.columns[there], safe=False)
-        for name, there in names.items()
-    }
-    links = {name: Link(table, there) for name, there in names.items()}
-    return batch.with_batch(Batch(columns, links=links))
-
-
-def _share(share: float) -> str:
-    return "under 0.1%" if share < 0.001 else f"{share:.1%}"

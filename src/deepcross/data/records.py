@@ -25,6 +25,8 @@ from deepcross.data.spelling import (
 from deepcross.errors import DeepcrossError
 
 Record = Mapping[Any, Any]
+Objects = Mapping[str, Sequence[Any]]
+"""Columns of Python values, which have not been through Arrow."""
 
 _NATIVE = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _NUMBER_ARRAYS = {(np.dtype(kind), 1) for kind in ("float32", "float64", "int32", "int64")}

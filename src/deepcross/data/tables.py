@@ -1,7 +1,10 @@
 """Side tables, such as users or items, held in memory and found by their keys."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,14 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data import values
-from deepcross.data.batch import IN_MEMORY, Batch, place, shown
+from deepcross.data.batch import IN_MEMORY, Batch, Link, place, shown
 from deepcross.data.names import name_key
+from deepcross.data.records import from_objects
 from deepcross.data.source import AbsentError, Source
 from deepcross.data.spelling import mask, plain
 from deepcross.errors import DeepcrossError
 from deepcross.settings import DataSettings
 
 T = TypeVar("T")
+
+MOST_OBJECTS = 2**19
+"""A larger table's keys are not kept as Python objects too."""
 
 
 class Table:
@@ -55,9 +62,13 @@ class Table:
         self.rows = Batch(padded, self.name, None, bool(np.any(whole.decimal_comma)))
         self.row_bytes = sum(c.nbytes for c in cells.values()) / self.size
         self._kept: dict[Hashable, Any] = {}
+        self._making = RLock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": {}}
+        return vars(self) | {"_kept": {}, "_making": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _making=RLock())
 
     def find(self, ids: pa.DictionaryArray) -> np.ndarray:
         """The row of each id, as `values.ids` gives them, or `size` where there is none."""
@@ -69,6 +80,31 @@ class Table:
             found[:-1][same] = self._order[places[same]]
         return found.take(ids.indices.fill_null(len(ids.dictionary)).to_numpy())
 
+    def find_objects(self, cells: Sequence[Any]) -> np.ndarray:
+        """`find` for Python values. Keys that are spelt as here need no Arrow."""
+        if self.size <= MOST_OBJECTS and set(map(type, cells)) <= {str, int}:
+            rows = self.kept(
+                "rows", lambda: dict(zip(self._keys.to_pylist(), self._order.tolist(), strict=True))
+            )
+            with suppress(KeyError):
+                return np.fromiter(map(rows.__getitem__, map(str, cells)), np.int32, len(cells))
+        return self.find(values.ids(Batch({self.key: from_objects(cells)}), self.key))
+
+    def whole(self, names: Mapping[str, str]) -> Batch:
+        """All its rows. `names` has each column's name in the batch, and its name here."""
+        return replace(
+            self.rows, columns={new: self.rows.columns[own] for new, own in names.items()}
+        )
+
+    def joined(self, names: Mapping[str, str], rows: np.ndarray) -> Batch:
+        """Some of its rows. No cell is copied: each column is a dictionary, indexed by `rows`."""
+        indices = pa.array(rows)
+        columns = {
+            name: pa.DictionaryArray.from_arrays(indices, cells, safe=False)
+            for name, cells in self.whole(names).columns.items()
+        }
+        return Batch(columns, links={name: Link(self, own) for name, own in names.items()})
+
     def place(self, row: int) -> str:
         part = int(np.searchsorted(self._starts, row, "right")) - 1
         return place(self._origins[part], int(self._numbers[row]))
@@ -76,7 +112,9 @@ class Table:
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives, worked out once for as long as the table is loaded."""
         if key not in self._kept:
-            self._kept[key] = make()
+            with self._making:
+                if key not in self._kept:
+                    self._kept[key] = make()
         return self._kept[key]
 
     def digest(self) -> str:

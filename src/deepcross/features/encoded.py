@@ -1,6 +1,6 @@
 """Rows as the network takes them: codes, bags of codes, and numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
@@ -12,6 +12,8 @@ from deepcross.features.vocabulary import Coder
 from deepcross.graph import Value
 
 Pooling = Literal["mean", "sum", "attention"]
+Wanted = Callable[[tuple[str, ...]], bool]
+"""Whether a field or a number is wanted, by the columns that it is made from."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,14 @@ class Contents:
             self.forms,
         )
 
+    def only(self, wanted: Wanted) -> "Contents":
+        return Contents(
+            tuple(field for field in self.singles if wanted(field.columns)),
+            tuple(field for field in self.bags if wanted(field.columns)),
+            tuple(number for number in self.numbers if wanted(number.columns)),
+            {name: form for name, form in self.forms.items() if wanted((name,))},
+        )
+
 
 def bag(offsets: np.ndarray | pa.Array, codes: np.ndarray) -> pa.ListArray:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pa.array(codes, pa.int32()))
@@ -129,9 +139,22 @@ class InGraph(NamedTuple):
     """Each column's input."""
 
 
-def side_by_side(columns: Sequence[np.ndarray], rows: int, dtype: type) -> np.ndarray:
-    """Arrays of shape [rows] or [rows, n] as one matrix, even if there are none."""
+def picked(values: Any, rows: np.ndarray) -> Any:
+    """Those rows of what a form has read, or of a field's codes."""
+    if isinstance(values, np.ndarray):
+        return values.take(rows, axis=0)
+    taken = values.take(rows)
+    if pa.types.is_dictionary(taken.type) and len(taken.dictionary) > len(rows):
+        # Later steps work through the dictionary, so it must not be a whole table's.
+        used = taken.indices.dictionary_encode()
+        return pa.DictionaryArray.from_arrays(used.indices, taken.dictionary.take(used.dictionary))
+    return taken
+
+
+def side_by_side(columns: Sequence[Any], rows: int, dtype: type) -> np.ndarray:
+    """Lists, or arrays of shape [rows] or [rows, n], as one matrix, even if there are none."""
     if not columns:
         return np.empty((rows, 0), dtype)
     # Filling the transpose writes whole lines of memory, which is several times faster.
-    return np.vstack([column.T for column in columns], dtype=dtype, casting="same_kind").T.copy()
+    lines = [line for c in columns for line in (c.T if getattr(c, "ndim", 1) > 1 else [c])]
+    return np.array(lines, dtype).T.copy()

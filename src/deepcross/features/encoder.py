@@ -34,8 +34,8 @@ class Encoder:
         return cls(stages)
 
     def __call__(self, batch: Batch) -> Encoded:
-        rows = self.columns.read(batch)
-        for stage in self.stages:
+        rows = self.columns.apply(self.columns.read(batch), batch)
+        for stage in self.stages[1:]:
             rows = stage.apply(rows)
         return rows
 

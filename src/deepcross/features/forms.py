@@ -6,7 +6,7 @@ Several kinds of column may share a form, as tags and sequences share `Lists`.
 import math
 import re
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import mmh3
@@ -26,7 +26,9 @@ from deepcross.features.letters import letters
 
 DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,20})?(e[+-]?[0-9]{1,2})?")
 BRACKET = re.compile(r"[\[({]")
-ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?", re.A)
+ISO_TIME = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?)?", re.A
+)
 YEAR_2000, YEAR_2100 = 946_684_800, 4_102_444_800
 HOUR, DAY = 3600, 86_400
 CYCLE = 146_097 * DAY
@@ -167,17 +169,17 @@ class Times(Numbers):
     def read(self, batch: Batch) -> np.ndarray:
         return values.times(batch, self.name, self.timezone, self.format, self.era)
 
-    def clock(self, seconds: np.ndarray) -> tuple[pa.Array, pa.Array]:
-        """The hour and the weekday of each time, null where it is missing."""
+    def clock(self, seconds: np.ndarray) -> np.ndarray:
+        """[2, rows]: the hour and the weekday of each time, NaN where it is missing."""
         local = np.floor(seconds) + offsets_at(seconds, self.timezone)
-        moments = pa.array(local, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s"))
-        return pc.hour(moments), pc.day_of_week(moments)
+        of_week = (local + 3 * DAY) % (7 * DAY)  # The epoch fell on a Thursday.
+        return np.floor([of_week % DAY / HOUR, of_week / DAY])
 
     def facets(self, batch: Batch) -> dict[str, pa.Array]:
-        hours, days = self.clock(self.read(batch))
+        hours, days = (pa.array(part, from_pandas=True) for part in self.clock(self.read(batch)))
         return {
-            f"{self.name} (hour)": hours.cast(pa.float64()),
-            f"{self.name} (weekday)": pc.take(WEEKDAYS, days),
+            f"{self.name} (hour)": hours,
+            f"{self.name} (weekday)": pc.take(WEEKDAYS, days.cast(pa.int64())),
         }
 
     def as_input(self, read: np.ndarray) -> np.ndarray:
@@ -192,7 +194,8 @@ class Times(Numbers):
         iso = ISO_TIME.fullmatch(cell) if type(cell) is str else None
         if iso and (iso[2] or self.timezone == "UTC"):
             try:
-                seconds = datetime.fromisoformat(cell if iso[2] else f"{cell}Z").timestamp()
+                moment = datetime.fromisoformat(cell)
+                seconds = (moment if iso[2] else moment.replace(tzinfo=UTC)).timestamp()
             except ValueError:
                 raise Unusual from None
         else:

@@ -17,16 +17,17 @@ class Ranges:
         fields = [np.array(field)[:, None] for field in zip(*usual.values(), strict=True)]
         self._usual = Usual(*fields) if usual else None
 
-    def added_to(self, counts: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
+    def added_to(self, counts: np.ndarray, values: Mapping[str, Any], rows: int) -> np.ndarray:
         """`counts` [columns, n] with these counts as one more, from the values as read."""
-        every = np.zeros((len(counts), counts.shape[1] + 1))
-        every[:, :-1] = counts
+        self.mark(outside := np.zeros((len(counts), rows), bool), values)
+        return np.column_stack([counts, outside.sum(axis=1)])
+
+    def mark(self, outside: np.ndarray, values: Mapping[str, Any]) -> None:
+        """Fill in [columns, rows]. A column that `serve_as` stands for may be absent."""
         if self._usual:
-            # A column that `serve_as` stands for may be absent.
-            blank = np.full(len(next(iter(values.values()))), np.nan)
+            blank = np.full(outside.shape[1], np.nan)
             numbers = [
                 column.measured(values[column.name]) if column.name in values else blank
                 for column in self._columns
             ]
-            every[self._places, -1] = self._usual.outside(np.array(numbers)).sum(axis=1)
-        return every
+            outside[self._places] = self._usual.outside(np.array(numbers))

@@ -4,13 +4,12 @@ A column is judged by its first field, and a bag by its share of such values. A 
 field can only be missing.
 """
 
-from typing import Any
-
 import numpy as np
+import pyarrow as pa
 
-from deepcross.features.encoded import Encoded, InGraph
+from deepcross.features.encoded import Encoded, Field, InGraph
 from deepcross.features.stages.columns import Columns
-from deepcross.features.vocabulary import MISSING, UNKNOWN
+from deepcross.features.vocabulary import MISSING, RESERVED, UNKNOWN
 from deepcross.graph import Value
 
 STATES = ("missing", "unseen", "out_of_range")
@@ -18,19 +17,35 @@ STATES = ("missing", "unseen", "out_of_range")
 
 def count_unfamiliar(stage: Columns, rows: Encoded) -> np.ndarray:
     """[columns, states], from the output of `stage` or of a later one."""
-    contents, found = stage.contents, list[Any]()
-    rows = rows.first(contents)
-    for field, codes in zip(contents.singles, rows.codes.T, strict=True):
-        own = field.rows.take(codes)
-        found.append([np.count_nonzero(own == row) for row in (MISSING, UNKNOWN)])
-    for field, bags in zip(contents.bags, rows.bags, strict=True):
-        own = field.rows[bags.flatten().to_numpy()]
-        missing = np.count_nonzero(bags.value_lengths().to_numpy() == 0)
-        share = np.count_nonzero(own == UNKNOWN) / max(len(own), 1)
-        found.append([missing, share * (len(rows) - missing)])
-    found += [[np.count_nonzero(rows.numbers[:, at]), 0] for at in _flags(stage)]
-    counts = np.array([*found, [0, 0]], np.float64)[_judges(stage)]
-    return stage.ranges.added_to(counts, rows.values)
+    return unfamiliar_rows(stage, rows).sum(axis=2, dtype=np.float64).T
+
+
+def unfamiliar_rows(stage: Columns, rows: Encoded) -> np.ndarray:
+    """[states, columns, rows]: what each row adds to those counts."""
+    contents, flags = stage.contents, _flags(stage)
+    states = np.zeros((len(STATES), len(stage.by_name), len(rows)), np.float32)
+    own = np.full(states.shape[1:], RESERVED, np.int32)
+    singles, bags = len(contents.singles), len(contents.singles) + len(contents.bags)
+    for column, at in enumerate(_judges(stage)):
+        if 0 <= at < singles:
+            own[column] = contents.singles[at].rows[rows.codes[:, at]]
+        elif singles <= at < bags:
+            states[:2, column] = _of_bags(contents.bags[at - singles], rows.bags[at - singles])
+        elif at >= bags:
+            states[0, column] = rows.numbers[:, flags[at - bags]] != 0
+    states[0] += own == MISSING
+    states[1] += own == UNKNOWN
+    stage.ranges.mark(states[2], rows.values)
+    return states
+
+
+def _of_bags(field: Field, bags: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
+    """Which bags are empty, and each one's unknown values over the length of an average bag."""
+    offsets = np.asarray(bags.offsets)
+    lengths, codes = np.diff(offsets), np.asarray(bags.values)[offsets[0] : offsets[-1]]
+    owners = np.repeat(np.arange(len(lengths)), lengths)[field.rows[codes] == UNKNOWN]
+    share = np.count_nonzero(lengths) / max(len(codes), 1)
+    return lengths == 0, np.bincount(owners, minlength=len(lengths)) * share
 
 
 def export_unfamiliar(stage: Columns, placed: InGraph) -> Value:

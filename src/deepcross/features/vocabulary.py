@@ -14,13 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross.data.ids import canonical_in_onnx
+from deepcross.data.ids import Unusual, canonical_in_onnx, is_canonical, plain_id
 from deepcross.data.portable import other_spellings
 from deepcross.features.counter import Counter
 from deepcross.features.index import Index
 from deepcross.graph import Value
 
 MISSING, UNKNOWN, RESERVED = 0, 1, 2
+MOST_OBJECTS = 2**16
 
 
 class Coder:
@@ -34,6 +35,27 @@ class Coder:
             values = values.dictionary_encode()
         distinct = np.append(self.find(values.dictionary), MISSING).astype(np.int32)
         return distinct.take(values.indices.fill_null(len(values.dictionary)).to_numpy())
+
+    def few_codes(self, cells: Sequence[Any]) -> list[int]:
+        """The codes of a few raw ids. One whose spelling could change raises `Unusual`."""
+        known = self._known
+        ids = [cell if type(cell) is str and cell in known else plain_id(cell) for cell in cells]
+        if not all(text in known or not text or is_canonical(text) for text in ids):
+            raise Unusual
+        return self.looked_up([text or None for text in ids])
+
+    def looked_up(self, values: Sequence[Any]) -> list[int]:
+        """`codes` for a few Python values."""
+        if known := self._known:
+            return [MISSING if value is None else known.get(value, UNKNOWN) for value in values]
+        present = [value for value in values if value is not None]
+        found = iter(self.find(pa.array(present)).tolist() if present else ())
+        return [MISSING if value is None else next(found) for value in values]
+
+    @cached_property
+    def _known(self) -> dict[Any, int]:
+        """The code of every value, if there are few enough to keep as Python objects."""
+        return {}
 
     def find(self, values: pa.Array) -> np.ndarray:
         """The codes of values of which none is missing."""
@@ -104,6 +126,11 @@ class Vocabulary(Coder):
     def rows(self) -> np.ndarray:  # type: ignore[override]
         own = np.where(self.admitted, RESERVED - 1 + np.cumsum(self.admitted), UNKNOWN)
         return np.concatenate([[MISSING, UNKNOWN], own]).astype(np.int32)
+
+    @cached_property
+    def _known(self) -> dict[Any, int]:
+        values = self.values.to_pylist() if len(self.values) <= MOST_OBJECTS else []
+        return {value: code for code, value in enumerate(values, RESERVED)}
 
     @cached_property
     def _index(self) -> Index:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from deepcross.model_settings import DCNSettings
@@ -10,6 +11,7 @@ from deepcross.models.base import Layout
 from deepcross.models.mlp import Deep
 from deepcross.nn import CrossNet
 from deepcross.nn.logit import head_weight
+from deepcross.nn.opening import Opening
 from deepcross.nn.periodic import Periodic
 from deepcross.nn.scale import Scale
 
@@ -25,6 +27,18 @@ class DCN(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.cross(x, onto=self.combination) + self.deep(x)
+
+    def opening(self) -> Opening | None:
+        if not (deep := self.deep.opening()):
+            return None
+        weight, crossed = self.cross.opening(self.combination)
+        sizes = [deep.weight.shape[1], weight.shape[1]]
+
+        def rest(sums: Tensor) -> Tensor:
+            hidden, dots = sums.split(sizes, 1)
+            return crossed(dots) + deep.rest(hidden)
+
+        return Opening(torch.cat([deep.weight, weight], 1), rest)
 
 
 class ScaledDCN(DCN):
@@ -43,3 +57,9 @@ class ScaledDCN(DCN):
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(self.scale(self.periodic(x)))
+
+    def opening(self) -> Opening | None:
+        if not (opening := super().opening()):
+            return None
+        periodic = self.periodic if isinstance(self.periodic, Periodic) else None
+        return Opening(self.scale(opening.weight.T).T, opening.rest, periodic)

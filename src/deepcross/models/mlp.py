@@ -1,10 +1,14 @@
 """A plain deep network, which is also the deep part of other models."""
 
+from typing import cast
+
 from torch import Tensor, nn
 
 from deepcross.model_settings import DeepSettings
 from deepcross.models.base import Layout
 from deepcross.nn import MLP, Logit
+from deepcross.nn.mlp import Hidden
+from deepcross.nn.opening import Opening
 
 
 class Deep(nn.Module):
@@ -19,3 +23,16 @@ class Deep(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.logit(self.layers(x))
+
+    def opening(self) -> Opening | None:
+        if not self.layers:
+            return None
+        first, *others = cast(list[Hidden], list(self.layers))
+
+        def rest(x: Tensor) -> Tensor:
+            x = (first.norm(x) if first.norm else x + first.bias).relu_()
+            for layer in others:
+                x = layer(x)
+            return self.logit(x)
+
+        return Opening(first.weight.T, rest)

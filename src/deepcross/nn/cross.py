@@ -1,5 +1,7 @@
 """The cross network of DCN (Wang et al., 2017)."""
 
+from collections.abc import Callable, Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -21,18 +23,31 @@ class CrossNet(nn.Module):
     def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
         """With `onto`, ``self(x) @ onto``, without making the [B, dim] output."""
         if onto is None:
-            return self._scale(precise_product(x, self.weight.T))[:, None] * x + self.bias.sum(0)
-        layers, heads = len(self.weight), onto.view(len(onto), -1).T
-        dots = precise_product(x, torch.cat([self.weight, heads]).T)
-        logits = self._scale(dots[:, :layers])[:, None] * dots[:, layers:]
-        logits = logits + (self.bias.sum(0) * heads).sum(1)
-        return logits if onto.dim() > 1 else logits[:, 0]
+            scale = _scale(precise_product(x, self.weight.T), self._shifts())
+            return scale[:, None] * x + self.bias.sum(0)
+        weight, rest = self.opening(onto)
+        return rest(precise_product(x, weight))
 
-    def _scale(self, dots: Tensor) -> Tensor:
-        """The last layer's scale, from each ``x0 . w[l]`` in [B, layers]."""
+    def opening(self, onto: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """A `weight` and a function, such that ``self(x) @ onto`` is that of ``x @ weight``."""
+        layers, heads = len(self.weight), onto.view(len(onto), -1).T
+        shifts, bias = self._shifts(), (self.bias.sum(0) * heads).sum(1)
+
+        def rest(dots: Tensor) -> Tensor:
+            logits = _scale(dots[:, :layers], shifts)[:, None] * dots[:, layers:] + bias
+            return logits if onto.dim() > 1 else logits[:, 0]
+
+        return torch.cat([self.weight, heads]).T, rest
+
+    def _shifts(self) -> Sequence[Tensor]:
+        """What the earlier layers' biases add to each layer's scale."""
         earlier_biases = self.bias.cumsum(0) - self.bias
-        shifts = (earlier_biases * self.weight).sum(1)
-        scale = dots.new_ones(dots.shape[0])
-        for growth, shift in zip((1 + dots).unbind(1), shifts.unbind(), strict=True):
-            scale = scale * growth + shift
-        return scale
+        return (earlier_biases * self.weight).sum(1).unbind()
+
+
+def _scale(dots: Tensor, shifts: Sequence[Tensor]) -> Tensor:
+    """The last layer's scale, from each ``x0 . w[l]`` in [B, layers]."""
+    scale = dots.new_ones(dots.shape[0])
+    for growth, shift in zip((1 + dots).unbind(1), shifts, strict=True):
+        scale = scale * growth + shift
+    return scale

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
@@ -29,3 +30,15 @@ class Periodic(nn.Module):
         waves = torch.cos(numbers * (self.pace * self.frequency) + self.phase)
         embedded = waves @ (self.pace * self.weight)
         return torch.cat([x, embedded.transpose(0, 1).flatten(1)], dim=1)
+
+    def narrowed(self, places: Tensor) -> tuple["Periodic | None", Tensor]:
+        """The layer for ``x[:, places]``, and where its additions stand among this one's."""
+        chosen, width = torch.isin(self.places, places).nonzero()[:, 0], self.weight.shape[2]
+        added = (chosen[:, None] * width + torch.arange(width)).flatten()
+        if not len(chosen):
+            return None, added
+        layer = deepcopy(self)
+        layer.places, layer.added = torch.searchsorted(places, self.places[chosen]), len(added)
+        for name, parameter in self.named_parameters():
+            setattr(layer, name, nn.Parameter(parameter[chosen], requires_grad=False))
+        return layer, added

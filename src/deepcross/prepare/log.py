@@ -65,7 +65,7 @@ class Log:
         self.source = Joined(
             data,
             settings,
-            replace(joins, tell=self.warn),
+            replace(joins, tell=lambda lacking: self.warn(str(lacking))),
             expect=list(dict.fromkeys(expect)),
             optional=[*ignored, *self.facts],
             saved=saved or validates,

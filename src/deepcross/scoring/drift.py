@@ -1,13 +1,12 @@
 """Which columns of the rows that are scored have moved since training, and the likely cause."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.data.cells import is_number
-from deepcross.data.records import from_objects
 from deepcross.data.spelling import plain
 from deepcross.errors import warn
 from deepcross.features import traits
@@ -15,6 +14,7 @@ from deepcross.features.forms import Vectors
 from deepcross.features.kinds.base import Column
 from deepcross.features.unfamiliar import STATES
 from deepcross.features.usual import Usual, pointed
+from deepcross.scoring.objects import Gathered
 from deepcross.scoring.scorer import Scorer, Scores
 
 DRIFT_ROWS = 20
@@ -28,21 +28,22 @@ UNITS = (10, 60, 100, 1000, 3600, 10**6, 10**9)
 WORDS = {"missing": "missing", "unseen": "unseen or rare"}
 GENERAL = "Check how it is filled, or update the model with newer rows"
 
-Cells = Batch | Sequence[Mapping[str, Any]]
-"""Rows as read, or as given to `Scorer.shortcut`."""
+Cells = Batch | Gathered
 
 
 class Watch:
     """Follows the scores of one input. `constants` are the columns that its rows do not give."""
 
-    def __init__(self, scorer: Scorer, constants: Container[str]) -> None:
-        self._scorer, self._constants = scorer, constants
+    def __init__(self, scorer: Scorer, constants: Iterable[str] = ()) -> None:
+        self._scorer, self._constants = scorer, set(constants)
         self._rows, self._counts = 0, np.zeros((len(scorer.columns), len(STATES)))
         self._worst = np.full(len(scorer.columns), -1.0)
         self._cells: dict[int, Cells] = {}
         """For each column, the batch in which it was least familiar."""
 
-    def add(self, cells: Cells, scores: Scores) -> None:
+    def add(self, cells: Cells, scores: Scores, shared: Iterable[str] = ()) -> None:
+        """`shared` names further constants."""
+        self._constants.update(shared)
         self._rows += len(scores.predictions)
         self._counts += scores.unfamiliar
         counts = scores.unfamiliar.sum(axis=1)
@@ -80,9 +81,7 @@ class Watch:
 
     def _batch(self, at: int) -> Batch:
         name, cells = self._scorer.columns[at], self._cells[at]
-        if isinstance(cells, Batch):
-            return cells
-        return Batch({name: from_objects([row[name] for row in cells])})
+        return cells if isinstance(cells, Batch) else cells.only(name)
 
 
 def has_moved(now: np.ndarray, before: np.ndarray, rows: int) -> np.ndarray:

@@ -11,8 +11,7 @@ from deepcross.scoring.baselines import baseline_of
 from deepcross.scoring.figures import Figures, is_worse
 from deepcross.scoring.labelled import Labelled
 from deepcross.scoring.parts import Numbering, Parts
-from deepcross.scoring.predict import as_trained
-from deepcross.scoring.scorer import Scorer
+from deepcross.scoring.scorer import Scorer, as_trained
 
 
 def evaluate(

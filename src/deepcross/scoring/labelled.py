@@ -11,8 +11,8 @@ from deepcross.errors import warn
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.figures import Scored
 from deepcross.scoring.outcomes import Observed, is_plain, observed
-from deepcross.scoring.predict import Stream, as_trained, watched
-from deepcross.scoring.scorer import Scorer
+from deepcross.scoring.predict import Stream, watched
+from deepcross.scoring.scorer import Scorer, as_trained
 
 
 class Labelled(Stream):

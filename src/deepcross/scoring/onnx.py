@@ -1,6 +1,7 @@
 """Scoring with an exported file, in ONNX Runtime and without torch."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,14 +9,15 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.data.ids import Unusual
+from deepcross.data.records import Objects, from_objects
 from deepcross.errors import DeepcrossError, require
+from deepcross.features.forms import Form
 from deepcross.features.ranges import Ranges
 from deepcross.graph import PREFIX
 from deepcross.scoring.manifest import Manifest, damaged
-from deepcross.scoring.onnx_rows import Shortcut
 from deepcross.scoring.onnx_session import session
 from deepcross.scoring.outcomes import output_names
-from deepcross.scoring.scorer import Scorer, Scores
+from deepcross.scoring.scorer import Scorer, Scores, Shared, names_of
 from deepcross.threads import mapped
 
 UNFAMILIAR = f"{PREFIX}unfamiliar"
@@ -50,7 +52,6 @@ class OnnxScorer(Scorer):
         if logged:  # Only the manifest says that these inputs are wanted too.
             del self._session
             self._session = self._opened(path, logged)
-        self._shortcut = Shortcut([form for n, form in self._forms.items() if n not in logged])
 
     def _opened(self, path: Path, inputs: Mapping[str, np.dtype]) -> Any:
         try:
@@ -74,17 +75,20 @@ class OnnxScorer(Scorer):
             {"reading": self.reading, "joins": self.joins},
         )
 
-    def shortcut(self, rows: Any, context: Mapping[str, Any]) -> Scores | None:
-        try:
-            return self.run(self._shortcut.inputs(rows, context))
-        except Unusual:
-            return None
+    def prepare(self, cells: Batch | Objects, count: int) -> dict[str, np.ndarray]:
+        """The file's inputs. Its graph is one whole, so only the reading is shared."""
+        return {name: _input(self._forms[name], cells) for name in names_of(cells)}
 
-    def score(self, batch: Batch) -> Scores:
-        inputs = {name: form.as_input(form.read(batch)) for name, form in self._forms.items()}
+    def combine(self, cells: Batch | Objects, shared: Sequence[Shared], count: int) -> Scores:
+        inputs = self.prepare(cells, count)
+        for prepared, picks in shared:
+            rows = picks if len(picks) == count else picks.repeat(count)
+            inputs |= {name: values.take(rows, axis=0) for name, values in prepared.items()}
+        if count == 1:
+            return self.run(inputs)
         chunks = [
             {name: values[rows] for name, values in inputs.items()}
-            for rows in _chunks(self._lengths(inputs, len(batch)), 0, len(batch))
+            for rows in _chunks(self._lengths(inputs, count), 0, count)
         ]
         probabilities, unfamiliar = zip(*mapped(self.run, chunks), strict=True)
         return Scores(np.concatenate(probabilities), np.sum(unfamiliar, axis=0))
@@ -92,7 +96,7 @@ class OnnxScorer(Scorer):
     def run(self, inputs: Mapping[str, np.ndarray]) -> Scores:
         """Score the file's own inputs."""
         *each, unfamiliar = self._session.run(self._outputs, inputs)
-        return Scores(np.array(each).T, self._ranges.added_to(unfamiliar, inputs))
+        return Scores(np.array(each).T, self._ranges.added_to(unfamiliar, inputs, len(each[0])))
 
     def _lengths(self, inputs: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
         """The length of each row's longest cell, among those that the graph takes apart."""
@@ -100,6 +104,14 @@ class OnnxScorer(Scorer):
         for name in self._bags:
             longest = np.maximum(longest, np.fromiter(map(len, inputs[name]), np.int64, rows))
         return longest
+
+
+def _input(form: Form, cells: Batch | Objects) -> np.ndarray:
+    if not isinstance(cells, Batch):
+        with suppress(Unusual):
+            return np.array(list(map(form.shortcut, cells[form.name])), form.blank.dtype)
+        cells = Batch({form.name: from_objects(cells[form.name])})
+    return form.as_input(form.read(cells))
 
 
 def _foreign(path: Path) -> DeepcrossError:

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from deepcross.data.joined import Lacking
 from deepcross.features.unfamiliar import STATES
 from deepcross.scoring.drift import has_moved
 from deepcross.scoring.scorer import Scorer, Scores
@@ -43,6 +45,12 @@ class Metrics(Collector):
             "1 while the model at the path cannot be read, and an earlier one is served.",
             registry=self.registry,
         )
+        self._absent = Counter(
+            "deepcross_absent_keys",
+            "Keys in requests that a joined table has no row for.",
+            ["key"],
+            registry=self.registry,
+        )
         self._begin(scorer)
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
@@ -73,7 +81,14 @@ class Metrics(Collector):
         """The shares start again, since each model knows other values. The counters go on."""
         self._scorer, self._own_rows = scorer, 0
         self._unfamiliar = np.zeros_like(scorer.unfamiliar)
+        for table in scorer.joins.tables:
+            self._absent.labels(table.key)
+        scorer.joins = replace(scorer.joins, tell=self._lacking)
         self._model.info({"model_id": scorer.manifest.model_id})
+
+    def _lacking(self, lacking: Lacking) -> None:
+        """Workers call this, and a counter has its own lock."""
+        self._absent.labels(lacking.table.key).inc(lacking.absent)
 
     def _add_to_totals(self, scorer: Scorer, unfamiliar: np.ndarray) -> None:
         for name, counts in zip(scorer.columns, unfamiliar, strict=True):

@@ -1,10 +1,12 @@
-"""Taking up a new model at the same path, while the old one goes on answering."""
+"""Taking up a new model or changed tables, while the old ones go on answering."""
 
 import asyncio
+import glob
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,22 +16,27 @@ from deepcross.scoring.manifest import damaged
 from deepcross.scoring.predict import predict
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.app import Service
+from deepcross.serving.request import needed_columns
 
 POLL_SECONDS = 0.25
 """Polling sees a change on a network drive, or to any link along the path. Events do not."""
 
 
 class Watched:
-    """A model's path, and the state in which it was last read."""
+    """A model's path and the names of its `tables`, and the state in which they were last read."""
 
-    def __init__(self, path: Path, load: Callable[[], Scorer]) -> None:
-        self._path, self._load = path, load
-        self._read = self._seen = _state(path)
+    def __init__(self, path: Path, load: Callable[[], Scorer], tables: Sequence[str] = ()) -> None:
+        self._path, self._load, self._tables = path, load, tables
+        self._read = self._seen = self._state()
 
     def ready(self) -> Scorer:
         """The model, after a first call. That pays for imports and indexes, so no client does."""
         scorer = self._load()
-        if not np.isfinite(predict(scorer, [dict.fromkeys(scorer.columns)], {}).predictions).all():
+        scorer.joins = replace(scorer.joins, tell=lambda lacking: None)
+        for table in scorer.joins.tables:
+            table.find_objects([""])
+        blank = dict.fromkeys(needed_columns(scorer))
+        if not np.isfinite(predict(scorer, [blank], {}).predictions).all():
             raise damaged(self._path, "its scores are not numbers")
         return scorer
 
@@ -40,7 +47,7 @@ class Watched:
 
     async def look(self, service: Service) -> None:
         """Take up a model that has changed, once it has stayed the same for two looks."""
-        before, self._seen = self._seen, await asyncio.to_thread(_state, self._path)
+        before, self._seen = self._seen, await asyncio.to_thread(self._state)
         if self._seen != before or self._seen == self._read:
             return
         result: Scorer | str
@@ -48,7 +55,7 @@ class Watched:
             result = await asyncio.to_thread(self.ready)
         except Exception as error:  # Whatever is wrong with the new model, the old one is sound.
             result = str(error) if isinstance(error, DeepcrossError) else repr(error)
-        if await asyncio.to_thread(_state, self._path) != self._seen:
+        if await asyncio.to_thread(self._state) != self._seen:
             return  # It was still being written.
         self._read, old = self._seen, service.scorer
         if isinstance(result, str):
@@ -58,13 +65,19 @@ class Watched:
             _log(f"warning: still serving {old.manifest.model_id}: {fault}")
             return
         service.take_up(result)
-        _log(f"serving {result.manifest.model_id}, in place of {old.manifest.model_id}")
-        if added := _needed(result) - _needed(old):
+        now, then = result.manifest.model_id, old.manifest.model_id
+        sizes = ", ".join(f"{t.size:,} rows of {t.name}" for t in result.joins.tables)
+        _log(
+            f"serving {now}, {f'with {sizes}' if sizes and now == then else f'in place of {then}'}"
+        )
+        if added := needed_columns(result) - needed_columns(old):
             warn(f"Requests now also need the columns {', '.join(map(repr, sorted(added)))}.")
 
-
-def _needed(scorer: Scorer) -> set[str]:
-    return set(scorer.columns) - set(scorer.constants)
+    def _state(self) -> list[object]:
+        """A glob is matched afresh, since a table may gain a file."""
+        tables = (os.path.expanduser(name) for name in self._tables)  # noqa: PTH111
+        files = (f for name in tables for f in [name, *sorted(glob.glob(name, recursive=True))])  # noqa: PTH207
+        return [_state(Path(path)) for path in dict.fromkeys([str(self._path), *files])]
 
 
 def _log(line: str) -> None:

@@ -8,9 +8,10 @@ from typing import Any, Self
 from pydantic_core import to_json
 
 from deepcross.data.batch import place, shown
-from deepcross.data.names import name_key
+from deepcross.data.names import name_key, respell
 from deepcross.errors import suggest
-from deepcross.scoring.predict import CONTEXT, used_context
+from deepcross.scoring.objects import CONTEXT, used_context
+from deepcross.scoring.rank import spelt_as
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.body import FORM, Refusal, parsed, too_large
 
@@ -31,8 +32,8 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Query:
-    rows: list[Row]
-    """Always dicts: a list of strings would be read as the paths of files."""
+    rows: list[Row] | dict[str, list[Any]]
+    """Dicts, or a list for each column. A list of strings would be read as the paths of files."""
     context: Row
     options: Row
     """The body's other keys, which its route reads."""
@@ -42,6 +43,8 @@ class Query:
     """Those that are columns of the model."""
     least_bytes: int
     """What even an empty row counts for in a slice."""
+    small: bool
+    """Whether it is sure to be one slice."""
 
     @classmethod
     def parse(cls, body: bytes, scorer: Scorer, options: Collection[str] = ()) -> Self:
@@ -68,37 +71,55 @@ class Query:
                 f"The request names {named:,} columns, and the limit is {MAX_EXTRA_COLUMNS:,} "
                 "beside the model's.\nLeave out those that the model does not use."
             )
-        context = used_context(scorer, context)
+        times = given.get("times")
+        also = [spelt_as(scorer, times)] if isinstance(times, str) else []
+        context, columns = used_context(scorer, context, also), [*columns, *scorer.keys, *also]
         if (shared := len(to_json(context))) * count > MAX_SHARED_BYTES:
             raise too_large(
                 f"The context's size times the number of rows is {shared * count:,} bytes, and "
                 f"the limit is {MAX_SHARED_BYTES:,}."
             )
         _check_flat(context, columns, CONTEXT)
-        if isinstance(rows, dict):
-            rows = [dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True)]
         names, known = {key: name_key(key) for key in keys}, set(map(name_key, columns))
         used = {key for key, name in names.items() if name in known}
-        return cls(rows, context, given, names, used, shared + CELL_BYTES * len(columns))
+        least = shared + CELL_BYTES * len(scorer.columns)
+        small = count > 0 and len(body) + least * count < SLICE_BYTES
+        return cls(rows, context, given, names, used, least, small)
 
-    def slices(self) -> Iterator[tuple[int, list[Row]]]:
+    def slices(self) -> Iterator[tuple[int, Any]]:
         """The rows in runs of about `SLICE_BYTES`, each with the number of rows before it."""
+        rows = self.rows
+        cells = rows.values() if isinstance(rows, dict) else map(dict.values, rows)
+        if self.small and _NESTED.isdisjoint(map(type, chain.from_iterable(cells))):
+            yield 0, rows
+            return
+        if isinstance(rows, dict):
+            rows = [dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True)]
         start = size = 0
-        for stop, row in enumerate(self.rows, 1):
+        for stop, row in enumerate(rows, 1):
             values = list(row.values())
             if not _NESTED.isdisjoint(map(type, values)):
                 _check_flat(row, self.used, place(ORIGIN, stop))
             size += self.least_bytes + len(to_json(values))
-            if size >= SLICE_BYTES and stop < len(self.rows):
-                yield start, self._with_every_column(self.rows[start:stop])
+            if size >= SLICE_BYTES and stop < len(rows):
+                yield start, self._with_every_column(rows[start:stop])
                 start, size = stop, 0
-        yield start, self._with_every_column(self.rows[start:]) if start else self.rows
+        yield start, self._with_every_column(rows[start:]) if start else rows
 
     def _with_every_column(self, rows: list[Row]) -> list[Row]:
         """A key that only another slice has is missing in this one, and not an absent column."""
         present = {self.names[key] for key in set().union(*rows)}
         missing = {key: None for key, name in self.names.items() if name not in present}
         return [rows[0] | missing, *rows[1:]]
+
+
+def needed_columns(scorer: Scorer) -> set[str]:
+    """What a request must give: the model's columns, or the keys of the tables that have them."""
+    needed = set(scorer.columns) - set(scorer.constants)
+    for table, key in reversed([*zip(scorer.joins.tables, scorer.keys, strict=True)]):
+        if given := needed.intersection(respell(table.names, needed)):
+            needed = needed - given | {key}
+    return needed
 
 
 def _objects(rows: list[Any]) -> list[Row]:

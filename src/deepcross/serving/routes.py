@@ -4,16 +4,19 @@ All of them share the limits, the slices and the turns.
 """
 
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from deepcross.data.batch import IN_MEMORY, place
 from deepcross.errors import DeepcrossError
+from deepcross.scoring.drift import Cells
+from deepcross.scoring.objects import Context
 from deepcross.scoring.outcomes import is_plain
-from deepcross.scoring.predict import predict
+from deepcross.scoring.predict import scored
+from deepcross.scoring.rank import Ranker, Ranking
 from deepcross.scoring.scorer import Scorer, Scores
 from deepcross.serving.body import Refusal
 from deepcross.serving.request import ORIGIN, Query
@@ -21,41 +24,74 @@ from deepcross.serving.request import ORIGIN, Query
 Answer: TypeAlias = dict[str, Any]
 
 
+class Work(NamedTuple):
+    """How one request is answered."""
+
+    context: Context
+    also: Sequence[str]
+    """What its rows must have beside the model's columns."""
+    each: Callable[[Cells, np.ndarray], np.ndarray]
+    """What is kept of a slice's predictions."""
+    answer: Callable[[np.ndarray], Answer]
+    """Turns all that into JSON."""
+
+
 @dataclass(frozen=True)
 class Route:
     options: tuple[str, ...]
     """The keys that a body may have beside `rows` and `context`."""
-    plan: Callable[[Scorer, Query], Callable[[np.ndarray], Answer]]
-    """Checks the options before any row is scored. What it gives turns predictions into JSON."""
+    plan: Callable[[Scorer, Query], Work]
+    """Checks the options and the context before any row is scored."""
 
 
-def _predict(scorer: Scorer, query: Query) -> Callable[[np.ndarray], Answer]:
-    if is_plain(scorer.manifest.outcomes):
-        return lambda predictions: {"probabilities": predictions[:, 0].tolist()}
-    names = [outcome.name for outcome in scorer.manifest.outcomes]
-    return lambda each: {"predictions": dict(zip(names, each.T.tolist(), strict=True))}
+def _predict(scorer: Scorer, query: Query) -> Work:
+    outcomes = scorer.manifest.outcomes
+
+    def answer(each: np.ndarray) -> Answer:
+        if is_plain(outcomes):
+            return {"probabilities": each[:, 0].tolist()}
+        return {
+            "predictions": {o.name: own.tolist() for o, own in zip(outcomes, each.T, strict=True)}
+        }
+
+    context = Context(scorer, query.context | scorer.constants)
+    return Work(context, (), lambda cells, predictions: predictions, answer)
 
 
-ROUTES = {"/predict": Route((), _predict)}
+def _rank(scorer: Scorer, query: Query) -> Work:
+    ranker = Ranker(scorer, Ranking.of(scorer, *map(query.options.get, RANKING)), query.context)
+
+    def answer(scores: np.ndarray) -> Answer:
+        order, best = ranker.best(scores.ravel())
+        return {"order": order.tolist(), "scores": best.tolist()}
+
+    return Work(ranker.context, ranker.also, ranker.scores, answer)
+
+
+RANKING = ("top", "weights", "times")
+ROUTES = {"/predict": Route((), _predict), "/rank": Route(RANKING, _rank)}
 
 
 def work(
     route: Route, scorer: Scorer, body: bytes
 ) -> Generator[None, None, tuple[Answer, Scores] | Refusal]:
     """Answer a request, with a pause after each slice but the last."""
-    parts: list[Scores] = []
-    before = 0
+    kept, unfamiliar, before = [], np.zeros_like(scorer.unfamiliar), 0
+    parts = [np.empty((0, len(scorer.manifest.outcomes)), np.float32)]
     # A refusal is not raised across threads, where its traceback would keep the rows alive.
     try:
         query = Query.parse(body, scorer, route.options)
-        finish = route.plan(scorer, query)
+        plan = route.plan(scorer, query)
         for before, rows in query.slices():
             if before:
                 yield
-            parts.append(predict(scorer, rows, query.context))
-        predictions, unfamiliar = zip(*parts, strict=True)
-        scores, before = Scores(np.concatenate(predictions), np.sum(unfamiliar, axis=0)), 0
-        return finish(scores.predictions) | {"model_id": scorer.manifest.model_id}, scores
+            for cells, scores in scored(scorer, rows, plan.context, plan.also):
+                kept.append(plan.each(cells, scores.predictions))
+                parts.append(scores.predictions)
+                unfamiliar += scores.unfamiliar
+        answer = plan.answer(np.concatenate(kept) if kept else parts[0])
+        scores = Scores(np.concatenate(parts), unfamiliar)
+        return answer | {"model_id": scorer.manifest.model_id}, scores
     except Refusal as refusal:
         return Refusal(str(refusal), refusal.status)
     except DeepcrossError as error:

@@ -1,6 +1,7 @@
 """The dense part of a model: attention over histories, then the model proper."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from deepcross.model_settings import ModelSettings
 from deepcross.models.base import Layout
 from deepcross.models.registry import NETWORKS
 from deepcross.nn.attention import SHORTEST, TargetAttention
+from deepcross.nn.opening import Opening
 from deepcross.recipe import Recipe
 from deepcross.trained.own import Own
 
@@ -56,6 +58,14 @@ class Network(nn.Module):
                 [x[:, : mean.start], x[:, mean] + likeness[:, None], x[:, mean.stop :]], 1
             )
         return self.model(x).reshape(-1, len(self.centres)) + self.centres
+
+    def opening(self) -> Opening | None:
+        """The same function, if it opens with a linear map. A history makes it open otherwise."""
+        opening = getattr(self.model, "opening", lambda: None)()
+        if not opening or self.histories or self.means:
+            return None
+        rest, centres = opening.rest, self.centres
+        return replace(opening, rest=lambda sums: rest(sums).reshape(-1, len(centres)) + centres)
 
     def _attended(self, x: Tensor) -> Tensor:
         """With each history reduced to one vector, which goes after the embedded fields."""

@@ -1,7 +1,9 @@
 """A trained model in torch: the pipeline, the embedding tables and the network together."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,18 +11,20 @@ import torch
 from torch import Tensor, nn
 
 from deepcross.data.batch import Batch
+from deepcross.data.records import Objects
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.encoded import Encoded
 from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
-from deepcross.features.unfamiliar import count_unfamiliar
 from deepcross.features.vocabulary import RESERVED
 from deepcross.model_settings import WideSettings, model_settings
 from deepcross.scoring.manifest import Manifest
 from deepcross.scoring.outcomes import predicted
-from deepcross.scoring.scorer import Scorer, Scores
+from deepcross.scoring.scorer import Scorer, Scores, Shared
+from deepcross.trained.assembly import Assembly
 from deepcross.trained.network import Network
 from deepcross.trained.own import Own
+from deepcross.trained.parts import Prepared
 from deepcross.trained.stacking import lookups_of, stacked
 
 CHUNK, CHUNK_NUMBERS = 1024, 2**19
@@ -39,10 +43,16 @@ class TorchScorer(Scorer):
     """Each table row's sum of squared gradients, from which an update carries on."""
     network: Network
 
-    def score(self, batch: Batch) -> Scores:
-        rows = self.pipeline.encoder(batch)
-        predictions = predicted(self.manifest.outcomes, self.logits(rows))
-        return Scores(predictions, count_unfamiliar(self.pipeline.columns, rows))
+    def prepare(self, cells: Batch | Objects, count: int) -> Prepared:
+        return self._assembly.prepare(cells, count)
+
+    def combine(self, cells: Batch | Objects, shared: Sequence[Shared], count: int) -> Scores:
+        logits, unfamiliar = self._assembly.combine(cells, shared, count)
+        return Scores(predicted(self.manifest.outcomes, logits), unfamiliar)
+
+    @cached_property
+    def _assembly(self) -> Assembly:
+        return Assembly(self.pipeline, self.layout, self.tables, self.network, self.chunk)
 
     @torch.inference_mode()
     def logits(self, rows: Encoded) -> np.ndarray:

@@ -1,12 +1,14 @@
 """What a kind of column must do: recognise, fit, encode and export."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from pydantic import PositiveInt
 
+from deepcross.data.ids import Unusual
 from deepcross.features.encoded import Field, Number
 from deepcross.features.forms import Form
 from deepcross.features.profile import Guess, Profile
@@ -16,7 +18,7 @@ from deepcross.features.vocabulary import Coder, Vocabulary
 from deepcross.graph import Graph, Value
 from deepcross.settings import Settings
 
-Parts = tuple[list[np.ndarray | pa.ListArray], list[np.ndarray]]
+Parts = tuple[list[Any], list[Any]]
 """The codes of each of a column's fields, and its numbers as arrays of [rows] or [rows, n]."""
 
 
@@ -82,7 +84,7 @@ class Column(Generic[S]):
         """See `Form.merge`."""
         self.coder: Coder = Vocabulary.empty(self.token_type or pa.string())
 
-    @property
+    @cached_property
     def form(self) -> Form:
         """How its cells are read."""
         return Form(self.name, merge=self.merge)
@@ -126,6 +128,18 @@ class Column(Generic[S]):
     def encode(self, values: Any) -> Parts:
         """Its fields' codes and its numbers, from what its form has read."""
         raise NotImplementedError
+
+    def encode_few(self, cells: Sequence[Any]) -> tuple[Any, Parts]:
+        """The twin of `form.read` and `encode` for a few Python values, which spares Arrow's cost.
+
+        It gives any numbers that it read, and the parts, in which lists may stand for arrays. As
+        `Form.shortcut` does, it raises `Unusual` for whatever it leaves to those two.
+        """
+        form = self.form
+        if form.blank.dtype == object:
+            raise Unusual
+        values = np.array([form.shortcut(cell) for cell in cells], np.float64)
+        return values, self.encode(values)
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:

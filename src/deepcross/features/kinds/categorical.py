@@ -59,6 +59,9 @@ class Categorical(Column[CategoricalSettings]):
     def encode(self, values: pa.Array) -> Parts:
         return [self.coder.codes(values)], []
 
+    def encode_few(self, cells: Sequence[Any]) -> tuple[None, Parts]:
+        return None, ([self.coder.few_codes(cells)], [])
+
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
         blocks = []

@@ -1,5 +1,6 @@
 """A column that is left out."""
 
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -39,7 +40,7 @@ class Ignore(Column[IgnoreSettings]):
     def fit(cls, profile: Profile, settings: IgnoreSettings, timezone: str) -> dict[str, Any]:
         return {}
 
-    @property
+    @cached_property
     def form(self) -> Form:
         return _Unread(self.name)
 

@@ -1,8 +1,11 @@
 """Numbers. They go in as a scaled logarithm and as an embedded bin; whole ones also as ids."""
 
 import shlex
+from bisect import bisect
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise, zip_longest
+from math import copysign, log1p
 from typing import Annotated, Any, Self, cast
 
 import numpy as np
@@ -171,7 +174,7 @@ class Numeric(Column[NumericSettings]):
             fields.append(Field(name, Numbered(len(edges) + 1), width, counted=not fields))
         return fields
 
-    @property
+    @cached_property
     def form(self) -> Numbers:
         missing, mark = tuple(self.settings.missing or ()), self.settings.thousands
         return Numbers(self.name, merge=self.merge, missing=missing, thousands=mark)
@@ -188,6 +191,19 @@ class Numeric(Column[NumericSettings]):
             codes.append(np.where(missing, MISSING, bins))
         scaled = (signed_log(values) - self.state["mean"]) / self.state["scale"]
         return codes, [np.where(missing, 0, scaled.clip(-CLIP, CLIP))]
+
+    def encode_few(self, cells: Sequence[Any]) -> tuple[list[float], Parts]:
+        values, state, codes = list(map(self.form.shortcut, cells)), self.state, []
+        if state["by_value"]:
+            ids = [
+                None if v != v else int(v) if v % 1 == 0 and abs(v) < EXACT else EXACT
+                for v in values
+            ]
+            codes.append(self.coder.looked_up(ids))
+        if (edges := state["edges"]) is not None:
+            codes.append([MISSING if v != v else RESERVED + bisect(edges, v) for v in values])
+        logs = [(copysign(log1p(abs(v)), v) - state["mean"]) / state["scale"] for v in values]
+        return values, (codes, [[0.0 if v != v else max(-CLIP, min(CLIP, v)) for v in logs]])
 
     @staticmethod
     def _whole(values: np.ndarray, other: int | None) -> pa.Array:

@@ -1,13 +1,14 @@
 """Several unordered values in a cell, such as `Crime|Drama`."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from deepcross.data.ids import items
+from deepcross.data.ids import Unusual, is_canonical, items
 from deepcross.features.encoded import Field, bag
 from deepcross.features.forms import Lists
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
@@ -36,13 +37,22 @@ def _doubt(profile: Profile) -> str | None:
 class Listed(Column[Any]):
     """What tags and sequences share: a cell holds several ids, with a separator between them."""
 
-    @property
+    @cached_property
     def form(self) -> Lists:
         longest = getattr(self.settings, "max_length", None)
         return Lists(self.name, self.settings.separator, longest, merge=self.merge)
 
     def encode(self, values: pa.ListArray) -> Parts:
         return [bag(values.offsets, self.coder.codes(values.flatten()))], []
+
+    def encode_few(self, cells: Sequence[Any]) -> tuple[None, Parts]:
+        form, bags = self.form, []
+        for text in map(form.shortcut, cells):
+            items = text.split(form.separator) if text else []
+            if not all(map(is_canonical, items)):
+                raise Unusual
+            bags.append(self.coder.few_codes(items[-(form.longest or 0) :]))
+        return None, ([pa.array(bags, pa.list_(pa.int32()))], [])
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:

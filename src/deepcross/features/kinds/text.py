@@ -1,6 +1,7 @@
 """Free text as Deep Crossing reads it: `cat` is the tri-letter grams `#ca`, `cat` and `at#`."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal, Self, cast
 
 import numpy as np
@@ -67,7 +68,7 @@ class Text(Column[TextSettings]):
         width, pooling = self.settings.embedding_dim, self.settings.pooling
         return [Field(self.name, self.coder, width, pooling=pooling)]
 
-    @property
+    @cached_property
     def form(self) -> Texts:
         return Texts(self.name, merge=self.merge)
 

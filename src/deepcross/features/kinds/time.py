@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -102,14 +103,14 @@ class Time(Column[TimeSettings]):
             for part, size in (("hour", 24), ("weekday", 7))
         ]
 
-    @property
+    @cached_property
     def form(self) -> Times:
         era = self.state.get("era")
         return Times(self.name, self.state["timezone"], self.settings.format, era and Era(*era))
 
     def encode(self, values: np.ndarray) -> Parts:
-        parts = self.form.clock(values)
-        return [RESERVED + part.fill_null(MISSING - RESERVED).to_numpy() for part in parts], []
+        parts = RESERVED + self.form.clock(values)
+        return list(np.where(np.isnan(parts), MISSING, parts).astype(np.int32)), []
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:

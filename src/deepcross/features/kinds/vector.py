@@ -89,7 +89,7 @@ class Vector(Column[ColumnSettings]):
         except RowError as error:
             return cls._sound_vectors(sample.without(error.rows), name)
 
-    @property
+    @cached_property
     def form(self) -> Vectors:
         return Vectors(self.name, len(self.state["mean"]))
 

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from deepcross.features.counter import Counter
-from deepcross.features.encoded import Contents, Encoded, InGraph
+from deepcross.features.encoded import Contents, Encoded, InGraph, Wanted
 from deepcross.features.vocabulary import Vocabulary
 
 
@@ -57,6 +58,20 @@ class Stage(ABC):
     @abstractmethod
     def export(self, rows: InGraph) -> InGraph:
         """`apply` in ONNX."""
+
+    def only(self, wanted: Wanted) -> Self:
+        """A stage whose `apply` adds only what is `wanted`, in the same order.
+
+        This serves a stage whose spec lists the `columns` of each thing that it adds.
+        """
+        stage = copy(self)
+        stage.spec = [entry for entry in self.spec if wanted(self.made_from(entry))]
+        stage.contents = self.contents.only(wanted)
+        return stage
+
+    def made_from(self, entry: Any) -> tuple[str, ...]:
+        """The columns that one entry of its spec needs."""
+        return tuple(entry["columns"])
 
     def tokens(self, rows: Encoded) -> Iterator[tuple[str, pa.Array]]:
         """What the rows add to each named vocabulary: for each row, a value or a list of them."""

@@ -1,21 +1,27 @@
 """The first stage: each column's values as codes and numbers, by the rules of its kind."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from deepcross.data.batch import Batch
-from deepcross.features.encoded import Contents, Encoded, InGraph, side_by_side
+from deepcross.data.batch import Batch, RowError
+from deepcross.data.ids import Unusual
+from deepcross.data.records import Objects, from_objects
+from deepcross.features.encoded import Contents, Encoded, InGraph, Wanted, picked, side_by_side
 from deepcross.features.inference import column_settings
 from deepcross.features.kinds import KINDS
-from deepcross.features.kinds.base import Block, Column
+from deepcross.features.kinds.base import Block, Column, Parts
 from deepcross.features.ranges import Ranges
 from deepcross.features.stages.base import Limits, Stage
 from deepcross.graph import Value
+
+FEW = 48
+"""Up to this many cells of a column are encoded sooner one by one than through Arrow."""
 
 
 class Columns(Stage):
@@ -54,7 +60,10 @@ class Columns(Stage):
 
     def read(self, batch: Batch) -> Encoded:
         """What this stage is applied to. Every fault in a cell is raised here."""
-        values = {name: form.read(batch) for name, form in self.contents.forms.items()}
+        values = {
+            name: picked(*found) if (found := _in_table(column, batch)) else column.form.read(batch)
+            for name, column in self.by_name.items()
+        }
         return Encoded(np.empty((len(batch), 0)), [], np.empty((len(batch), 0)), values)
 
     def tokens(self, rows: Encoded) -> Iterator[tuple[str, pa.Array]]:
@@ -62,20 +71,35 @@ class Columns(Stage):
             if column.owner in self.vocabularies:
                 yield column.owner, column.tokens(rows.values[name])
 
-    def apply(self, rows: Encoded) -> Encoded:
-        codes, bags, numbers = [], [], []
+    def apply(self, rows: Encoded, batch: Batch | None = None) -> Encoded:
+        """Given the `batch` that was read, it encodes each row of a joined table only once."""
+        parts = [
+            _encoded(column, rows.values[name], batch) for name, column in self.by_name.items()
+        ]
+        return _stacked(parts, len(rows), rows.values)
+
+    def of_objects(self, cells: Objects, count: int, in_full: Container[str]) -> Encoded:
+        """`read` and `apply` for Python values. Later stages want the values that are `in_full`."""
+        parts, values = [], {}
         for name, column in self.by_name.items():
-            fields, floats = column.encode(rows.values[name])
-            codes += [field for field in fields if isinstance(field, np.ndarray)]
-            bags += [field for field in fields if isinstance(field, pa.ListArray)]
-            numbers += floats
-        size = len(rows)
-        return Encoded(
-            side_by_side(codes, size, np.int32),
-            bags,
-            side_by_side(numbers, size, np.float32),
-            rows.values,
-        )
+            try:
+                if count > FEW or name in in_full:
+                    raise Unusual
+                values[name], encoded = column.encode_few(cells[name])
+            except Unusual:
+                values[name] = column.form.read(Batch({name: from_objects(cells[name])}))
+                encoded = column.encode(values[name])
+            parts.append(encoded)
+        return _stacked(parts, count, values)
+
+    def only(self, wanted: Wanted) -> Self:
+        stage = super().only(wanted)
+        stage.by_name = {name: self.by_name[name] for name in stage.contents.forms}
+        stage.ranges = Ranges(stage.by_name)
+        return stage
+
+    def made_from(self, entry: Any) -> tuple[str, ...]:
+        return (entry["name"],)
 
     def export(self, rows: InGraph) -> InGraph:
         codes: list[Block] = []
@@ -97,6 +121,38 @@ class Columns(Stage):
     @classmethod
     def _file(cls, place: int) -> str:
         return f"vocabularies/{place}.parquet"
+
+
+def _in_table(column: Column[Any], batch: Batch) -> tuple[Any, np.ndarray] | None:
+    """For a joined column: the values of its whole table, and the batch's rows among them."""
+    if (rows := batch.table_rows(column.name)) is None:
+        return None
+    table, there = batch.links[column.name]
+
+    def read() -> Any:
+        with suppress(RowError):  # It is a fault only for the rows that are joined to it.
+            return column.form.read(table.whole({column.name: there}))
+
+    values = table.kept((column.form, there), read)
+    return None if values is None else (values, rows)
+
+
+def _encoded(column: Column[Any], values: Any, batch: Batch | None) -> Parts:
+    if batch is None or not (found := _in_table(column, batch)):
+        return column.encode(values)
+    (whole, rows), (table, there) = found, batch.links[column.name]
+    fields, numbers = table.kept((column, there), lambda: column.encode(whole))
+    return [picked(field, rows) for field in fields], [picked(part, rows) for part in numbers]
+
+
+def _stacked(parts: Sequence[Parts], rows: int, values: Mapping[str, Any]) -> Encoded:
+    fields = [field for own, _ in parts for field in own]
+    return Encoded(
+        side_by_side([f for f in fields if not isinstance(f, pa.ListArray)], rows, np.int32),
+        [field for field in fields if isinstance(field, pa.ListArray)],
+        side_by_side([part for _, own in parts for part in own], rows, np.float32),
+        values,
+    )
 
 
 def spec_of(columns: Sequence[Column[Any]]) -> list[dict[str, Any]]:

@@ -1,12 +1,13 @@
 """The last stage: counting features, which say how often each id was seen and clicked."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from deepcross.features.encoded import Contents, Encoded, InGraph, Number
+from deepcross.features.encoded import Contents, Encoded, InGraph, Number, Wanted
 from deepcross.features.stages.base import Stage
 
 EDGE = 1e-6
@@ -63,6 +64,18 @@ class Counts(Stage):
     def with_tally(self, tally: np.ndarray) -> Self:
         stage = type(self)(self.spec, self.before)
         stage.tally = tally
+        return stage
+
+    def only(self, wanted: Wanted) -> Self:
+        """It takes all the codes, and the wanted numbers. A cross brings its first field's too."""
+        fields = self.before.singles
+        chosen = {at for at in self.places if wanted(fields[at].columns)}
+        chosen |= {first for at in chosen for first in fields[at].crossed[:1]}
+        stage = copy(self)
+        singles = tuple(replace(field, counted=at in chosen) for at, field in enumerate(fields))
+        stage.before = replace(self.before.only(wanted), singles=singles)
+        stage.contents = stage._contents()
+        stage.starts = self.starts[[*map(self.places.index, stage.places), -1]]
         return stage
 
     def apply(self, rows: Encoded, folds: np.ndarray | None = None) -> Encoded:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from deepcross.features.comparisons import COMPARISONS, Comparison
-from deepcross.features.encoded import Contents, Encoded, Field, InGraph, Number
+from deepcross.features.encoded import Contents, Encoded, Field, InGraph, Number, Wanted
 from deepcross.features.kinds.numeric import CLIP
 from deepcross.features.stages.base import Limits, Stage
 
@@ -64,6 +64,11 @@ class Matches(Stage):
     def export(self, rows: InGraph) -> InGraph:
         numbers, bags = self._compared(rows.values)
         return rows._replace(bags=rows.bags + bags, numbers=rows.numbers + numbers)
+
+    def only(self, wanted: Wanted) -> Self:
+        stage, each = super().only(wanted), zip(self.spec, self.comparisons, strict=True)
+        stage.comparisons = [made for match, made in each if match in stage.spec]
+        return stage
 
     def _compared(self, values: Any) -> tuple[list[Any], list[Any]]:
         numbers, bags = [], []

@@ -47,6 +47,9 @@ class Words(Stage):
     def export(self, rows: InGraph) -> InGraph:
         return rows._replace(bags=rows.bags + self._bags(rows.values))
 
+    def made_from(self, entry: Any) -> tuple[str, ...]:
+        return (entry["column"],)
+
     def _bags(self, values: Any) -> list[Any]:
         units = self._units(values)
         return [

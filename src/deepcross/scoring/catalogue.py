@@ -1,0 +1,158 @@
+"""The output of `rank`: each context's best candidates. The contexts stream past the candidates."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.data.batch import Batch
+from deepcross.data.joined import Joined
+from deepcross.data.source import Data
+from deepcross.data.spelling import plain
+from deepcross.errors import DeepcrossError, suggest
+from deepcross.scoring.drift import Watch
+from deepcross.scoring.objects import Context
+from deepcross.scoring.predict import EAGER, opened
+from deepcross.scoring.rank import Ranking, catalogue_watch, spelt_as
+from deepcross.scoring.scorer import Scorer, Shared, as_trained
+from deepcross.scoring.tables import kept_beside, write_tables
+from deepcross.threads import mapped
+
+RESULTS = pa.schema([("rank", pa.int64()), ("score", pa.float32())])
+PAIRS = 8192
+"""About how many pairs of a context and a candidate are scored at once."""
+WRITTEN = 1 << 15
+"""About how many rows of results are written at once."""
+
+
+def write_ranks(
+    scorer: Scorer,
+    contexts: Data,
+    candidates: Data,
+    ranking: Ranking,
+    out: str | None,
+    keep: Sequence[str],
+) -> int:
+    """Write to a file, or else to standard output. Gives the number of rows."""
+    keep = kept_beside(keep, RESULTS)
+    needed = [name for name in scorer.columns if name not in scorer.constants]
+    # `--keep USER` names the column that the model spells `user`.
+    kept = {name: spelt_as(scorer, name) for name in keep}
+    wanted = list(dict.fromkeys([*needed, *ranking.also, *kept.values()]))
+    sources = [opened(scorer, data, [], wanted, EAGER) for data in (contexts, candidates)]
+    theirs, its = _shared_out(scorer, wanted, *sources)
+    sides = (
+        (Side.of(scorer, ranking, batch) for batch in source.batches(names))
+        for source, names in zip(sources, (theirs, its), strict=True)
+    )
+    tables = _ranked(scorer, ranking, next(sides), next(sides), kept, sources[1].name)
+    inputs = [path for source in sources for path in source.inputs]
+    return write_tables(tables, keep, RESULTS, out, inputs)
+
+
+class Side(NamedTuple):
+    """A batch of contexts or of candidates, with all that can be worked out from it alone."""
+
+    batch: Batch
+    prepared: Any
+    bids: np.ndarray
+
+    @classmethod
+    def of(cls, scorer: Scorer, ranking: Ranking, batch: Batch) -> "Side":
+        names = [n for n in scorer.columns if n in batch.columns and n not in scorer.constants]
+        own = replace(batch, columns={name: batch.columns[name] for name in names})
+        with as_trained(batch):
+            prepared = scorer.prepare(own, len(batch))
+        has_bids = ranking.times in batch.columns
+        return cls(batch, prepared, ranking.bids(batch) if has_bids else np.ones(len(batch)))
+
+
+def _ranked(
+    scorer: Scorer,
+    ranking: Ranking,
+    contexts: Iterator[Side],
+    candidates: Iterator[Side],
+    keep: dict[str, str],
+    origin: str,
+) -> Iterator[pa.Table]:
+    if not (catalogue := list(candidates)):
+        raise DeepcrossError(f"{origin} has no rows.\nGive the candidates to rank.")
+    constants, size = Context(scorer, scorer.constants), sum(len(s.batch) for s in catalogue)
+    kept = Batch.concat(_only(side.batch, keep.values()) for side in catalogue)
+    at_once, top = max(1, PAIRS // size), min(ranking.top, size)
+
+    def best(side: Side, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = []
+        for part in catalogue:
+            mine, theirs = (
+                np.repeat(rows, len(part.batch)),
+                np.tile(np.arange(len(part.batch)), len(rows)),
+            )
+            shared = [
+                Shared(side.prepared, mine if len(rows) > 1 else rows),
+                Shared(part.prepared, theirs),
+            ]
+            predictions, _ = scorer.combine({}, [*constants.shared, *shared], len(mine))
+            blend = ranking.blend(predictions, side.bids[mine] * part.bids[theirs])
+            parts.append(blend.reshape(len(rows), -1))
+        order = ranking.best(scores := np.hstack(parts))
+        return order, np.take_along_axis(scores, order, axis=1)
+
+    def watch(side: Side, other: Side, watching: Watch) -> None:
+        """Each row of a side is judged once, beside the other's first."""
+        rows = np.arange(len(side.batch))
+        shared = [*constants.shared, Shared(side.prepared, rows), Shared(other.prepared, rows[:1])]
+        ignored = {*constants.names, *other.batch.columns}
+        watching.add(side.batch, scorer.combine({}, shared, len(rows)), ignored)
+
+    watches = [catalogue_watch(scorer, set()) for _ in range(2)]
+    for at, side in enumerate(contexts):
+        watch(side, catalogue[0], watches[0])
+        for part in () if at else catalogue:
+            watch(part, side, watches[1])
+        for rows in _runs(np.arange(len(side.batch)), max(at_once, WRITTEN // top)):
+            found = mapped(partial(best, side), _runs(rows, at_once))
+            order, scores = (np.concatenate(each).ravel() for each in zip(*found, strict=True))
+            cells = (
+                _only(side.batch, keep.values()).take(rows.repeat(top)).columns
+                | kept.take(order).columns
+            )
+            results = [np.tile(np.arange(1, top + 1), len(rows)), scores]
+            yield pa.table(
+                [*(plain(cells[n]) for n in keep.values()), *results], [*keep, *RESULTS.names]
+            )
+    for watching in watches:
+        watching.warn()
+
+
+def _runs(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.split(rows, range(size, len(rows), size))
+
+
+def _only(batch: Batch, names: Iterable[str]) -> Batch:
+    return replace(batch, columns={n: batch.columns[n] for n in names if n in batch.columns})
+
+
+def _shared_out(
+    scorer: Scorer, wanted: Sequence[str], contexts: Joined, candidates: Joined
+) -> list[list[str]]:
+    """The wanted columns of each side. Each must be on just one."""
+    for name in wanted:
+        if name in contexts.columns and name in candidates.columns:
+            raise DeepcrossError(
+                f"The column {name!r} is both in the contexts, {contexts.name}, and in the "
+                f"candidates, {candidates.name}.\nRemove it from one of them."
+            )
+    present = [*contexts.columns, *candidates.columns]
+    if absent := [name for name in wanted if name not in present]:
+        origin = f"{contexts.name} or {candidates.name}"
+        if forgotten := contexts.forgotten(absent, origin):
+            raise forgotten
+        needed = ", which the model needs" if absent[0] in scorer.columns else ""
+        more = f"\nAlso absent: {', '.join(map(repr, absent[1:11]))}." if absent[1:] else ""
+        hint = suggest(absent[0], [name for name in present if name not in wanted] or present)
+        raise DeepcrossError(f"There is no column {absent[0]!r} in {origin}{needed}. {hint}{more}")
+    return [[name for name in wanted if name in side.columns] for side in (contexts, candidates)]

@@ -1,0 +1,151 @@
+"""Rows that are Python values, such as a request's, on their way to a scorer without Arrow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from deepcross.data import values
+from deepcross.data.batch import IN_MEMORY, Batch
+from deepcross.data.ids import Unusual
+from deepcross.data.joined import Joined, Lacking, Step
+from deepcross.data.names import name_key, respell
+from deepcross.data.records import Objects, from_objects
+from deepcross.errors import DeepcrossError
+from deepcross.scoring.scorer import Scorer, Shared, as_trained
+
+CONTEXT = "the context"
+MOST_ROWS = 2048
+"""More rows than this stream, in batches."""
+MOST_PLANS, PLAN_CHARACTERS = 64, 1 << 16
+
+
+class Plan(NamedTuple):
+    """Where the wanted columns come from, for rows that have certain keys."""
+
+    own: list[str]
+    steps: list[Step]
+
+
+class Gathered:
+    """Columns of Python values, and the rows of the tables that their keys find."""
+
+    def __init__(self, scorer: Scorer, plan: Plan, own: Objects, count: int, origin: str) -> None:
+        self._scorer, self._own, self.count = scorer, own, count
+        self._found: dict[str, tuple[Step, np.ndarray]] = {}
+        self._joined: list[tuple[Step, np.ndarray]] = []
+        for step in plan.steps:
+            rows = (
+                step.table.find_objects(own[step.key]) if step.key in own else self._chained(step)
+            )
+            if absent := np.count_nonzero(rows == step.table.size):
+                scorer.joins.tell(Lacking(step.table, int(absent), count, origin))
+            self._joined.append((step, rows))
+            self._found |= dict.fromkeys(step.names, self._joined[-1])
+
+    @classmethod
+    def of(cls, scorer: Scorer, data: Any, wanted: Sequence[str]) -> Self:
+        """A list of dicts, or a dict of lists. It raises `Unusual` for all else."""
+        if type(data) is list and 0 < len(data) <= MOST_ROWS and set(map(type, data)) == {dict}:
+            plan = _planned(scorer, tuple(dict.fromkeys(chain.from_iterable(data))), wanted, True)
+            own = {name: [row.get(name) for row in data] for name in plan.own}
+            return cls(scorer, plan, own, len(data), IN_MEMORY)
+        if type(data) is dict and set(map(type, data.values())) == {list}:
+            count, *others = set(map(len, data.values()))
+            if not others and 0 < count <= MOST_ROWS:
+                plan = _planned(scorer, tuple(data), wanted, True)
+                return cls(scorer, plan, {name: data[name] for name in plan.own}, count, IN_MEMORY)
+        raise Unusual
+
+    @property
+    def names(self) -> list[str]:
+        return [*self._own, *self._found]
+
+    def only(self, name: str) -> Batch:
+        """One column's cells, as a `Source` would give them."""
+        if name in self._own:
+            return Batch({name: from_objects(self._own[name])})
+        step, rows = self._found[name]
+        return step.table.joined({name: step.names[name]}, rows)
+
+    def own(self, wanted: Sequence[str]) -> Objects:
+        return {name: self._own[name] for name in wanted if name in self._own}
+
+    def from_tables(self, wanted: Sequence[str]) -> list[Shared]:
+        shared = []
+        for step, rows in self._joined:
+            if names := {name: step.names[name] for name in wanted if name in step.names}:
+                shared.append(self._scorer.from_table(step.table, names, rows))
+        return shared
+
+    def _chained(self, step: Step) -> np.ndarray:
+        """The rows of a table whose key is a column of an earlier one."""
+        earlier, rows = self._found[step.key]
+        keys = earlier.table.whole({step.key: earlier.names[step.key]})
+        found = earlier.table.kept(
+            (step.table, step.key), lambda: step.table.find(values.ids(keys, step.key))
+        )
+        return found[rows]
+
+
+class Context:
+    """The values that all rows share, with those that its keys bring. Each is encoded once.
+
+    A value that is given wins over its table's, as it does over a row's. The model's own constants
+    win over both. `also` names further columns that are wanted of it, if it has them.
+    """
+
+    def __init__(self, scorer: Scorer, given: Mapping[str, Any], also: Sequence[str] = ()) -> None:
+        self.row, self.shared = None, list[Shared]()
+        self.names: set[str] = set()
+        if not given:
+            return
+        plan = _planned(scorer, tuple(given), [*scorer.columns, *also], False)
+        self.row = Gathered(scorer, plan, {name: [given[name]] for name in plan.own}, 1, CONTEXT)
+        self.names = set(self.row.names)
+        if own := self.row.own(scorer.columns):
+            with as_trained(origin=CONTEXT):
+                self.shared.append(Shared(scorer.prepare(own, 1), np.zeros(1, np.int32)))
+        self.shared += self.row.from_tables(scorer.columns)
+
+
+def used_context(
+    scorer: Scorer, context: Mapping[str, Any], also: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The values of a context that are of use, under the model's spelling of their names."""
+    if not isinstance(context, Mapping):
+        raise DeepcrossError(
+            f"The context is of type {type(context).__name__}.\n"
+            "Give it as a dict from column name to value."
+        )
+    if context.keys() <= (known := {*scorer.columns, *scorer.keys, *also}):
+        return dict(context)
+    named = zip(respell(list(map(str, context)), known), context.values(), strict=True)
+    return {name: value for name, value in named if name in known}
+
+
+def _planned(scorer: Scorer, keys: tuple[Any, ...], wanted: Sequence[str], every: bool) -> Plan:
+    """It is worked out as for a file, and kept. Without `every`, a column may be absent."""
+    asked = keys, tuple(wanted), every, tuple(scorer.joins.tables)
+    if (plan := scorer.plans.get(asked)) is None:
+        exact = {*wanted, *scorer.keys}
+        folded = set(map(name_key, exact))
+        if any(type(k) is not str or (k not in exact and name_key(k) in folded) for k in keys):
+            raise Unusual
+        source = Joined(
+            [dict.fromkeys(keys)],
+            scorer.manifest.data,
+            replace(scorer.known_joins, offered=scorer.joins.offered or not every),
+            expect=wanted if every else [],
+            optional=wanted,
+            saved=True,
+        )
+        used = {*wanted, *(step.key for step in source.steps)}
+        plan = Plan([name for name in keys if name in used], source.steps)
+        if len(scorer.plans) >= MOST_PLANS:
+            scorer.plans.clear()
+        if sum(map(len, keys)) < PLAN_CHARACTERS:
+            scorer.plans[asked] = plan
+    return plan

@@ -1,0 +1,156 @@
+"""The best of some candidates, by a blend of the outcomes times a bid."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from deepcross.data import values
+from deepcross.data.batch import Batch
+from deepcross.data.names import name_key, respell
+from deepcross.data.source import Data
+from deepcross.errors import DeepcrossError, suggest
+from deepcross.scoring.drift import Cells, Watch
+from deepcross.scoring.objects import CONTEXT, Context, used_context
+from deepcross.scoring.predict import scored
+from deepcross.scoring.scorer import Scorer, as_trained
+
+TOP = 10
+LARGEST = 1e38
+SORTED = 256
+"""Up to this many candidates are all sorted. Of more, only those that can be among the best."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """How candidates are ordered, and how many are kept."""
+
+    top: int
+    weights: np.ndarray
+    """One for each outcome."""
+    times: str | None
+    """The column that the blend is multiplied by."""
+
+    @classmethod
+    def of(cls, scorer: Scorer, top: Any, weights: Any, times: Any) -> Self:
+        """From the user's arguments, of which any may be None."""
+        top = TOP if top is None else top
+        if not isinstance(top, Integral) or isinstance(top, bool) or top < 1:
+            raise DeepcrossError(f"top is {top!r:.60}, but must be a whole number, 1 or more.")
+        if times is not None and not (isinstance(times, str) and times.strip()):
+            raise DeepcrossError(f"times is {times!r:.60}, but must be a column's name.")
+        times = times and spelt_as(scorer, times)
+        return cls(int(top), _weights([o.name for o in scorer.manifest.outcomes], weights), times)
+
+    @property
+    def also(self) -> list[str]:
+        """The columns that it reads beside the model's."""
+        return [self.times] if self.times else []
+
+    def bids(self, batch: Batch, origin: str = "") -> np.ndarray:
+        """The `times` column of some rows."""
+        name = str(self.times)
+        bids, _ = values.try_numbers(batch, name)
+        with as_trained(batch, origin):
+            batch.refuse(
+                ~np.isfinite(bids), name, "multiplies the score", "Give every row a number"
+            )
+        return bids
+
+    def blend(self, predictions: np.ndarray, bids: np.ndarray | float = 1.0) -> np.ndarray:
+        """float32 [rows], from [rows, outcomes]."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = ((predictions * self.weights).sum(axis=1) * bids).astype(np.float32)
+        if not np.isfinite(scores).all():
+            raise DeepcrossError("A score is too large to hold.\nScale down the weights or times.")
+        return scores
+
+    def best(self, scores: np.ndarray) -> np.ndarray:
+        """The places of the best in each row of [contexts, candidates]. Ties keep their order."""
+        count = scores.shape[1]
+        if count <= max(SORTED, self.top):
+            return np.argsort(-scores, axis=1, kind="stable")[:, : self.top]
+        least = np.partition(scores, count - self.top, axis=1)[:, count - self.top]
+        order = np.empty((len(scores), self.top), np.int64)
+        for at, row in enumerate(scores):
+            near = np.flatnonzero(row >= least[at])
+            order[at] = near[np.argsort(-row[near], kind="stable")[: self.top]]
+        return order
+
+
+class Ranker:
+    """One context, against which runs of candidates are scored. Its values are encoded once."""
+
+    def __init__(self, scorer: Scorer, ranking: Ranking, context: Mapping[str, Any]) -> None:
+        self._ranking, also = ranking, ranking.also
+        self.context = Context(scorer, used_context(scorer, context, also) | scorer.constants, also)
+        self.also = [name for name in also if name not in self.context.names]
+        """What the candidates must have beside the model's columns."""
+        self._bids: np.ndarray | float = 1.0
+        if self.context.row and also != self.also:
+            bids = self.context.row.only(also[0])
+            self._bids = ranking.bids(bids, "" if bids.links else CONTEXT)
+
+    def scores(self, cells: Cells, predictions: np.ndarray) -> np.ndarray:
+        if not self.also:
+            return self._ranking.blend(predictions, self._bids)
+        batch = cells if isinstance(cells, Batch) else cells.only(self.also[0])
+        return self._ranking.blend(predictions, self._ranking.bids(batch))
+
+    def best(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the best, and their scores."""
+        order = self._ranking.best(scores[None])[0]
+        return order, scores[order]
+
+
+def rank(
+    scorer: Scorer, candidates: Data, context: Mapping[str, Any], ranking: Ranking
+) -> tuple[np.ndarray, np.ndarray]:
+    ranker, parts = Ranker(scorer, ranking, context), [np.empty(0, np.float32)]
+    watch = catalogue_watch(scorer, ranker.context.names)
+    for cells, scores in scored(scorer, candidates, ranker.context, ranker.also):
+        parts.append(ranker.scores(cells, scores.predictions))
+        watch.add(cells, scores)
+    watch.warn()
+    return ranker.best(np.concatenate(parts))
+
+
+def spelt_as(scorer: Scorer, name: str) -> str:
+    """A column's name as the model or a join spells it, if either has it."""
+    known = [*scorer.columns, *scorer.keys]
+    return name if name in known else respell([name], known)[0]
+
+
+def catalogue_watch(scorer: Scorer, shared: set[str]) -> Watch:
+    """It passes over the tables, which are no sample of a log: there, popular rows repeat."""
+    joined = {name for join in scorer.manifest.joins for name in (join.key, *join.columns)}
+    return Watch(scorer, shared | joined if scorer.joins.tables else shared)
+
+
+def _weights(outcomes: list[str], given: Any) -> np.ndarray:
+    if given is None:
+        return np.eye(len(outcomes))[0]
+    if not isinstance(given, Mapping) or not given:
+        raise DeepcrossError(
+            f"weights is {given!r:.60}, but must give a number for one outcome or more, as in "
+            f'{{"{outcomes[0]}": 1}}.'
+        )
+    weights, places = np.zeros(len(outcomes)), {name_key(n): at for at, n in enumerate(outcomes)}
+    seen = set()
+    for name, weight in given.items():
+        at = outcomes.index(name) if name in outcomes else places.get(name_key(str(name)))
+        if at is None:
+            hint = suggest(str(name)[:60], outcomes)
+            raise DeepcrossError(f"The model has no outcome {name!r:.60} to weigh. {hint}")
+        if at in seen:
+            raise DeepcrossError(
+                f"The outcome {outcomes[at]!r} is weighed twice.\nGive one weight."
+            )
+        number = isinstance(weight, int | float | np.integer | np.floating)
+        if not number or isinstance(weight, bool) or not -LARGEST < weight < LARGEST:
+            raise DeepcrossError(f"The weight of {name!r} is {weight!r:.60}, but must be a number.")
+        weights[at] = weight
+        seen.add(at)
+    return weights

@@ -1,0 +1,103 @@
+"""Putting each row's parts together, and taking it through the rest of the network."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deepcross.data.batch import Batch
+from deepcross.data.records import Objects
+from deepcross.features.encoded import picked
+from deepcross.features.layout import InputLayout
+from deepcross.features.pipeline import Pipeline
+from deepcross.features.unfamiliar import STATES
+from deepcross.scoring.scorer import Shared, names_of
+from deepcross.trained.network import Network
+from deepcross.trained.parts import Part, Prepared
+
+MOST_PARTS = 64
+KEPT_NUMBERS = 2**26
+"""A table's vectors are kept if they are no more than this."""
+
+
+class Assembly:
+    """`Scorer.prepare` and `Scorer.combine` for a model in torch. Threads may share it."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        layout: InputLayout,
+        tables: Sequence[Tensor],
+        network: Network,
+        chunk: int,
+    ) -> None:
+        with torch.inference_mode():
+            opening = network.opening()
+        self._network, self._opening, self._chunk = network, opening, chunk
+        self._columns = len(pipeline.columns.by_name)
+
+        @lru_cache(MOST_PARTS)
+        def part(names: tuple[str, ...], last: bool) -> Part:
+            return Part(names, last, pipeline, layout, tables, opening)
+
+        self._part = part
+
+    @torch.inference_mode()
+    def prepare(self, cells: Batch | Objects, count: int) -> Prepared:
+        part = self._part(names_of(cells), False)
+        own = part.encoded(cells, count)
+        unfamiliar = part.unfamiliar(own).transpose(2, 0, 1).astype(np.float16, "C")
+        values = {name: own.values[name] for name in part.matched & own.values.keys()}
+        rows = part.finished(own)
+        width = self._opening.weight.shape[1] if self._opening else len(part.places)
+        if count * width > KEPT_NUMBERS:
+            return Prepared(part, own.codes, values, unfamiliar, rows[:])
+        vectors = torch.cat([part.vectors(rows[chunk]) for chunk in self._chunks(count)])
+        return Prepared(part, own.codes, values, unfamiliar, vectors)
+
+    @torch.inference_mode()
+    def combine(
+        self, cells: Batch | Objects, shared: Sequence[Shared], count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The network's logits, and the counts of unfamiliar values."""
+        part = self._part(names_of(cells), True)
+        rows, unfamiliar = part.encoded(cells, count), np.zeros((len(STATES), self._columns))
+        unfamiliar[:, part.judged] = part.unfamiliar(rows).sum(axis=2)
+        values, others = dict(rows.values), []
+        for prepared, picks in shared:
+            found = prepared.unfamiliar.take(picks, axis=0).sum(axis=0, dtype=np.float32)
+            unfamiliar[:, prepared.part.judged] = found * (count // len(picks))
+            others.append((prepared.part, prepared.codes.take(picks, axis=0)))
+            for name, theirs in prepared.values.items():
+                values[name] = picked(theirs, np.broadcast_to(picks, count).copy())
+        rows = part.finished(replace(rows, values=values), others)
+
+        parts, logits = [part, *(prepared.part for prepared, _ in shared)], []
+        for chunk in self._chunks(count):
+            vectors = [part.vectors(rows[chunk])]
+            vectors += [
+                p.vectors_at(picks[chunk] if len(picks) > 1 else picks) for p, picks in shared
+            ]
+            logits.append(self._logits(parts, vectors).numpy())
+        return np.concatenate(logits), unfamiliar.T
+
+    def _logits(self, parts: Sequence[Part], vectors: Sequence[Tensor]) -> Tensor:
+        """A vector of one row stands for all."""
+        first, *others = vectors
+        if self._opening:
+            for vector in others:
+                first += vector
+            return self._opening.rest(first)
+        if not others:
+            return self._network(first)
+        order = torch.from_numpy(np.concatenate([part.places for part in parts]).argsort())
+        x = torch.cat([vector.expand(len(first), -1) for vector in vectors], 1)
+        return self._network(x.index_select(1, order))
+
+    def _chunks(self, count: int) -> list[slice]:
+        """Even ones, since a matrix product may round a few rows otherwise than many."""
+        size = -(-count // -(-count // self._chunk))
+        return [slice(start, start + size) for start in range(0, count, size)]

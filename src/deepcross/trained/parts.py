@@ -1,0 +1,127 @@
+"""The network's input in parts, so that what many rows share is worked out once.
+
+A *part* is all that is made from some columns, each by itself: a context's, a table's, or the
+rows' own. The last part also holds what is made from several: the matches and the crosses. Where
+the network opens with a linear map, each part goes through its own rows of that map, and a row's
+parts are added up. Otherwise they are put side by side.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deepcross.data.batch import Batch
+from deepcross.data.records import Objects
+from deepcross.features.encoded import Encoded, Wanted
+from deepcross.features.layout import Group, InputLayout
+from deepcross.features.pipeline import Pipeline
+from deepcross.features.unfamiliar import unfamiliar_rows
+from deepcross.nn.opening import Opening
+from deepcross.trained.stacking import lookups_of, stacked
+
+
+class Part:
+    def __init__(
+        self,
+        names: Sequence[str],
+        last: bool,
+        pipeline: Pipeline,
+        layout: InputLayout,
+        tables: Sequence[Tensor],
+        opening: Opening | None,
+    ) -> None:
+        own, self._tables = set(names), tables
+
+        def wanted(columns: tuple[str, ...]) -> bool:
+            return columns[0] in own if len(columns) == 1 else last
+
+        self._columns = pipeline.columns.only(wanted)
+        self._stages = [stage.only(wanted) for stage in pipeline.encoder.stages[1:]]
+        self._crosses = pipeline.crosses if last and pipeline.crosses.spec else None
+        self._counts, self._layout = pipeline.counts.only(wanted), _narrowed(layout, wanted)
+        later = [stage.made_from(e) for stage in pipeline.encoder.stages[1:] for e in stage.spec]
+        self._in_full = {name for columns in later for name in columns}
+        self.matched = {name for columns in later if len(columns) > 1 for name in columns}
+        singles = pipeline.encoder.contents.singles
+        self._width = len(singles)
+        self.codes = _places([wanted(field.columns) for field in singles])
+        """Where its codes stand among the encoder's."""
+        self.judged = _places([name in own for name in pipeline.columns.by_name])
+        """Where its columns stand among the model's."""
+        kept = [wanted(number.columns) for number in self._counts.contents.numbers]
+        self._kept = None if all(kept) else _places(kept)
+        self.places = _places([wanted(columns) for columns in layout.sources()])
+        """Where it stands in the stacked input."""
+        self._map = opening and opening.narrowed(self.places)
+
+    def encoded(self, cells: Batch | Objects, count: int) -> Encoded:
+        """Its columns, read and encoded. Every fault in a cell is raised here."""
+        if isinstance(cells, Batch):
+            return self._columns.apply(self._columns.read(cells), cells)
+        return self._columns.of_objects(cells, count, self._in_full)
+
+    def unfamiliar(self, rows: Encoded) -> np.ndarray:
+        return unfamiliar_rows(self._columns, rows)
+
+    def finished(self, rows: Encoded, others: Sequence[tuple["Part", np.ndarray]] = ()) -> Encoded:
+        """Through all but the counts. Its codes take their places among those of the `others`."""
+        for stage in self._stages:
+            rows = stage.apply(rows)
+        if len(self.codes) < self._width:
+            codes = np.zeros((self._width, len(rows)), np.int32)
+            for part, theirs in [(self, rows.codes), *(others if self._crosses else ())]:
+                codes[part.codes] = theirs.T
+            rows = replace(rows, codes=codes.T)
+        return self._crosses.apply(rows) if self._crosses else rows
+
+    def vectors(self, rows: Encoded) -> Tensor:
+        """From what `finished` gave: its places of the input, or their share of the opening."""
+        rows = self._counts.apply(rows)
+        if self._kept is not None:
+            rows = replace(rows, numbers=rows.numbers.take(self._kept, axis=1))
+        x = stacked(self._tables, *lookups_of(self._layout, rows))
+        return self._map(x) if self._map else x
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A part that many rows share, worked out for each of its own rows."""
+
+    part: Part
+    codes: np.ndarray
+    values: dict[str, object]
+    """Those of its columns that a match compares."""
+    unfamiliar: np.ndarray
+    """[rows, states, columns]"""
+    vectors: Tensor | Encoded
+    """Where they would take too much memory, what they are made from."""
+
+    def vectors_at(self, rows: np.ndarray) -> Tensor:
+        if isinstance(self.vectors, Tensor):
+            return torch.from_numpy(self.vectors.numpy().take(rows, axis=0))
+        distinct, places = np.unique(rows, return_inverse=True)
+        return self.part.vectors(self.vectors[distinct])[torch.from_numpy(places)]
+
+
+def _places(chosen: Sequence[bool]) -> np.ndarray:
+    return np.flatnonzero(np.array(chosen, bool))
+
+
+def _narrowed(layout: InputLayout, wanted: Wanted) -> InputLayout:
+    """A layout whose lookups give only the wanted fields, from rows that have only those bags."""
+    bags = [at for at, field in enumerate(layout.contents.bags) if wanted(field.columns)]
+    narrowed = copy(layout)
+    narrowed.plain = [(at, field) for at, field in layout.plain if wanted(field.columns)]
+    narrowed.groups = []
+    for group in layout.groups:
+        if kept := [at for at, field in enumerate(group.fields) if wanted(field.columns)]:
+            fields, places = [group.fields[at] for at in kept], [group.places[at] for at in kept]
+            places = [bags.index(places[0])] if fields[0].pooling else places
+            narrowed.groups.append(
+                Group(group.table, fields, places, group.rows, group.starts[kept])
+            )
+    return narrowed

@@ -1,0 +1,148 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import deepcross
+from deepcross import DeepcrossError
+from deepcross.cli import main
+from deepcross.scoring import catalogue, rank
+
+pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=20), st.integers(1, 25), st.booleans())
+def test_the_best_come_first_and_ties_keep_their_order(scores, top, sorts_all):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rank, "SORTED", 99 * sorts_all)
+        order = rank.Ranking(top, np.ones(1), None).best(np.array([scores], np.float32))
+    assert order[0].tolist() == sorted(range(len(scores)), key=lambda at: -scores[at])[:top]
+
+
+@pytest.mark.parametrize("form", [lambda frame: frame, lambda frame: frame.to_dict("records")])
+def test_the_score_is_the_blend_times_the_bid(stored, form):
+    model, *_, tables = stored
+    rows = tables["item"].assign(**tables["user"].iloc[3], bid=np.arange(20.0))
+    click, like = model.predict(rows).T
+    expected = (click - 5 * like) * rows.bid.to_numpy()
+    order, scores = model.rank(
+        form(rows[["item", "bid"]]),
+        context={"user": 3},
+        weights={"click": 1, "Like": -5},
+        times="bid",
+    )
+    assert order.tolist() == np.argsort(-expected)[:10].tolist()
+    assert scores == pytest.approx(expected[order], rel=1e-5)
+
+
+def test_the_bid_may_be_the_contexts_or_a_tables(stored):
+    model, *_, tables = stored
+    items, prices = {"item": [*tables["item"].item]}, tables["item"].price.to_numpy()
+    clicks = model.predict(items, context={"user": 3})[:, 0]
+    for times, expected in ((None, clicks), ("PRICE", clicks * prices), ("boost", clicks * 2)):
+        order, scores = model.rank(items, context={"user": 3, "Boost": "2"}, top=99, times=times)
+        assert scores == pytest.approx(np.sort(expected)[::-1], abs=1e-6)
+        assert scores == pytest.approx(expected[order], abs=1e-6)
+
+
+@pytest.mark.parametrize("count", [3, 7, 50, 1030, 2100])
+def test_equal_candidates_keep_their_order(stored, mixed_model, mixed_log, count):
+    order, _ = stored[0].rank({"item": ["i1"] * count}, context={"user": 3}, top=count)
+    assert order.tolist() == list(range(count))
+    order, _ = mixed_model.rank([{"ad": 7}] * count, context=without(mixed_log[0], "ad"), top=count)
+    assert order.tolist() == list(range(count))
+
+
+def without(row, *names):
+    return {name: cell for name, cell in row.items() if name not in names}
+
+
+def test_an_onnx_file_ranks_as_its_folder_does(mixed_model, mixed_onnx, mixed_log):
+    table = [{"k": at, "ad": r["ad"], "title": r["title"]} for at, r in enumerate(mixed_log[:60])]
+    exported = deepcross.load(mixed_onnx, config={"data": {"join": {"k": table}}})
+    context = without(mixed_log[1], "ad", "title")
+    order, scores = exported.rank({"k": list(range(60))}, context=context, top=60)
+    expected = mixed_model.predict([row | context for row in table])
+    assert scores == pytest.approx(expected[order], abs=1e-5)
+    assert (np.diff(scores) <= 0).all()
+
+
+def test_no_candidates_give_an_empty_ranking(stored):
+    assert [len(part) for part in stored[0].rank([], context={"user": 3})] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"top": 0}, "top is 0"),
+        ({"top": 2.5}, "top is 2.5"),
+        ({"weights": {"likes": 1}}, "Did you mean 'like'"),
+        ({"weights": {"like": float("nan")}}, "must be a number"),
+        ({"weights": {"like": 1, "LIKE": 2}}, "weighed twice"),
+        ({"weights": [1, 2]}, "must give a number for one outcome"),
+        ({"times": "bids"}, "no column 'bids'"),
+        ({"times": "bid"}, "row 2: column 'bid' multiplies the score, but is blank"),
+        ({"times": "huge"}, "too large"),
+        ({"times": "boost", "context": {"user": 3, "boost": "x"}}, "the context: column 'boost'"),
+    ],
+)
+def test_what_cannot_be_ranked_is_refused(stored, options, message):
+    rows = {"item": ["i1", "i2"], "bid": [1, None], "huge": [1, 1e300]}
+    with pytest.raises(DeepcrossError, match=message):
+        stored[0].rank(rows, **{"context": {"user": 3}} | options)
+
+
+@pytest.fixture
+def run(stored, monkeypatch, capfd):
+    monkeypatch.chdir(stored[1])
+
+    def run(command):
+        with pytest.raises(SystemExit) as ended:
+            main(f"rank m {command}".split())
+        return ended.value.code, capfd.readouterr().err
+
+    return run
+
+
+@pytest.mark.parametrize("pairs", [7, 70])
+def test_the_command_ranks_for_each_context(stored, run, tmp_path, monkeypatch, pairs):
+    model, *_, tables = stored
+    monkeypatch.setattr(catalogue, "PAIRS", pairs)
+    monkeypatch.setattr(catalogue, "WRITTEN", 20)
+    (tmp_path / "a.csv").write_text("Offers\n\nitem,note\ni3,007\ni1,b\n")
+    (tmp_path / "b.csv").write_text("item,note\ni8,c\ni5,d\n")
+    status, _ = run(
+        f"users.csv --candidates {tmp_path}/?.csv --join user=users.csv --join item=items.parquet "
+        f"--top 3 --weight like=2 --times price --keep USER --keep note --out {tmp_path}/r.parquet"
+    )
+    found = pd.read_parquet(tmp_path / "r.parquet")
+    assert (status, list(found)) == (0, ["USER", "note", "rank", "score"])
+    offers = tables["item"].iloc[[3, 1, 8, 5]].assign(note=["007", "b", "c", "d"])
+    pairs = tables["user"].merge(offers, how="cross")
+    pairs["score"] = 2 * model.predict(pairs)[:, 1] * pairs.price
+    best = pairs.sort_values(["user", "score"], ascending=[True, False]).groupby("user").head(3)
+    assert found.note.tolist() == best.note.tolist()
+    assert found.USER.tolist() == best.user.astype(str).tolist()
+    assert found["rank"].tolist() == [1, 2, 3] * 30
+    assert found.score.tolist() == pytest.approx(best.score.tolist(), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("events.csv --candidates items.parquet", "'item' is both in the contexts"),
+        ("users.csv --candidates items.parquet --keep citi", "no column 'citi' in users.csv or"),
+        ("users.csv --candidates items.parquet --weight like", "is not OUTCOME=W"),
+        ("users.csv --candidates items.parquet --keep rank", "would clash"),
+        ("users.csv --candidates items.parquet --out users.csv", "users.csv"),
+        ("users.csv --candidates {tmp}/ids.csv", "Training had --join item=items.parquet"),
+        ("users.csv --candidates {tmp}/none.csv", "none.csv has no rows"),
+    ],
+)
+def test_the_command_names_what_is_wrong(run, tmp_path, command, message):
+    (tmp_path / "ids.csv").write_text("item\ni1\n")
+    (tmp_path / "none.csv").write_text("item,price\n")
+    status, error = run(command.format(tmp=tmp_path))
+    assert status == 2
+    assert message in error

@@ -1,0 +1,146 @@
+"""Work that is shared gives the scores of the whole network on whole rows."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from deepcross import DeepcrossError
+from deepcross.data.batch import Batch
+from deepcross.data.joined import Joins
+from deepcross.data.records import from_objects
+from deepcross.data.tables import load_tables
+from deepcross.features.stages.columns import Columns
+from deepcross.features.unfamiliar import count_unfamiliar
+from deepcross.model_settings import model_settings
+from deepcross.models import MODELS
+from deepcross.models.base import Layout
+from deepcross.models.registry import NETWORKS
+from deepcross.scoring.outcomes import predicted
+from deepcross.scoring.predict import predict
+from deepcross.settings import DataSettings
+from deepcross.trained import assembly
+
+pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
+
+
+@pytest.fixture(scope="module")
+def opening_model(train_mixed):
+    """Without histories, so that its first layer is a sum over the parts."""
+    names = ["ad", "site", "user", "price", "score", "age", "genres", "query", "title", "image"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("deepcross.models.auto.AutoSettings.most_counted", lambda self: 3)
+        patch.setattr("deepcross.prepare.selection.EVIDENCE", 0)
+        return train_mixed("auto", names, matches=[["query", "title"]])
+
+
+def whole(scorer, rows):
+    cells = {name: from_objects([row[name] for row in rows]) for name in scorer.columns}
+    encoded = scorer.pipeline.encoder(Batch(cells))
+    predictions = predicted(scorer.manifest.outcomes, scorer.logits(encoded))
+    return predictions, count_unfamiliar(scorer.pipeline.columns, encoded)
+
+
+def joined_to(scorer, patch, **tables):
+    patch.setattr(scorer, "joins", Joins(load_tables(DataSettings(join=tables))))
+
+
+@settings(max_examples=12)
+@given(data=st.data())
+def test_any_division_of_the_columns_gives_the_same_scores(
+    mixed_model, opening_model, mixed_log, data
+):
+    scorer = data.draw(st.sampled_from([opening_model, mixed_model]))._scorer
+    homes = {name: data.draw(st.sampled_from("rct")) for name in scorer.columns}
+    rows = mixed_log[: data.draw(st.sampled_from([1, 5, 60]))]
+
+    def of(row, home):
+        return {name: row[name] for name in homes if homes[name] == home}
+
+    context = of(mixed_log[99], "c")
+    expected, unfamiliar = whole(scorer, [row | context | scorer.constants for row in rows])
+    given = [of(row, "r") | {"k": at} for at, row in enumerate(rows)]
+    with pytest.MonkeyPatch.context() as patch:
+        table = [of(row, "t") | {"k": at, "x": 0} for at, row in enumerate(rows)]
+        joined_to(scorer, patch, k=table[::-1])
+        patch.setattr(assembly, "KEPT_NUMBERS", data.draw(st.sampled_from([0, 10**9])))
+        found = predict(scorer, data.draw(st.sampled_from([list, tuple]))(given), context)
+    assert found.predictions == pytest.approx(expected, abs=1e-6)
+    assert found.unfamiliar == pytest.approx(unfamiliar, rel=1e-3)
+
+
+def test_the_default_model_shares_its_first_layer(opening_model):
+    with torch.no_grad():
+        assert opening_model._scorer.network.opening().periodic
+
+
+@pytest.mark.parametrize("outcomes", [1, 2])
+@pytest.mark.parametrize("name", [*MODELS, "normed"])
+@torch.no_grad()
+def test_an_opening_is_the_network(name, outcomes):
+    chosen = model_settings(
+        {"name": "dcn", "batch_norm": True} if name == "normed" else {"name": name}
+    )
+    layout = Layout((4, 4), 0, 5, (9, 11), outcomes)
+    network = NETWORKS[chosen.recipe().network](layout, chosen, **chosen.recipe().options).eval()
+    for parameter in network.parameters():
+        parameter.normal_(0, 0.1)
+    opening = getattr(network, "opening", lambda: None)()
+    assert opening or name not in ("auto", "dcn", "mlp", "normed")
+    if opening:
+        x, parts = torch.randn(6, layout.dim), np.array_split(np.arange(layout.dim), [3, 10])
+        sums = sum(opening.narrowed(places)(x[:, places]) for places in parts)
+        torch.testing.assert_close(opening.rest(sums), network(x))
+
+
+def test_a_table_is_encoded_once_and_a_context_once_for_each_call(stored, monkeypatch):
+    model, encoded = stored[0], []
+    model.predict({"item": ["i1"]}, context={"user": 3})
+    original = Columns.of_objects
+    monkeypatch.delattr(Columns, "read")
+    monkeypatch.setattr(
+        Columns,
+        "of_objects",
+        lambda self, cells, count, rest: (
+            encoded.append((*cells, count)) or original(self, cells, count, rest)
+        ),
+    )
+    model.predict({"item": ["i1", "i2", "i3"]}, context={"user": 4})
+    assert encoded == [("user", 1), ("item", 3)]
+
+
+def test_a_tables_faulty_cell_is_a_fault_only_for_its_rows(opening_model, mixed_log, monkeypatch):
+    scorer = opening_model._scorer
+    joined_to(scorer, monkeypatch, k={"k": [1, 2], "price": ["5", "free"]})
+    context = {name: cell for name, cell in mixed_log[0].items() if name != "price"}
+    expected, _ = whole(scorer, [context | {"price": 5}])
+    assert opening_model.predict([{"k": 1}], context=context) == pytest.approx(
+        expected[0], abs=1e-6
+    )
+    with pytest.raises(DeepcrossError, match="for 'k', row 2: column 'price' is numeric"):
+        opening_model.predict([{"k": 1}, {"k": 2}], context=context)
+
+
+CELLS = [
+    *(None, "", " ", "nan", "True", "NA", "7", " 7.0", "007", "-3", "1e-07", "a b", "é", "\\N"),
+    *("7|0", "7||0", "7|nan", "7|0|0|7|7|0", "a, b", "a,b", "d1|d9", [7, "0"], [], "new-1", "a_b"),
+    *(0, 7, 7.0, -0.0, 0.1, 0.7, 2.5, 10**17, 2.0**60, np.nan, np.inf, -np.inf, True),
+    *(1_700_000_000, "2024-10-06", "2024-02-30", "2024-10-06T02:15:00+03:00", [0.5, 1, 2]),
+]
+
+
+def test_a_few_cells_are_encoded_as_many_are(mixed_model):
+    stage = mixed_model._scorer.pipeline.columns
+    for name in stage.by_name:
+        one = stage.only(lambda columns, name=name: columns == (name,))
+        for cell in CELLS:
+            both = []
+            for in_full in ((), [name]):
+                try:
+                    rows = one.of_objects({name: [cell]}, 1, in_full)
+                    numbers = pytest.approx(rows.numbers) if in_full else rows.numbers
+                    both.append([rows.codes.tolist(), [b.to_pylist() for b in rows.bags], numbers])
+                except DeepcrossError as error:
+                    both.append(str(error))
+            assert both[1] == both[0], (name, cell)
