@@ -93,7 +93,7 @@ class Shards:
     def sample(self, most: int) -> Rows:
         """A fair sample. A shard is one, but is in file order, so it is taken in strides."""
         rows = self.read(self.filled()[0])
-        return rows[np.arange(0, len(rows), -(-len(rows) // most))] if len(rows) > most else rows
+        return rows[np.arange(0, len(rows), -(-len(rows) // most))]
 
     def joined(self) -> Iterator[Rows]:
         """The same rows as iterating gives, with small shards put together."""

@@ -100,7 +100,7 @@ def _ids_in(examples: Examples, layout: InputLayout) -> float:
     """About how many ids this process looks up in an epoch."""
     if not examples.train.rows:
         return 0
-    sample = next(iter(examples.train))[:1000]
+    sample = examples.train.sample(1000)
     lookups, _ = lookups_of(layout, sample.encoded)
     return sum(len(lookup.ids) for lookup in lookups) * examples.train.rows / len(sample)
 
