@@ -149,12 +149,19 @@ class Model:
                 draft.write_text(diagram(trained), encoding="utf-8")
         return summary(trained)
 
-    def explain(self, rows: Data, *, seed: int = 0) -> dict[str, Any]:
-        """The `features` and `crosses` that matter in a sample of labelled rows, top first."""
+    def explain(self, rows: Data, *, each: bool = False, seed: int = 0) -> dict[str, Any]:
+        """The `features` and `crosses` that matter in a sample of labelled rows, top first.
+
+        With `each`, it gives `rows`: for each row, a `base` and each column's `contributions`,
+        which add up to its logit. That needs no label.
+        """
         trained = self._trained("be explained")
+        from deepcross.analysis.each import explained_rows
         from deepcross.analysis.explain import explain
 
         with capped(self._threads):
+            if each:
+                return {"rows": list(explained_rows(trained, rows))}
             return explain(trained, Labelled(trained, rows), _seed(seed))
 
     def report(self, rows: Data, out: PathLike, *, seed: int = 0) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typer import Option
 
 from deepcross.cli import options as o
 from deepcross.cli import show
+from deepcross.cli.each import as_json, as_tables
 from deepcross.cli.evaluate import span
 
 CROSSES_SHOWN, CROSSES_DETAILED = 10, 5
@@ -47,16 +48,30 @@ def summary(
 
 
 @o.grouped()
-def explain(model: o.ModelPath, log: o.ToScore, json: o.Json = False, seed: o.Seed = None) -> None:
+def explain(
+    model: o.ModelPath,
+    log: o.ToScore,
+    each: Annotated[
+        bool, Option("--each", help="Say why each row scores as it does. It needs no label.")
+    ] = False,
+    json: o.Json = False,
+    seed: o.Seed = None,
+) -> None:
     """Rank the columns that a model relies on, and the pairs that it crosses."""
     with log.loaded(model) as loaded:
+        kinds = {outcome.name: outcome.kind for outcome in loaded._scorer.manifest.outcomes}
+        if each:
+            trained = loaded._trained("be explained")
+            from deepcross.analysis.each import explained_rows
+
+            rows = explained_rows(trained, log.data)
+            return as_json(rows) if json else as_tables(rows, kinds)
         result = loaded.explain(log.data, seed=seed or 0)
     if json:
         return show.as_json(result)
-    kinds = {outcome.name: outcome.kind for outcome in loaded._scorer.manifest.outcomes}
-    each = result.get("outcomes", dict.fromkeys(kinds, result))
-    for name in show.headed(each):
-        _explained(each[name], kinds[name] == "amount")
+    found = result.get("outcomes", dict.fromkeys(kinds, result))
+    for name in show.headed(found):
+        _explained(found[name], kinds[name] == "amount")
 
 
 def _explained(result: dict[str, Any], amount: bool) -> None:

@@ -1,0 +1,108 @@
+"""Why each row scores as it does: its logit as a base, and a share for each column.
+
+The network's input goes from an average row's to the row's own, a column at a time, and each
+column is given the step that it makes. The steps are averaged over a few orders and their
+reverses, which estimates Shapley values, and is exact where columns interact only in pairs.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from deepcross.analysis.average import average_input
+from deepcross.analysis.swaps import effects
+from deepcross.data.batch import Batch
+from deepcross.data.source import ONCE, Data
+from deepcross.data.spelling import plain, spell
+from deepcross.features.unfamiliar import count_unfamiliar
+from deepcross.scoring.drift import Watch
+from deepcross.scoring.predict import opened
+from deepcross.scoring.scorer import Scores, as_trained
+from deepcross.trained.scorer import TorchScorer
+from deepcross.trained.stacking import lookups_of, stacked
+
+STEPS = 200
+"""About how many times the network is run for a row, if that gives two orders or more."""
+MOST_ORDERS = 16
+
+
+def explained_rows(trained: TorchScorer, data: Data) -> Iterator[dict[str, Any]]:
+    """Each row's `base`, `contributions` and `values`. With several outcomes, also `outcomes`."""
+    names = [name for name in trained.columns if name not in trained.constants]
+    source, paths = opened(trained, data, names, [], ONCE), Paths(trained)
+    outcomes, watch = trained.manifest.outcomes, Watch(trained, trained.constants)
+    for batch in source.batches(names):
+        constants = {
+            name: pa.repeat(value, len(batch)) for name, value in trained.constants.items()
+        }
+        batch = batch.with_columns(constants)
+        with as_trained(batch):
+            encoded = trained.pipeline.encoder(batch)
+        unfamiliar = count_unfamiliar(trained.pipeline.columns, encoded)
+        watch.add(batch, Scores(np.empty((len(batch), 0)), unfamiliar))
+        inputs = (
+            stacked(trained.tables, *lookups_of(trained.layout, chunk))
+            for chunk in trained.pipeline.finished(encoded, trained.chunk)
+        )
+        found = (
+            shares for x in inputs for part in x.split(paths.rows) for shares in paths.shares(part)
+        )
+        for shares, values in zip(found, _values(batch, trained.columns), strict=True):
+            each = {
+                outcome.name: {
+                    "base": base,
+                    "contributions": dict(zip(trained.columns, own, strict=True)),
+                }
+                for outcome, base, own in zip(outcomes, paths.base, shares.T.tolist(), strict=True)
+            }
+            yield (
+                each[outcomes[0].name]
+                | {"values": values}
+                | ({"outcomes": each} if outcomes[1:] else {})
+            )
+    watch.warn()
+
+
+class Paths:
+    """The ways from the average input to a row's. They are the same for every row."""
+
+    @torch.inference_mode()
+    def __init__(self, trained: TorchScorer) -> None:
+        self._trained, self._average = trained, average_input(trained)
+        count, random = len(trained.columns), np.random.default_rng(0)
+        pairs = np.clip(STEPS // count, 2, MOST_ORDERS) // 2
+        turns = np.array([random.permutation(count) for _ in range(pairs)])
+        self._turns = np.vstack([turns, count - 1 - turns])
+        """[orders, columns]: at which step each column comes."""
+        number = {name: at for at, name in enumerate(trained.columns)}
+        sources = [[number[name] for name in names] or [0] for names in trained.layout.sources()]
+        # A cross or a match comes with the last of its columns.
+        self._comes = torch.from_numpy(np.array([self._turns[:, at].max(1) for at in sources]).T)
+        self.rows = max(1, trained.chunk // count)
+        """How many rows to give `shares` at once."""
+        self.base: list[float] = self._effects(self._average[None])[0].tolist()
+
+    @torch.inference_mode()
+    def shares(self, x: torch.Tensor) -> np.ndarray:
+        """[rows, columns, outcomes]"""
+        count, ways = self._turns.shape[1], []
+        for turns, comes in zip(self._turns, self._comes, strict=True):
+            levels = [np.tile(self.base, (len(x), 1, 1))]
+            for steps in torch.arange(count).split(self._trained.chunk):
+                mixed = torch.where(comes <= steps[:, None], x[:, None], self._average)
+                levels.append(self._effects(mixed.flatten(0, 1)).reshape(len(x), len(steps), -1))
+            ways.append(np.diff(np.hstack(levels), axis=1)[:, turns])
+        return np.mean(ways, axis=0)
+
+    def _effects(self, x: torch.Tensor) -> np.ndarray:
+        return effects(self._trained.manifest.outcomes, self._trained.network(x).numpy())
+
+
+def _values(batch: Batch, names: list[str]) -> Iterator[dict[str, str | None]]:
+    """Each row's cells as they were given, as text."""
+    cells = pa.table({name: spell(plain(batch.columns[name])) for name in names})
+    for part in cells.to_batches(256):
+        yield from ({name: cell or None for name, cell in row.items()} for row in part.to_pylist())
