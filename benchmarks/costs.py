@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as csv
 import sets
+import torch
 import zipf
 from contenders import DCN
 from harness import command, processor, python, table
@@ -65,8 +66,17 @@ def reading(options, folder):
         batches = Stream(scorer, log, {}).source.batches(scorer.columns)
         deque(mapped(lambda batch: columns.apply(columns.read(batch)), batches), 0)
 
+    network = scorer.network.modules()
+    layers = [layer.weight.detach().T for layer in network if isinstance(layer, torch.nn.Linear)]
+
+    def products():
+        inputs = [torch.rand(1024, len(weight)) for weight in layers]
+        for _ in range(body.count(b"\n") * copies // 1024):
+            deque(map(torch.mm, inputs, layers), 0)
+
     tasks = {
         "Arrow's streaming parser alone": lambda: deque(csv.open_csv(log), 0),
+        "the network's matrix products alone": products,
         "one pass of encoding": encode,
         "`predict`, file to file": lambda: write_scores(scorer, log, folder / "scores.csv", ()),
     }
@@ -81,6 +91,8 @@ def reading(options, folder):
         ["Criteo's CSV", "rows a second", "against parsing"],
         ((n, f"{s:,.0f}", f"{s / speeds[0]:.0%}") for n, s in zip(tasks, speeds, strict=True)),
     )
+    parsing, multiplying, _, whole = map(statistics.median, seconds.values())
+    print(f"`predict` takes {whole / (parsing + multiplying):.2f} times the first two together.")
     helps = [command("--help").seconds for _ in range(9)]
     print(f"deepcross --help takes {statistics.median(helps):.2f} s.\n")
 

@@ -107,7 +107,8 @@ def test_a_table_is_encoded_once_and_a_context_once_for_each_call(stored, monkey
         ),
     )
     model.predict({"item": ["i1", "i2", "i3"]}, context={"user": 4})
-    assert encoded == [("user", 1), ("item", 3)]
+    model.predict({"item": ["i1", "i2", " i3"]}, context={"user": 4.0})
+    assert encoded == [(3,), ("user", 1), ("item", 3)]
 
 
 def test_a_tables_faulty_cell_is_a_fault_only_for_its_rows(opening_model, mixed_log, monkeypatch):

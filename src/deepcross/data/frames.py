@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from deepcross.data.batch import IN_MEMORY, Batch
+from deepcross.data.ids import Unusual
 from deepcross.data.limits import batch_rows
 from deepcross.data.reader import Skipped, with_sound_text
 from deepcross.data.records import from_objects
+from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError
 
 FIRST_ROWS = 1024
@@ -46,6 +49,26 @@ class Frame:
             if start == 0 and rows.stop < total:
                 size = batch_rows(sum(map(own_bytes, cells.values())) / rows.stop)
             start = rows.stop
+
+    def objects(self, name: str) -> list[Any]:
+        """Integers, float64 or ASCII text as Python values. All else raises `Unusual`."""
+        column = self._columns[self.names.index(name)]
+        if (kind := getattr(column, "dtype", None)) is np.dtype(np.int64) or kind is np.dtype(
+            float
+        ):
+            return list(column.tolist())
+        cells = plain(_to_arrow(column, slice(None)))
+        text = cells.type == pa.string() and pc.all(pc.string_is_ascii(cells)).as_py()
+        if not (text or pa.types.is_integer(cells.type) or cells.type == pa.float64()):
+            raise Unusual
+        return list(cells.to_pylist())
+
+
+def is_frame(data: Any) -> bool:
+    """Whether it is a table in memory, whose length is its number of rows."""
+    return isinstance(data, pa.Table) or (
+        type(data).__name__ == "DataFrame" and bool(_library(data))
+    )
 
 
 def _is_indexed(column: Any) -> bool:

@@ -1,9 +1,11 @@
 """Side tables, such as users or items, held in memory and found by their keys."""
 
 import hashlib
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 from threading import RLock
 from typing import Any, TypeVar
 
@@ -14,7 +16,6 @@ import pyarrow.compute as pc
 from deepcross.data import values
 from deepcross.data.batch import IN_MEMORY, Batch, Link, place, shown
 from deepcross.data.names import name_key
-from deepcross.data.records import from_objects
 from deepcross.data.source import AbsentError, Source
 from deepcross.data.spelling import mask, plain
 from deepcross.errors import DeepcrossError
@@ -22,6 +23,7 @@ from deepcross.settings import DataSettings
 
 T = TypeVar("T")
 
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 MOST_OBJECTS = 2**19
 """A larger table's keys are not kept as Python objects too."""
 
@@ -57,7 +59,7 @@ class Table:
         self._refuse_repeats()
 
         whole = Batch.concat(parts)
-        cells = {name: plain(whole.columns[name]) for name in self.names}
+        cells = {name: plain(whole.columns[name]) for name in self.names} | {key: keys}
         padded = {name: pa.concat_arrays([c, pa.nulls(1, c.type)]) for name, c in cells.items()}
         self.rows = Batch(padded, self.name, None, bool(np.any(whole.decimal_comma)))
         self.row_bytes = sum(c.nbytes for c in cells.values()) / self.size
@@ -80,15 +82,18 @@ class Table:
             found[:-1][same] = self._order[places[same]]
         return found.take(ids.indices.fill_null(len(ids.dictionary)).to_numpy())
 
-    def find_objects(self, cells: Sequence[Any]) -> np.ndarray:
-        """`find` for Python values. Keys that are spelt as here need no Arrow."""
+    def find_exactly(self, cells: Sequence[Any]) -> np.ndarray | None:
+        """`find` for Python values, without Arrow. None unless each is a key just as it is."""
         if self.size <= MOST_OBJECTS and set(map(type, cells)) <= {str, int}:
-            rows = self.kept(
-                "rows", lambda: dict(zip(self._keys.to_pylist(), self._order.tolist(), strict=True))
-            )
             with suppress(KeyError):
-                return np.fromiter(map(rows.__getitem__, map(str, cells)), np.int32, len(cells))
-        return self.find(values.ids(Batch({self.key: from_objects(cells)}), self.key))
+                return np.array(
+                    itemgetter(*cells)(self.kept("rows", self._by_key)), np.int32, ndmin=1
+                )
+        return None
+
+    def _by_key(self) -> dict[str | int, int]:
+        rows = dict(zip(self._keys.to_pylist(), self._order.tolist(), strict=True))
+        return rows | {int(key): row for key, row in rows.items() if _INTEGER.fullmatch(key)}
 
     def whole(self, names: Mapping[str, str]) -> Batch:
         """All its rows. `names` has each column's name in the batch, and its name here."""

@@ -26,6 +26,6 @@ class Index:
         # A step or two nearly always arrives. Bisection bounds the time for any keys.
         for _ in range(2):
             at += self._hashes.take(at) < hashes
-        behind = np.flatnonzero(self._hashes.take(at) < hashes)
+        behind = (self._hashes.take(at) < hashes).nonzero()[0]
         at[behind] = self._hashes.searchsorted(hashes[behind])
         return np.where(self._hashes.take(at) == hashes, self._places.take(at), -1)

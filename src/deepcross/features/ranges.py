@@ -13,7 +13,7 @@ class Ranges:
     def __init__(self, columns: Mapping[str, Column[Any]]) -> None:
         usual = {name: found for name, column in columns.items() if (found := column.usual)}
         self._columns = [columns[name] for name in usual]
-        self._places = [name in usual for name in columns]
+        self._places = np.array([name in usual for name in columns], bool)
         fields = [np.array(field)[:, None] for field in zip(*usual.values(), strict=True)]
         self._usual = Usual(*fields) if usual else None
 
@@ -23,11 +23,7 @@ class Ranges:
         return np.column_stack([counts, outside.sum(axis=1)])
 
     def mark(self, outside: np.ndarray, values: Mapping[str, Any]) -> None:
-        """Fill in [columns, rows]. A column that `serve_as` stands for may be absent."""
+        """Fill in [columns, rows]."""
         if self._usual:
-            blank = np.full(outside.shape[1], np.nan)
-            numbers = [
-                column.measured(values[column.name]) if column.name in values else blank
-                for column in self._columns
-            ]
+            numbers = [column.measured(values[column.name]) for column in self._columns]
             outside[self._places] = self._usual.outside(np.array(numbers))

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from deepcross.features.encoded import Encoded, Field, InGraph
 from deepcross.features.stages.columns import Columns
-from deepcross.features.vocabulary import MISSING, RESERVED, UNKNOWN
+from deepcross.features.vocabulary import MISSING, UNKNOWN
 from deepcross.graph import Value
 
 STATES = ("missing", "unseen", "out_of_range")
@@ -17,32 +17,45 @@ STATES = ("missing", "unseen", "out_of_range")
 
 def count_unfamiliar(stage: Columns, rows: Encoded) -> np.ndarray:
     """[columns, states], from the output of `stage` or of a later one."""
-    return unfamiliar_rows(stage, rows).sum(axis=2, dtype=np.float64).T
+    return Judge(stage).each(rows).sum(axis=2, dtype=np.float64).T
 
 
-def unfamiliar_rows(stage: Columns, rows: Encoded) -> np.ndarray:
-    """[states, columns, rows]: what each row adds to those counts."""
-    contents, flags = stage.contents, _flags(stage)
-    states = np.zeros((len(STATES), len(stage.by_name), len(rows)), np.float32)
-    own = np.full(states.shape[1:], RESERVED, np.int32)
-    singles, bags = len(contents.singles), len(contents.singles) + len(contents.bags)
-    for column, at in enumerate(_judges(stage)):
-        if 0 <= at < singles:
-            own[column] = contents.singles[at].rows[rows.codes[:, at]]
-        elif singles <= at < bags:
-            states[:2, column] = _of_bags(contents.bags[at - singles], rows.bags[at - singles])
-        elif at >= bags:
-            states[0, column] = rows.numbers[:, flags[at - bags]] != 0
-    states[0] += own == MISSING
-    states[1] += own == UNKNOWN
-    stage.ranges.mark(states[2], rows.values)
-    return states
+class Judge:
+    """Knows where to look for each of a stage's columns."""
+
+    def __init__(self, stage: Columns) -> None:
+        contents, flags, judges = stage.contents, _flags(stage), list(enumerate(_judges(stage)))
+        singles, bags = len(contents.singles), len(contents.singles) + len(contents.bags)
+        self._ranges, self._columns = stage.ranges, len(judges)
+        self._singles = [
+            (c, contents.singles[at].rows, at) for c, at in judges if 0 <= at < singles
+        ]
+        self._bags = [
+            (c, contents.bags[at - singles], at - singles)
+            for c, at in judges
+            if singles <= at < bags
+        ]
+        self._flags = [(c, flags[at - bags]) for c, at in judges if at >= bags]
+
+    def each(self, rows: Encoded) -> np.ndarray:
+        """[states, columns, rows]: what each row adds to the counts."""
+        states = np.zeros((len(STATES), self._columns, len(rows)), np.float32)
+        if self._singles:
+            codes, places = rows.codes.T, [column for column, _, _ in self._singles]
+            own = np.array([known.take(codes[at]) for _, known, at in self._singles])
+            states[0, places], states[1, places] = own == MISSING, own == UNKNOWN
+        for column, field, at in self._bags:
+            states[:2, column] = _of_bags(field, rows.bags[at])
+        for column, at in self._flags:
+            states[0, column] = rows.numbers[:, at] != 0
+        self._ranges.mark(states[2], rows.values)
+        return states
 
 
 def _of_bags(field: Field, bags: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
     """Which bags are empty, and each one's unknown values over the length of an average bag."""
-    offsets = np.asarray(bags.offsets)
-    lengths, codes = np.diff(offsets), np.asarray(bags.values)[offsets[0] : offsets[-1]]
+    offsets = bags.offsets.to_numpy()
+    lengths, codes = offsets[1:] - offsets[:-1], bags.values.to_numpy()[offsets[0] : offsets[-1]]
     owners = np.repeat(np.arange(len(lengths)), lengths)[field.rows[codes] == UNKNOWN]
     share = np.count_nonzero(lengths) / max(len(codes), 1)
     return lengths == 0, np.bincount(owners, minlength=len(lengths)) * share

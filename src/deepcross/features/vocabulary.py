@@ -141,9 +141,12 @@ class Vocabulary(Coder):
         order = pc.sort_indices(self.values)
         return self.values.take(order), order.to_numpy().astype(np.int32)
 
+    def of_integers(self, values: np.ndarray) -> np.ndarray:
+        return RESERVED + self._index.find(values)
+
     def find(self, values: pa.Array) -> np.ndarray:
         if self.values.type == pa.int64():
-            return RESERVED + self._index.find(values.to_numpy())
+            return self.of_integers(values.to_numpy())
         if len(self.values) <= 4 * len(values):
             # This hashes the whole vocabulary on every call, so it suits only a small one.
             found = pc.index_in(values, self.values)

@@ -46,6 +46,8 @@ class Watch:
         self._constants.update(shared)
         self._rows += len(scores.predictions)
         self._counts += scores.unfamiliar
+        if self._constants.issuperset(self._scorer.columns):
+            return
         counts = scores.unfamiliar.sum(axis=1)
         for at in np.flatnonzero(counts > self._worst).tolist():
             self._worst[at], self._cells[at] = counts[at], cells
@@ -60,7 +62,7 @@ class Watch:
 
     def moved(self) -> list[dict[str, Any]]:
         """What `evaluate` gives under that name."""
-        if self._rows < DRIFT_ROWS:
+        if self._rows < DRIFT_ROWS or not self._cells:
             return []
         now, before = self._counts / self._rows, self._scorer.unfamiliar
         risen, far, found = _risen(now, before, self._rows), has_moved(now, before, self._rows), []

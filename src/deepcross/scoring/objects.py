@@ -9,16 +9,19 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import IN_MEMORY, Batch
+from deepcross.data.frames import Frame, is_frame
 from deepcross.data.ids import Unusual
 from deepcross.data.joined import Joined, Lacking, Step
 from deepcross.data.names import name_key, respell
 from deepcross.data.records import Objects, from_objects
+from deepcross.data.tables import Table
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.scorer import Scorer, Shared, as_trained
 
 CONTEXT = "the context"
 MOST_ROWS = 2048
 """More rows than this stream, in batches."""
+MOST_FRAME_COLUMNS = 4
 MOST_PLANS, PLAN_CHARACTERS = 64, 1 << 16
 
 
@@ -36,10 +39,15 @@ class Gathered:
         self._scorer, self._own, self.count = scorer, own, count
         self._found: dict[str, tuple[Step, np.ndarray]] = {}
         self._joined: list[tuple[Step, np.ndarray]] = []
+        self._keys: dict[str, tuple[Table, np.ndarray]] = {}
+        """The keys that their tables have just as they are, and so have encoded already."""
         for step in plan.steps:
-            rows = (
-                step.table.find_objects(own[step.key]) if step.key in own else self._chained(step)
-            )
+            if step.key not in own:
+                rows = self._chained(step)
+            elif (exact := step.table.find_exactly(own[step.key])) is not None:
+                self._keys[step.key] = step.table, (rows := exact)
+            else:
+                rows = step.table.find(values.ids(self.only(step.key), step.key))
             if absent := np.count_nonzero(rows == step.table.size):
                 scorer.joins.tell(Lacking(step.table, int(absent), count, origin))
             self._joined.append((step, rows))
@@ -47,7 +55,7 @@ class Gathered:
 
     @classmethod
     def of(cls, scorer: Scorer, data: Any, wanted: Sequence[str]) -> Self:
-        """A list of dicts, or a dict of lists. It raises `Unusual` for all else."""
+        """A list of dicts, a dict of lists, or a frame of few columns. Else, `Unusual`."""
         if type(data) is list and 0 < len(data) <= MOST_ROWS and set(map(type, data)) == {dict}:
             plan = _planned(scorer, tuple(dict.fromkeys(chain.from_iterable(data))), wanted, True)
             own = {name: [row.get(name) for row in data] for name in plan.own}
@@ -57,6 +65,12 @@ class Gathered:
             if not others and 0 < count <= MOST_ROWS:
                 plan = _planned(scorer, tuple(data), wanted, True)
                 return cls(scorer, plan, {name: data[name] for name in plan.own}, count, IN_MEMORY)
+        elif scorer.joins.tables and is_frame(data) and 0 < len(data) <= MOST_ROWS:
+            frame = Frame(data)
+            if len(frame.names) <= MOST_FRAME_COLUMNS and len(set(frame.names)) == len(frame.names):
+                plan = _planned(scorer, tuple(frame.names), wanted, True)
+                own = {name: frame.objects(name) for name in plan.own}
+                return cls(scorer, plan, own, len(data), IN_MEMORY)
         raise Unusual
 
     @property
@@ -71,10 +85,16 @@ class Gathered:
         return step.table.joined({name: step.names[name]}, rows)
 
     def own(self, wanted: Sequence[str]) -> Objects:
-        return {name: self._own[name] for name in wanted if name in self._own}
+        return {
+            name: self._own[name] for name in wanted if name in self._own and name not in self._keys
+        }
 
     def from_tables(self, wanted: Sequence[str]) -> list[Shared]:
-        shared = []
+        shared = [
+            self._scorer.from_table(table, {key: table.key}, rows)
+            for key, (table, rows) in self._keys.items()
+            if key in wanted
+        ]
         for step, rows in self._joined:
             if names := {name: step.names[name] for name in wanted if name in step.names}:
                 shared.append(self._scorer.from_table(step.table, names, rows))

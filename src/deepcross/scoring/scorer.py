@@ -92,11 +92,8 @@ class Scorer(ABC):
     @property
     def keys(self) -> list[str]:
         """Those of its tables, spelt as its columns are."""
-        return (
-            respell([table.key for table in self.joins.tables], self.columns)
-            if self.joins.tables
-            else []
-        )
+        given = [table.key for table in self.joins.tables]
+        return given if self.by_name.keys() >= set(given) else respell(given, self.columns)
 
     @property
     def known_joins(self) -> Joins:

@@ -33,8 +33,10 @@ class Watched:
         """The model, after a first call. That pays for imports and indexes, so no client does."""
         scorer = self._load()
         scorer.joins = replace(scorer.joins, tell=lambda lacking: None)
-        for table in scorer.joins.tables:
-            table.find_objects([""])
+        for table, key in zip(scorer.joins.tables, scorer.keys, strict=True):
+            table.find_exactly([""])
+            if key in scorer.columns:
+                scorer.from_table(table, {key: table.key}, np.array([table.size]))
         blank = dict.fromkeys(needed_columns(scorer))
         if not np.isfinite(predict(scorer, [blank], {}).predictions).all():
             raise damaged(self._path, "its scores are not numbers")

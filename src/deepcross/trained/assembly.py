@@ -49,13 +49,15 @@ class Assembly:
     def prepare(self, cells: Batch | Objects, count: int) -> Prepared:
         part = self._part(names_of(cells), False)
         own = part.encoded(cells, count)
-        unfamiliar = part.unfamiliar(own).transpose(2, 0, 1).astype(np.float16, "C")
+        width = self._opening.weight.shape[1] if self._opening else len(part.places)
+        kind = np.float16 if count * width > KEPT_NUMBERS else np.float32
+        unfamiliar = part.judge.each(own).transpose(2, 0, 1).astype(kind, "C")
         values = {name: own.values[name] for name in part.matched & own.values.keys()}
         rows = part.finished(own)
-        width = self._opening.weight.shape[1] if self._opening else len(part.places)
-        if count * width > KEPT_NUMBERS:
+        if kind is np.float16:
             return Prepared(part, own.codes, values, unfamiliar, rows[:])
-        vectors = torch.cat([part.vectors(rows[chunk]) for chunk in self._chunks(count)])
+        each = [part.vectors(rows[chunk]) for chunk in self._chunks(count)]
+        vectors = torch.cat(each) if each[1:] else each[0]
         return Prepared(part, own.codes, values, unfamiliar, vectors)
 
     @torch.inference_mode()
@@ -65,11 +67,16 @@ class Assembly:
         """The network's logits, and the counts of unfamiliar values."""
         part = self._part(names_of(cells), True)
         rows, unfamiliar = part.encoded(cells, count), np.zeros((len(STATES), self._columns))
-        unfamiliar[:, part.judged] = part.unfamiliar(rows).sum(axis=2)
+        unfamiliar[:, part.judged] = part.judge.each(rows).sum(axis=2)
         values, others = dict(rows.values), []
         for prepared, picks in shared:
-            found = prepared.unfamiliar.take(picks, axis=0).sum(axis=0, dtype=np.float32)
-            unfamiliar[:, prepared.part.judged] = found * (count // len(picks))
+            found = prepared.unfamiliar.take(picks, axis=0)
+            sums = (
+                np.einsum("rsc->sc", found, dtype=np.float32)
+                if len(picks) > 1
+                else found[0] * np.float32(count)
+            )
+            unfamiliar[:, prepared.part.judged] = sums
             others.append((prepared.part, prepared.codes.take(picks, axis=0)))
             for name, theirs in prepared.values.items():
                 values[name] = picked(theirs, np.broadcast_to(picks, count).copy())
@@ -88,8 +95,11 @@ class Assembly:
         """A vector of one row stands for all."""
         first, *others = vectors
         if self._opening:
-            for vector in others:
+            common = [vector for vector in others if len(vector) == 1]
+            for vector in (vector for vector in others if len(vector) > 1):
                 first += vector
+            if common:
+                first += sum(common[1:], common[0])
             return self._opening.rest(first)
         if not others:
             return self._network(first)

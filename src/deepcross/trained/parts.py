@@ -19,9 +19,11 @@ from deepcross.data.records import Objects
 from deepcross.features.encoded import Encoded, Wanted
 from deepcross.features.layout import Group, InputLayout
 from deepcross.features.pipeline import Pipeline
-from deepcross.features.unfamiliar import unfamiliar_rows
+from deepcross.features.unfamiliar import Judge
 from deepcross.nn.opening import Opening
 from deepcross.trained.stacking import lookups_of, stacked
+
+FEW_ROWS = 2048
 
 
 class Part:
@@ -40,7 +42,9 @@ class Part:
             return columns[0] in own if len(columns) == 1 else last
 
         self._columns = pipeline.columns.only(wanted)
-        self._stages = [stage.only(wanted) for stage in pipeline.encoder.stages[1:]]
+        self.judge = Judge(self._columns)
+        stages = (stage.only(wanted) for stage in pipeline.encoder.stages[1:])
+        self._stages = [stage for stage in stages if stage.spec]
         self._crosses = pipeline.crosses if last and pipeline.crosses.spec else None
         self._counts, self._layout = pipeline.counts.only(wanted), _narrowed(layout, wanted)
         later = [stage.made_from(e) for stage in pipeline.encoder.stages[1:] for e in stage.spec]
@@ -64,9 +68,6 @@ class Part:
             return self._columns.apply(self._columns.read(cells), cells)
         return self._columns.of_objects(cells, count, self._in_full)
 
-    def unfamiliar(self, rows: Encoded) -> np.ndarray:
-        return unfamiliar_rows(self._columns, rows)
-
     def finished(self, rows: Encoded, others: Sequence[tuple["Part", np.ndarray]] = ()) -> Encoded:
         """Through all but the counts. Its codes take their places among those of the `others`."""
         for stage in self._stages:
@@ -76,7 +77,9 @@ class Part:
             for part, theirs in [(self, rows.codes), *(others if self._crosses else ())]:
                 codes[part.codes] = theirs.T
             rows = replace(rows, codes=codes.T)
-        return self._crosses.apply(rows) if self._crosses else rows
+        if not self._crosses:
+            return rows
+        return (self._crosses.apply_to_few if len(rows) <= FEW_ROWS else self._crosses.apply)(rows)
 
     def vectors(self, rows: Encoded) -> Tensor:
         """From what `finished` gave: its places of the input, or their share of the opening."""

@@ -76,6 +76,10 @@ def signed_log(values: np.ndarray) -> np.ndarray:
     return np.sign(values) * np.log1p(np.abs(values))
 
 
+def _is_whole(values: np.ndarray) -> np.ndarray:
+    return (values == np.floor(values)) & (np.abs(values) < EXACT)
+
+
 class Numeric(Column[NumericSettings]):
     Settings = NumericSettings
 
@@ -180,12 +184,14 @@ class Numeric(Column[NumericSettings]):
         return Numbers(self.name, merge=self.merge, missing=missing, thousands=mark)
 
     def tokens(self, values: np.ndarray) -> pa.Array:
-        return self._whole(values, other=None)
+        whole = _is_whole(values)
+        return pa.array(np.where(whole, values, 0).astype(np.int64), mask=~whole)
 
     def encode(self, values: np.ndarray) -> Parts:
         missing, codes = np.isnan(values), []
         if self.state["by_value"]:
-            codes.append(self.coder.codes(self._whole(values, other=EXACT)))
+            ids = np.where(_is_whole(values), values, EXACT).astype(np.int64)
+            codes.append(np.where(missing, MISSING, cast(Vocabulary, self.coder).of_integers(ids)))
         if (edges := self.state["edges"]) is not None:
             bins = RESERVED + np.searchsorted(edges, values, side="right")
             codes.append(np.where(missing, MISSING, bins))
@@ -204,13 +210,6 @@ class Numeric(Column[NumericSettings]):
             codes.append([MISSING if v != v else RESERVED + bisect(edges, v) for v in values])
         logs = [(copysign(log1p(abs(v)), v) - state["mean"]) / state["scale"] for v in values]
         return values, (codes, [[0.0 if v != v else max(-CLIP, min(CLIP, v)) for v in logs]])
-
-    @staticmethod
-    def _whole(values: np.ndarray, other: int | None) -> pa.Array:
-        """The values as integers, null where missing, and `other` where they are not whole."""
-        whole = (values == np.floor(values)) & (np.abs(values) < EXACT)
-        integers = np.where(whole, values, other or 0).astype(np.int64)
-        return pa.array(integers, mask=~whole if other is None else np.isnan(values))
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,13 @@ def logit(rate: Any) -> Any:
 def smoothed(rows: Any, clicks: Any, prior: Any, added: Any) -> Any:
     """The click rate, as if there were `added` more rows at the rate `prior`."""
     return ((clicks + prior * added) / (rows + added)).clip(EDGE, 1 - EDGE)
+
+
+@lru_cache(256)
+def _for_each(places: tuple[int, ...], strengths: tuple[float, ...]) -> tuple[Any, Any]:
+    """Every place with every strength, as [n] and as [n, 1]."""
+    added = np.repeat(np.array(strengths, np.float32), len(places))[:, None]
+    return np.tile(places, len(strengths)), added
 
 
 class Counts(Stage):
@@ -88,8 +96,8 @@ class Counts(Stage):
             slots = rows.codes[chunk].T[self.places] + self.starts[:-1, None]
             if folds is not None:
                 slots = slots * self.tally.shape[1] + folds[chunk]
-            found = np.moveaxis(entries.take(slots, axis=0), 2, 0).copy()
-            numbers[chunk, own:] = np.vstack(self._features(found)).T
+            found = entries.take(slots, axis=0).transpose(2, 0, 1).copy()
+            numbers[chunk, own:] = np.concatenate(self._features(found)).T
         return Encoded(rows.codes[:, : len(self.contents.singles)], rows.bags, numbers)
 
     def export(self, rows: InGraph) -> InGraph:
@@ -110,8 +118,7 @@ class Counts(Stage):
 
         def rates(which: Sequence[int], prior: Any, strengths: Sequence[float]) -> Any:
             # Each ONNX operator adds to a request's time, so one serves all the strengths.
-            each = np.tile(which, len(strengths))
-            added = np.repeat(np.array(strengths, np.float32), len(which))[:, None]
+            each, added = _for_each(tuple(which), tuple(strengths))
             return smoothed(rows.take(each, 0), clicks.take(each, 0), prior, added)
 
         singles, crossed = len(self.singles), self.spec["cross_smoothing"]
@@ -120,7 +127,7 @@ class Counts(Stage):
         odds = logit(own)
         blocks = [np.log(rows + 1) * self.spec["scale"], odds - float(logit(prior))]
         if self.crosses:
-            parents = np.tile(self._parents, len(crossed))
+            parents = _for_each(tuple(self._parents), tuple(crossed))[0]
             theirs = rates(range(singles, len(self.places)), own.take(parents, 0), crossed)
             blocks.append(logit(theirs) - odds.take(parents, 0))
         for at, added in enumerate(self.spec["further"]["added"] if self._further else (), 1):

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
 
 from deepcross.features.encoded import Contents, Encoded, Field, InGraph, side_by_side
+from deepcross.features.index import Index
 from deepcross.features.stages.base import Limits, Stage
-from deepcross.features.vocabulary import Vocabulary
+from deepcross.features.vocabulary import RESERVED, UNKNOWN, Vocabulary
 
 CAPACITY = 2**18
 """How many combinations a cross keeps, whatever the size of the log."""
@@ -70,6 +73,26 @@ class Crosses(Stage):
         return replace(
             rows, codes=np.hstack([rows.codes, side_by_side(found, len(rows), np.int32)])
         )
+
+    def apply_to_few(self, rows: Encoded) -> Encoded:
+        """`apply` with one lookup for all the crosses, since for few rows each call costs most."""
+        places, multiples, salts, index, codes = self._together
+        found = index.find(((rows.codes.T[places] * multiples).sum(axis=0) + salts).ravel())
+        added = codes.take(found).reshape(len(self.spec), -1)
+        return replace(rows, codes=np.concatenate([rows.codes.T, added]).T)
+
+    @cached_property
+    def _together(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, Index, np.ndarray]:
+        """A random salt sets each cross's keys apart, as surely as a hash of 64 bits would."""
+        places, multiples = (
+            np.array([*zip_longest(*(cross[key] for cross in self.spec), fillvalue=0)], np.int64)
+            for key in ("places", "factors")
+        )
+        salts = np.random.default_rng(0).integers(2**63, size=(len(self.spec), 1))
+        known = [vocabulary.values.to_numpy() for vocabulary in self.vocabularies.values()]
+        index = Index(np.concatenate([own + salt for own, salt in zip(known, salts, strict=True)]))
+        codes = np.concatenate([*(RESERVED + np.arange(len(own)) for own in known), [UNKNOWN]])
+        return places, multiples[:, :, None], salts, index, codes.astype(np.int32)
 
     def export(self, rows: InGraph) -> InGraph:
         if not self.spec:
