@@ -134,6 +134,10 @@ def test_what_cannot_work_is_refused_before_training(given, message, monkeypatch
         deepcross.backtest(drifting(), **arguments(), **given)
 
 
+def test_the_time_is_noticed_as_in_training(result):
+    assert deepcross.backtest(drifting(), **arguments(time=None)) == result
+
+
 def test_a_log_without_a_time_is_refused():
     with pytest.raises(DeepcrossError, match=r"data\.time"):
         deepcross.backtest(drifting().drop_columns("ts"), label="click")
