@@ -12,12 +12,20 @@ from deepcross.scoring import catalogue, rank
 pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
 
 
-@given(st.lists(st.integers(0, 5), min_size=1, max_size=20), st.integers(1, 25), st.booleans())
-def test_the_best_come_first_and_ties_keep_their_order(scores, top, sorts_all):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rank, "SORTED", 99 * sorts_all)
-        order = rank.Ranking(top, np.ones(1), None).best(np.array([scores], np.float32))
-    assert order[0].tolist() == sorted(range(len(scores)), key=lambda at: -scores[at])[:top]
+@given(st.lists(st.tuples(st.integers(-3, 3), st.integers(-2, 2)), max_size=20), st.integers(1, 25))
+def test_the_best_come_first_and_ties_keep_their_order(pairs, top):
+    scores = np.array([score * (1 + 1e-7 * rounding) for score, rounding in pairs], np.float32)
+    order, best = rank.Ranking(top, np.ones(1), None).best(scores)
+    assert order.tolist() == sorted(range(len(pairs)), key=lambda at: -pairs[at][0])[:top]
+    assert best == pytest.approx(scores[order], rel=1e-6)
+    assert (np.diff(best) <= 0).all()
+
+
+def test_a_long_run_of_near_scores_is_not_one_tie():
+    scores = (1 + 5e-7 * np.arange(100)).astype(np.float32)
+    order, best = rank.Ranking(100, np.ones(1), None).best(scores)
+    assert order[0] >= 97
+    assert best == pytest.approx(scores[order], rel=1.1e-6)
 
 
 @pytest.mark.parametrize("form", [lambda frame: frame, lambda frame: frame.to_dict("records")])

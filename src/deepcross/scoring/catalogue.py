@@ -98,8 +98,8 @@ def _ranked(
             predictions, _ = scorer.combine({}, [*constants.shared, *shared], len(mine))
             blend = ranking.blend(predictions, side.bids[mine] * part.bids[theirs])
             parts.append(blend.reshape(len(rows), -1))
-        order = ranking.best(scores := np.hstack(parts))
-        return order, np.take_along_axis(scores, order, axis=1)
+        orders, scores = zip(*map(ranking.best, np.hstack(parts)), strict=True)
+        return np.concatenate(orders), np.concatenate(scores)
 
     def watch(side: Side, other: Side, watching: Watch) -> None:
         """Each row of a side is judged once, beside the other's first."""
@@ -115,7 +115,7 @@ def _ranked(
             watch(part, side, watches[1])
         for rows in _runs(np.arange(len(side.batch)), max(at_once, WRITTEN // top)):
             found = mapped(partial(best, side), _runs(rows, at_once))
-            order, scores = (np.concatenate(each).ravel() for each in zip(*found, strict=True))
+            order, scores = (np.concatenate(each) for each in zip(*found, strict=True))
             cells = (
                 _only(side.batch, keep.values()).take(rows.repeat(top)).columns
                 | kept.take(order).columns

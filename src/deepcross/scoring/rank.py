@@ -19,8 +19,8 @@ from deepcross.scoring.scorer import Scorer, as_trained
 
 TOP = 10
 LARGEST = 1e38
-SORTED = 256
-"""Up to this many candidates are all sorted. Of more, only those that can be among the best."""
+TIE = 1e-6
+"""Scores this near, as a share, are tied: matrix products round equal rows differently."""
 
 
 @dataclass(frozen=True)
@@ -67,17 +67,22 @@ class Ranking:
             raise DeepcrossError("A score is too large to hold.\nScale down the weights or times.")
         return scores
 
-    def best(self, scores: np.ndarray) -> np.ndarray:
-        """The places of the best in each row of [contexts, candidates]. Ties keep their order."""
-        count = scores.shape[1]
-        if count <= max(SORTED, self.top):
-            return np.argsort(-scores, axis=1, kind="stable")[:, : self.top]
-        least = np.partition(scores, count - self.top, axis=1)[:, count - self.top]
-        order = np.empty((len(scores), self.top), np.int64)
-        for at, row in enumerate(scores):
-            near = np.flatnonzero(row >= least[at])
-            order[at] = near[np.argsort(-row[near], kind="stable")[: self.top]]
-        return order
+    def best(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the best, and their scores. Ties keep their order, and get one score."""
+        order = np.arange(len(scores))
+        if len(scores) > self.top:
+            least = np.partition(scores, -self.top)[-self.top]
+            order = (scores >= least - 2 * TIE * abs(least)).nonzero()[0]
+        order = order[(-scores[order]).argsort(kind="stable")]
+        best = scores[order].astype(np.float64)
+        near = (best[:-1] - best[1:] <= TIE * np.abs(best[:-1])).nonzero()[0]
+        if (best[near] != best[near + 1]).any():
+            # Each takes the score of the tie's first, so a long run of near scores is not one tie.
+            for at in near.tolist():
+                if best[at] - best[at + 1] <= TIE * abs(best[at]):
+                    best[at + 1] = best[at]
+            order = order[np.lexsort((order, -best))]
+        return order[: self.top], best[: self.top].astype(np.float32)
 
 
 class Ranker:
@@ -99,11 +104,6 @@ class Ranker:
         batch = cells if isinstance(cells, Batch) else cells.only(self.also[0])
         return self._ranking.blend(predictions, self._ranking.bids(batch))
 
-    def best(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The places of the best, and their scores."""
-        order = self._ranking.best(scores[None])[0]
-        return order, scores[order]
-
 
 def rank(
     scorer: Scorer, candidates: Data, context: Mapping[str, Any], ranking: Ranking
@@ -114,7 +114,7 @@ def rank(
         parts.append(ranker.scores(cells, scores.predictions))
         watch.add(cells, scores)
     watch.warn()
-    return ranker.best(np.concatenate(parts))
+    return ranking.best(np.concatenate(parts))
 
 
 def spelt_as(scorer: Scorer, name: str) -> str:

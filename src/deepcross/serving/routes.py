@@ -59,10 +59,11 @@ def _predict(scorer: Scorer, query: Query) -> Work:
 
 
 def _rank(scorer: Scorer, query: Query) -> Work:
-    ranker = Ranker(scorer, Ranking.of(scorer, *map(query.options.get, RANKING)), query.context)
+    ranking = Ranking.of(scorer, *map(query.options.get, RANKING))
+    ranker = Ranker(scorer, ranking, query.context)
 
     def answer(scores: np.ndarray) -> Answer:
-        order, best = ranker.best(scores.ravel())
+        order, best = ranking.best(scores.ravel())
         return {"order": order.tolist(), "scores": best.tolist()}
 
     return Work(ranker.context, ranker.also, ranker.scores, answer)
