@@ -108,7 +108,7 @@ def reload(models, folder):
 
 
 def large_body():
-    return json.dumps({"rows": made_up(LARGE_ROWS, 72, 3)})
+    return json.dumps({"rows": made_up(LARGE_ROWS, 66, 3)})
 
 
 def queue(models, folder):
