@@ -11,7 +11,7 @@ python:
 - deepcross.Model.config
 - deepcross.Model.embeddings(column)
 - deepcross.Model.evaluate(rows, *, group=None, by=None, baseline=None, baseline_column=None)
-- deepcross.Model.explain(rows, *, seed=0)
+- deepcross.Model.explain(rows, *, each=False, seed=0)
 - deepcross.Model.export(path)
 - deepcross.Model.history
 - deepcross.Model.model_id
@@ -66,7 +66,7 @@ commands:
 - evaluate MODEL DATA --baseline --baseline-column --by --config --fail-if-worse --group --join --json
   --preset --set --threads
 - summary MODEL --json --svg --threads
-- explain MODEL DATA --config --join --json --preset --seed --set --threads
+- explain MODEL DATA --config --each --join --json --preset --seed --set --threads
 - report MODEL DATA --config --join --json --out! --preset --seed --set --threads
 - export MODEL --json --out! --threads
 - serve MODEL --host --join --port --reload --threads
@@ -170,6 +170,10 @@ json_keys:
 - explain crosses features matches rows
 - explain.crosses[] features strength values
 - explain.features[] importance interval name
+- explain rows
+- explain.rows[] base contributions values
+- explain.rows[].contributions *
+- explain.rows[].values *
 - report evaluate explain
 - report.evaluate auc calibration_ratio intervals log_loss moved normalized_entropy outcomes positives
   rows
@@ -234,6 +238,7 @@ routes:
 - GET /health
 - GET /metrics
 - answer model_id probabilities
+- ranked model_id order scores
 - refusal error
 - health model_id status
 - deepcross_requests_total counter

@@ -1,6 +1,7 @@
 """The manual is true: its examples run, its links lead somewhere, and its references are whole.
 
-A page's blocks run in order, in a folder that holds train.csv, test.csv, day2.csv and `model`.
+A page's blocks run in order, in a folder that holds train.csv, test.csv, day2.csv, `model` and
+the files of `stored_tables`.
 Of an `sh` block, the `deepcross` commands run. A `yaml` block that opens with `# NAME.yaml` becomes
 that file.
 """
@@ -66,11 +67,25 @@ def day(number, rows):
     return pa.table({**{name: log[name] for name in kept}, **columns})
 
 
+def stored_tables():
+    random = np.random.default_rng(0)
+    users, ads = ([f"{kind}{number}" for number in range(20)] for kind in ("u", "ad"))
+    events = {"user_id": users, "ad_id": ads, "site": ["s1", "s2"], "click": [0, 1]}
+    return {
+        "events": {name: random.choice(values, 300) for name, values in events.items()},
+        "users": {"user_id": users, "country": ["de", "fr"] * 10, "age": range(20, 40)},
+        "ads": {"ad_id": ads, "category": ["a", "b"] * 10, "bid": random.random(20)},
+        "visits": {"user_id": users[:2], "site": ["s1", "s2"]},
+    }
+
+
 @pytest.fixture(scope="module")
 def prepared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     for number, (name, rows) in enumerate({"train": 1000, "test": 200, "day2": 200}.items()):
         pyarrow.csv.write_csv(day(number, rows), folder / f"{name}.csv")
+    for name, columns in stored_tables().items():
+        pyarrow.csv.write_csv(pa.table(columns), folder / f"{name}.csv")
     config = {"training": {"epochs": 1}}
     deepcross.train(folder / "train.csv", label="click", config=config, out=folder / "model")
     return folder

@@ -36,6 +36,7 @@ COMMANDS = [
     "evaluate model log.csv --group SITE --by AD --baseline model",
     "summary model",
     "explain model log.csv",
+    "explain model log.csv --each",
     "report model log.csv --out report.html",
     "export model --out model.onnx",
     "update model new.csv --set training.epochs=1 --out newer",
@@ -139,6 +140,7 @@ def routes():
     client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
     with asyncio.Runner() as loop:
         yield from keys(loop.run(client.post("/predict", json={"rows": [row]})).json(), "answer")
+        yield from keys(loop.run(client.post("/rank", json={"rows": [row]})).json(), "ranked")
         yield from keys(loop.run(client.post("/predict", json={})).json(), "refusal")
         yield from keys(loop.run(client.get("/health")).json(), "health")
         metrics = loop.run(client.get("/metrics")).text
