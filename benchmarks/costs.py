@@ -31,6 +31,7 @@ import deepcross
 from deepcross.scoring.output import write_scores
 from deepcross.scoring.predict import Stream
 from deepcross.threads import limited, mapped
+from deepcross.training.runtime.hardware import uses_bfloat16
 
 ONE_EPOCH = ["--label", "label", "--set", "training.epochs=1"]
 
@@ -115,6 +116,20 @@ def memory(options, folder):
     )
 
 
+def products_alone(network, threads):
+    """The rows a second of the three products that a step makes with each linear layer."""
+    layers = [m.weight.detach() for m in network.modules() if isinstance(m, torch.nn.Linear)]
+    parts = [(w, torch.randn(BATCH, w.shape[1]), torch.randn(BATCH, len(w))) for w in layers]
+    bfloat16, seconds = uses_bfloat16("auto", torch.device("cpu")), []
+    with limited(threads), torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+        for _ in range(3):
+            started = time.perf_counter()
+            for weight, x, slopes in parts * 8:
+                _ = x @ weight.T, slopes @ weight, slopes.T @ x
+            seconds.append(time.perf_counter() - started)
+    return 8 * BATCH / min(seconds)
+
+
 def paths(options, _):
     ids = zipf.log(8 * BATCH, 1_000_000)
 
@@ -129,7 +144,13 @@ def paths(options, _):
         fastest = max(figures["rows_per_second"] for figures in fitted.history)
         weights = sum(p.numel() for p in fitted._scorer.network.parameters())
         # A dense weight costs a row one multiplication and one addition, in three products.
-        return f"{fastest:,.0f}", f"{weights:,}", f"{6 * weights * fastest / 1e9:.0f}"
+        share = fastest / products_alone(fitted._scorer.network, options.threads)
+        return (
+            f"{fastest:,.0f}",
+            f"{weights:,}",
+            f"{6 * weights * fastest / 1e9:.0f}",
+            f"{share:.0%}",
+        )
 
     def rows():
         for model in ("auto", "dcn", "dcn-v2", "deep-crossing"):
@@ -137,7 +158,8 @@ def paths(options, _):
         yield "`dcn`, and five tags a row", *speed("dcn", *joined("|"))
         yield "`dcn`, and 44 letters of text a row", *speed("dcn", *joined(" "))
 
-    table(["39 ids, default settings", "rows a second", "dense weights", "GFLOP/s"], rows())
+    header = ["rows a second", "dense weights", "GFLOP/s", "against its matrix products alone"]
+    table(["39 ids, default settings", *header], rows())
 
 
 def main():

@@ -38,11 +38,14 @@ class DCN(nn.Module):
             hidden, dots = sums.split(sizes, 1)
             return crossed(dots) + deep.rest(hidden)
 
-        return Opening(torch.cat([deep.weight, weight], 1), rest)
+        return Opening(torch.cat([deep.weight.T, weight.T]).T, rest)
 
 
 class ScaledDCN(DCN):
     """DCN over scaled inputs, with smooth embeddings of the continuous numbers among them."""
+
+    learned: int | None = None
+    """If it is set, only so many of the input's first columns need a gradient."""
 
     def __init__(self, layout: Layout, settings: DCNSettings, *, periodic: Any, scale: Any) -> None:
         """`periodic` and `scale` hold the keywords of those two layers."""
@@ -56,6 +59,10 @@ class ScaledDCN(DCN):
         nn.init.zeros_(self.deep.logit.weight)
 
     def forward(self, x: Tensor) -> Tensor:
+        # The opening scales the weights and not the rows, and makes one product of two.
+        fused = self.training and not torch.is_autocast_enabled(x.device.type)
+        if fused and (opening := self.opening()):
+            return opening(x, self.learned)
         return super().forward(self.scale(self.periodic(x)))
 
     def opening(self) -> Opening | None:

@@ -28,11 +28,12 @@ class Deep(nn.Module):
         if not self.layers:
             return None
         first, *others = cast(list[Hidden], list(self.layers))
+        weight, bias = first.affine()
 
         def rest(x: Tensor) -> Tensor:
-            x = (first.norm(x) if first.norm else x + first.bias).relu_()
+            x = first.activated(x if bias is None else x + bias)
             for layer in others:
                 x = layer(x)
             return self.logit(x)
 
-        return Opening(first.weight.T, rest)
+        return Opening(weight.T, rest)

@@ -35,17 +35,23 @@ class Hidden(nn.Linear):
         return f"{super().extra_repr()}, then ReLU and dropout={self.dropout}"
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.dropout):
-            y = super().forward(x)
-            return (y if self.norm is None else self.norm(y)).relu_()
-        # Passes over [B, width] are dear. So the weights take dropout's scale, and a unit is
-        # dropped by sinking it below ReLU's threshold, which leaves the backward pass no work.
+        return self.activated(functional.linear(x, *self.affine()))
+
+    def affine(self) -> tuple[Tensor, Tensor | None]:
+        """The weight and the bias. They take dropout's scale, to spare a pass over [B, width]."""
+        if self.norm is not None or not (self.training and self.dropout):
+            return self.weight, self.bias
         scale = 1 / (1 - self.dropout)
-        if self.norm is None:
-            y = functional.linear(x, self.weight * scale, self.bias * scale)
-        else:
-            y = self.norm(super().forward(x)) * scale
-        return y.add_(masks(y, self.dropout, -math.inf, 0.0)).relu_()
+        return self.weight * scale, self.bias * scale
+
+    def activated(self, y: Tensor) -> Tensor:
+        """The rest of the layer, which overwrites `y`."""
+        y = y if self.norm is None else self.norm(y)
+        if self.training and self.dropout:
+            y = y if self.norm is None else y * (1 / (1 - self.dropout))
+            # A unit is dropped by sinking it below ReLU's threshold, so backward has no work.
+            y.add_(masks(y, self.dropout, -math.inf, 0.0))
+        return y.relu_()
 
 
 class BatchNorm(nn.BatchNorm1d):

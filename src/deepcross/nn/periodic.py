@@ -26,10 +26,13 @@ class Periodic(nn.Module):
         self.weight = nn.Parameter(torch.randn(count, waves, width) * 0.05 / pace)
 
     def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([x, self.embedded(x)], dim=1)
+
+    def embedded(self, x: Tensor) -> Tensor:
+        """What is appended."""
         numbers = x.index_select(1, self.places).T[:, :, None]
         waves = torch.cos(numbers * (self.pace * self.frequency) + self.phase)
-        embedded = waves @ (self.pace * self.weight)
-        return torch.cat([x, embedded.transpose(0, 1).flatten(1)], dim=1)
+        return (waves @ (self.pace * self.weight)).transpose(0, 1).flatten(1)
 
     def narrowed(self, places: Tensor) -> tuple["Periodic | None", Tensor]:
         """The layer for ``x[:, places]``, and where its additions stand among this one's."""

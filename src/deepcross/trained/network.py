@@ -10,6 +10,7 @@ from deepcross.features.layout import InputLayout
 from deepcross.features.stages.counts import logit
 from deepcross.model_settings import ModelSettings
 from deepcross.models.base import Layout
+from deepcross.models.dcn import ScaledDCN
 from deepcross.models.registry import NETWORKS
 from deepcross.nn.attention import SHORTEST, TargetAttention
 from deepcross.nn.opening import Opening
@@ -48,6 +49,8 @@ class Network(nn.Module):
             if custom
             else NETWORKS[recipe.network](self.model_layout, settings, **recipe.options)
         )
+        if isinstance(self.model, ScaledDCN):
+            self.model.learned = self.model_layout.embedded + self.model_layout.crossed
 
     def forward(self, x: Tensor) -> Tensor:
         x = self._attended(x) if self.histories else x

@@ -49,6 +49,7 @@ class Learner:
         """The sums of the loss and of the weights since the loop last cleared them."""
 
         self._emphases = torch.tensor(plan.emphases, device=device)
+        self._parameters: Any = [list(n.parameters()) for n in (self.averaged, self.network)]
         self._dense = Optimizer(self.network, plan, team.size)
         self._stack = stacked_by_kernel if plan.compiled and device.type == "cpu" else stacked
         self._bfloat16 = uses_bfloat16(plan.settings.precision, device)
@@ -93,7 +94,8 @@ class Learner:
         loss = nn.functional.binary_cross_entropy_with_logits(
             logits.float(), batch.targets, weights, reduction="sum"
         )
-        self.network.zero_grad()
+        for weight in self._dense.weights:
+            weight.grad = None
         loss.backward()
 
         with torch.no_grad():
@@ -114,7 +116,8 @@ class Learner:
 
     @torch.no_grad()
     def logits(self, batch: Staged) -> Tensor:
-        return self.averaged(self._stack(self._rows(batch), batch.lookups, batch.numbers))
+        x = self._stack(self._rows(batch), batch.lookups, batch.numbers)
+        return (self.averaged.opening() or self.averaged)(x)
 
     def _rows(self, batch: Staged) -> list[Tensor]:
         return [
@@ -134,8 +137,6 @@ class Learner:
         )
 
     def _average(self, share: float) -> None:
-        torch._foreach_lerp_(
-            list(self.averaged.parameters()), list(self.network.parameters()), share
-        )
+        torch._foreach_lerp_(*self._parameters, share)
         for average, buffer in zip(self.averaged.buffers(), self.network.buffers(), strict=True):
             average.copy_(average.lerp(buffer, share) if buffer.is_floating_point() else buffer)
