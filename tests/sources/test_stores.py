@@ -106,6 +106,19 @@ def test_scores_go_to_the_store_whole_or_not_at_all(log, s3, command, tmp_path):
     assert s3.get("out/scores.parquet") == written
 
 
+def test_rank_reads_from_the_store_and_writes_to_it(log, s3, command, tmp_path):
+    files = {"sites.csv": b"site\nb\nc\n", "ads.csv": b"ad,price\nad1,0.1\nad19,0.2\nad7,0.3\n"}
+    for name, content in files.items():
+        s3.put(name, content)
+        (tmp_path / name).write_bytes(content)
+    for home in (tmp_path, "s3://logs"):
+        given = [f"{home}/sites.csv", "--candidates", f"{home}/ads.csv", "--keep", "ad"]
+        assert command("rank", log.saved, *given, "--out", f"{home}/best.csv")[0] == 0
+    assert s3.fetched() == {f"logs/{name}": (len(content), 1) for name, content in files.items()}
+    assert s3.get("best.csv") == (tmp_path / "best.csv").read_bytes()
+    assert s3.get("best.csv").count(b"\n") == 7
+
+
 def test_a_broken_connection_gets_a_message_and_leaves_no_object(log, s3):
     def upload(url):
         with whole_file(url) as draft:

@@ -237,7 +237,9 @@ def spare(out: str | Path | None, *inputs: Path | None) -> None:
 
 
 @contextmanager
-def loaded(path: Path, threads: int | None, config: Any = None) -> Iterator["Model"]:
+def loaded(
+    path: Path, threads: int | None, config: Any = None, progress: bool = True
+) -> Iterator["Model"]:
     """The model at `path`. While it is in use, the threads are bound and progress is shown."""
     from deepcross.api.model import load
     from deepcross.data.files import format_suffix
@@ -246,7 +248,7 @@ def loaded(path: Path, threads: int | None, config: Any = None) -> Iterator["Mod
 
     if not path.is_dir() and format_suffix(path) in (".csv", ".tsv", ".parquet", ".jsonl"):
         raise DeepcrossError(f"{path} is data, not a model.\nGive the model first, then the data.")
-    with Progress(shown=True).running():
+    with Progress(shown=progress).running():
         model = load(path, config=config)
         with limited(threads):
             yield model

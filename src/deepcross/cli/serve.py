@@ -43,7 +43,8 @@ def serve(
             warn(f"--reload watches files, so it reads {shown_name(name)} only with a new model.")
 
     def load() -> "Scorer":
-        with o.loaded(model, threads, config) as loaded:
+        # Scripts take the address from the first line, so no progress comes before it.
+        with o.loaded(model, threads, config, progress=False) as loaded:
             scorer = loaded._scorer
         stack.enter_context(limited(threads))  # Each time, since a folder may follow an ONNX file.
         return scorer
