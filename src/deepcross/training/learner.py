@@ -137,6 +137,7 @@ class Learner:
         )
 
     def _average(self, share: float) -> None:
-        torch._foreach_lerp_(*self._parameters, share)
+        averages, weights = self._parameters
+        torch._foreach_lerp_(averages, weights, share)
         for average, buffer in zip(self.averaged.buffers(), self.network.buffers(), strict=True):
             average.copy_(average.lerp(buffer, share) if buffer.is_floating_point() else buffer)
