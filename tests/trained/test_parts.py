@@ -89,8 +89,11 @@ def test_an_opening_is_the_network(name, outcomes):
     opening = getattr(network, "opening", lambda: None)()
     assert opening or name not in ("auto", "dcn", "mlp", "normed")
     if opening:
-        x, parts = torch.randn(6, layout.dim), np.array_split(np.arange(layout.dim), [3, 10])
-        sums = sum(opening.narrowed(places)(x[:, places]) for places in parts)
+        x, parts = torch.randn(6, layout.dim), np.array_split(np.arange(layout.dim), [3, 6, 7, 10])
+        sums = sum(
+            opening.narrowed(own)([x[:, at] for at in own])
+            for own in (parts[:1], parts[1:4], parts[4:])
+        )
         torch.testing.assert_close(opening.rest(sums), network(x))
 
 
@@ -129,6 +132,15 @@ CELLS = [
     *(0, 7, 7.0, -0.0, 0.1, 0.7, 2.5, 10**17, 2.0**60, np.nan, np.inf, -np.inf, True),
     *(1_700_000_000, "2024-10-06", "2024-02-30", "2024-10-06T02:15:00+03:00", [0.5, 1, 2]),
 ]
+
+
+def test_many_strings_of_few_values_are_encoded_as_any_are(mixed_model, mixed_log):
+    rows = [row | {"ts": f"2024-03-0{1 + at % 5}"} for at, row in enumerate(mixed_log[:7] * 10)]
+    rows = [row | {"history": "7|0" * (at % 2), "age": str(at % 3)} for at, row in enumerate(rows)]
+    expected, unfamiliar = whole(mixed_model._scorer, [row | {"position": 1} for row in rows])
+    found = predict(mixed_model._scorer, rows, {})
+    assert found.predictions == pytest.approx(expected, abs=1e-6)
+    assert found.unfamiliar == pytest.approx(unfamiliar, rel=1e-3)
 
 
 def test_a_few_cells_are_encoded_as_many_are(mixed_model):

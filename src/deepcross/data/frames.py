@@ -53,9 +53,8 @@ class Frame:
     def objects(self, name: str) -> list[Any]:
         """Integers, float64 or ASCII text as Python values. All else raises `Unusual`."""
         column = self._columns[self.names.index(name)]
-        if (kind := getattr(column, "dtype", None)) is np.dtype(np.int64) or kind is np.dtype(
-            float
-        ):
+        kind = getattr(column, "dtype", None)
+        if isinstance(kind, np.dtype) and kind in (np.int64, np.float64):
             return list(column.tolist())
         cells = plain(_to_arrow(column, slice(None)))
         text = cells.type == pa.string() and pc.all(pc.string_is_ascii(cells)).as_py()

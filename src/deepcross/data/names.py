@@ -9,7 +9,8 @@ from deepcross.errors import DeepcrossError
 
 
 def name_key(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip()).casefold()
+    name = name.strip()
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
 def respell(names: Sequence[str], wanted: Iterable[str]) -> list[str]:

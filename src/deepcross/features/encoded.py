@@ -141,8 +141,8 @@ class InGraph(NamedTuple):
 
 def picked(values: Any, rows: np.ndarray) -> Any:
     """Those rows of what a form has read, or of a field's codes."""
-    if isinstance(values, np.ndarray):
-        return values.take(rows, axis=0)
+    if isinstance(values, np.ndarray | list):
+        return np.take(values, rows, axis=0)
     taken = values.take(rows)
     if pa.types.is_dictionary(taken.type) and len(taken.dictionary) > len(rows):
         # Later steps work through the dictionary, so it must not be a whole table's.

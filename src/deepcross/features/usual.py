@@ -45,7 +45,10 @@ class Usual(NamedTuple):
         slack, sizes = SLACK * self.high - SLACK * self.low, np.abs(numbers)
         outside = (numbers < self.low - slack) | (numbers > self.high + slack)
         outside |= (sizes > 0) & (sizes < self.least / 1.5)
-        return outside | (self.thousands & pointed(numbers)) if np.any(self.thousands) else outside
+        doubted = self.thousands & (numbers > np.floor(numbers))
+        if doubted.any():
+            outside[doubted] |= pointed(numbers[doubted])
+        return outside
 
 
 def pointed(numbers: np.ndarray) -> np.ndarray:

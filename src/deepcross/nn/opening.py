@@ -1,6 +1,6 @@
 """A network that opens with a linear map, which is a sum over the places of its input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,14 +28,25 @@ class Opening:
         )
         return self.rest(_Product.apply(x, added, self.weight.T, learned))
 
-    def narrowed(self, places: np.ndarray) -> Callable[[Tensor], Tensor]:
-        """Maps ``x[:, places]`` to its share of the product. The places must rise."""
-        rows, periodic = torch.from_numpy(places), None
+    def narrowed(self, blocks: Sequence[np.ndarray]) -> Callable[[Sequence[Tensor]], Tensor]:
+        """Maps some blocks of `x`, given by their places, to their share of the product.
+
+        A place of -1 counts for nothing. Only the last block may hold continuous numbers.
+        """
+        *others, last = map(torch.from_numpy, blocks)
+        periodic = None
         if self.periodic:
-            periodic, added = self.periodic.narrowed(rows)
-            rows = torch.cat([rows, len(self.weight) - self.periodic.added + added])
-        weight = self.weight[rows]
-        return lambda x: (periodic(x) if periodic else x) @ weight
+            periodic, added = self.periodic.narrowed(last)
+            last = torch.cat([last, len(self.weight) - self.periodic.added + added])
+        *weights, own = (self.weight[rows] * (rows >= 0)[:, None] for rows in [*others, last])
+
+        def share(x: Sequence[Tensor]) -> Tensor:
+            sums = (periodic(x[-1]) if periodic else x[-1]) @ own
+            for block, weight in zip(x, weights, strict=False):
+                sums.addmm_(block, weight)
+            return sums
+
+        return share
 
 
 class _Product(torch.autograd.Function):

@@ -36,12 +36,13 @@ class Periodic(nn.Module):
 
     def narrowed(self, places: Tensor) -> tuple["Periodic | None", Tensor]:
         """The layer for ``x[:, places]``, and where its additions stand among this one's."""
-        chosen, width = torch.isin(self.places, places).nonzero()[:, 0], self.weight.shape[2]
+        chosen, among = (self.places[:, None] == places).nonzero().T
+        width = self.weight.shape[2]
         added = (chosen[:, None] * width + torch.arange(width)).flatten()
         if not len(chosen):
             return None, added
         layer = deepcopy(self)
-        layer.places, layer.added = torch.searchsorted(places, self.places[chosen]), len(added)
+        layer.places, layer.added = among, len(added)
         for name, parameter in self.named_parameters():
             setattr(layer, name, nn.Parameter(parameter[chosen], requires_grad=False))
         return layer, added

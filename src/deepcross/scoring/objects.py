@@ -21,7 +21,6 @@ from deepcross.scoring.scorer import Scorer, Shared, as_trained
 CONTEXT = "the context"
 MOST_ROWS = 2048
 """More rows than this stream, in batches."""
-MOST_FRAME_COLUMNS = 4
 MOST_PLANS, PLAN_CHARACTERS = 64, 1 << 16
 
 
@@ -55,7 +54,7 @@ class Gathered:
 
     @classmethod
     def of(cls, scorer: Scorer, data: Any, wanted: Sequence[str]) -> Self:
-        """A list of dicts, a dict of lists, or a frame of few columns. Else, `Unusual`."""
+        """A list of dicts, a dict of lists, or a frame of plain columns. Else, `Unusual`."""
         if type(data) is list and 0 < len(data) <= MOST_ROWS and set(map(type, data)) == {dict}:
             plan = _planned(scorer, tuple(dict.fromkeys(chain.from_iterable(data))), wanted, True)
             own = {name: [row.get(name) for row in data] for name in plan.own}
@@ -65,9 +64,9 @@ class Gathered:
             if not others and 0 < count <= MOST_ROWS:
                 plan = _planned(scorer, tuple(data), wanted, True)
                 return cls(scorer, plan, {name: data[name] for name in plan.own}, count, IN_MEMORY)
-        elif scorer.joins.tables and is_frame(data) and 0 < len(data) <= MOST_ROWS:
+        elif is_frame(data) and 0 < len(data) <= MOST_ROWS:
             frame = Frame(data)
-            if len(frame.names) <= MOST_FRAME_COLUMNS and len(set(frame.names)) == len(frame.names):
+            if len(set(frame.names)) == len(frame.names):
                 plan = _planned(scorer, tuple(frame.names), wanted, True)
                 own = {name: frame.objects(name) for name in plan.own}
                 return cls(scorer, plan, own, len(data), IN_MEMORY)

@@ -25,6 +25,8 @@ MANIFEST = "deepcross"
 """The key of the manifest in the file's metadata."""
 CHUNK = 512
 """Rows in one run of the graph."""
+FEW = 256
+"""Up to this many Python values are read sooner one by one than through Arrow."""
 PADDED = 2**20
 """The graph pads each cell of a run to the longest. This bounds rows times that length."""
 
@@ -109,7 +111,8 @@ class OnnxScorer(Scorer):
 def _input(form: Form, cells: Batch | Objects) -> np.ndarray:
     if not isinstance(cells, Batch):
         with suppress(Unusual):
-            return np.array(list(map(form.shortcut, cells[form.name])), form.blank.dtype)
+            if len(cells[form.name]) <= FEW:
+                return np.array(list(map(form.shortcut, cells[form.name])), form.blank.dtype)
         cells = Batch({form.name: from_objects(cells[form.name])})
     return form.as_input(form.read(cells))
 

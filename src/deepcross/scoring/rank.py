@@ -62,7 +62,7 @@ class Ranking:
     def blend(self, predictions: np.ndarray, bids: np.ndarray | float = 1.0) -> np.ndarray:
         """float32 [rows], from [rows, outcomes]."""
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = ((predictions * self.weights).sum(axis=1) * bids).astype(np.float32)
+            scores = (np.einsum("ro,o->r", predictions, self.weights) * bids).astype(np.float32)
         if not np.isfinite(scores).all():
             raise DeepcrossError("A score is too large to hold.\nScale down the weights or times.")
         return scores
@@ -131,7 +131,7 @@ def catalogue_watch(scorer: Scorer, shared: set[str]) -> Watch:
 
 def _weights(outcomes: list[str], given: Any) -> np.ndarray:
     if given is None:
-        return np.eye(len(outcomes))[0]
+        return np.array([1.0] + [0.0] * (len(outcomes) - 1))
     if not isinstance(given, Mapping) or not given:
         raise DeepcrossError(
             f"weights is {given!r:.60}, but must give a number for one outcome or more, as in "

@@ -1,7 +1,6 @@
 """Putting each row's parts together, and taking it through the rest of the network."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from deepcross.data.batch import Batch
 from deepcross.data.records import Objects
-from deepcross.features.encoded import picked
+from deepcross.features.encoded import Encoded, picked
 from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.unfamiliar import STATES
@@ -68,7 +67,7 @@ class Assembly:
         part = self._part(names_of(cells), True)
         rows, unfamiliar = part.encoded(cells, count), np.zeros((len(STATES), self._columns))
         unfamiliar[:, part.judged] = part.judge.each(rows).sum(axis=2)
-        values, others = dict(rows.values), []
+        values = dict(rows.values)
         for prepared, picks in shared:
             found = prepared.unfamiliar.take(picks, axis=0)
             sums = (
@@ -77,17 +76,15 @@ class Assembly:
                 else found[0] * np.float32(count)
             )
             unfamiliar[:, prepared.part.judged] = sums
-            others.append((prepared.part, prepared.codes.take(picks, axis=0)))
             for name, theirs in prepared.values.items():
                 values[name] = picked(theirs, np.broadcast_to(picks, count).copy())
-        rows = part.finished(replace(rows, values=values), others)
+        rows = part.finished(Encoded(rows.codes, rows.bags, rows.numbers, values))
 
         parts, logits = [part, *(prepared.part for prepared, _ in shared)], []
         for chunk in self._chunks(count):
-            vectors = [part.vectors(rows[chunk])]
-            vectors += [
-                p.vectors_at(picks[chunk] if len(picks) > 1 else picks) for p, picks in shared
-            ]
+            others = [(each, picks[chunk] if len(picks) > 1 else picks) for each, picks in shared]
+            vectors = [part.vectors(rows[chunk], others)]
+            vectors += [prepared.vectors_at(picks) for prepared, picks in others]
             logits.append(self._logits(parts, vectors).numpy())
         return np.concatenate(logits), unfamiliar.T
 
@@ -108,6 +105,6 @@ class Assembly:
         return self._network(x.index_select(1, order))
 
     def _chunks(self, count: int) -> list[slice]:
-        """Even ones, since a matrix product may round a few rows otherwise than many."""
+        """Even ones, so that the last is not of a few rows."""
         size = -(-count // -(-count // self._chunk))
         return [slice(start, start + size) for start in range(0, count, size)]

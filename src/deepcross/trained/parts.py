@@ -8,7 +8,7 @@ parts are added up. Otherwise they are put side by side.
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -21,9 +21,7 @@ from deepcross.features.layout import Group, InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.unfamiliar import Judge
 from deepcross.nn.opening import Opening
-from deepcross.trained.stacking import lookups_of, stacked
-
-FEW_ROWS = 2048
+from deepcross.trained.stacking import blocks_of
 
 
 class Part:
@@ -56,11 +54,16 @@ class Part:
         """Where its codes stand among the encoder's."""
         self.judged = _places([name in own for name in pipeline.columns.by_name])
         """Where its columns stand among the model's."""
-        kept = [wanted(number.columns) for number in self._counts.contents.numbers]
-        self._kept = None if all(kept) else _places(kept)
         self.places = _places([wanted(columns) for columns in layout.sources()])
         """Where it stands in the stacked input."""
-        self._map = opening and opening.narrowed(self.places)
+        # The counts also give those of each cross's first field, which may be another part's.
+        kept = [wanted(number.columns) for number in self._counts.contents.numbers]
+        kept[:0] = [True] * sum(layout.one_hot[field.name] for _, field in self._layout.plain)
+        spans = [[layout.spans[field.name] for field in g.fields] for g in self._layout.groups]
+        blocks, numbers = [np.r_[tuple(each)] for each in spans], np.full(len(kept), -1)
+        numbers[_places(kept)] = self.places[sum(map(len, blocks)) :]
+        self._kept = torch.from_numpy(_places(kept))
+        self._map = opening and opening.narrowed([*blocks, numbers])
 
     def encoded(self, cells: Batch | Objects, count: int) -> Encoded:
         """Its columns, read and encoded. Every fault in a cell is raised here."""
@@ -68,26 +71,32 @@ class Part:
             return self._columns.apply(self._columns.read(cells), cells)
         return self._columns.of_objects(cells, count, self._in_full)
 
-    def finished(self, rows: Encoded, others: Sequence[tuple["Part", np.ndarray]] = ()) -> Encoded:
-        """Through all but the counts. Its codes take their places among those of the `others`."""
+    def finished(self, rows: Encoded) -> Encoded:
+        """Through the encoder's other stages."""
         for stage in self._stages:
             rows = stage.apply(rows)
-        if len(self.codes) < self._width:
-            codes = np.zeros((self._width, len(rows)), np.int32)
-            for part, theirs in [(self, rows.codes), *(others if self._crosses else ())]:
-                codes[part.codes] = theirs.T
-            rows = replace(rows, codes=codes.T)
-        if not self._crosses:
-            return rows
-        return (self._crosses.apply_to_few if len(rows) <= FEW_ROWS else self._crosses.apply)(rows)
+        return rows
 
-    def vectors(self, rows: Encoded) -> Tensor:
-        """From what `finished` gave: its places of the input, or their share of the opening."""
-        rows = self._counts.apply(rows)
-        if self._kept is not None:
-            rows = replace(rows, numbers=rows.numbers.take(self._kept, axis=1))
-        x = stacked(self._tables, *lookups_of(self._layout, rows))
-        return self._map(x) if self._map else x
+    def vectors(
+        self, rows: Encoded, others: Sequence[tuple["Prepared", np.ndarray]] = ()
+    ) -> Tensor:
+        """From what `finished` gave: its places of the input, or their share of the opening.
+
+        The crosses need the codes of the `others`, at their picks.
+        """
+        codes = np.zeros((self._width, len(rows)), np.int32)
+        codes[self.codes] = rows.codes.T
+        for prepared, picks in others if self._crosses else ():
+            codes[prepared.part.codes] = prepared.codes.take(picks, axis=0).T
+        rows = Encoded(codes.T, rows.bags, rows.numbers)
+        rows = self._crosses.apply_at_once(rows) if self._crosses else rows
+        *blocks, numbers = blocks_of(
+            self._layout, self._tables, self._counts.apply(rows, order="F")
+        )
+        if self._map:
+            return self._map([*blocks, numbers])
+        whole = len(self._kept) == numbers.shape[1]
+        return torch.cat([*blocks, numbers if whole else numbers[:, self._kept]], 1)
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,29 @@ class Lookup(NamedTuple):
 
 def lookups_of(layout: InputLayout, rows: Encoded) -> tuple[list[Lookup], Tensor]:
     """What `stacked` needs of a batch: the lookups, and the numbers."""
+    return [_lookup(group, rows) for group in layout.groups], _numbers(layout, rows)
+
+
+def blocks_of(layout: InputLayout, tables: Sequence[Tensor], rows: Encoded) -> list[Tensor]:
+    """The stacked input in pieces, for scoring: one for each group, and then the numbers."""
+    blocks = []
+    for group in layout.groups:
+        if group.fields[0].pooling:
+            blocks.append(_pooled(tables, _lookup(group, rows), len(rows)))
+        else:
+            own = group.rows.take(rows.codes.T[group.places] + group.starts[:, None])
+            vectors = tables[group.table].numpy().take(own.T, axis=0)
+            blocks.append(torch.from_numpy(vectors.reshape(len(rows), -1)))
+    return [*blocks, _numbers(layout, rows)]
+
+
+def _numbers(layout: InputLayout, rows: Encoded) -> Tensor:
     blocks = []
     for place, field in layout.plain:
         size, own = layout.one_hot[field.name], field.rows.take(rows.codes[:, place])
         # An update may admit values for which the input has no place.
         blocks.append(np.where(own < size, own, UNKNOWN)[:, None] == np.arange(size))
-    numbers = np.hstack([*blocks, rows.numbers]) if blocks else rows.numbers
-    return [_lookup(group, rows) for group in layout.groups], torch.from_numpy(numbers)
+    return torch.from_numpy(np.hstack([*blocks, rows.numbers]) if blocks else rows.numbers)
 
 
 def _lookup(group: Group, rows: Encoded) -> Lookup:
@@ -52,13 +68,15 @@ def _lookup(group: Group, rows: Encoded) -> Lookup:
 
 
 def stacked(tables: Sequence[Tensor], lookups: Sequence[Lookup], numbers: Tensor) -> Tensor:
-    pooled = [
-        torch.nn.functional.embedding_bag(
-            ids, tables[table], offsets, mode="mean" if mean else "sum", include_last_offset=True
-        ).view(len(numbers), count * tables[table].shape[1])
-        for table, ids, offsets, count, mean in lookups
-    ]
+    pooled = [_pooled(tables, lookup, len(numbers)) for lookup in lookups]
     return torch.cat([*pooled, numbers.float()], dim=1)
+
+
+def _pooled(tables: Sequence[Tensor], lookup: Lookup, rows: int) -> Tensor:
+    table, ids, offsets, count, mean = lookup
+    return torch.nn.functional.embedding_bag(
+        ids, tables[table], offsets, mode="mean" if mean else "sum", include_last_offset=True
+    ).view(rows, count * tables[table].shape[1])
 
 
 def rows_in_onnx(layout: InputLayout, rows: InGraph) -> InGraph:

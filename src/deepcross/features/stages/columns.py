@@ -21,7 +21,7 @@ from deepcross.features.stages.base import Limits, Stage
 from deepcross.graph import Value
 
 FEW = 48
-"""Up to this many cells of a column are encoded sooner one by one than through Arrow."""
+"""Up to this many distinct cells of a column are encoded sooner one by one than through Arrow."""
 
 
 class Columns(Stage):
@@ -83,9 +83,9 @@ class Columns(Stage):
         parts, values = [], {}
         for name, column in self.by_name.items():
             try:
-                if count > FEW or name in in_full:
+                if name in in_full:
                     raise Unusual
-                values[name], encoded = column.encode_few(cells[name])
+                values[name], encoded = _of_few(column, cells[name])
             except Unusual:
                 values[name] = column.form.read(Batch({name: from_objects(cells[name])}))
                 encoded = column.encode(values[name])
@@ -143,6 +143,21 @@ def _encoded(column: Column[Any], values: Any, batch: Batch | None) -> Parts:
     (whole, rows), (table, there) = found, batch.links[column.name]
     fields, numbers = table.kept((column, there), lambda: column.encode(whole))
     return [picked(field, rows) for field in fields], [picked(part, rows) for part in numbers]
+
+
+def _of_few(column: Column[Any], cells: Sequence[Any]) -> tuple[Any, Parts]:
+    """`encode_few` for a few cells, or for many strings of which only a few are distinct."""
+    if len(cells) <= FEW:
+        return column.encode_few(cells)
+    if type(cells[0]) is not str or not set(map(type, cells)) <= {str, type(None)}:
+        raise Unusual
+    if len(distinct := dict.fromkeys(cells)) > FEW:
+        raise Unusual
+    values, parts = column.encode_few(list(distinct))
+    places = dict(zip(distinct, range(FEW), strict=False))
+    rows = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+    fields, numbers = ([picked(part, rows) for part in each] for each in parts)
+    return None if values is None else picked(values, rows), (fields, numbers)
 
 
 def _stacked(parts: Sequence[Parts], rows: int, values: Mapping[str, Any]) -> Encoded:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -86,10 +86,15 @@ class Counts(Stage):
         stage.starts = self.starts[[*map(self.places.index, stage.places), -1]]
         return stage
 
-    def apply(self, rows: Encoded, folds: np.ndarray | None = None) -> Encoded:
-        """`folds` picks each row's own part of a tally of [slots, folds, 2 * outcomes]."""
+    def apply(
+        self, rows: Encoded, folds: np.ndarray | None = None, order: Literal["C", "F"] = "C"
+    ) -> Encoded:
+        """`folds` picks each row's own part of a tally of [slots, folds, 2 * outcomes].
+
+        The `order` F is the quicker to fill, and C the quicker to pick rows from.
+        """
         own, entries = rows.numbers.shape[1], self.tally.reshape(-1, self.tally.shape[-1])
-        numbers = np.empty((len(rows), len(self.contents.numbers)), np.float32)
+        numbers = np.empty((len(rows), len(self.contents.numbers)), np.float32, order)
         numbers[:, :own] = rows.numbers
         for start in range(0, len(rows), CHUNK) if self.places else ():
             chunk = slice(start, start + CHUNK)

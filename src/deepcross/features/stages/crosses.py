@@ -74,8 +74,8 @@ class Crosses(Stage):
             rows, codes=np.hstack([rows.codes, side_by_side(found, len(rows), np.int32)])
         )
 
-    def apply_to_few(self, rows: Encoded) -> Encoded:
-        """`apply` with one lookup for all the crosses, since for few rows each call costs most."""
+    def apply_at_once(self, rows: Encoded) -> Encoded:
+        """`apply` with one lookup for all the crosses, which is quicker for a chunk of rows."""
         places, multiples, salts, index, codes = self._together
         found = index.find(((rows.codes.T[places] * multiples).sum(axis=0) + salts).ravel())
         added = codes.take(found).reshape(len(self.spec), -1)
