@@ -327,4 +327,4 @@ def test_times_need_no_zones_from_the_system():
     run = subprocess.run([*hidden, script, sys.executable, WITHOUT_ZONES], capture_output=True)
     if run.returncode == 77:
         pytest.skip("needs a mount namespace, in which to hide the system's zones")
-    assert run.stdout.split() == [b"1719828000.0", b"12", b"0.0", b"1"], run.stderr
+    assert run.stdout.split() == [b"1719828000.0", b"12.0", b"0.0", b"1.0"], run.stderr
