@@ -59,7 +59,7 @@ def readers_of(
             plain = Lines(file, origin, "utf-8")
             lines = plain if plain.decodes() else lines
         if suffix in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
-            return JsonLinesFile(lines, wanted, expect if file.eager else None)
+            return JsonLinesFile(lines, wanted, expect if file.eager and expect else None)
         folders = set(map(name_key, partitions(file.path)))
         inside = [name for name in expect or wanted if name_key(name) not in folders]
         return DelimitedFile(lines, settings, inside, saved)
