@@ -117,6 +117,8 @@ class Graph:
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     serials: Iterator[int] = field(default_factory=count)
+    kept: dict[Any, Value] = field(default_factory=dict)
+    """Values that several stages need, by any key that those agree on."""
 
     def __getattr__(self, operator: str) -> Callable[..., Value]:
         if not operator[0].isupper():

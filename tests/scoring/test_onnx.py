@@ -84,7 +84,7 @@ def test_ordinary_dicts_do_not_go_through_arrow(loaded, mixed_model, mixed_log, 
     context = {name: cell for name, cell in mixed_log[0].items() if name not in rows[0]}
     context |= {"devices": "d1|d2", "position": 3}
     expected = mixed_model.predict(rows, context=context)
-    monkeypatch.delattr(runner, "from_objects")
+    monkeypatch.delattr(runner, "as_batch")
     monkeypatch.delattr(runner.Scorer, "score")
     assert loaded.predict(rows, context=context) == pytest.approx(expected, abs=1e-5)
 

@@ -37,10 +37,12 @@ def changed_letters() -> dict[int, int]:
 def characters_in_onnx(cells: Value, merge: bool = True) -> Value:
     """[N, any length]: each cell's characters as strings, with spaces before and after them."""
     graph = cells.graph
+    if (key := ("characters", cells.name)) in graph.kept:
+        return graph.kept[key]
     # The tokenizer gives no matrix for no rows, so it gets one more, which is then cut off.
     ids = canonical_in_onnx(cells, merge=merge)
     spaced = cells.like(" ") + graph.joined([ids, cells.like([""])], 0) + "  "
     characters = graph.add(
         "com.microsoft.Tokenizer", spaced, separators=[""], pad_value=" ", mark=0, mincharnum=1
     )
-    return graph.Slice(characters, [0], [-1])
+    return graph.kept.setdefault(key, graph.Slice(characters, [0], [-1]))

@@ -9,12 +9,14 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.data.ids import Unusual
-from deepcross.data.records import Objects, from_objects
+from deepcross.data.records import Objects
 from deepcross.errors import DeepcrossError, require
+from deepcross.features.fed import fed_name, padded
 from deepcross.features.forms import Form
 from deepcross.features.ranges import Ranges
 from deepcross.graph import PREFIX
 from deepcross.scoring.manifest import Manifest, damaged
+from deepcross.scoring.onnx_feeding import Feeding, as_batch, is_long
 from deepcross.scoring.onnx_session import session
 from deepcross.scoring.outcomes import output_names
 from deepcross.scoring.scorer import Scorer, Scores, Shared, names_of
@@ -27,7 +29,7 @@ CHUNK = 512
 """Rows in one run of the graph."""
 FEW = 256
 """Up to this many Python values are read sooner one by one than through Arrow."""
-PADDED = 2**20
+PADDED = 2**17
 """The graph pads each cell of a run to the longest. This bounds rows times that length."""
 
 
@@ -51,9 +53,11 @@ class OnnxScorer(Scorer):
             n for m in self.manifest.stages["matches"] if m["by"] == "words" for n in m["columns"]
         ]
         logged = {name: self._forms[name].blank.dtype for name in self.constants}
-        if logged:  # Only the manifest says that these inputs are wanted too.
+        # The first release's files cannot be fed.
+        self._feeding = Feeding(self.manifest, columns if fed_name("").encode() in content else {})
+        if more := logged | self._feeding.inputs:  # Only the manifest says that these are wanted.
             del self._session
-            self._session = self._opened(path, logged)
+            self._session = self._opened(path, more)
 
     def _opened(self, path: Path, inputs: Mapping[str, np.dtype]) -> Any:
         try:
@@ -77,15 +81,23 @@ class OnnxScorer(Scorer):
             {"reading": self.reading, "joins": self.joins},
         )
 
-    def prepare(self, cells: Batch | Objects, count: int) -> dict[str, np.ndarray]:
+    def prepare(self, cells: Batch | Objects, count: int) -> dict[str, Any]:
         """The file's inputs. Its graph is one whole, so only the reading is shared."""
-        return {name: _input(self._forms[name], cells) for name in names_of(cells)}
+        inputs: dict[str, Any] = {}
+        for name in names_of(cells):
+            long = name in self._bags and is_long(cells, name)
+            if long and name in self._feeding.columns:
+                inputs |= self._feeding.fed(as_batch(cells, name), name)
+            else:
+                inputs[name] = _input(self._forms[name], as_batch(cells, name) if long else cells)
+        return inputs
 
     def combine(self, cells: Batch | Objects, shared: Sequence[Shared], count: int) -> Scores:
         inputs = self.prepare(cells, count)
         for prepared, picks in shared:
             rows = picks if len(picks) == count else picks.repeat(count)
-            inputs |= {name: values.take(rows, axis=0) for name, values in prepared.items()}
+            for name, values in prepared.items():
+                inputs[name] = values[rows] if type(values) is np.ndarray else values.take(rows)
         if count == 1:
             return self.run(inputs)
         chunks = [
@@ -95,26 +107,28 @@ class OnnxScorer(Scorer):
         probabilities, unfamiliar = zip(*mapped(self.run, chunks), strict=True)
         return Scores(np.concatenate(probabilities), np.sum(unfamiliar, axis=0))
 
-    def run(self, inputs: Mapping[str, np.ndarray]) -> Scores:
+    def run(self, inputs: Mapping[str, Any]) -> Scores:
         """Score the file's own inputs."""
+        if fed := self._feeding.inputs.keys() & inputs.keys():
+            inputs = {**inputs, **{name: padded(inputs[name]) for name in fed}}
         *each, unfamiliar = self._session.run(self._outputs, inputs)
         return Scores(np.array(each).T, self._ranges.added_to(unfamiliar, inputs, len(each[0])))
 
-    def _lengths(self, inputs: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
-        """The length of each row's longest cell, among those that the graph takes apart."""
+    def _lengths(self, inputs: Mapping[str, Any], rows: int) -> np.ndarray:
+        """The length of each row's longest cell, among those that the graph pads."""
         longest = np.zeros(rows, np.int64)
         for name in self._bags:
             longest = np.maximum(longest, np.fromiter(map(len, inputs[name]), np.int64, rows))
+        for name in self._feeding.inputs.keys() & inputs.keys():
+            longest = np.maximum(longest, np.diff(inputs[name].offsets.to_numpy()))
         return longest
 
 
 def _input(form: Form, cells: Batch | Objects) -> np.ndarray:
-    if not isinstance(cells, Batch):
+    if not isinstance(cells, Batch) and len(cells[form.name]) <= FEW:
         with suppress(Unusual):
-            if len(cells[form.name]) <= FEW:
-                return np.array(list(map(form.shortcut, cells[form.name])), form.blank.dtype)
-        cells = Batch({form.name: from_objects(cells[form.name])})
-    return form.as_input(form.read(cells))
+            return np.array(list(map(form.shortcut, cells[form.name])), form.blank.dtype)
+    return form.as_input(form.read(as_batch(cells, form.name)))
 
 
 def _foreign(path: Path) -> DeepcrossError:

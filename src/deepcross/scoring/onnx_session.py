@@ -1,8 +1,8 @@
 """Opening an exported file in ONNX Runtime, with more inputs and outputs than it declares.
 
 The file declares only what every caller needs. deepcross also wants its count of unfamiliar
-values, and to feed the logged values of a `serve_as` column. Protocol buffers that are joined
-merge, so a few bytes after the file's own declare both, without the onnx package.
+values, and to feed tokens, and the logged values of a `serve_as` column. Protocol buffers that are
+joined merge, so a few bytes after the file's own declare all these, without the onnx package.
 """
 
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ import numpy as np
 
 # The numbers of fields, and of element types, in onnx.proto.
 GRAPH, INPUT, OUTPUT = 7, 11, 12
-ELEMENTS = {"float32": 1, "object": 8, "float64": 11}
+ELEMENTS = {"float32": 1, "int64": 7, "object": 8, "float64": 11}
 LENGTH_FOLLOWS = 2
 
 

@@ -87,7 +87,14 @@ def rows_in_onnx(layout: InputLayout, rows: InGraph) -> InGraph:
         every = np.concatenate([field.rows for field in singles])
         rows = rows._replace(codes=graph.Gather(every, rows.codes + starts))
     bags = zip(layout.contents.bags, rows.bags, strict=True)
-    return rows._replace(bags=[graph.Gather(field.rows, codes) for field, codes in bags])
+    return rows._replace(bags=[_looked_up(field.rows, codes) for field, codes in bags])
+
+
+def _looked_up(table: np.ndarray, places: Value) -> Value:
+    """For single numbers, ONNX Runtime's GatherElements is several times as fast as Gather."""
+    graph = places.graph
+    found = graph.GatherElements(table, graph.Reshape(places, [-1]))
+    return graph.Reshape(found, graph.Shape(places), allowzero=1)
 
 
 def stacked_in_onnx(layout: InputLayout, tables: Sequence[Tensor], rows: InGraph) -> Value:
@@ -101,10 +108,13 @@ def stacked_in_onnx(layout: InputLayout, tables: Sequence[Tensor], rows: InGraph
         vectors = graph.Gather(constants[group.table], own + firsts)
         if pooling:
             present = graph.Unsqueeze(own >= UNKNOWN, [2]).astype(np.float32)
+        if pooling == "attention":
             vectors = vectors * present
-        if pooling in ("sum", "mean"):
+        elif pooling:
             # In float32, the rounding of a long sum would depend on its padding.
-            vectors = vectors.astype(np.float64).sum(1).astype(np.float32)
+            weights = graph.Unsqueeze(own >= UNKNOWN, [1]).astype(np.float64)
+            vectors = graph.Flatten(graph.MatMul(weights, vectors.astype(np.float64)))
+            vectors = vectors.astype(np.float32)
         if pooling == "mean":
             vectors = vectors / graph.Max(present.sum(1), np.float32(1))
         blocks.append(graph.Flatten(vectors))

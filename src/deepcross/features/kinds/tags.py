@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from deepcross.data.ids import Unusual, is_canonical, items
+from deepcross.data.ids import Unusual, canonical_in_onnx, is_canonical, items
 from deepcross.features.encoded import Field, bag
+from deepcross.features.fed import with_fed
 from deepcross.features.forms import Lists
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.notation import ONE_COMMA, has_number_commas, has_units
 from deepcross.features.profile import Guess, Profile
+from deepcross.features.vocabulary import Vocabulary
 from deepcross.graph import Graph, Value
 
 
@@ -96,3 +98,8 @@ class Tags(Listed):
 
     def fields(self) -> list[Field]:
         return [Field(self.name, self.coder, self.settings.embedding_dim, pooling="mean")]
+
+    def _codes(self, cells: Value) -> Value:
+        vocabulary, parts = cast(Vocabulary, self.coder), items(cells, self.settings.separator)
+        ids = with_fed(self.name, canonical_in_onnx(parts, [vocabulary.values], self.merge))
+        return Vocabulary.export([vocabulary], ids, missing="", merge=self.merge)

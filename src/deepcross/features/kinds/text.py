@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.features.encoded import Field, bag
+from deepcross.features.fed import NO_KEY, with_fed
 from deepcross.features.forms import Texts
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.letters import BOUNDARY, changed_letters, characters_in_onnx, letters
 from deepcross.features.notation import has_units
 from deepcross.features.profile import Guess, Profile
-from deepcross.features.vocabulary import MISSING, Vocabulary
+from deepcross.features.vocabulary import Vocabulary
 from deepcross.graph import Graph, Value
 
 BITS = 21
@@ -92,15 +93,16 @@ class Text(Column[TextSettings]):
         graph, vocabulary = cells.graph, cast(Vocabulary, self.coder)
         known = np.unique(_letters(vocabulary.values))
         lowered = {point: point for point in known.tolist()} | changed_letters()
-        keys = np.array([chr(point) for point in lowered], object)
+        spelt = np.array([chr(point) for point in lowered], object)
         characters = characters_in_onnx(cells, self.merge)
-        points = characters.mapped(keys, np.array([*lowered.values()]), OTHER)
+        points = characters.mapped(spelt, np.array([*lowered.values()]), OTHER)
         before, middle, after = (
             graph.Slice(points, [start], [end], [1])
             for start, end in ((0, -2), (1, -1), (2, 2**62))
         )
         packed = before * (1 << 2 * BITS) + middle * (1 << BITS) + after
-        return Vocabulary.export([vocabulary], packed).unless(middle == BOUNDARY, MISSING)
+        keys = with_fed(self.name, packed.unless(middle == BOUNDARY, NO_KEY))
+        return Vocabulary.export([vocabulary], keys, missing=NO_KEY)
 
     def examples(self) -> list[str]:
         spelt = self.spelt(pa.array(self.coder.examples(), pa.int64())).to_pylist()

@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.features.encoded import Contents, Encoded, InGraph
+from deepcross.features.fed import NO_KEY, with_fed
 from deepcross.features.kinds.base import Column
 from deepcross.features.stages.base import Limits, Stage
 from deepcross.features.tokens import tokens_of
+from deepcross.features.vocabulary import Vocabulary
 
 UNITS = ("words", "pairs")
 
@@ -42,19 +44,21 @@ class Words(Stage):
             yield name, pa.ListArray.from_arrays(items.offsets.astype(np.int32), keys)
 
     def apply(self, rows: Encoded) -> Encoded:
-        return replace(rows, bags=rows.bags + self._bags(rows.values))
+        bags = [
+            items.bag(items.codes(self.vocabularies[name], keys))
+            for name, items, keys in self._units(rows.values)
+        ]
+        return replace(rows, bags=rows.bags + bags)
 
     def export(self, rows: InGraph) -> InGraph:
-        return rows._replace(bags=rows.bags + self._bags(rows.values))
+        bags = []
+        for name, items, keys in self._units(rows.values):
+            keys = with_fed(name, keys.unless(~items.present, NO_KEY))
+            bags.append(Vocabulary.export([self.vocabularies[name]], keys, missing=NO_KEY))
+        return rows._replace(bags=rows.bags + bags)
 
     def made_from(self, entry: Any) -> tuple[str, ...]:
         return (entry["column"],)
-
-    def _bags(self, values: Any) -> list[Any]:
-        units = self._units(values)
-        return [
-            items.bag(items.codes(self.vocabularies[name], keys)) for name, items, keys in units
-        ]
 
     def _units(self, values: Any) -> Iterator[tuple[Any, ...]]:
         """The name of each vocabulary, with its items and their numbers."""
