@@ -77,9 +77,11 @@ def test_changed_tables_are_taken_up_and_a_broken_one_is_not(scene, stored, tmp_
 
     before = scores()
     assert 'deepcross_absent_keys_total{key="user"} 1.0' in ask("/metrics").text
-    (tmp_path / "users.csv").write_text("user,city\n99,a\n99,b\n")
-    look()
-    assert scores() == before
+    for broken in ("user,city\n99,a\n99,b\n", "user,town\n99,a\n", f"user,city\n1,{'x' * 2**20}\n"):
+        (tmp_path / "users.csv").write_text(broken)
+        look()
+        assert scores() == before
+    assert "deepcross_reload_failures_total 3.0" in ask("/metrics").text
     (tmp_path / "users.csv").write_text("user,city\n99,a\n")
     look()
     _, expected = stored[0].rank({"item": ITEMS}, context={"user": 99, "city": "a"})

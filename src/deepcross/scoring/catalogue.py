@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from deepcross.data.batch import Batch
 from deepcross.data.joined import Joined
 from deepcross.data.source import Data
 from deepcross.data.spelling import plain
-from deepcross.errors import DeepcrossError, suggest
+from deepcross.errors import DeepcrossError
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.objects import Context
 from deepcross.scoring.predict import EAGER, opened
@@ -153,6 +154,7 @@ def _shared_out(
             raise forgotten
         needed = ", which the model needs" if absent[0] in scorer.columns else ""
         more = f"\nAlso absent: {', '.join(map(repr, absent[1:11]))}." if absent[1:] else ""
-        hint = suggest(absent[0], [name for name in present if name not in wanted] or present)
+        nearest = get_close_matches(absent[0], [name for name in present if name not in wanted], 1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else "Add it to one of them."
         raise DeepcrossError(f"There is no column {absent[0]!r} in {origin}{needed}. {hint}{more}")
     return [[name for name in wanted if name in side.columns] for side in (contexts, candidates)]

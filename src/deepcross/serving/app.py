@@ -67,7 +67,6 @@ class Service:
         return self._description
 
     def _add(self, path: str, route: Route) -> None:
-        @self.app.post(path, include_in_schema=False)
         async def timed(request: Request) -> Response:
             started, status = time.perf_counter(), 500
             try:
@@ -76,6 +75,9 @@ class Service:
                 return response
             finally:
                 self.metrics.answered(status, time.perf_counter() - started)
+
+        # Starlette's own kind of route, which spends no time on FastAPI's dependencies.
+        self.app.add_route(path, timed, ["POST"], include_in_schema=False)
 
     async def _in_its_turn(self, route: Route, request: Request) -> Response:
         if len(self._in_flight) >= MAX_IN_FLIGHT:

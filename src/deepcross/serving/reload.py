@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from deepcross.data.names import respell
 from deepcross.errors import DeepcrossError, warn
 from deepcross.scoring.manifest import damaged
 from deepcross.scoring.predict import predict
@@ -33,10 +34,7 @@ class Watched:
         """The model, after a first call. That pays for imports and indexes, so no client does."""
         scorer = self._load()
         scorer.joins = replace(scorer.joins, tell=lambda lacking: None)
-        for table, key in zip(scorer.joins.tables, scorer.keys, strict=True):
-            table.find_exactly([""])
-            if key in scorer.columns:
-                scorer.from_table(table, {key: table.key}, np.array([table.size]))
+        _prepare_tables(scorer)
         blank = dict.fromkeys(needed_columns(scorer))
         if not np.isfinite(predict(scorer, [blank], {}).predictions).all():
             raise damaged(self._path, "its scores are not numbers")
@@ -80,6 +78,23 @@ class Watched:
         tables = (os.path.expanduser(name) for name in self._tables)  # noqa: PTH111
         files = (f for name in tables for f in [name, *sorted(glob.glob(name, recursive=True))])  # noqa: PTH207
         return [_state(Path(path)) for path in dict.fromkeys([str(self._path), *files])]
+
+
+def _prepare_tables(scorer: Scorer) -> None:
+    """Encode every row now. A table that would make some requests fail is refused as a whole."""
+    used = [name for name in scorer.columns if name not in scorer.constants]
+    needed, trained = needed_columns(scorer), {join.key: join for join in scorer.manifest.joins}
+    for table, key in zip(scorer.joins.tables, scorer.keys, strict=True):
+        for name in sorted(needed.intersection(trained[key].columns if key in trained else ())):
+            raise DeepcrossError(
+                f"There is no column {name!r} in {table.name}, which the model needs.\n"
+                f"Training had it from {trained[key].option}."
+            )
+        theirs = dict(zip(respell(table.names, used), table.names, strict=True))
+        table.find_exactly([""])
+        for given in (theirs, {key: table.key}):
+            if names := {name: given[name] for name in used if name in given}:
+                scorer.from_table(table, names, np.arange(table.size))
 
 
 def _log(line: str) -> None:

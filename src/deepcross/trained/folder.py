@@ -30,7 +30,8 @@ def save(trained: TorchScorer, path: Path) -> None:
     with whole_folder(path, marker=WEIGHTS, owns=owns) as draft:
         begin("saving the model")
         (draft / MANIFEST).write_text(trained.manifest.model_dump_json(indent=1), "utf-8")
-        (draft / SETTINGS).write_text(write_yaml(trained.manifest.settings), "utf-8")
+        joins = "".join(f"# Training also had {j.option!a}.\n" for j in trained.manifest.joins)
+        (draft / SETTINGS).write_text(joins + write_yaml(trained.manifest.settings), "utf-8")
         safetensors.torch.save_file(trained.tensors(), draft / WEIGHTS)
         for name, vocabulary in vocabularies.items():
             (draft / name).parent.mkdir(exist_ok=True)
