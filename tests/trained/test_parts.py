@@ -126,6 +126,22 @@ def test_a_tables_faulty_cell_is_a_fault_only_for_its_rows(opening_model, mixed_
         opening_model.predict([{"k": 1}, {"k": 2}], context=context)
 
 
+def test_a_context_that_overrides_a_tables_column_keeps_no_copy(
+    opening_model, mixed_log, monkeypatch
+):
+    scorer, names = opening_model._scorer, ["price", "age", "site"]
+    joined_to(
+        scorer, monkeypatch, k=[{"k": at} | {n: mixed_log[at][n] for n in names} for at in range(9)]
+    )
+    context = {name: cell for name, cell in mixed_log[0].items() if name not in names}
+    sizes, prepare = [], scorer.prepare
+    monkeypatch.setitem(vars(scorer), "prepare", lambda c, n: sizes.append(n) or prepare(c, n))
+    found = opening_model.predict({"k": [4, 2, 4]}, context=context | {"age": 30})
+    rows = [context | {n: mixed_log[at][n] for n in names} | {"age": 30} for at in (4, 2, 4)]
+    assert found == pytest.approx(whole(scorer, rows)[0][:, 0], abs=1e-6)
+    assert sizes == [1, 2]
+
+
 CELLS = [
     *(None, "", " ", "nan", "True", "NA", "7", " 7.0", "007", "-3", "1e-07", "a b", "é", "\\N"),
     *("7|0", "7||0", "7|nan", "7|0|0|7|7|0", "a, b", "a,b", "d1|d9", [7, "0"], [], "new-1", "a_b"),

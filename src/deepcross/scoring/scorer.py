@@ -78,8 +78,14 @@ class Scorer(ABC):
             with suppress(RowError):  # It is a fault only for the rows that are joined to it.
                 return self.prepare(table.whole(names), table.size + 1)
 
-        if (prepared := table.kept((self._token, *names.items()), whole)) is not None:
-            return Shared(prepared, rows)
+        def usual() -> set[str]:
+            return (self.by_name.keys() & respell(table.names, self.columns)) - {*self.constants}
+
+        # Contexts may override any of its columns, and each such choice must not keep a copy.
+        if table.key in names.values() or names.keys() >= table.kept(self._token, usual):
+            prepared = table.kept((self._token, *names.items()), whole)
+            if prepared is not None:
+                return Shared(prepared, rows)
         distinct, picks = np.unique(rows, return_inverse=True)
         with as_trained(cells := table.joined(names, distinct)):
             return Shared(self.prepare(cells, len(distinct)), picks)
