@@ -86,7 +86,7 @@ class AutoSettings(DCNSettings):
     hidden: list[PositiveInt] = [128, 64]  # noqa: RUF012
     """The width of each layer of the deep network."""
     smoothing: Annotated[list[PositiveFloat], Field(min_length=1)] = [20.0, 2.0, 200.0]  # noqa: RUF012
-    """An id's click rate goes in once for each of these numbers of added, average rows."""
+    """As for any model. Without it, a log of under 20,000 impressions takes 10 and 100."""
     counted_crosses: NonNegativeInt = 24
     """How many pairs and triples of columns, chosen from the data, may get counting features."""
 
@@ -103,6 +103,9 @@ class AutoSettings(DCNSettings):
             muon=True,
             likens_means=True,
             summed_rate=0.5,
+            least_batch=384,
+            small_smoothing=None if "smoothing" in self.model_fields_set else [10.0, 100.0],
+            clearly_worse=0.001,
             rows_per_count=3500 if self.counting else None,
         )
 

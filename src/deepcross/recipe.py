@@ -25,6 +25,12 @@ class Recipe(BaseModel, frozen=True):
     """A cap on the fields' learning rates together, as each one's step adds noise to the logit."""
     rows_per_count: int | None = None
     """An id needs to be seen once in this many rows to earn an embedding row, within limits."""
+    least_batch: int = 128
+    """The fewest rows in a step, where the settings name no size."""
+    clearly_worse: float | None = None
+    """Training gives up sooner once the validation loss is this share above its best."""
+    small_smoothing: list[float] | None = None
+    """What a small log takes for `model.smoothing`. Its counts are too noisy to go in raw."""
     cross_smoothing: list[float] = [2.0, 16.0]
     count_scale: float = 0.2
     """The `Counts` stage says what these two mean."""

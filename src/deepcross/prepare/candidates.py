@@ -221,7 +221,7 @@ def _sharing(
     shared, sums, squares = (
         (own.multiply(weight**power).tocsr() @ others).toarray() for power in (0, 1, 2)
     )
-    errors = np.abs(sums) / np.sqrt(squares.clip(1e-300))
+    errors = np.abs(sums) / np.sqrt(np.maximum(squares, shared * np.mean(surprise**2)).clip(1e-300))
     return {
         _ordered((central[at], names[other]), names.index): errors[at, other]
         for at, other in np.argwhere((shared >= LEAST_SHARED) & (errors >= LIKELY))

@@ -14,6 +14,7 @@ from deepcross.features.stages.crosses import Crosses
 from deepcross.prepare.crosses import choose_crosses, fit_crosses
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.outlook import Outlook
+from deepcross.prepare.selection import SMALL
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.tallies import Folds, Timeline
 from deepcross.prepare.team import Team
@@ -21,8 +22,8 @@ from deepcross.prepare.team import Team
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer
 
-FEW_VALUES = 200
-CROSSED = False
+FEW_VALUES = 64
+"""Further outcomes have no counting features of a field with so few values."""
 FURTHER_SMOOTHING, POWER = 4.0, 0.5
 """The rows that are added to a further outcome's count grow with its noise, by this power."""
 
@@ -60,7 +61,7 @@ def fit_stages(
         crosses = Crosses(choose_crosses(log.encoder.columns, train, config, team), before)
     generation = parent.manifest.generation + 1 if parent else 0
     crosses = fit_crosses(crosses, [train, valid][: 1 + log.learns_valid], generation, team)
-    spec = parent.pipeline.counts.spec if parent else _counting(log, crosses, config, team)
+    spec = parent.pipeline.counts.spec if parent else _counting(log, config, team)
     outlook = Outlook.of(log, crosses.contents, spec, config, team, settled=bool(parent))
 
     def crossed(rows: Rows) -> Rows:
@@ -72,8 +73,12 @@ def fit_stages(
             valid = valid.rewritten(folder / "crossed-valid", crossed)
 
     counts = Counts(spec | {"half_life": outlook.half_life}, crosses.contents)
-    fitting = Timeline if outlook.half_life else Folds
-    tallies = fitting(counts, parent.pipeline.counts if parent else None, team)
+    inherited = parent.pipeline.counts if parent else None
+    tallies = (
+        Timeline(counts, inherited, team)
+        if outlook.half_life
+        else Folds(counts, inherited, team, outlook.blocks)
+    )
     last = valid if last_pass and log.learns_valid else None
     if counts.places:
         # Crossed shards serve no other model, so each can go as soon as it is rewritten.
@@ -88,18 +93,15 @@ def fit_stages(
     return Examples(log, pipeline, train, valid, last, outlook.trend, outlook.notes)
 
 
-def _counting(log: EncodedLog, crosses: Crosses, config: Config, team: Team) -> dict[str, Any]:
+def _counting(log: EncodedLog, config: Config, team: Team) -> dict[str, Any]:
     """The spec of `Counts`."""
-    priors = _base_rates(log, team, weighted=config.recipe.rules > 1)
-    # A network learns a field of few values well enough by its embedding.
-    many = [
-        at
-        for at, field in enumerate(crosses.contents.singles)
-        if field.counted and len(field.rows) > FEW_VALUES and (CROSSED or not field.crossed)
-    ]
+    priors, impressions = _base_rates(log, team, weighted=config.recipe.rules > 1)
+    fields = enumerate(log.encoder.contents.singles)
+    many = [at for at, field in fields if field.counted and len(field.rows) > FEW_VALUES]
+    smoothing = (impressions < SMALL and config.recipe.small_smoothing) or config.model.smoothing
     return {
         "priors": priors,
-        "smoothing": config.model.smoothing if config.model.counting else [],
+        "smoothing": smoothing if config.model.counting else [],
         "cross_smoothing": config.recipe.cross_smoothing,
         "scale": config.recipe.count_scale,
         "further": {
@@ -112,7 +114,8 @@ def _counting(log: EncodedLog, crosses: Crosses, config: Config, team: Team) -> 
     }
 
 
-def _base_rates(log: EncodedLog, team: Team, weighted: bool) -> list[float]:
+def _base_rates(log: EncodedLog, team: Team, weighted: bool) -> tuple[list[float], float]:
+    """Each outcome's, and how many impressions they come from."""
     sums = np.zeros((2, len(log.outcomes)))
     for facts in (shard.facts for shard in log.train):
         worth = facts["worth"].astype(np.float64) if weighted else np.ones(facts["worth"].shape)
@@ -120,4 +123,4 @@ def _base_rates(log: EncodedLog, team: Team, weighted: bool) -> list[float]:
     rows, clicks = np.sum(team.gather(sums), axis=0)
     # Half a click keeps a rate away from 0 and 1.
     added = np.array([0.5 * min(outcome.dispersion, 1) for outcome in log.outcomes])
-    return ((clicks + added) / (rows + 1)).tolist()
+    return ((clicks + added) / (rows + 1)).tolist(), rows.max()

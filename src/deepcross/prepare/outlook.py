@@ -16,7 +16,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.encoded import Contents
 from deepcross.features.stages.counts import logit, smoothed
 from deepcross.features.vocabulary import UNKNOWN, Vocabulary
-from deepcross.prepare.chance import HIDE, chances
+from deepcross.prepare.chance import FOLDS, HIDE, chances
 from deepcross.prepare.clock import is_later
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.selection import SMOOTHING, logistic, out_of_fold
@@ -93,6 +93,8 @@ class Outlook:
     """In seconds. None is never."""
     trend: np.ndarray
     notes: list[str]
+    blocks: np.ndarray | None = None
+    """Where each fold ends, if the folds are to be spans of time."""
 
     @classmethod
     def of(
@@ -116,7 +118,7 @@ class Outlook:
         # Rows that were held out at random are like the training rows.
         if config.recipe.rules == 1 or (log.split.rows and not timed):
             return cls(hiding, fading, shifts, [])
-        valid, notes = sampled(log.valid, team), []
+        valid, notes, blocks = sampled(log.valid, team), [], None
         if not settled:
             hiding = Hiding.of(log, valid, contents, team)
         for place, share in hiding.shares.items():
@@ -127,6 +129,7 @@ class Outlook:
             if not (settled or given) and spec["smoothing"]:
                 fading = half_life(log, train, valid, spec["priors"][0], team)
                 notes += [f"counts fade by half in {spelt(fading)}"] if fading else []
+            blocks = period_ends(train.facts["time"], FOLDS)
             shifts = trend(log, train, valid, hiding)
         for outcome, shift in zip(log.outcomes, shifts, strict=True):
             if shift:
@@ -134,7 +137,7 @@ class Outlook:
                     f"{outcome.name!r} {'rises' if shift > 0 else 'falls'} steadily, so it is "
                     f"calibrated {np.expm1(shift):+.0%} from the validation rows, for as long again"
                 )
-        return cls(hiding, fading, shifts, notes)
+        return cls(hiding, fading, shifts, notes, blocks)
 
 
 def _telling(log: EncodedLog) -> list[int]:
@@ -211,18 +214,21 @@ def trend(log: EncodedLog, train: Rows, valid: Rows, hiding: Hiding) -> np.ndarr
         if clicks.min() < 10:
             continue
         prior = float(np.average(labels, weights=weights))
-        codes = (
-            sample.encoded.codes[:, place].copy()
-            for place in _telling(log)
-            if place not in hiding.shares
-        )
+        # The columns are asked only about a trend that the plain rates show.
+        if not _step(steps, labels, weights, np.full(len(labels), prior)):
+            continue
+        places = [place for place in _telling(log) if place not in hiding.shares]
+        codes = (sample.encoded.codes[:, place].copy() for place in places)
         rates = [smoothed(*out_of_fold(c, labels, weights), prior, SMOOTHING) for c in codes]
-        known = np.array(
-            [np.ones(len(labels)), *(logit(r) - logit(prior) for r in rates)], np.float32
-        )
-        fitted = logistic(known, labels, weights)
-        misses, spread = weights * (labels - fitted), weights * fitted * (1 - fitted)
-        moves = np.diff(np.bincount(steps, misses) / np.bincount(steps, spread))
-        drift, doubt = moves.mean(), moves.var(ddof=1) / len(moves)
-        shifts[at] = ahead * drift * max(0, 1 - 2 * doubt / (drift**2 + 1e-30))
+        known = [np.ones(len(labels)), *(logit(rate) - logit(prior) for rate in rates)]
+        fitted = logistic(np.array(known, np.float32), labels, weights)
+        shifts[at] = ahead * _step(steps, labels, weights, fitted)
     return shifts
+
+
+def _step(steps: np.ndarray, labels: np.ndarray, weights: np.ndarray, fitted: np.ndarray) -> float:
+    """The mean move of the logit from one part to the next, or 0 if the moves disagree."""
+    misses, spread = weights * (labels - fitted), weights * fitted * (1 - fitted)
+    moves = np.diff(np.bincount(steps, misses) / np.bincount(steps, spread))
+    doubt = moves.var(ddof=1) / len(moves)
+    return float(moves.mean() * max(0, 1 - 2 * doubt / (moves.mean() ** 2 + 1e-30)))

@@ -1,7 +1,10 @@
 """Counting features for training rows, which must not hold the row's own label.
 
-Where counts never fade, each row belongs to one of `FOLDS` random folds, and reads the tally of
-all the others. Where they fade, a row reads the tally of the earlier periods, as it will when it
+Where counts never fade, each row belongs to one of `FOLDS` folds, and reads the tally of all the
+others. In a log that runs in time, the folds are spans of it: the rest of a user's visit says much
+of a row, and will not have been counted when one is scored.
+
+Where they fade, a row reads the tally of the earlier periods, as it will when it
 is scored.
 """
 
@@ -54,12 +57,12 @@ def _started(counts: Counts, inherited: Counts | None, *parts: int) -> np.ndarra
 
 
 def _sums(
-    counts: Counts, rows: Rows, worth: np.ndarray, folds: int = 1
+    counts: Counts, rows: Rows, worth: np.ndarray, folds: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each counted field: the slots that the rows have, and their [slots, folds, sums]."""
     each = zip(worth.T.astype(np.float64), rows.facts["targets"].T, strict=True)
     summed = [part for own, targets in each for part in (own, own * targets)]
-    fold = rows.facts["fold"] if folds > 1 else 0
+    fold, parts = (0, 1) if folds is None else (folds, FOLDS + 1)
 
     def count(at: int) -> tuple[np.ndarray, np.ndarray]:
         cells = rows.encoded.codes[:, counts.places[at]]
@@ -67,9 +70,9 @@ def _sums(
         if len(slots) * 4 > len(rows):  # Most of a large vocabulary is not in these rows.
             codes = pa.array(cells).dictionary_encode()
             slots, cells = slots[codes.dictionary.to_numpy()], codes.indices.to_numpy()
-        cells = cells * np.int64(folds) + fold
-        sums = [np.bincount(cells, part, len(slots) * folds) for part in summed]
-        return slots, np.stack(sums, axis=1).reshape(len(slots), folds, -1)
+        cells = cells * np.int64(parts) + fold
+        sums = [np.bincount(cells, part, len(slots) * parts) for part in summed]
+        return slots, np.stack(sums, axis=1).reshape(len(slots), parts, -1)
 
     return mapped(count, range(len(counts.places)))
 
@@ -85,7 +88,11 @@ def _halved(rows: Rows) -> Rows:
 class Folds:
     """Fits the `Counts` stage, with counts that never fade."""
 
-    def __init__(self, counts: Counts, inherited: Counts | None, team: Team) -> None:
+    def __init__(
+        self, counts: Counts, inherited: Counts | None, team: Team, blocks: np.ndarray | None
+    ) -> None:
+        """`blocks` are the ends of the spans of time, if there are any."""
+        self._blocks = blocks if blocks is not None and len(blocks) == FOLDS else None
         self._team, self._tallies = team, _started(counts, inherited, FOLDS + 1)
         """For each fold, the tally of all the others. The last is that of all the rows."""
         self._counts = counts.with_tally(self._tallies)
@@ -95,16 +102,23 @@ class Folds:
         if not self._team.leads:
             self._tallies[:] = 0  # The team's sum must hold the earlier rows just once.
         for rows in shards:
-            for slots, within in _sums(self._counts, rows, rows.facts["worth"], FOLDS + 1):
+            for slots, within in _sums(self._counts, rows, rows.facts["worth"], self._folds(rows)):
                 self._tallies[slots] += within.sum(axis=1, keepdims=True) - within
         self._team.add_up(self._tallies)
 
         def counted(rows: Rows) -> Rows:
-            encoded = self._counts.apply(before(rows).encoded, rows.facts["fold"])
+            encoded = self._counts.apply(before(rows).encoded, self._folds(rows))
             return _halved(replace(rows, encoded=encoded))
 
         with self._team.together():
             return shards.rewritten(folder, counted, remove)
+
+    def _folds(self, rows: Rows) -> np.ndarray:
+        """Rows after the last span, as the held-out ones are, keep their random folds."""
+        times, drawn = rows.facts["time"], rows.facts["fold"]
+        if self._blocks is None:
+            return drawn
+        return np.where(times > self._blocks[-1], drawn, period_of(times, self._blocks))
 
     def apply(self, rows: Rows) -> Rows:
         """For rows that have not been counted."""

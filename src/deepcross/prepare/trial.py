@@ -8,6 +8,8 @@ from deepcross.features.stages.counts import logit, smoothed
 from deepcross.prepare.selection import FOLDS, SMOOTHING, logistic, out_of_fold
 
 RIDGES = (3.0, 100.0)
+LEAST_GAIN = 4.0
+"""In the summed log loss."""
 
 
 class Trial:
@@ -27,6 +29,9 @@ class Trial:
         """By how many standard errors they lower the loss, once the numbers `after` have."""
         before = self._logits if after is None else self._improved(self._logits, after)
         gains = self._losses(before) - self._losses(self._improved(before, numbers))
+        # Where a label is rare, a few rows without it gain next to nothing, but all alike.
+        if gains.sum() < LEAST_GAIN:
+            return 0.0
         return float(gains.sum() / (np.linalg.norm(gains - gains.mean()) + 1e-30))
 
     def take(self, numbers: np.ndarray) -> None:

@@ -22,6 +22,9 @@ def recipe(model: Mapping[str, Any]) -> Recipe:
         rows_per_count=3500 if auto and model["counting"] else None,
         cross_smoothing=[2.0, 16.0],
         count_scale=0.2,
+        least_batch=128,
+        clearly_worse=None,
+        small_smoothing=None,
         rules=1,
     )
 

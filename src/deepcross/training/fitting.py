@@ -107,11 +107,14 @@ def _ids_in(examples: Examples, layout: InputLayout) -> float:
 
 def _resolved(config: Config, examples: Examples) -> Config:
     """With what was found in the data, so that an update or a second training finds the same."""
-    fading = examples.pipeline.counts.spec["half_life"]
-    half_life = config.model.half_life or (spelt(fading) if fading else None)
+    spec = examples.pipeline.counts.spec
+    counting = {
+        "half_life": config.model.half_life or (spec["half_life"] and spelt(spec["half_life"])),
+        "smoothing": spec["smoothing"] or config.model.smoothing,
+    }
     return replace(
         config,
         data=config.data.model_copy(update={"time": examples.log.time}),
         features=examples.log.features,
-        model=config.model.model_copy(update={"half_life": half_life}),
+        model=config.model.model_copy(update=counting),
     )

@@ -142,6 +142,10 @@ class Loop:
             priors = logit(np.array(self.examples.pipeline.priors))
             record.warnings = unlearned(outcomes, priors, logits, facts)
         record.stale = 0 if keep else record.stale + 1
+        margin, patience = self.learner.plan.clearly_worse, self.learner.plan.patience
+        if margin and record.valid and record.stale >= max(patience / 2, 2):
+            past = loss_in(valid) > (1 + margin) * loss_in(record.valid)
+            record.stale = patience if past else record.stale
         figures = {
             "epoch": round(step / steps, 3),
             "step": step,

@@ -37,6 +37,8 @@ class Plan:
     """The factor of each outcome's loss."""
     compiled: bool = True
     """Whether the CPU's work on ids is done by numba's kernels, and not by torch and Arrow."""
+    clearly_worse: float | None = None
+    """With a loss this share above the best, half of the patience is enough."""
 
     @classmethod
     def of(
@@ -50,8 +52,10 @@ class Plan:
         ids: float = math.inf,
     ) -> Self:
         """`ids` is how many an epoch looks up."""
-        settings = config.training
-        batch_size = settings.batch_size or int(min(MOST_ROWS[device], max(128, rows / 100)))
+        settings, recipe = config.training, config.recipe
+        # An epoch of a tiny log still needs some steps.
+        least = min(recipe.least_batch, max(128, rows / 12))
+        batch_size = settings.batch_size or int(min(MOST_ROWS[device], max(least, rows / 100)))
         # Decay stands for one prior over all the data, so a step applies only its rows' share.
         share = min(batch_size, rows) / (rows + (parent.manifest.rows if parent else 0))
         capped = (config.recipe.summed_rate or math.inf) / max(fields, 1)
@@ -65,4 +69,5 @@ class Plan:
             UPDATE_PATIENCE if parent else PATIENCE,
             emphases,
             ids >= COMPILED_IDS,
+            recipe.clearly_worse,
         )
