@@ -101,8 +101,7 @@ class Ranker:
     def scores(self, cells: Cells, predictions: np.ndarray) -> np.ndarray:
         if not self.also:
             return self._ranking.blend(predictions, self._bids)
-        batch = cells if isinstance(cells, Batch) else cells.only(self.also[0])
-        return self._ranking.blend(predictions, self._ranking.bids(batch))
+        return self._ranking.blend(predictions, self._ranking.bids(cells.only(self.also[0])))
 
 
 def rank(
