@@ -35,7 +35,7 @@ class ModelSettings(Settings):
 
     def recipe(self) -> Recipe:
         """What the name stands for in this release."""
-        return Recipe(network=self.name)
+        return Recipe(network=self.name, second_try=self.name != "logistic")
 
     def width(self, rows: int, given: int | None, outcomes: int = 1) -> int | None:
         """The width of a field of `rows` values, or None to stack it one-hot.
@@ -170,7 +170,7 @@ class LogisticSettings(ModelSettings):
 
 class WideSettings(EmbeddingSettings):
     def recipe(self) -> Recipe:
-        return Recipe(network=self.name, summed_rate=0.5)
+        return Recipe(network=self.name, summed_rate=0.5, second_try=True)
 
     def width(self, rows: int, given: int | None, outcomes: int = 1) -> int | None:
         width = super().width(rows, given)

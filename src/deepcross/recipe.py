@@ -29,6 +29,8 @@ class Recipe(BaseModel, frozen=True):
     """The fewest rows in a step, where the settings name no size."""
     clearly_worse: float | None = None
     """Training gives up sooner once the validation loss is this share above its best."""
+    second_try: bool = False
+    """Whether training that stalls without overfitting goes on for a while with less decay."""
     small_smoothing: list[float] | None = None
     """What a small log takes for `model.smoothing`. Its counts are too noisy to go in raw."""
     cross_smoothing: list[float] = [2.0, 16.0]

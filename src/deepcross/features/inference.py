@@ -13,6 +13,7 @@ from deepcross.features.kinds.base import Column, ColumnSettings
 from deepcross.features.lookalikes import lookalike
 from deepcross.features.profile import Guess, Profile
 from deepcross.progress import tracked
+from deepcross.recipe import FORMAT
 from deepcross.settings import DataSettings
 from deepcross.threads import mapped
 
@@ -90,6 +91,7 @@ def decide(
     features: Features,
     data: DataSettings,
     min_count: int | None = None,
+    rules: int = FORMAT,
 ) -> list[Decision]:
     """A fitted column for each of `names`, ignored ones included.
 
@@ -114,7 +116,7 @@ def decide(
             for k, v in features.get(EVERY, {}).items()
             if k in KINDS[kind].Settings.model_fields
         }
-        if min_count and kind in COUNTED and name not in shared:
+        if min_count and kind in COUNTED and (rules > 1 or name not in shared):
             shared_by_kind.setdefault("min_count", min_count)
         settings = column_settings(
             name, {"kind": kind, **guess.settings, **shared_by_kind, **given}

@@ -58,7 +58,7 @@ def examine(
     sample, seen = _sound(survey.sample(), outcomes, data)
     facts = facts_of(outcomes, seen, np.ones(len(sample)))
     least = recipe.min_count(survey.impressions)
-    decisions = decide(sample, names, features, data, least)
+    decisions = decide(sample, names, features, data, least, recipe.rules)
     clock = noticed(sample, decisions, data, guess=recipe.rules > 1)
     split = survey.split(bool(valid), None if data.time else clock.times, sample)
     if recipe.rules > 1 and (dated := _dated(sample, valid, clock, split, decisions, features)):

@@ -24,6 +24,7 @@ def recipe(model: Mapping[str, Any]) -> Recipe:
         count_scale=0.2,
         least_batch=128,
         clearly_worse=None,
+        second_try=False,
         small_smoothing=None,
         rules=1,
     )

@@ -82,7 +82,8 @@ class Learner:
             for name, tensor in tensors.items()
         }
 
-    def step(self, batch: Staged) -> None:
+    def step(self, batch: Staged, decay: float = 1.0) -> None:
+        """`decay` is the share of the plan's that applies."""
         plan, settings, steps = self.plan, self.plan.settings, int(self.steps)
         rows = [part.requires_grad_() for part in self._rows(batch)]
         x = self._stack(rows, batch.lookups, batch.numbers)
@@ -110,7 +111,7 @@ class Learner:
             for table, gradients in zip(self.tables, sparse, strict=True):
                 table.write(gradients, plan.embedding_rate)
             self._average(1 / min(1 + steps / 10, AVERAGED_STEPS))
-            self.now += plan.decay * plan.embedding_rate
+            self.now += decay * plan.decay * plan.embedding_rate
             self.steps += 1
             self.loss += torch.stack([loss, weights.sum()])
 

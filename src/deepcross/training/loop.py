@@ -29,6 +29,8 @@ Callback = Callable[[dict[str, Any]], object]
 MOST_EPOCHS = 100
 CHECKPOINT_SECONDS = 300
 VALIDATION_BATCH = 2048
+FLAT, EASED = 0.005, 0.03
+"""A loss within this share of the best earns a second try, with this share of the decay."""
 
 
 @dataclass
@@ -42,7 +44,9 @@ class Record:
     calibration: list[Any] = field(default_factory=list)
     """The slope and the intercept of each outcome at the best step."""
     stale: int = 0
-    """Validations since the best."""
+    """Validations since the best. A second try starts it below zero."""
+    eased: bool = False
+    """Whether the second try has begun."""
     warnings: list[str] = field(default_factory=list)
     """Of the best step."""
 
@@ -119,7 +123,7 @@ class Loop:
         pieces = shuffled(shards, settings.keep_negatives, random)
         mine = batches(pieces, own, steps, self.examples.pipeline)
         for batch in self._staged(islice(mine, skip, None)):
-            learner.step(batch)
+            learner.step(batch, EASED if self.record.eased else 1.0)
             self.progress.advance(rows / steps)
             yield int(learner.steps)
 
@@ -141,11 +145,9 @@ class Loop:
             record.calibration = [outcome.calibration for outcome in outcomes]
             priors = logit(np.array(self.examples.pipeline.priors))
             record.warnings = unlearned(outcomes, priors, logits, facts)
-        record.stale = 0 if keep else record.stale + 1
-        margin, patience = self.learner.plan.clearly_worse, self.learner.plan.patience
-        if margin and record.valid and record.stale >= max(patience / 2, 2):
-            past = loss_in(valid) > (1 + margin) * loss_in(record.valid)
-            record.stale = patience if past else record.stale
+        record.stale = min(record.stale + 1, 0) if keep else record.stale + 1
+        if not keep and record.valid:
+            self._reconsider(loss_in(valid) / loss_in(record.valid) - 1)
         figures = {
             "epoch": round(step / steps, 3),
             "step": step,
@@ -159,6 +161,16 @@ class Loop:
             callback(dict(figures))
         self._timed = time.monotonic(), step
         return keep
+
+    def _reconsider(self, excess: float) -> None:
+        """Change the patience that is left, by how far the loss now lies above the best."""
+        record, plan = self.record, self.learner.plan
+        if record.stale >= max(plan.patience / 2, 2) and excess > (plan.clearly_worse or math.inf):
+            record.stale = plan.patience
+        # Decay holds the embeddings of columns that matter only together at zero, where their
+        # cross has no gradient. A loss that stays flat shows that so much is not needed.
+        if plan.second_try and record.stale == plan.patience and not record.eased and excess < FLAT:
+            record.stale, record.eased = -plan.patience, True
 
     def _logits(self) -> tuple[np.ndarray, np.ndarray]:
         """The logits and facts of the whole team's validation rows, without any filler rows."""

@@ -39,6 +39,7 @@ class Plan:
     """Whether the CPU's work on ids is done by numba's kernels, and not by torch and Arrow."""
     clearly_worse: float | None = None
     """With a loss this share above the best, half of the patience is enough."""
+    second_try: bool = False
 
     @classmethod
     def of(
@@ -70,4 +71,5 @@ class Plan:
             emphases,
             ids >= COMPILED_IDS,
             recipe.clearly_worse,
+            recipe.second_try and not parent,
         )
