@@ -33,6 +33,17 @@ def test_a_join_is_a_lookup_that_keeps_every_row_in_order(events, keys):
     assert cells(source) == {"k": events, "v": [k * 10 if k in keys else None for k in events]}
 
 
+@given(
+    st.lists(st.integers(-2, 9) | st.sampled_from(["3", "03", 10**12, 10**30]), min_size=1),
+    st.lists(st.integers(0, 9) | st.sampled_from(["03", 10**12]), min_size=1, unique=True),
+)
+def test_python_keys_are_found_only_if_all_are_there(cells, keys):
+    (table,) = load_tables(DataSettings(join={"k": {"k": keys, "v": keys}}))
+    rows, found = {str(key): at for at, key in enumerate(keys)}, table.find_exactly(cells)
+    expected = [rows.get(str(cell)) for cell in cells]
+    assert (found is None) if None in expected else (found.tolist() == expected)
+
+
 def test_keys_are_ids_however_they_are_typed(tmp_path):
     (tmp_path / "users.csv").write_text("Our users\nUser ,age\n7.0,30\n007,40\n,50\n,60\n")
     source = joined({"user": [7, "7", " 7.0", "007"]}, {"user": tmp_path / "users.csv"})

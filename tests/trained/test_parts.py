@@ -11,6 +11,7 @@ from deepcross.data.batch import Batch
 from deepcross.data.joined import Joins
 from deepcross.data.records import from_objects
 from deepcross.data.tables import load_tables
+from deepcross.features.kinds.time import Time, TimeSettings
 from deepcross.features.stages.columns import Columns
 from deepcross.features.unfamiliar import count_unfamiliar
 from deepcross.model_settings import model_settings
@@ -100,6 +101,7 @@ def test_an_opening_is_the_network(name, outcomes):
 def test_a_table_is_encoded_once_and_a_context_once_for_each_call(stored, monkeypatch):
     model, encoded = stored[0], []
     model.predict({"item": ["i1"]}, context={"user": 3})
+    model.predict({"item": [" i1"]}, context={"user": 3.0})  # Such keys are encoded apart.
     original = Columns.of_objects
     monkeypatch.delattr(Columns, "read")
     monkeypatch.setattr(
@@ -157,6 +159,13 @@ def test_many_strings_of_few_values_are_encoded_as_any_are(mixed_model, mixed_lo
     found = predict(mixed_model._scorer, rows, {})
     assert found.predictions == pytest.approx(expected, abs=1e-6)
     assert found.unfamiliar == pytest.approx(unfamiliar, rel=1e-3)
+
+
+def test_a_time_in_utc_is_encoded_alone_as_among_many():
+    column = Time("t", TimeSettings(kind="time"), {"timezone": "UTC"})
+    times = [None, *range(1_700_000_000, 1_700_700_000, 3599)]
+    expected, _ = column.encode(np.array(times, float))
+    assert column.encode_few(times)[1][0] == [codes.tolist() for codes in expected]
 
 
 def test_a_few_cells_are_encoded_as_many_are(mixed_model):

@@ -1,7 +1,6 @@
 """Side tables, such as users or items, held in memory and found by their keys."""
 
 import hashlib
-import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,13 +16,14 @@ from deepcross.data import values
 from deepcross.data.batch import IN_MEMORY, Batch, Link, place, shown
 from deepcross.data.names import name_key
 from deepcross.data.source import AbsentError, Source
-from deepcross.data.spelling import mask, plain
+from deepcross.data.spelling import mask, matches, plain
 from deepcross.errors import DeepcrossError
 from deepcross.settings import DataSettings
 
 T = TypeVar("T")
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+SPARSEST = 64
+"""Keys that are numbers index an array, unless they go past this many times the rows."""
 MOST_OBJECTS = 2**19
 """A larger table's keys are not kept as Python objects too."""
 
@@ -84,16 +84,31 @@ class Table:
 
     def find_exactly(self, cells: Sequence[Any]) -> np.ndarray | None:
         """`find` for Python values, without Arrow. None unless each is a key just as it is."""
-        if self.size <= MOST_OBJECTS and set(map(type, cells)) <= {str, int}:
-            with suppress(KeyError):
-                return np.array(
-                    itemgetter(*cells)(self.kept("rows", self._by_key)), np.int32, ndmin=1
-                )
+        kinds = set(map(type, cells))
+        with suppress(KeyError, OverflowError):
+            if kinds == {int} and len(by_number := self.kept("numbers", self._by_number)):
+                numbers = np.fromiter(cells, np.int64, len(cells))
+                rows = by_number.take(numbers.clip(-1, len(by_number) - 1))
+                return rows if rows.min() >= 0 else None
+            if kinds <= {str, int} and self.size <= MOST_OBJECTS:
+                by_text = self.kept("texts", self._by_text)
+                texts = cells if kinds == {str} else map(str, cells)
+                return np.array(itemgetter(*texts)(by_text), np.int32, ndmin=1)
         return None
 
-    def _by_key(self) -> dict[str | int, int]:
-        rows = dict(zip(self._keys.to_pylist(), self._order.tolist(), strict=True))
-        return rows | {int(key): row for key, row in rows.items() if _INTEGER.fullmatch(key)}
+    def _by_text(self) -> dict[str, int]:
+        return dict(zip(self._keys.to_pylist(), self._order.tolist(), strict=True))
+
+    def _by_number(self) -> np.ndarray:
+        """Each number's row or -1, and a last -1. Empty unless all keys are small numbers."""
+        if not len(self._keys) or not matches(self._keys, r"^(0|[1-9][0-9]{0,9})$").all():
+            return np.empty(0, np.int32)
+        numbers = self._keys.cast(pa.int64()).to_numpy()
+        if numbers.max() > SPARSEST * self.size:
+            return np.empty(0, np.int32)
+        rows = np.full(numbers.max() + 2, -1, np.int32)
+        rows[numbers] = self._order
+        return rows
 
     def whole(self, names: Mapping[str, str]) -> Batch:
         """All its rows. `names` has each column's name in the batch, and its name here."""

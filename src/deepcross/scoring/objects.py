@@ -14,7 +14,6 @@ from deepcross.data.ids import Unusual
 from deepcross.data.joined import Joined, Lacking, Step
 from deepcross.data.names import name_key, respell
 from deepcross.data.records import Objects, from_objects
-from deepcross.data.tables import Table
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.scorer import Scorer, Shared, as_trained
 
@@ -38,13 +37,14 @@ class Gathered:
         self._scorer, self._own, self.count = scorer, own, count
         self._found: dict[str, tuple[Step, np.ndarray]] = {}
         self._joined: list[tuple[Step, np.ndarray]] = []
-        self._keys: dict[str, tuple[Table, np.ndarray]] = {}
+        self._keys: set[str] = set()
         """The keys that their tables have just as they are, and so have encoded already."""
         for step in plan.steps:
             if step.key not in own:
                 rows = self._chained(step)
             elif (exact := step.table.find_exactly(own[step.key])) is not None:
-                self._keys[step.key] = step.table, (rows := exact)
+                rows = exact
+                self._keys.add(step.key)
             else:
                 rows = step.table.find(values.ids(self.only(step.key), step.key))
             if absent := np.count_nonzero(rows == step.table.size):
@@ -89,13 +89,12 @@ class Gathered:
         }
 
     def from_tables(self, wanted: Sequence[str]) -> list[Shared]:
-        shared = [
-            self._scorer.from_table(table, {key: table.key}, rows)
-            for key, (table, rows) in self._keys.items()
-            if key in wanted
-        ]
+        shared = []
         for step, rows in self._joined:
-            if names := {name: step.names[name] for name in wanted if name in step.names}:
+            known = (
+                step.names | {step.key: step.table.key} if step.key in self._keys else step.names
+            )
+            if names := {name: known[name] for name in wanted if name in known}:
                 shared.append(self._scorer.from_table(step.table, names, rows))
         return shared
 

@@ -82,7 +82,7 @@ class Scorer(ABC):
             return (self.by_name.keys() & respell(table.names, self.columns)) - {*self.constants}
 
         # Contexts may override any of its columns, and each such choice must not keep a copy.
-        if table.key in names.values() or names.keys() >= table.kept(self._token, usual):
+        if names.keys() >= table.kept(self._token, usual):
             prepared = table.kept((self._token, *names.items()), whole)
             if prepared is not None:
                 return Shared(prepared, rows)

@@ -91,8 +91,9 @@ def _prepare_tables(scorer: Scorer) -> None:
                 f"Training had it from {trained[key].option}."
             )
         theirs = dict(zip(respell(table.names, used), table.names, strict=True))
-        table.find_exactly([""])
-        for given in (theirs, {key: table.key}):
+        for cell in ("", -1):
+            table.find_exactly([cell])
+        for given in (theirs, theirs | {key: table.key}):
             if names := {name: given[name] for name in used if name in given}:
                 scorer.from_table(table, names, np.arange(table.size))
 

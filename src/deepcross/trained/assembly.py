@@ -53,11 +53,14 @@ class Assembly:
         unfamiliar = part.judge.each(own).transpose(2, 0, 1).astype(kind, "C")
         values = {name: own.values[name] for name in part.matched & own.values.keys()}
         rows = part.finished(own)
+        vectors: Tensor | Encoded
         if kind is np.float16:
-            return Prepared(part, own.codes, values, unfamiliar, rows[:])
-        each = [part.vectors(rows[chunk]) for chunk in self._chunks(count)]
-        vectors = torch.cat(each) if each[1:] else each[0]
-        return Prepared(part, own.codes, values, unfamiliar, vectors)
+            vectors = rows[:]
+        elif count == 1:
+            vectors = part.vector(rows)
+        else:
+            vectors = torch.cat([part.vectors(rows[chunk]) for chunk in self._chunks(count)])
+        return Prepared(part, part.crossed_codes(own), values, unfamiliar, vectors)
 
     @torch.inference_mode()
     def combine(
@@ -66,7 +69,8 @@ class Assembly:
         """The network's logits, and the counts of unfamiliar values."""
         part = self._part(names_of(cells), True)
         rows, unfamiliar = part.encoded(cells, count), np.zeros((len(STATES), self._columns))
-        unfamiliar[:, part.judged] = part.judge.each(rows).sum(axis=2)
+        if len(part.judged):
+            unfamiliar[:, part.judged] = part.judge.each(rows).sum(axis=2)
         values = dict(rows.values)
         for prepared, picks in shared:
             found = prepared.unfamiliar.take(picks, axis=0)

@@ -23,6 +23,8 @@ from deepcross.features.unfamiliar import Judge
 from deepcross.nn.opening import Opening
 from deepcross.trained.stacking import blocks_of
 
+RECENT = 128
+
 
 class Part:
     def __init__(
@@ -52,6 +54,10 @@ class Part:
         self._width = len(singles)
         self.codes = _places([wanted(field.columns) for field in singles])
         """Where its codes stand among the encoder's."""
+        crossed = {place for cross in pipeline.crosses.spec for place in cross["places"]}
+        self._crossed = _places([place in crossed for place in self.codes])
+        self.crossed = self.codes[self._crossed]
+        """Where those stand that a cross needs."""
         self.judged = _places([name in own for name in pipeline.columns.by_name])
         """Where its columns stand among the model's."""
         self.places = _places([wanted(columns) for columns in layout.sources()])
@@ -64,12 +70,16 @@ class Part:
         numbers[_places(kept)] = self.places[sum(map(len, blocks)) :]
         self._kept = torch.from_numpy(_places(kept))
         self._map = opening and opening.narrowed([*blocks, numbers])
+        self._recent: dict[bytes, Tensor] = {}
 
     def encoded(self, cells: Batch | Objects, count: int) -> Encoded:
         """Its columns, read and encoded. Every fault in a cell is raised here."""
         if isinstance(cells, Batch):
             return self._columns.apply(self._columns.read(cells), cells)
         return self._columns.of_objects(cells, count, self._in_full)
+
+    def crossed_codes(self, rows: Encoded) -> np.ndarray:
+        return rows.codes.T[self._crossed]
 
     def finished(self, rows: Encoded) -> Encoded:
         """Through the encoder's other stages."""
@@ -86,8 +96,8 @@ class Part:
         """
         codes = np.zeros((self._width, len(rows)), np.int32)
         codes[self.codes] = rows.codes.T
-        for prepared, picks in others if self._crosses else ():
-            codes[prepared.part.codes] = prepared.codes.take(picks, axis=0).T
+        for prepared, picks in (other for other in others if len(other[0].codes)):
+            codes[prepared.part.crossed] = prepared.codes.take(picks, axis=1)
         rows = Encoded(codes.T, rows.bags, rows.numbers)
         rows = self._crosses.apply_at_once(rows) if self._crosses else rows
         *blocks, numbers = blocks_of(
@@ -98,6 +108,17 @@ class Part:
         whole = len(self._kept) == numbers.shape[1]
         return torch.cat([*blocks, numbers if whole else numbers[:, self._kept]], 1)
 
+    def vector(self, row: Encoded) -> Tensor:
+        """`vectors` of one row. Contexts that encode alike, as in one hour and page, share it."""
+        if row.bags:
+            return self.vectors(row)
+        key = row.codes.tobytes() + row.numbers.tobytes()
+        if (found := self._recent.get(key)) is None:
+            if len(self._recent) >= RECENT:
+                self._recent.clear()
+            found = self._recent[key] = self.vectors(row)
+        return found
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -105,6 +126,7 @@ class Prepared:
 
     part: Part
     codes: np.ndarray
+    """[part.crossed, rows]"""
     values: dict[str, object]
     """Those of its columns that a match compares."""
     unfamiliar: np.ndarray
@@ -114,6 +136,8 @@ class Prepared:
 
     def vectors_at(self, rows: np.ndarray) -> Tensor:
         if isinstance(self.vectors, Tensor):
+            if len(self.vectors) == 1:
+                return self.vectors
             return torch.from_numpy(self.vectors.numpy().take(rows, axis=0))
         distinct, places = np.unique(rows, return_inverse=True)
         return self.part.vectors(self.vectors[distinct])[torch.from_numpy(places)]

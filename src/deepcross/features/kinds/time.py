@@ -112,6 +112,14 @@ class Time(Column[TimeSettings]):
         parts = RESERVED + self.form.clock(values)
         return list(np.where(np.isnan(parts), MISSING, parts).astype(np.int32)), []
 
+    def encode_few(self, cells: Sequence[Any]) -> tuple[Any, Parts]:
+        if self.form.timezone != "UTC":
+            return super().encode_few(cells)
+        times = list(map(self.form.shortcut, cells))
+        hours = [MISSING if t != t else RESERVED + int(t // HOUR % 24) for t in times]
+        days = [MISSING if t != t else RESERVED + int((t // DAY + 3) % 7) for t in times]
+        return times, ([hours, days], [])
+
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
         given = graph.matrix(inputs)
