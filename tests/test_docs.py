@@ -64,6 +64,7 @@ def day(number, rows):
         "seconds_on_page": random.integers(60, size=rows),
     }
     kept = ["click", "user_id", "device", "site", "price", "query", "title"]
+    columns["purchase"] = log["click"].to_numpy() * random.integers(2, size=rows)
     return pa.table({**{name: log[name] for name in kept}, **columns})
 
 
@@ -75,6 +76,7 @@ def stored_tables():
         "events": {name: random.choice(values, 300) for name, values in events.items()},
         "users": {"user_id": users, "country": ["de", "fr"] * 10, "age": range(20, 40)},
         "ads": {"ad_id": ads, "category": ["a", "b"] * 10, "bid": random.random(20)},
+        "report": {"ad_id": ads * 10, "impressions": [50] * 200, "clicks": [*range(20)] * 10},
         "visits": {"user_id": users[:2], "site": ["s1", "s2"]},
     }
 
