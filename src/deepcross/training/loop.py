@@ -137,7 +137,9 @@ class Loop:
         seconds = time.monotonic() - self._timed[0]
         self.learner.loss.zero_()
         valid, outcomes, logits, facts = self._figures(loss)
-        better = record.valid is None or loss_in(valid) < loss_in(record.valid) * (1 - 2e-5)
+        best = loss_in(record.valid) if record.valid else math.inf
+        noise = self.learner.plan.least_gain / max(float(facts["impressions"].sum()), 1)
+        better = loss_in(valid) < best * (1 - 2e-5) - noise
         # When the user sets the number of epochs, the last weights are kept, better or not.
         exact = bool(self.learner.plan.settings.epochs)
         if keep := better or exact:

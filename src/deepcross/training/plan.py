@@ -16,6 +16,8 @@ EMBEDDING_RATE = 0.06
 PATIENCE = 6
 UPDATE_PATIENCE = 2
 """An update starts near its best, so it soon knows when it has passed it."""
+UPDATE_GAIN = 2.0
+"""An update's `least_gain`. A day's few validation rows would favour overfitting by chance."""
 UPDATE_RATE = 0.25
 """An update's share of the dense learning rate. At the full rate, the network forgets the past."""
 
@@ -40,6 +42,8 @@ class Plan:
     clearly_worse: float | None = None
     """With a loss this share above the best, half of the patience is enough."""
     second_try: bool = False
+    least_gain: float = 0.0
+    """By how much a validation must lower the summed loss to count as better."""
 
     @classmethod
     def of(
@@ -72,4 +76,5 @@ class Plan:
             ids >= COMPILED_IDS,
             recipe.clearly_worse,
             recipe.second_try and not parent,
+            UPDATE_GAIN if parent and recipe.rules > 1 else 0.0,
         )
