@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean
 
 import sets
-from harness import processor, python, table
+from harness import processor, python, spread, table
 from peers.environments import python_of
 
 BOOSTERS = ("catboost", "lightgbm")
@@ -43,9 +43,10 @@ def compared(name, options, scratch):
     ]
     return (
         name,
-        *shown(ours, seconds),
+        f"{spread([f['auc'] for f in figures])} / {ours['log_loss']:.4f}",
+        f"{seconds:.1f}",
         *(cell for run in theirs for cell in shown(run.json, run.seconds)),
-        f"{seconds / theirs[0].seconds:.2f}",
+        ", ".join(f"{seconds / run.seconds:.2f}" for run in theirs),
         f"{ours['calibration_ratio']:.3f}",
     )
 
@@ -61,7 +62,7 @@ def main():
     names = options.sets or (sets.VARIANTS if options.variants else sets.REAL)
     print(f"{processor()}, {options.threads} threads. Test AUC / log loss.\n")
     header = ["set", "deepcross", "s", "CatBoost", "s", "LightGBM", "s"]
-    header += ["our time / CatBoost's", "predicted / observed"]
+    header += ["our time / theirs", "predicted / observed"]
     with tempfile.TemporaryDirectory() as scratch:
         table(header, (compared(name, options, Path(scratch)) for name in names))
 

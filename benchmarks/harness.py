@@ -71,6 +71,12 @@ def table(header, rows):
     print()
 
 
+def spread(values, digits=4):
+    """The mean of some seeds' figures, and half their range."""
+    mean, half = sum(values) / len(values), (max(values) - min(values)) / 2
+    return f"{mean:.{digits}f}" + (f" ± {half:.{digits}f}" if len(values) > 1 else "")
+
+
 def processor():
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None

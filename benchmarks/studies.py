@@ -51,7 +51,7 @@ LEVERS = {
     "no periodic embeddings": {
         "constants": {"deepcross.features.kinds.numeric.Number": plain_number}
     },
-    "Adam in place of Muon": {"constants": {"deepcross.models.auto.Recipe": without_muon}},
+    "Adam in place of Muon": {"constants": {"deepcross.model_settings.Recipe": without_muon}},
     "one embedding rate for all logs": {"settings": "training.embedding_learning_rate=0.06"},
     "no weight decay": {"settings": "training.embedding_l2=0"},
     "no averaged weights": {"constants": {"deepcross.training.learner.AVERAGED_STEPS": 1}},
