@@ -58,3 +58,29 @@ def test_faults_need_no_torch_and_a_log_is_encoded_during_its_import(tmp_path, w
         assert words in refusal
     # A job this small has no use for numba either.
     assert json.loads(trained.splitlines()[-1]) == [0, True, False], trained
+
+
+INTERRUPTED = """
+import _imp, sys, deepcross
+from deepcross.training import job
+from deepcross.training.runtime import machine
+
+def interrupted(*_):
+    _imp.acquire_lock()  # As when the signal comes just after importlib has taken it.
+    raise KeyboardInterrupt
+
+job.scan, machine._import_torch = interrupted, lambda: taken.wait() and __import__("wave")
+import threading
+taken = threading.Event()
+try:
+    deepcross.train({"x": [1, 2], "y": [0, 1]}, label="y")
+except KeyboardInterrupt:
+    taken.set()
+    for thread in set(threading.enumerate()) - {threading.main_thread()}:
+        thread.join(60)
+    print("wave" in sys.modules)
+"""
+
+
+def test_an_interrupted_job_does_not_leave_the_import_waiting_for_a_lock():
+    assert subprocess.check_output([sys.executable, "-c", INTERRUPTED], text=True) == "True\n"

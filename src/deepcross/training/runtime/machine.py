@@ -1,5 +1,7 @@
 """Claiming torch and the device as late as possible, since the import alone takes seconds."""
 
+import _imp
+import atexit
 import os
 import sys
 import threading
@@ -15,6 +17,7 @@ from deepcross.threads import TRAINING, limited
 if TYPE_CHECKING:
     import torch
 
+IMPORT_SECONDS = 20
 SWITCH_SECONDS = 2e-4
 """Reading takes the interpreter back after each call to Arrow, and by default waits 5 ms for it."""
 
@@ -41,14 +44,18 @@ class Machine:
         if self._settings.device == "cuda":
             self.claim()
         elif "torch" not in sys.modules and not self._loading:
-            self._loading = threading.Thread(target=_import_torch)
+            # Python may crash if it ends in the middle of the import, so a failed job waits for it.
+            self._loading = threading.Thread(target=_import_torch, daemon=True)
             self._loading.start()
+            atexit.register(self._loading.join, IMPORT_SECONDS)
+            self._held.callback(_release_import_lock)
 
     def claim(self) -> "torch.device":
         """The device, with the process set up for training on it."""
         if self._device is None:
             begin("loading torch")
             if self._loading:
+                _release_import_lock()
                 self._loading.join()
             from deepcross.training.runtime.hardware import claimed
 
@@ -59,6 +66,13 @@ class Machine:
 def _import_torch() -> None:
     with _switching_often(), suppress(Exception):  # `claim` meets any fault again.
         import torch  # noqa: F401
+
+
+def _release_import_lock() -> None:
+    """Ctrl-C or SIGTERM in an import can leave this thread with the lock that the other needs."""
+    with suppress(RuntimeError):  # This thread holds it no longer.
+        while True:
+            _imp.release_lock()
 
 
 @contextmanager
