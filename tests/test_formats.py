@@ -1,14 +1,17 @@
 """What a released deepcross saved still works. fixtures/make.py made these files."""
 
+import asyncio
 import json
 import shutil
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 
 import deepcross
 from deepcross.recipe import FORMAT
+from deepcross.serving.app import Service
 from deepcross.settings import flat
 
 
@@ -35,6 +38,42 @@ def test_a_saved_model_can_be_saved_again_and_updated():
     before, after = (each.evaluate("log.parquet")["auc"] for each in (model, newer))
     assert after == pytest.approx(before, abs=0.02)
     assert newer.model_id != model.model_id
+
+
+def served_rows():
+    """As a client has them: with no label and no position."""
+    rows = map(json.loads, Path("rows.jsonl").read_text("utf-8").splitlines())
+    return [{k: v for k, v in row.items() if k not in ("click", "position")} for row in rows]
+
+
+def test_a_saved_model_is_summarised_explained_and_exported(quick_exports):
+    model = deepcross.load("model")
+    columns = {column["name"] for column in model.summary(svg="flow.svg")["columns"]}
+    with pytest.warns(deepcross.DeepcrossWarning, match="rough"):
+        features = model.explain("rows.jsonl")["features"]
+    assert {feature["name"] for feature in features} == columns
+    assert features[0]["importance"] > 0
+    model.export("again.onnx")
+    assert deepcross.load("again.onnx").predict("rows.jsonl") == scores("model", 1e-5)
+
+
+@pytest.mark.parametrize("path", ["model", "model.onnx"])
+def test_a_saved_model_ranks_and_serves(path):
+    model, rows = deepcross.load(path), served_rows()
+    context = {name: rows[0][name] for name in ("user", "site", "history")}
+    ads = [{k: v for k, v in row.items() if k not in context} for row in rows]
+    expected = model.predict([ad | context for ad in ads])
+    order, best = model.rank(ads, context=context, top=3)
+    assert best == pytest.approx(sorted(expected)[:-4:-1], abs=1e-5)
+    assert best == pytest.approx(expected[order], abs=1e-5)
+
+    async def ask(route, **body):
+        transport = httpx.ASGITransport(Service(model._scorer).app)
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            return (await client.post(route, json=body)).json()
+
+    assert asyncio.run(ask("/predict", rows=rows))["probabilities"] == scores("model", 1e-5)
+    assert asyncio.run(ask("/rank", context=context, rows=ads, top=3))["order"] == list(order)
 
 
 @pytest.mark.parametrize("path", ["settings.yaml", "model/settings.yaml"])

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
+from deepcross.recipe import FORMAT
 from deepcross.scoring import onnx as runner
 from deepcross.scoring.objects import used_context
 from deepcross.scoring.predict import predict
@@ -154,3 +155,16 @@ def test_a_file_that_is_no_whole_export_gets_one_message(mixed_onnx, tmp_path):
         path.write_bytes(content)
         with pytest.raises(DeepcrossError, match=r"not a whole ONNX file|is damaged"):
             deepcross.load(path)
+
+
+@pytest.mark.parametrize(("ahead", "message"), [(0, "is damaged"), (1, "Upgrade deepcross")])
+def test_an_unknown_operator_is_damage_unless_the_format_is_newer(
+    mixed_onnx, tmp_path, ahead, message
+):
+    model = onnx.load(mixed_onnx)
+    model.graph.node[-1].op_type = "NotInventedYet"
+    (entry,) = (entry for entry in model.metadata_props if entry.key == runner.MANIFEST)
+    entry.value = entry.value.replace(f'"format":{FORMAT}', f'"format":{FORMAT + ahead}', 1)
+    onnx.save(model, tmp_path / "model.onnx")
+    with pytest.raises(DeepcrossError, match=message):
+        deepcross.load(tmp_path / "model.onnx")

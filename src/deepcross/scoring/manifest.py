@@ -67,10 +67,14 @@ class Manifest(BaseModel):
                 return cls.model_validate(format_1.manifest(values) if version == 1 else values)
         except (ValidationError, ValueError, KeyError, TypeError):
             raise damaged(origin, "its manifest cannot be read") from None
-        raise DeepcrossError(
-            f"The model {origin} has format version {version}, and this deepcross reads up to "
-            f"version {FORMAT}.\nUpgrade deepcross."
-        )
+        raise too_new(origin, version)
+
+
+def too_new(origin: object, version: int) -> DeepcrossError:
+    return DeepcrossError(
+        f"The model {origin} has format version {version}, and this deepcross reads up to "
+        f"version {FORMAT}.\nUpgrade deepcross."
+    )
 
 
 def damaged(origin: object, fault: str) -> DeepcrossError:

@@ -1,5 +1,6 @@
 """Scoring with an exported file, in ONNX Runtime and without torch."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,8 @@ from deepcross.features.fed import fed_name, padded
 from deepcross.features.forms import Form
 from deepcross.features.ranges import Ranges
 from deepcross.graph import PREFIX
-from deepcross.scoring.manifest import Manifest, damaged
+from deepcross.recipe import FORMAT
+from deepcross.scoring.manifest import Manifest, damaged, too_new
 from deepcross.scoring.onnx_feeding import Feeding, as_batch, is_long
 from deepcross.scoring.onnx_session import session
 from deepcross.scoring.outcomes import output_names
@@ -25,6 +27,8 @@ from deepcross.threads import mapped
 UNFAMILIAR = f"{PREFIX}unfamiliar"
 MANIFEST = "deepcross"
 """The key of the manifest in the file's metadata."""
+STATED_FORMAT = re.compile(MANIFEST.encode() + rb'\x12.{1,5}\{"format": ?(\d{1,9})', re.DOTALL)
+"""That key in a file's bytes, the tag and the length of its value, and how a manifest starts."""
 CHUNK = 512
 """Rows in one run of the graph."""
 FEW = 256
@@ -65,6 +69,9 @@ class OnnxScorer(Scorer):
         except Exception as error:  # ONNX Runtime's errors share no other base class.
             if UNFAMILIAR.encode() not in self._content:
                 raise _foreign(path) from None
+            # A newer format may need operators that this ONNX Runtime lacks.
+            if (stated := STATED_FORMAT.search(self._content)) and int(stated[1]) > FORMAT:
+                raise too_new(path, int(stated[1])) from None
             raise damaged(path, f"ONNX Runtime cannot load it ({str(error).strip()})") from None
 
     @classmethod
