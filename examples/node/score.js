@@ -14,5 +14,7 @@ function tensor({ name, type, shape: [, width] }) {
 }
 
 const inputs = Object.fromEntries(session.inputMetadata.map((input) => [input.name, tensor(input)]));
-const { probability } = await session.run(inputs);
-console.log(JSON.stringify([...probability.data]));
+const outputs = await session.run(inputs);
+const scores = Object.fromEntries(session.outputNames.map((name) => [name, [...outputs[name].data]]));
+// A model of one yes-or-no label has one output. Any other has one for each outcome.
+console.log(JSON.stringify(scores.probability ?? scores));
