@@ -163,9 +163,11 @@ json_keys:
 - evaluate.outcomes.*.comparison.mrr difference interval significant
 - evaluate.outcomes.*.comparison.ndcg difference interval significant
 - evaluate.outcomes.*.intervals auc calibration_ratio gauc log_loss mrr ndcg normalized_entropy
-- summary columns label layers matches model model_id parameters rows valid
+- summary columns half_life impressions label layers matches model model_id outcomes parameters rows time
+  valid
 - summary.columns[] kind missing name serve_as vocabulary width
 - summary.layers[] name parameters shape type
+- summary.outcomes[] after kind name
 - summary.valid auc calibration_ratio log_loss normalized_entropy positives rows
 - explain crosses features matches rows
 - explain.crosses[] features strength values

@@ -88,8 +88,10 @@ class Progress:
             return
         key, name = ("auc", "AUC") if "auc" in figures else ("rmse", "RMSE")
         first = "undefined" if figures[key] is None else f"{figures[key]:.4f}"
+        # The joint loss of outcomes is on another scale than training's.
+        train = "" if "loss" in figures else f"train loss {figures['train_log_loss']:.4f}  "
         self.say(
-            f"epoch {figures['epoch']:5.2f}  train loss {figures['train_log_loss']:.4f}  "
+            f"epoch {figures['epoch']:5.2f}  {train}"
             f"valid loss {figures.get('loss', figures.get('log_loss')):.4f}  {name} {first}  "
             f"{figures['rows_per_second']:,.0f} rows/s{'  best' if best else ''}"
         )

@@ -155,3 +155,27 @@ def test_the_commands_and_pages_show_every_outcome(model, rows, tmp_path, monkey
         assert ("<i>watch" in page, "&lt;i&gt;watch" in page) == (False, True)
     (period,) = json.loads(run(f"{backtest} --json"))["periods"]
     assert period["rows"] == rows.shown[rows.ts >= MONDAY + 2 * 86_400].sum()
+
+
+def test_every_summary_names_the_outcomes_the_match_and_the_time(tmp_path, capsys):
+    config = CONFIG | {"model": {"half_life": "1d", "matches": [["ad", "user"]], "hidden": [4]}}
+    trained = deepcross.train(report(1000, 0), config=config, out=tmp_path / "model")
+    found = trained.summary(svg=tmp_path / "flow.svg")
+    assert [tuple(outcome.values()) for outcome in found["outcomes"]] == [
+        ("click", "binary", None),
+        ("buy", "binary", "click"),
+        ("<i>watch", "amount", None),
+    ]
+    assert (found["impressions"], found["time"], found["half_life"]) == ("shown", "ts", "1d")
+    with pytest.raises(SystemExit, match="0"):
+        main(["summary", str(tmp_path / "model")])
+    trained.report(report(600, 1), tmp_path / "report.html")
+    heading = (tmp_path / "report.html").read_text().partition("</header>")[0]
+    notebook = trained._repr_html_().partition("<table>")[0]
+    for text in (capsys.readouterr().out, heading, notebook):
+        for said in ("watch is an amount", "buy comes after click", "ad with user", "is ts", "1d."):
+            assert said in text
+    assert "<i>" not in heading + notebook
+    drawn = (tmp_path / "flow.svg").read_text()
+    for said in ("watch: mean", "buy: probability, after click", "time: ts", "half-life 1d"):
+        assert said in drawn

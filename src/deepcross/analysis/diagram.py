@@ -35,7 +35,8 @@ def diagram(trained: TorchScorer) -> str:
         row.sort(key=lambda slot: sum(s.x for s in slot.above) / max(len(slot.above), 1))
         share = width / len(row)
         for place, slot in enumerate(row):
-            widest = width if slot.box.role == "columns" or len(slot.above) > 2 else WIDEST_BOX
+            listing = slot.box.role == "columns" or slot.box.title == "Predictions"
+            widest = width if listing or len(slot.above) > 2 else WIDEST_BOX
             slot.x, slot.top, slot.width = (place + 0.5) * share, top, min(share, widest) - GUTTER
             if not slot.passing:
                 letters = int((slot.width - 12) / LETTER)

@@ -1,4 +1,4 @@
-"""A model's data flow as a graph of boxes, from its columns to its probability."""
+"""A model's data flow as a graph of boxes, from its columns to its predictions."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -7,8 +7,9 @@ from itertools import groupby
 from torch import nn
 
 from deepcross.analysis.blocks import INPUT, Block, traced
-from deepcross.analysis.summary import layers
+from deepcross.analysis.summary import half_life, layers
 from deepcross.nn import CrossNet, MaskedCrossNet
+from deepcross.scoring.outcomes import Outcome, is_plain
 from deepcross.trained.scorer import TorchScorer
 
 TITLES = {
@@ -61,11 +62,24 @@ def flow(trained: TorchScorer) -> list[Box]:
         else:
             at[path].copies += 1
 
-    slope, intercept = trained.manifest.outcomes[0].calibration
-    logit = Box("Combination", ["one logit"], "join", sources(ends), 1)
-    sign = "\N{MINUS SIGN}" if round(intercept, 2) < 0 else "+"
-    formula = ["the sigmoid of", f"{slope:.2f} {TIMES} logit {sign} {abs(intercept):.2f}"]
-    return [*boxes, logit, Box("Probability", formula, "output", [logit])]
+    outcomes = trained.manifest.outcomes
+    what = "one logit" if len(outcomes) == 1 else "a logit for each outcome"
+    logits = Box("Combination", [what], "join", sources(ends), len(outcomes))
+    return [*boxes, logits, _output(outcomes, logits)]
+
+
+def _output(outcomes: list[Outcome], logits: Box) -> Box:
+    if is_plain(outcomes):
+        slope, intercept = outcomes[0].calibration
+        sign = "\N{MINUS SIGN}" if round(intercept, 2) < 0 else "+"
+        formula = ["the sigmoid of", f"{slope:.2f} {TIMES} logit {sign} {abs(intercept):.2f}"]
+        return Box("Probability", formula, "output", [logits])
+    lines = [
+        f"{outcome.name}: {'mean' if outcome.kind == 'amount' else 'probability'}"
+        + ("" if outcome.after is None else f", after {outcomes[outcome.after].name}")
+        for outcome in outcomes
+    ]
+    return Box("Predictions", lines, "output", [logits])
 
 
 def _box(block: Block, sources: list[Box]) -> Box:
@@ -87,6 +101,8 @@ def _inputs(trained: TorchScorer) -> list[Box]:
     for name, column in pipeline.columns.by_name.items():
         kinds[column.settings.kind].append(name)
     lines = [f"{kind}: {_listed(names)}" for kind, names in kinds.items()]
+    if time := trained.manifest.data.time:
+        lines.append(f"the event's time: {time}")
     columns = Box(_counted(len(trained.columns), "column"), lines, "columns")
 
     def part(title: str, lines: dict[str, int]) -> Box:
@@ -107,10 +123,12 @@ def _inputs(trained: TorchScorer) -> list[Box]:
     counted = _counted(len(counts.singles), "field") + (
         f", {_counted(pairs, 'pair')}" if pairs else ""
     )
+    width = len(counts.contents.numbers) - len(counts.before.numbers)
+    fading = [f"half-life {life}"] if (life := half_life(trained)) else []
     parts = [
         embeddings,
         part("Numbers", {f"{plain:,} scaled": plain, f"{one_hot:,} one-hot": one_hot}),
-        part("Counts, rates", {counted: len(counts.contents.numbers) - len(counts.before.numbers)}),
+        Box("Counts, rates", [counted, *fading], "input", [columns], width),
     ]
     pairs_matched = [" with ".join(pair) for pair in trained.manifest.matches]
     matched = words + len(pipeline.encoder.contents.numbers) - plain

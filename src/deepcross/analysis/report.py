@@ -11,7 +11,7 @@ from deepcross.analysis.curves import Curves
 from deepcross.analysis.diagram import diagram
 from deepcross.analysis.explain import explain
 from deepcross.analysis.pages import render
-from deepcross.analysis.summary import summary
+from deepcross.analysis.summary import remarks, summary
 from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossWarning, warn
 from deepcross.outputs import check_file, whole_file
@@ -53,7 +53,8 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
     known = explained.get("outcomes", {outcomes[0].name: explained})
     page = render(
         "report.html",
-        model=summary(trained),
+        model=(model := summary(trained)),
+        remarks=remarks(model),
         source=rows.source.name,
         counted=rows.settings.impressions in rows.columns,
         plain=is_plain(outcomes),

@@ -13,10 +13,18 @@ def summary(trained: TorchScorer) -> dict[str, Any]:
         {"name": "embeddings", "type": "table", "shape": list(t.shape), "parameters": t.numel()}
         for t in trained.tables
     ]
+    names = [outcome.name for outcome in manifest.outcomes]
     return {
         "model_id": manifest.model_id,
         "model": manifest.settings["model"]["name"],
-        "label": manifest.outcomes[0].name,
+        "label": names[0],
+        "outcomes": [
+            {"name": o.name, "kind": o.kind, "after": None if o.after is None else names[o.after]}
+            for o in manifest.outcomes
+        ],
+        "impressions": manifest.data.impressions,
+        "time": manifest.data.time,
+        "half_life": half_life(trained),
         "rows": manifest.rows,
         "parameters": trained.parameters,
         "columns": [_column(trained, name, widths[name]) for name in trained.columns],
@@ -24,6 +32,31 @@ def summary(trained: TorchScorer) -> dict[str, Any]:
         "layers": tables + layers(trained.network),
         "valid": dict(manifest.valid),
     }
+
+
+def half_life(trained: TorchScorer) -> str | None:
+    """As the settings spell it, if the counts fade."""
+    counts = trained.pipeline.counts
+    fades = counts.places and counts.spec.get("half_life")
+    return trained.manifest.settings["model"]["half_life"] if fades else None
+
+
+def remarks(found: dict[str, Any]) -> list[str]:
+    """Sentences on what a `summary` holds beyond a plain click model's."""
+    said = []
+    for outcome in found["outcomes"]:
+        traits = ["is an amount"] * (outcome["kind"] == "amount")
+        traits += [f"comes after {outcome['after']}"] * bool(outcome["after"])
+        said += [f"The outcome {outcome['name']} {' and '.join(traits)}."] * bool(traits)
+    if found["impressions"]:
+        said.append(f"Rows are counted by {found['impressions']}: a score is for one impression.")
+    if found["matches"]:
+        said.append(f"Matched by value: {'; '.join(map(' with '.join, found['matches']))}.")
+    if found["time"]:
+        said.append(f"The event's time is {found['time']}.")
+    if found["half_life"]:
+        said.append(f"Counts fade by half in {found['half_life']}.")
+    return said
 
 
 def layers(network: nn.Module) -> list[dict[str, Any]]:

@@ -177,9 +177,11 @@ class Model:
             return None  # A notebook then shows the repr.
         from deepcross.analysis.diagram import diagram
         from deepcross.analysis.pages import render
+        from deepcross.analysis.summary import remarks
 
         picture = diagram(self._trained("be drawn"))
-        return str(render("notebook.html", model=self.summary(), diagram=picture))
+        found = self.summary()
+        return str(render("notebook.html", model=found, remarks=remarks(found), diagram=picture))
 
     def save(self, path: PathLike) -> None:
         """Write the model's folder, whole or not at all. It replaces only an earlier model."""

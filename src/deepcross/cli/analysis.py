@@ -27,16 +27,21 @@ def summary(
         result = loaded.summary(svg=svg)
     if json:
         return show.as_json(result)
+    from deepcross.analysis.summary import remarks
+
+    names = ", ".join(repr(outcome["name"]) for outcome in result["outcomes"])
     show.line(
-        f"{result['model']} model {result['model_id']} of {result['label']!r}: "
-        f"{result['parameters']:,} parameters, from {result['rows']:,} rows\n"
+        f"{result['model']} model {result['model_id']} of {names}: "
+        f"{result['parameters']:,} parameters, from {result['rows']:,} rows"
     )
+    for remark in remarks(result):
+        show.line(show.cell(remark))
+    print()
     columns = [
         (_name(c), c["kind"], "" if c["vocabulary"] is None else c["vocabulary"], c["width"])
         for c in result["columns"]
     ]
     show.grid(["column", "kind", "vocabulary", "width"], columns, left=(0, 1))
-    show.matches(result["matches"])
     print()
     layers = [
         (part["name"], part["type"], " x ".join(map(show.cell, part["shape"])), part["parameters"])
@@ -44,7 +49,7 @@ def summary(
     ]
     show.grid(["layer", "type", "shape", "parameters"], layers, left=(0, 1))
     print("\nIn validation:")
-    show.figures(result["valid"])
+    show.outcomes(result["valid"])
 
 
 @o.grouped()

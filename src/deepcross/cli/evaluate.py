@@ -53,21 +53,21 @@ def evaluate(
         )
     if json:
         show.as_json(result)
+    names = show.OF_ANY_OUTCOME if len(result["outcomes"]) > 1 else show.METRICS
     for name in () if json else show.headed(result["outcomes"]):
         figures = result["outcomes"][name]
-        _overall(figures, group)
+        _overall(figures, group, names)
         if "comparison" in figures:
             _comparison(figures, baseline_column)
         for column in dict.fromkeys(filter(None, by or ())):
             parts = {p["value"]: p["outcomes"][name] for p in result["by"] if p["column"] == column}
-            _parts(column, figures, parts)
+            _parts(column, figures, parts, names)
     if fail_if_worse:
         _gate(result)
 
 
-def _overall(result: dict[str, Any], group: str | None) -> None:
-    names = {key: name for key, name in show.METRICS.items() if key in result}
-    rows = [(name, result[k], span(result["intervals"].get(k))) for k, name in names.items()]
+def _overall(result: dict[str, Any], group: str | None, names: dict[str, str]) -> None:
+    rows = [(names[k], result[k], span(result["intervals"].get(k))) for k in names if k in result]
     show.grid(["", "", "95% interval"], rows)
     if "gauc" in result:
         show.line(
@@ -103,10 +103,12 @@ def _comparison(result: dict[str, Any], column: str | None) -> None:
         show.line(f"\nThe scores in {column!r} are not probabilities, so only their order counts.")
 
 
-def _parts(by: str, whole: dict[str, Any], parts: dict[str | None, dict[str, Any]]) -> None:
+def _parts(
+    by: str, whole: dict[str, Any], parts: dict[str | None, dict[str, Any]], names: dict[str, str]
+) -> None:
     keys = [key for key in show.METRICS if key in whole and key != "normalized_entropy"]
     judged = [key for key in ("log_loss", "rmse", "auc") if key in whole.get("comparison", ())][:1]
-    header = [by, *(show.METRICS[key] for key in keys)]
+    header = [by, *(names[key] for key in keys)]
     header += [f"{show.METRICS[key]} against baseline" for key in judged]
     rows = [
         [

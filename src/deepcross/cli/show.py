@@ -18,6 +18,8 @@ METRICS = {
     "mae": "mean absolute error",
     "calibration_ratio": "predicted / observed",
 }
+OF_ANY_OUTCOME = METRICS | {"positives": "positives"}
+"""Beside other outcomes, a yes need not be a click."""
 
 
 def as_json(result: Any) -> None:
@@ -73,7 +75,9 @@ def outcomes(result: Mapping[str, Any]) -> None:
     if len(each) < 2:
         return figures(result)
     keys = [key for key in METRICS if any(key in own for own in each.values())]
-    grid(["", *each], [(METRICS[k], *(own.get(k, "") for own in each.values())) for k in keys])
+    grid(
+        ["", *each], [(OF_ANY_OUTCOME[k], *(own.get(k, "") for own in each.values())) for k in keys]
+    )
 
 
 def headed(outcomes: Collection[str]) -> Iterator[str]:
