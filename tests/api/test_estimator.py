@@ -136,3 +136,10 @@ def test_names_that_are_numbers_are_matched_too(X, y):
         assert (model.predict_proba(frame) == expected).all()
     with pytest.raises(DeepcrossError, match="no column 5"):
         model.predict_proba(numbered.set_axis([0, 1, 2], axis=1))
+
+
+@pytest.mark.parametrize("data", [{"outcomes": {"n": {}}}, {"impressions": "n"}])
+def test_other_outcomes_and_counted_rows_are_refused(data):
+    X = pd.DataFrame({"ad": list("ab") * 20, "n": 1})
+    with pytest.raises(DeepcrossError, match=r"one yes-or-no y.*\n.*deepcross\.train"):
+        CTRClassifier(config={"data": data}).fit(X, [0, 1] * 20)

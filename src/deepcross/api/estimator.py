@@ -98,6 +98,12 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
+        data = layers.layered(self.config).get("data", {})
+        if refused := [key for key in ("outcomes", "impressions") if data.get(key)]:
+            raise DeepcrossError(
+                f"CTRClassifier learns one yes-or-no y, so it cannot take data.{refused[0]}.\n"
+                "Leave that out, or call deepcross.train."
+            )
         return layers.layered(
             self.config,
             layers.only("data", positive="1", weight=weight),
