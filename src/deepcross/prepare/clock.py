@@ -35,8 +35,17 @@ def noticed(sample: Batch, decisions: Sequence[Decision], data: DataSettings, gu
     """The column that `data.time` names, or else the one that looks like the event's time."""
     columns = {d.column.name: d.column for d in decisions}
     found = {n: sound_times(sample, c) for n, c in columns.items() if c.settings.kind == "time"}
+    if data.time in found:
+        blank = np.isnan(found[data.time]).mean()
+        note = (
+            f"The event's time, {data.time!r}, is blank in {blank:.0%} of the rows. They count as "
+            "the oldest. If they are not, fill it in or leave data.time out."
+        )
+        return Clock(
+            data.time, np.nan_to_num(found[data.time]), note if blank > 1 - FILLED else None
+        )
     if data.time or not guess or data.notice_time is False:
-        return Clock(data.time, np.nan_to_num(found[data.time]) if data.time in found else None)
+        return Clock(data.time)
     found = {
         name: np.nan_to_num(times)
         for name, times in found.items()

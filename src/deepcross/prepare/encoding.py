@@ -101,6 +101,7 @@ def write_shards(
     held_rows = (valid.own_rows or 0) if valid else min(own, split.rows)
     held = Shards.to_hold(held_rows, folder / "valid")
     unfamiliar, sums = np.zeros((len(columns.by_name), len(STATES))), Counter[str]()
+    weighed = np.zeros(2)  # The weighted impressions of training, and of validation.
 
     for each in filter(None, [log, valid]):
         with team.together():
@@ -112,6 +113,7 @@ def write_shards(
                 validates = split.held(facts["time"], positions) | (each is valid)
                 train.scatter(rows, np.flatnonzero(~validates), places)
                 held.scatter(rows, np.flatnonzero(validates), places)
+                weighed += np.bincount(validates, facts["weight"] * facts["impressions"], 2)
                 if each is log:
                     unfamiliar += count_unfamiliar(columns, encoded) * (1 - validates.mean())
                 if each is log or learn_valid:
@@ -123,6 +125,12 @@ def write_shards(
     if not sizes.all():
         raise DeepcrossError(
             "Too few sound rows are left to train and validate on.\nGive more rows."
+        )
+    team.add_up(weighed)
+    if not weighed.all():
+        raise DeepcrossError(
+            f"Every {'validation' if weighed[0] else 'training'} row has a weight of 0, or no "
+            "impressions.\nLeave such rows out, or give other rows with --valid."
         )
     team.add_up(unfamiliar)
     shares = dict(zip(columns.by_name, map(tuple, (unfamiliar / sizes[0]).tolist()), strict=True))

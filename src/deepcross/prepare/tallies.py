@@ -17,6 +17,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from deepcross.durations import spelt
+from deepcross.errors import warn
 from deepcross.features.stages.counts import Counts
 from deepcross.prepare.chance import FOLDS
 from deepcross.prepare.shards import Rows, Shards
@@ -24,6 +26,8 @@ from deepcross.prepare.team import Team
 from deepcross.threads import mapped
 
 PERIODS = 32
+FAR = 30 * 86_400
+"""A shorter gap between times is never suspect."""
 RECENCY = 3
 """Where counts fade, a row's share in the loss halves this often from the newest to the oldest."""
 
@@ -33,9 +37,12 @@ Change = Callable[[Rows], Rows]
 def period_ends(times: np.ndarray, count: int) -> np.ndarray:
     """Where periods of about equal rows end, by a sample's times. Equal times stay together.
 
-    The last ends a little before the latest time, so that one wrong date cannot fade all counts.
+    The last ends a little before the latest time, and no time counts that lies far beyond the
+    rest, so that a few wrong dates cannot fade all counts.
     """
     dated = times[times != 0] if times.any() else times
+    early, late = np.quantile(dated, [0.1, 0.9], method="lower")
+    dated = dated[dated <= late + max(FAR, 10 * (late - early))]
     shares = np.arange(1, count + 1) / count
     return np.unique(np.quantile(dated, shares.clip(max=0.998), method="higher"))
 
@@ -167,6 +174,11 @@ class Timeline:
     def _count(self, period: Shards, end: float, earliest: float) -> None:
         tally, then = self._counts.tally, end if self._now is None else self._now
         self._now = now = max(then, end)
+        if now - then > max(FAR, 10 * self._half_life):
+            warn(
+                f"The event's time jumps ahead by {spelt(now - then)}, so the counts of all the "
+                "rows before have faded away. If the later dates are wrong, correct them."
+            )
         # The team's sum must hold the earlier rows just once.
         tally *= np.float32(0.5 ** ((now - then) / self._half_life) * self._team.leads)
         for rows in period.joined():

@@ -11,7 +11,6 @@ from deepcross.settings import DataSettings
 
 HEADROOM, RAREST = 4.0, 1e-4
 """An amount's unit is so many times its largest value, if its mean stays this share of that."""
-EMP = 1.0
 BALANCE = 0.5
 """At 0, an outcome counts by what it has to tell. At 1, all would count alike."""
 
@@ -111,7 +110,7 @@ class Moments:
             amounts | counted, dispersions.clip(np.where(amounts, rates / 1e3, 1)), 1
         )
         told = (worth * rates * (1 - rates) / dispersions).clip(1e-30)
-        emphases = (told.max() / told) ** BALANCE / dispersions * EMP
+        emphases = (told.max() / told) ** BALANCE / dispersions
         return [
             replace(outcome, unit=unit, dispersion=dispersion, emphasis=emphasis)
             for outcome, (unit, dispersion, emphasis) in zip(

@@ -22,7 +22,7 @@ from deepcross.training.calibration import levelled
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.learner import Learner
 from deepcross.training.staging import Staged, staged
-from deepcross.training.validation import figures_of, loss_in, recalibrated, unlearned
+from deepcross.training.validation import figures_of, loss_in, recalibrated, unchecked, unlearned
 
 Callback = Callable[[dict[str, Any]], object]
 
@@ -146,7 +146,8 @@ class Loop:
             record.best_step, record.valid = step, valid
             record.calibration = [outcome.calibration for outcome in outcomes]
             priors = logit(np.array(self.examples.pipeline.priors))
-            record.warnings = unlearned(outcomes, priors, logits, facts)
+            record.warnings = unchecked(outcomes, facts)
+            record.warnings += unlearned(outcomes, priors, logits, facts)
         record.stale = min(record.stale + 1, 0) if keep else record.stale + 1
         if not keep and record.valid:
             self._reconsider(loss_in(valid) / loss_in(record.valid) - 1)

@@ -68,6 +68,18 @@ def standard_errors(gains: np.ndarray) -> float:
     return float(gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-30))
 
 
+def unchecked(outcomes: Sequence[Outcome], facts: np.ndarray) -> list[str]:
+    """A warning for each outcome that no validation row has."""
+    happened = (facts["worth"] * facts["targets"]).any(axis=0)
+    return [
+        f"{outcome.name!r} is not known to have happened in any of the {len(facts):,} validation "
+        "rows, so its predictions are neither checked nor calibrated. Give --valid rows that "
+        "have it."
+        for outcome, some in zip(outcomes, happened, strict=True)
+        if not some
+    ]
+
+
 def unlearned(
     outcomes: Sequence[Outcome], priors: np.ndarray, logits: np.ndarray, facts: np.ndarray
 ) -> list[str]:
