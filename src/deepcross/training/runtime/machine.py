@@ -1,7 +1,6 @@
 """Claiming torch and the device as late as possible, since the import alone takes seconds."""
 
 import _imp
-import atexit
 import os
 import sys
 import threading
@@ -44,11 +43,9 @@ class Machine:
         if self._settings.device == "cuda":
             self.claim()
         elif "torch" not in sys.modules and not self._loading:
-            # Python may crash if it ends in the middle of the import, so a failed job waits for it.
             self._loading = threading.Thread(target=_import_torch, daemon=True)
             self._loading.start()
-            atexit.register(self._loading.join, IMPORT_SECONDS)
-            self._held.callback(_release_import_lock)
+            self._held.callback(_outlast, self._loading)
 
     def claim(self) -> "torch.device":
         """The device, with the process set up for training on it."""
@@ -66,6 +63,13 @@ class Machine:
 def _import_torch() -> None:
     with _switching_often(), suppress(Exception):  # `claim` meets any fault again.
         import torch  # noqa: F401
+
+
+def _outlast(loading: threading.Thread) -> None:
+    """Python may crash if it ends in the middle of the import. So it waits, for a time."""
+    _release_import_lock()
+    if loading.is_alive():
+        threading.Thread(target=loading.join, args=[IMPORT_SECONDS], daemon=False).start()
 
 
 def _release_import_lock() -> None:
