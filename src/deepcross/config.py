@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import Features
 from deepcross.model_settings import ModelSettings
 from deepcross.recipe import Recipe
@@ -32,3 +33,36 @@ class Config:
             "model": self.model.model_dump(),
             "training": self.training.model_dump(exclude={"threads", "device", "scratch"}),
         }
+
+
+def check_outcomes(data: DataSettings, keep_negatives: float = 1.0) -> None:
+    """Refuse settings of outcomes that do not fit together."""
+    labels = data.labels
+    for name, outcome in labels.items():
+        key, chain = f"data.outcomes.{name}", [name]
+        if outcome.positive and (outcome.kind == "amount" or data.impressions):
+            raise DeepcrossError(
+                f"The label {name!r} holds numbers to add up, so no value of it is the positive "
+                "one.\nLeave the setting `positive` out."
+            )
+        while (before := labels[chain[-1]].after) is not None:
+            if before not in labels:
+                raise DeepcrossError(
+                    f"data.outcomes.{chain[-1]}.after is {before!r}, which is no label. "
+                    + suggest(before, labels)
+                )
+            if before in chain or labels[before].kind != "binary":
+                raise DeepcrossError(
+                    f"{key} cannot come after {before!r}.\nName a binary outcome that comes first."
+                )
+            chain.append(before)
+    plain = [outcome.kind for outcome in labels.values()] == ["binary"]
+    for key, refused in (
+        ("training.keep_negatives", keep_negatives < 1 and (not plain or data.impressions)),
+        ("data.negatives_kept", data.negatives_kept < 1 and not plain),
+    ):
+        if refused:
+            raise DeepcrossError(
+                f"{key} suits one yes-or-no label, and would bias these outcomes.\nLeave it out. "
+                "For a log that was down-sampled, give the kept rows their data.weight."
+            )

@@ -22,7 +22,7 @@ CONFIG = {
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
     monkeypatch.setattr("deepcross.prepare.shards.SHARD_ROWS", 1000)
-    monkeypatch.setattr("deepcross.data.batch.BATCH_ROWS", 3000)
+    monkeypatch.setattr("deepcross.data.limits.BATCH_ROWS", 3000)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_counting_is_bounded_and_keeps_ids_that_become_frequent_late(monkeypatch
         held.append(sum(map(len, counter._parts)))
 
     monkeypatch.setattr(Counter, "_append", watched)
-    monkeypatch.setattr("deepcross.data.batch.BATCH_ROWS", 10_000)
+    monkeypatch.setattr("deepcross.data.limits.BATCH_ROWS", 10_000)
     monkeypatch.setattr("deepcross.prepare.shards.SHARD_ROWS", 100_000)
     places = np.arange(200_000)
     ids = np.where(places % 100, places + 100, places // 10_000)  # Each of 20 has its own stretch.

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
 from deepcross.durations import seconds_in, spelt
-from deepcross.prepare.tallies import period_ends, period_of
+from deepcross.prepare.spans import span_ends, span_of
 
 START, DAY = 1_700_000_000, 86_400
 QUICK = {"hidden": [16], "counted_crosses": 0}
@@ -148,7 +148,7 @@ def test_the_network_does_not_lean_on_an_id_that_never_comes_again():
 @given(st.lists(st.integers(0, 50), min_size=1, max_size=200), st.integers(1, 32))
 def test_periods_keep_the_order_of_times_and_never_part_equal_ones(times, count):
     times = np.sort(np.array(times, float))
-    steps = np.diff(period_of(times, period_ends(times, count)))
+    steps = np.diff(span_of(times, span_ends(times, count)))
     assert (steps >= 0).all()
     assert not steps[np.diff(times) == 0].any()
 

@@ -6,11 +6,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from deepcross.config import Config
+from deepcross.config import Config, check_outcomes
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import check_features
 from deepcross.model_settings import CUSTOM, model_settings
-from deepcross.prepare.targets import check_outcomes
 from deepcross.settings import DataSettings, TrainingSettings, read_yaml
 
 Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None

@@ -7,6 +7,7 @@ from typing import Any
 
 from deepcross.api import config as layers
 from deepcross.api.stamped import write_stamped
+from deepcross.config import check_outcomes
 from deepcross.data.joined import Joins
 from deepcross.data.source import Data
 from deepcross.data.tables import load_tables
@@ -17,7 +18,6 @@ from deepcross.prepare.census import census
 from deepcross.prepare.examine import examine
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import scan
-from deepcross.prepare.targets import check_outcomes
 from deepcross.prepare.team import Team
 from deepcross.progress import Progress
 from deepcross.recipe import Recipe
@@ -54,9 +54,8 @@ def inspect(
         if out:
             files = [Path(config)] if isinstance(config, str | os.PathLike) else []
             check_file(Path(out), [*log.source.inputs, *files])
-        names = log.candidates()
-        survey = scan(log, names, training.seed)
-        findings = examine(survey, names, features, settings, matches, Recipe(network=""))
+        survey = scan(log, log.candidates(), training.seed)
+        findings = examine(log, survey, Recipe(network=""), matches=matches)
         counts, faults = census(log, [decision.column for decision in findings.decisions])
     columns = {
         d.column.name: {"kind": d.column.settings.kind, "reason": d.reason, **counts[d.column.name]}

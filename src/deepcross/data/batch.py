@@ -1,8 +1,8 @@
 """Some rows of the input, which know where they came from."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from deepcross.errors import DeepcrossError
 if TYPE_CHECKING:
     from deepcross.data.tables import Table
 
+T = TypeVar("T")
 IN_MEMORY = "the table"
 
 
@@ -98,6 +99,15 @@ class Batch:
 
     def without(self, indices: np.ndarray) -> Self:
         return self.take(np.delete(np.arange(len(self)), indices))
+
+    def sound(self, read: Callable[[Self], T]) -> tuple[Self, np.ndarray, T]:
+        """The rows in which `read` finds no fault, their places, and what it gives for them."""
+        rows, places = self, np.arange(len(self))
+        while True:
+            try:
+                return rows, places, read(rows)
+            except RowError as error:
+                rows, places = rows.without(error.rows), np.delete(places, error.rows)
 
     def only(self, name: str) -> Self:
         """The same rows, with one column."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from deepcross.data.batch import Batch, RowError
+from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
 from deepcross.features.comparisons import COMPARISONS, Comparison, id_lists
 from deepcross.features.encoded import Contents, Encoded
@@ -37,14 +37,9 @@ class Sampled:
 
     def __init__(self, rows: Batch, columns: Mapping[str, Column[Any]]) -> None:
         self.columns, self.forms = columns, {name: c.form for name, c in columns.items()}
-        self.sound = np.arange(len(rows))
+        _, self.sound, read = rows.sound(lambda r: {n: f.read(r) for n, f in self.forms.items()})
         """The rows without a faulty cell. The others are reported later, with their places."""
-        while True:
-            try:
-                self.values: dict[Any, Any] = {n: f.read(rows) for n, f in self.forms.items()}
-                break
-            except RowError as error:
-                rows, self.sound = rows.without(error.rows), np.delete(self.sound, error.rows)
+        self.values: dict[Any, Any] = read
         kinds = {name: column.settings.kind for name, column in columns.items()}
         whole = [n for n in columns if kinds[n] == "numeric" and columns[n].state["by_value"]]
         self.ids = [

@@ -1,4 +1,4 @@
-"""Noticing which column is the event's time, and which numbers only follow it."""
+"""Noticing which column is the event's time."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deepcross.data import values
-from deepcross.data.batch import Batch, RowError
-from deepcross.features.inference import Decision, Features
+from deepcross.data.batch import Batch
+from deepcross.features.inference import Decision
 from deepcross.features.kinds.base import Column
 from deepcross.prepare.scan import POSITION
 from deepcross.settings import DataSettings
@@ -19,8 +19,7 @@ FILLED = 0.95
 FEW = 3
 """So few different times cannot tell the newest rows from the rest."""
 REPEATS, MOST_OWNERS = 50, 200
-OUTSIDE = 0.5
-"""A number has left its range if this share of the validation rows lies beyond it."""
+"""A time belongs to an id that recurs so often with no other time. So many columns are asked."""
 
 
 class Clock(NamedTuple):
@@ -78,13 +77,10 @@ def _asking(names: list[str]) -> str:
 
 def sound_times(sample: Batch, column: Column[Any]) -> np.ndarray:
     """NaN for a faulty cell, which a later pass reports by its place."""
-    times, sound = np.full(len(sample), np.nan), np.arange(len(sample))
-    while True:
-        try:
-            times[sound] = column.form.read(sample)
-            return times
-        except RowError as error:
-            sample, sound = sample.without(error.rows), np.delete(sound, error.rows)
+    _, sound, found = sample.sound(column.form.read)
+    times = np.full(len(sample), np.nan)
+    times[sound] = found
+    return times
 
 
 def _of_an_id(times: np.ndarray, sample: Batch, columns: Mapping[str, Column[Any]]) -> bool:
@@ -111,26 +107,3 @@ def correlation(one: np.ndarray, other: np.ndarray) -> float:
         _, places, counts = np.unique(each, return_inverse=True, return_counts=True)
         ranks.append((counts.cumsum() - counts / 2)[places] - len(each) / 2)
     return float(ranks[0] @ ranks[1] / (np.prod(np.linalg.norm(ranks, axis=1)) + 1e-30))
-
-
-def following(
-    sample: Batch, later: Batch, times: np.ndarray | None, decisions: Sequence[Decision]
-) -> Features:
-    """New settings for the numbers that only track the date: a week's number, an interest rate.
-
-    What a model learns of their values would not hold for those to come. `later` are the
-    validation rows, and `times` are the sample's, if the validation rows come after them.
-    """
-    found = {}
-    for column in (d.column for d in decisions if d.column.settings.kind == "numeric"):
-        if column.name not in later.columns:
-            continue
-        old, new = (values.try_numbers(rows, column.name)[0] for rows in (sample, later))
-        known, new = np.isfinite(old), new[np.isfinite(new)]
-        if not known.any() or len(new) < 20:
-            continue
-        left = np.mean((new < old[known].min()) | (new > old[known].max())) >= OUTSIDE
-        if left or (times is not None and abs(correlation(old[known], times[known])) >= IN_ORDER):
-            # Whole numbers may be ids that are given out in turn, and those still say something.
-            found[column.name] = {"kind": "categorical" if column.state["by_value"] else "ignore"}
-    return found

@@ -12,7 +12,7 @@ from deepcross.features.stages.crosses import Crosses, factors
 from deepcross.features.vocabulary import RESERVED
 from deepcross.prepare.selection import choose_counted
 from deepcross.prepare.shards import Shards
-from deepcross.prepare.targets import as_tosses
+from deepcross.prepare.targets import tosses_of
 from deepcross.prepare.team import Team
 from deepcross.scoring import format_1
 
@@ -35,7 +35,7 @@ def choose_crosses(columns: Columns, train: Shards, config: Config, team: Team) 
         sample = next(iter(train))
         sample = sample[sample.facts["worth"][:, 0].nonzero()[0][:100_000]]
         places = [place for place, field in enumerate(fields) if field.counted]
-        labels, weights = (each[:, 0].copy() for each in as_tosses(sample.facts))
+        labels, weights = tosses_of(sample.facts, 0)
         tosses = None if np.isin(labels, (0, 1)).all() and not config.data.impressions else weights
         most = settings.most_counted()
         counted = choose_counted(sample.encoded.codes, labels, places, most, tosses)

@@ -5,7 +5,7 @@ Every fault in the data is found here, before the first step of training.
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,22 +19,29 @@ from deepcross.features.inference import Features
 from deepcross.features.unfamiliar import STATES, count_unfamiliar
 from deepcross.prepare.chance import FOLD, FOLDS, SHARD, chances
 from deepcross.prepare.log import Log
+from deepcross.prepare.moments import Moments
 from deepcross.prepare.provenance import Digest, fingerprint
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.split import Split
-from deepcross.prepare.targets import Moments, facts_of
+from deepcross.prepare.targets import facts_of
 from deepcross.scoring.outcomes import Outcome, observed
 
 
 @dataclass(frozen=True)
-class EncodedLog:
-    """A log, encoded once. Any number of models can be trained from it."""
+class Scheme:
+    """How a log's rows are encoded, and which of them are held out."""
 
+    encoder: Encoder
     outcomes: Sequence[Outcome]
     features: Features
     """The settings of every column, as they were resolved."""
-    encoder: Encoder
     split: Split
+
+
+@dataclass(frozen=True)
+class EncodedLog(Scheme):
+    """A log, encoded once. Any number of models can be trained from it."""
+
     train: Shards
     valid: Shards
     unfamiliar: dict[str, tuple[float, float, float]]
@@ -46,19 +53,19 @@ class EncodedLog:
     learns_valid: bool
     """Whether the model is to take in the validation rows at the end."""
 
+    def largest_counted(self, most: int = 64) -> list[int]:
+        """The places of the counted fields that have the most values."""
+        fields = self.encoder.contents.singles
+        counted = [at for at, field in enumerate(fields) if field.counted]
+        return sorted(counted, key=lambda at: -len(fields[at].rows))[:most]
 
-def fit_encoder(
-    log: Log,
-    last: Log | None,
-    encoder: Encoder,
-    outcomes: list[Outcome],
-    split: Split,
-    generation: int,
-) -> tuple[Encoder, list[Outcome]]:
-    """The encoder with the log's values in its vocabularies, and the outcomes with their scales.
+
+def fit_scheme(log: Log, last: Log | None, scheme: Scheme, generation: int) -> Scheme:
+    """With the log's values in the encoder's vocabularies, and the outcomes with their scales.
 
     `last` are validation rows that will be learned from at the end.
     """
+    encoder, outcomes, split = scheme.encoder, scheme.outcomes, scheme.split
     # In a new model, only training rows count toward an id's own embedding row. Otherwise an id
     # could be validated with a row that was never trained. In an update all rows count, since a
     # new embedding row starts as a copy of the trained unknown row.
@@ -70,9 +77,7 @@ def fit_encoder(
 
     with log.team.together():
         for each in filter(None, [log, last]):
-            for _, positions, found, facts in _labelled(
-                each, "counting ids", encoder, outcomes, tokens
-            ):
+            for _, positions, found, facts in _labelled(each, "counting ids", scheme, tokens):
                 held = (split.held(facts["time"], positions) | (each is last)) & (generation == 0)
                 moments.add(facts)
                 for name, values in found:
@@ -82,21 +87,16 @@ def fit_encoder(
                             counters[name].add(values.filter(chosen), times)
     encoder = encoder.grown(log.team.merged_each(earning), generation)
     encoder = encoder.grown(log.team.merged_each(others), generation, admit=False)
-    return encoder, outcomes if generation else log.team.merged(moments).scaled(outcomes, counted)
+    if not generation:
+        outcomes = log.team.merged(moments).scaled(outcomes, counted)
+    return replace(scheme, encoder=encoder, outcomes=outcomes)
 
 
 def write_shards(
-    log: Log,
-    valid: Log | None,
-    encoder: Encoder,
-    outcomes: Sequence[Outcome],
-    split: Split,
-    features: Features,
-    folder: Path,
-    learn_valid: bool = False,
+    log: Log, valid: Log | None, scheme: Scheme, folder: Path, *, learn_valid: bool
 ) -> EncodedLog:
     team, own = log.team, log.own_rows or 0
-    columns = encoder.columns
+    encoder, split, columns = scheme.encoder, scheme.split, scheme.encoder.columns
     train = Shards.to_hold(own, folder / "train")
     held_rows = (valid.own_rows or 0) if valid else min(own, split.rows)
     held = Shards.to_hold(held_rows, folder / "valid")
@@ -105,9 +105,7 @@ def write_shards(
 
     for each in filter(None, [log, valid]):
         with team.together():
-            for origin, positions, encoded, facts in _labelled(
-                each, "encoding", encoder, outcomes, encoder
-            ):
+            for origin, positions, encoded, facts in _labelled(each, "encoding", scheme, encoder):
                 facts["fold"] = chances(positions, split.seed, FOLD) * FOLDS
                 rows, places = Rows(encoded, facts), chances(positions, split.seed, SHARD)
                 validates = split.held(facts["time"], positions) | (each is valid)
@@ -137,33 +135,27 @@ def write_shards(
     totals = sum(team.gather(sums), Counter[str]()).items()
     fingerprints = [Digest(name, f"{n % 2**64:016x}") for name, n in totals]
     return EncodedLog(
-        outcomes,
-        features,
-        encoder,
-        split,
-        train,
-        held,
-        shares,
-        fingerprints,
-        log.settings.time,
-        bool(split.rows or learn_valid),
+        **vars(scheme),
+        train=train,
+        valid=held,
+        unfamiliar=shares,
+        fingerprints=fingerprints,
+        time=log.settings.time,
+        learns_valid=bool(split.rows or learn_valid),
     )
 
 
 def _labelled(
-    log: Log,
-    title: str,
-    encoder: Encoder,
-    outcomes: Sequence[Outcome],
-    work: Callable[[Batch], Any],
+    log: Log, title: str, scheme: Scheme, work: Callable[[Batch], Any]
 ) -> Iterator[tuple[str, np.ndarray, Any, np.ndarray]]:
     """For each batch: its file's name, its rows' positions, what `work` gave, and the facts."""
 
     def read(batch: Batch) -> tuple[Any, np.ndarray]:
-        seen = observed(outcomes, batch, log.settings)
-        facts = facts_of(outcomes, seen, log.weights(batch) / log.mean_weight)
+        seen = observed(scheme.outcomes, batch, log.settings)
+        facts = facts_of(scheme.outcomes, seen, log.weights(batch) / log.mean_weight)
         facts["time"] = log.times(batch)
         return work(batch), facts
 
-    for batch, positions, (result, facts) in log.rows(title, list(encoder.columns.by_name), read):
+    names = list(scheme.encoder.columns.by_name)
+    for batch, positions, (result, facts) in log.rows(title, names, read):
         yield batch.origin, positions, result, facts

@@ -1,19 +1,21 @@
 """What a survey shows: the labels, each column's kind, and what looks wrong."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from deepcross.data.batch import Batch, RowError
+from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError, suggest
-from deepcross.features.inference import EVERY, Decision, Features, decide
+from deepcross.features.inference import EVERY, Decision, decide
 from deepcross.features.stages.columns import spec_of
 from deepcross.features.stages.words import words_of
-from deepcross.prepare.clock import Clock, following, is_later, noticed, sound_times
+from deepcross.prepare.clock import Clock, noticed
+from deepcross.prepare.dated import as_dated, dated_columns
 from deepcross.prepare.leaks import leaks
+from deepcross.prepare.log import Log
 from deepcross.prepare.matches import choose_matches
-from deepcross.prepare.scan import POSITION, Survey
+from deepcross.prepare.scan import Survey
 from deepcross.prepare.split import Split
 from deepcross.prepare.targets import as_tosses, facts_of
 from deepcross.recipe import Recipe
@@ -45,15 +47,15 @@ class Findings:
 
 
 def examine(
+    log: Log,
     survey: Survey,
-    names: list[str],
-    features: Features,
-    data: DataSettings,
-    matches: list[list[str]] | None,
     recipe: Recipe,
+    *,
+    matches: list[list[str]] | None,
     valid: Survey | None = None,
 ) -> Findings:
     """`matches` are those of the settings. Without `valid` rows, some are held out."""
+    names, features, data = log.candidates(), log.features, log.settings
     outcomes = _outcomes(survey, data)
     sample, seen = _sound(survey.sample(), outcomes, data)
     facts = facts_of(outcomes, seen, np.ones(len(sample)))
@@ -61,9 +63,12 @@ def examine(
     decisions = decide(sample, names, features, data, least, recipe.rules)
     clock = noticed(sample, decisions, data, guess=recipe.rules > 1)
     split = survey.split(bool(valid), None if data.time else clock.times, sample)
-    if recipe.rules > 1 and (dated := _dated(sample, valid, clock, split, decisions, features)):
+    dated = (
+        dated_columns(sample, valid, clock, split, decisions, features) if recipe.rules > 1 else {}
+    )
+    if dated:
         again = {d.column.name: d for d in decide(sample, list(dated), dated, data, least)}
-        decisions = [_as_dated(again[n]) if (n := d.column.name) in again else d for d in decisions]
+        decisions = [as_dated(again[n]) if (n := d.column.name) in again else d for d in decisions]
     compared, decisions = choose_matches(
         sample, *as_tosses(facts), decisions, matches if recipe.rules > 1 else []
     )
@@ -92,40 +97,6 @@ def examine(
     )
 
 
-def _dated(
-    sample: Batch,
-    valid: Survey | None,
-    clock: Clock,
-    split: Split,
-    decisions: list[Decision],
-    features: Features,
-) -> Features:
-    """`following`, among the columns that the user has left to us."""
-    times, free = clock.times, [d for d in decisions if d.column.name not in features]
-    if valid:
-        later = valid.sample()
-        theirs = next((d.column for d in decisions if d.column.name == clock.name), None)
-        if times is not None and theirs and clock.name in later.columns:
-            times = times if is_later(sound_times(later, theirs), times) else None
-        return following(sample, later, times, free)
-    if times is None:
-        return {}
-    held = split.held(times, sample.columns[POSITION].to_numpy())
-    earlier, later = (sample.take(np.flatnonzero(rows)) for rows in (~held, held))
-    return following(earlier, later, times[~held], free)
-
-
-def _as_dated(decision: Decision) -> Decision:
-    name, ignored = decision.column.name, decision.column.settings.kind == "ignore"
-    return replace(
-        decision,
-        reason="numbers that track the date",
-        warning=f"Column {name!r} moves with the date, and later rows will lie outside its range "
-        f"in training. So it is {'left out' if ignored else 'read as an id'}. To use it as a "
-        f"number, pass --set features.{name}.kind=numeric.",
-    )
-
-
 def _outcomes(survey: Survey, data: DataSettings) -> list[Outcome]:
     counters, names = {counter.name: counter for counter in survey.labels}, list(data.labels)
     return [
@@ -142,12 +113,9 @@ def _outcomes(survey: Survey, data: DataSettings) -> list[Outcome]:
 
 def _sound(sample: Batch, outcomes: list[Outcome], data: DataSettings) -> tuple[Batch, Observed]:
     """Without the rows whose labels are faulty. The next pass reports them by their places."""
-    try:
-        return sample, observed(outcomes, sample, data)
-    except RowError as error:
-        if len(error.rows) == len(sample):
-            raise
-        return _sound(sample.without(error.rows), outcomes, data)
+    rows, _, seen = sample.sound(lambda rows: observed(outcomes, rows, data) if len(rows) else None)
+    # With no row left there is nothing to examine, so the fault is raised now.
+    return rows, seen or observed(outcomes, sample, data)
 
 
 def _odd(outcomes: list[Outcome], facts: np.ndarray, data: DataSettings) -> list[str]:

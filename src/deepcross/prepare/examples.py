@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 FEW_VALUES = 64
 """Further outcomes have no counting features of a field with so few values."""
-FURTHER_SMOOTHING, POWER = 4.0, 0.5
-"""The rows that are added to a further outcome's count grow with its noise, by this power."""
+FURTHER_SMOOTHING = 4.0
+"""The average rows that are added to a further outcome's count, for each unit of its noise."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,9 @@ def fit_stages(
     else:
         crosses = Crosses(choose_crosses(log.encoder.columns, train, config, team), before)
     generation = parent.manifest.generation + 1 if parent else 0
-    crosses = fit_crosses(crosses, [train, valid][: 1 + log.learns_valid], generation, team)
+    crosses = fit_crosses(
+        crosses, [train, valid] if log.learns_valid else [train], generation, team
+    )
     spec = parent.pipeline.counts.spec if parent else _counting(log, config, team)
     outlook = Outlook.of(log, crosses.contents, spec, config, team, settled=bool(parent))
 
@@ -77,7 +79,7 @@ def fit_stages(
     tallies = (
         Timeline(counts, inherited, team)
         if outlook.half_life
-        else Folds(counts, inherited, team, outlook.blocks)
+        else Folds(counts, inherited, team, outlook.fold_ends)
     )
     last = valid if last_pass and log.learns_valid else None
     if counts.places:
@@ -107,7 +109,7 @@ def _counting(log: EncodedLog, config: Config, team: Team) -> dict[str, Any]:
         "further": {
             "places": many,
             "added": [
-                FURTHER_SMOOTHING * (outcome.dispersion / (prior * (1 - prior))) ** POWER
+                FURTHER_SMOOTHING * (outcome.dispersion / (prior * (1 - prior))) ** 0.5
                 for outcome, prior in zip(log.outcomes[1:], priors[1:], strict=True)
             ],
         },

@@ -10,7 +10,7 @@ from deepcross.data.labels import class_of
 from deepcross.features.profile import Profile
 from deepcross.features.stages.counts import smoothed
 from deepcross.metrics import Scoreboard
-from deepcross.prepare.selection import out_of_fold
+from deepcross.prepare.regression import out_of_fold
 from deepcross.progress import tracked
 from deepcross.scoring.outcomes import Outcome
 from deepcross.threads import mapped
@@ -46,29 +46,31 @@ def leaks(
         numbers = values.try_numbers(profile.sample, name)[0]
         ids = values.ids(profile.sample, name).indices.fill_null(-1).to_numpy()
         kind, present = _as_outcome(profile, numbers)
-        listing = f" To predict it too, pass --label {name}" if kind else ""
-        listing += f" --set data.outcomes.{name}.kind=amount" * (kind == "amount") + "." * bool(
-            kind
-        )
-        remedy = f"If it is known only after the click, pass --set features.{name}.kind=ignore."
+        remedy = _remedy(name, kind)
         if min(map(len, classes[0])) >= 10:
             auc = _auc_alone(ids[first], numbers[first], highs[0][rows][first].astype(np.float32))
             if auc >= (OUTCOME_AUC if kind == "amount" and profile.whole else LEAK_AUC):
                 return (
                     f"Column {name!r} predicts the label almost perfectly by itself "
-                    f"(AUC {auc:.3f}). {remedy}{listing}"
+                    f"(AUC {auc:.3f}). {remedy}"
                 )
         for outcome, pair in zip(outcomes, classes, strict=True) if kind else ():
             low, high = (present[np.searchsorted(rows, side)] for side in pair)
             if _follows(high, low) or (kind == "binary" and _follows(~low, ~high)):
                 return (
                     f"Column {name!r} looks like another outcome of the same event: of it and "
-                    f"{outcome.name!r}, one hardly ever comes without the other. {remedy}{listing}"
+                    f"{outcome.name!r}, one hardly ever comes without the other. {remedy}"
                 )
         return None
 
     each = tracked(mapped(warning, names), "looking for leaks", len(names))
     return [found for found in each if found]
+
+
+def _remedy(name: str, kind: str | None) -> str:
+    ignore = f"If it is known only after the click, pass --set features.{name}.kind=ignore."
+    setting = f" --set data.outcomes.{name}.kind=amount" if kind == "amount" else ""
+    return f"{ignore} To predict it too, pass --label {name}{setting}." if kind else ignore
 
 
 def _as_outcome(profile: Profile, numbers: np.ndarray) -> tuple[str | None, np.ndarray]:

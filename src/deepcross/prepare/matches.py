@@ -97,5 +97,6 @@ def _search(found: Sampled, labels: np.ndarray, weights: np.ndarray) -> list[Any
             control = None if spec["by"] == "times" else found.apart(spec)
             if control is None or trial.gain(numbers, after=control) > EVIDENCE:
                 trial.take(numbers)
-                chosen += [spec] * (spec not in chosen)
+                if spec not in chosen:  # An earlier outcome may have chosen it.
+                    chosen.append(spec)
     return chosen

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
-import pyarrow as pa
 
 from deepcross.features.stages.counts import logit, smoothed
 from deepcross.features.stages.crosses import factors, keys
-from deepcross.prepare.chance import FOLDS
+from deepcross.prepare.regression import SMOOTHING, logistic, out_of_fold
 from deepcross.threads import mapped
 
-SMOOTHING, CROSS_SMOOTHING = 20.0, 2.0
+CROSS_SMOOTHING = 2.0
 PAIRED = 16
 """Pairs are tried among this many columns, the most telling."""
 TRIPLED = 9
@@ -22,17 +21,6 @@ EVIDENCE = 3.0
 """A cross must improve the fit by this many standard errors."""
 SMALL, SMALL_EVIDENCE = 20_000, 5.0
 """A sample of fewer rows asks for more, as the network cannot learn to ignore a chance pick."""
-
-
-def out_of_fold(
-    values: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """How many rows of the other folds have each row's value, and how many clicks."""
-    ids = pa.array(values).dictionary_encode().indices.to_numpy()
-    cells = ids * FOLDS + np.arange(len(ids)) % FOLDS
-    summed = weights, labels if weights is None else weights * labels
-    rows, clicks = (np.bincount(ids, w)[ids] - np.bincount(cells, w)[cells] for w in summed)
-    return rows.astype(np.float32), clicks.astype(np.float32)
 
 
 def choose_counted(
@@ -103,20 +91,3 @@ def choose_counted(
         squares -= overlaps**2
         agreements -= overlaps * (directions[-1] @ residual)
     return chosen
-
-
-def logistic(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The probabilities of a ridge logistic regression on [features, rows], by Newton's method.
-
-    The first feature is the constant 1.
-    """
-    slopes = np.zeros(len(inputs), np.float32)
-    slopes[0] = centre = logit(np.clip(np.average(labels, weights=weights), 1e-6, 1 - 1e-6))
-    ridge = np.diag([1e-3, *[1] * (len(inputs) - 1)])
-    for _ in range(6):
-        fitted = 1 / (1 + np.exp(-(slopes @ inputs).clip(min(-6, centre - 3), 6)))
-        curvature = (inputs * (weights * fitted * (1 - fitted))) @ inputs.T + ridge
-        slopes += np.linalg.solve(
-            curvature, inputs @ (weights * (labels - fitted)) - ridge @ slopes
-        )
-    return fitted

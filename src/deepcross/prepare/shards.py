@@ -11,11 +11,13 @@ import pyarrow as pa
 
 from deepcross.features.encoded import Encoded
 from deepcross.outputs import disk_errors
+from deepcross.prepare.team import Team
 from deepcross.threads import mapped
 
 SHARD_ROWS = 2**16
 MOST_SHARDS = 512
 """Past this, shards grow instead: each batch is scattered to all of them."""
+SAMPLED = 20_000
 PIECES = 4
 """Into how many a shard of `SHARD_ROWS` is cut when it is rewritten."""
 
@@ -94,6 +96,11 @@ class Shards:
         """A fair sample. A shard is one, but is in file order, so it is taken in strides."""
         rows = self.read(self.filled()[0])
         return rows[np.arange(0, len(rows), -(-len(rows) // most))]
+
+    def team_sample(self, team: Team, most: int = SAMPLED) -> Rows:
+        """A sample of every process's shards, which is the same in each."""
+        mine = self.sample(max(1, most // team.size)) if self.rows else None
+        return Rows.concat([rows for rows in team.gather(mine) if rows is not None])
 
     def joined(self) -> Iterator[Rows]:
         """The same rows as iterating gives, with small shards put together."""

@@ -4,8 +4,7 @@ Where counts never fade, each row belongs to one of `FOLDS` folds, and reads the
 others. In a log that runs in time, the folds are spans of it: the rest of a user's visit says much
 of a row, and will not have been counted when one is scored.
 
-Where they fade, a row reads the tally of the earlier periods, as it will when it
-is scored.
+Where they fade, a row reads the tally of the earlier spans, as it will when it is scored.
 """
 
 import math
@@ -22,44 +21,26 @@ from deepcross.errors import warn
 from deepcross.features.stages.counts import Counts
 from deepcross.prepare.chance import FOLDS
 from deepcross.prepare.shards import Rows, Shards
+from deepcross.prepare.spans import FAR, SPANS, span_ends, span_of
 from deepcross.prepare.team import Team
 from deepcross.threads import mapped
 
-PERIODS = 32
-FAR = 30 * 86_400
-"""A shorter gap between times is never suspect."""
 RECENCY = 3
 """Where counts fade, a row's share in the loss halves this often from the newest to the oldest."""
 
 Change = Callable[[Rows], Rows]
 
 
-def period_ends(times: np.ndarray, count: int) -> np.ndarray:
-    """Where periods of about equal rows end, by a sample's times. Equal times stay together.
-
-    The last ends a little before the latest time, and no time counts that lies far beyond the
-    rest, so that a few wrong dates cannot fade all counts.
-    """
-    dated = times[times != 0] if times.any() else times
-    early, late = np.quantile(dated, [0.1, 0.9], method="lower")
-    dated = dated[dated <= late + max(FAR, 10 * (late - early))]
-    shares = np.arange(1, count + 1) / count
-    return np.unique(np.quantile(dated, shares.clip(max=0.998), method="higher"))
-
-
-def period_of(times: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    return np.searchsorted(ends[:-1], times)
-
-
-def _started(counts: Counts, inherited: Counts | None, *parts: int) -> np.ndarray:
-    """A tally of [slots, *parts, sums]. An update starts each part from what it has inherited."""
-    tally = np.zeros((counts.starts[-1], *parts, 2 * len(counts.spec["priors"])), np.float32)
-    for at, place in enumerate(counts.places) if inherited else ():
-        assert inherited
+def _started(counts: Counts, inherited: Counts | None, *folds: int) -> np.ndarray:
+    """A tally of [slots, *folds, sums]. An update starts each fold from what it has inherited."""
+    tally = np.zeros((counts.starts[-1], *folds, 2 * len(counts.spec["priors"])), np.float32)
+    if inherited is None:
+        return tally
+    for at, place in enumerate(counts.places):
         new, old = (each.before.singles[place].coder for each in (counts, inherited))
         codes = new.surviving(old)
         earlier = inherited.tally[inherited.starts[at] + codes]
-        tally[counts.starts[at] + codes] = earlier[:, None] if parts else earlier
+        tally[counts.starts[at] + codes] = earlier[:, None] if folds else earlier
     return tally
 
 
@@ -96,10 +77,10 @@ class Folds:
     """Fits the `Counts` stage, with counts that never fade."""
 
     def __init__(
-        self, counts: Counts, inherited: Counts | None, team: Team, blocks: np.ndarray | None
+        self, counts: Counts, inherited: Counts | None, team: Team, ends: np.ndarray | None
     ) -> None:
-        """`blocks` are the ends of the spans of time, if there are any."""
-        self._blocks = blocks if blocks is not None and len(blocks) == FOLDS else None
+        """`ends` are those of the folds, if the folds are to be spans of time."""
+        self._ends = ends if ends is not None and len(ends) == FOLDS else None
         self._team, self._tallies = team, _started(counts, inherited, FOLDS + 1)
         """For each fold, the tally of all the others. The last is that of all the rows."""
         self._counts = counts.with_tally(self._tallies)
@@ -123,9 +104,9 @@ class Folds:
     def _folds(self, rows: Rows) -> np.ndarray:
         """Rows after the last span, as the held-out ones are, keep their random folds."""
         times, drawn = rows.facts["time"], rows.facts["fold"]
-        if self._blocks is None:
+        if self._ends is None:
             return drawn
-        return np.where(times > self._blocks[-1], drawn, period_of(times, self._blocks))
+        return np.where(times > self._ends[-1], drawn, span_of(times, self._ends))
 
     def apply(self, rows: Rows) -> Rows:
         """For rows that have not been counted."""
@@ -144,34 +125,34 @@ class Timeline:
 
     def learn(self, shards: Shards, folder: Path, before: Change, remove: bool) -> Shards:
         team = self._team
-        sampled = shards.sample(20_000 // team.size).facts["time"] if shards.rows else np.empty(0)
-        ends = period_ends(np.concatenate(team.gather(sampled)), PERIODS)
-        # Each period has a part of each new shard, so a shard stays a fair sample of the log.
-        periods = [Shards(folder / f"period-{at}", shards.pieces) for at in range(len(ends))]
+        ends = span_ends(shards.team_sample(team).facts["time"], SPANS)
+        # Each span has some rows of each new shard, so a shard stays a fair sample of the log.
+        spans = [Shards(folder / f"span-{at}", shards.pieces) for at in range(len(ends))]
         with team.together():
             for shard, rows in enumerate(shards.in_pieces(remove)):
-                own = period_of(rows.facts["time"], ends)
+                own = span_of(rows.facts["time"], ends)
                 for at in np.unique(own).tolist():
-                    periods[at].append(shard, rows[np.flatnonzero(own == at)])
+                    spans[at].append(shard, rows[np.flatnonzero(own == at)])
 
         def counted(rows: Rows) -> Rows:
             rows = _halved(self.apply(before(rows)))
             ages = ((ends[-1] - rows.facts["time"]) / max(np.ptp(ends), 1)).clip(0, 1)
+            # Dividing by the mean share leaves the rows' summed worth about as it was.
             mean = (1 - 0.5**RECENCY) / (RECENCY * math.log(2)) if len(ends) > 1 else 1
             facts = rows.facts.copy()
             facts["worth"] *= (0.5 ** (RECENCY * ages) / mean)[:, None]
             return replace(rows, facts=facts)
 
         ready = Shards(folder, shards.pieces)
-        for period, end in zip(periods, ends.tolist(), strict=True):
+        for span, end in zip(spans, ends.tolist(), strict=True):
             with team.together():
-                for shard, rows in zip(period.filled(), mapped(counted, period), strict=True):
+                for shard, rows in zip(span.filled(), mapped(counted, span), strict=True):
                     ready.append(shard, rows)
-            self._count(period, end, earliest=ends[0] - self._half_life)
-            shutil.rmtree(period.folder, ignore_errors=True)
+            self._count(span, end, earliest=ends[0] - self._half_life)
+            shutil.rmtree(span.folder, ignore_errors=True)
         return ready
 
-    def _count(self, period: Shards, end: float, earliest: float) -> None:
+    def _count(self, span: Shards, end: float, earliest: float) -> None:
         tally, then = self._counts.tally, end if self._now is None else self._now
         self._now = now = max(then, end)
         if now - then > max(FAR, 10 * self._half_life):
@@ -181,7 +162,7 @@ class Timeline:
             )
         # The team's sum must hold the earlier rows just once.
         tally *= np.float32(0.5 ** ((now - then) / self._half_life) * self._team.leads)
-        for rows in period.joined():
+        for rows in span.joined():
             times = rows.facts["time"]
             ages = now - np.where(times, times, earliest).clip(max=now)
             worth = rows.facts["worth"] * 0.5 ** (ages[:, None] / self._half_life)

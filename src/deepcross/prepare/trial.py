@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from deepcross.features.stages.counts import logit, smoothed
-from deepcross.prepare.selection import FOLDS, SMOOTHING, logistic, out_of_fold
+from deepcross.prepare.chance import FOLDS
+from deepcross.prepare.regression import SMOOTHING, as_inputs, logistic, out_of_fold
 
 RIDGES = (3.0, 100.0)
 LEAST_GAIN = 4.0
@@ -22,8 +23,7 @@ class Trial:
         prior = float(smoothed(weights.sum(), weights @ labels, 0.5, 1))
         added = SMOOTHING * weights.mean()
         rates = [smoothed(*out_of_fold(g, labels, weights), prior, added) for g in groups.values()]
-        known = np.stack([np.ones(len(labels)), *(logit(rate) - logit(prior) for rate in rates)])
-        self._logits = logit(logistic(known, labels, weights))
+        self._logits = logit(logistic(as_inputs(rates, prior, len(labels)), labels, weights))
 
     def gain(self, numbers: np.ndarray, after: np.ndarray | None = None) -> float:
         """By how many standard errors they lower the loss, once the numbers `after` have."""

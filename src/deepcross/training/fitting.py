@@ -46,7 +46,9 @@ def fit(
     checkpoints.device = checkpoints.device or device.type
     emphases = tuple(outcome.emphasis for outcome in log.outcomes)
     fields = len(layout.embedded + layout.histories)
-    plan = Plan.of(config, rows, fields, parent, emphases, checkpoints.device, ids)
+    plan = Plan.of(
+        config, rows, fields, parent, emphases=emphases, device=checkpoints.device, ids=ids
+    )
     with DRAWING:
         torch.manual_seed(config.training.seed)
         network = Network(layout, pipeline.priors, config.model, config.recipe, config.custom)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from deepcross.errors import DeepcrossError, warn
 from deepcross.features.encoder import Encoder
-from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
+from deepcross.prepare.encoding import EncodedLog, Scheme, fit_scheme, write_shards
 from deepcross.prepare.examine import examine
 from deepcross.prepare.examples import Examples, fit_stages
 from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_repeats, with_rows
@@ -89,8 +89,7 @@ def encode(job: Job, surveys: tuple[Survey, Survey | None] | None = None) -> Enc
         split = survey.split(given=bool(job.valid))
     else:
         job.progress.begin("examining the columns")
-        given = config.features, config.data, config.model.matches, config.recipe
-        findings = examine(survey, log.candidates(), *given, later)
+        findings = examine(log, survey, config.recipe, matches=config.model.matches, valid=later)
         log.warn(*findings.warnings)
         decided = [decision.column for decision in findings.decisions]
         outcomes, split = findings.outcomes, findings.split
@@ -101,9 +100,8 @@ def encode(job: Job, surveys: tuple[Survey, Survey | None] | None = None) -> Enc
         for each in filter(None, [log, job.valid]):
             each.order_by(findings.clock.name)
     last = job.valid if config.training.learn_valid else None
-    encoder, outcomes = fit_encoder(log, last, encoder, outcomes, split, generation)
-    parts = encoder, outcomes, split, features
-    return write_shards(log, job.valid, *parts, job.scratch / "log", learn_valid=bool(last))
+    scheme = fit_scheme(log, last, Scheme(encoder, outcomes, features, split), generation)
+    return write_shards(log, job.valid, scheme, job.scratch / "log", learn_valid=bool(last))
 
 
 def examples_of(job: Job, log: EncodedLog, last_pass: bool = True) -> Examples:

@@ -52,6 +52,7 @@ class Plan:
         rows: int,
         fields: int,
         parent: TorchScorer | None,
+        *,
         emphases: tuple[float, ...] = (1.0,),
         device: str = "cpu",
         ids: float = math.inf,
@@ -63,18 +64,18 @@ class Plan:
         batch_size = settings.batch_size or int(min(MOST_ROWS[device], max(least, rows / 100)))
         # Decay stands for one prior over all the data, so a step applies only its rows' share.
         share = min(batch_size, rows) / (rows + (parent.manifest.rows if parent else 0))
-        capped = (config.recipe.summed_rate or math.inf) / max(fields, 1)
+        capped = (recipe.summed_rate or math.inf) / max(fields, 1)
         return cls(
             settings,
-            batch_size,
-            settings.learning_rate * (UPDATE_RATE if parent else 1),
-            settings.embedding_learning_rate or min(EMBEDDING_RATE, capped),
-            settings.embedding_l2 * share,
-            config.recipe.muon,
-            UPDATE_PATIENCE if parent else PATIENCE,
-            emphases,
-            ids >= COMPILED_IDS,
-            recipe.clearly_worse,
-            recipe.second_try and not parent,
-            UPDATE_GAIN if parent and recipe.rules > 1 else 0.0,
+            batch_size=batch_size,
+            dense_rate=settings.learning_rate * (UPDATE_RATE if parent else 1),
+            embedding_rate=settings.embedding_learning_rate or min(EMBEDDING_RATE, capped),
+            decay=settings.embedding_l2 * share,
+            muon=recipe.muon,
+            patience=UPDATE_PATIENCE if parent else PATIENCE,
+            emphases=emphases,
+            compiled=ids >= COMPILED_IDS,
+            clearly_worse=recipe.clearly_worse,
+            second_try=recipe.second_try and not parent,
+            least_gain=UPDATE_GAIN if parent and recipe.rules > 1 else 0.0,
         )

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from deepcross.data.batch import Batch, RowError
+from deepcross.data.batch import Batch
 from deepcross.data.spelling import is_list
 from deepcross.data.values import vectors
 from deepcross.errors import DeepcrossError
@@ -84,10 +84,7 @@ class Vector(Column[ColumnSettings]):
     @classmethod
     def _sound_vectors(cls, sample: Batch, name: str) -> np.ndarray:
         """The vectors of the commonest length. The others are reported later, with their rows."""
-        try:
-            return vectors(sample, name, None)
-        except RowError as error:
-            return cls._sound_vectors(sample.without(error.rows), name)
+        return sample.sound(lambda rows: vectors(rows, name, None))[2]
 
     @cached_property
     def form(self) -> Vectors:

@@ -1,0 +1,73 @@
+"""Numbers that only track the date, such as a week's number or an interest rate.
+
+What a model learns of their values would not hold for those to come.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from deepcross.data import values
+from deepcross.data.batch import Batch
+from deepcross.features.inference import Decision, Features
+from deepcross.prepare.clock import IN_ORDER, Clock, correlation, is_later, sound_times
+from deepcross.prepare.scan import POSITION, Survey
+from deepcross.prepare.split import Split
+
+OUTSIDE = 0.5
+"""A number has left its range if this share of the validation rows lies beyond it."""
+
+
+def dated_columns(
+    sample: Batch,
+    valid: Survey | None,
+    clock: Clock,
+    split: Split,
+    decisions: list[Decision],
+    features: Features,
+) -> Features:
+    """New settings for such columns, among those that `features` does not list."""
+    times, free = clock.times, [d for d in decisions if d.column.name not in features]
+    if valid:
+        later = valid.sample()
+        theirs = next((d.column for d in decisions if d.column.name == clock.name), None)
+        if times is not None and theirs and clock.name in later.columns:
+            times = times if is_later(sound_times(later, theirs), times) else None
+        return _following(sample, later, times, free)
+    if times is None:
+        return {}
+    held = split.held(times, sample.columns[POSITION].to_numpy())
+    earlier, later = (sample.take(np.flatnonzero(rows)) for rows in (~held, held))
+    return _following(earlier, later, times[~held], free)
+
+
+def as_dated(decision: Decision) -> Decision:
+    """With the reason and the warning for such a column."""
+    name, ignored = decision.column.name, decision.column.settings.kind == "ignore"
+    return replace(
+        decision,
+        reason="numbers that track the date",
+        warning=f"Column {name!r} moves with the date, and later rows will lie outside its range "
+        f"in training. So it is {'left out' if ignored else 'read as an id'}. To use it as a "
+        f"number, pass --set features.{name}.kind=numeric.",
+    )
+
+
+def _following(
+    sample: Batch, later: Batch, times: np.ndarray | None, decisions: Sequence[Decision]
+) -> Features:
+    """`later` are the validation rows. `times` are the sample's, if those come after them."""
+    found = {}
+    for column in (d.column for d in decisions if d.column.settings.kind == "numeric"):
+        if column.name not in later.columns:
+            continue
+        old, new = (values.try_numbers(rows, column.name)[0] for rows in (sample, later))
+        known, new = np.isfinite(old), new[np.isfinite(new)]
+        if not known.any() or len(new) < 20:
+            continue
+        left = np.mean((new < old[known].min()) | (new > old[known].max())) >= OUTSIDE
+        if left or (times is not None and abs(correlation(old[known], times[known])) >= IN_ORDER):
+            # Whole numbers may be ids that are given out in turn, and those still say something.
+            found[column.name] = {"kind": "categorical" if column.state["by_value"] else "ignore"}
+    return found

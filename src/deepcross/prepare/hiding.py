@@ -1,0 +1,55 @@
+"""Ids that are mostly new in validation, and so are hidden in a share of the training rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from deepcross.features.encoded import Contents
+from deepcross.features.vocabulary import UNKNOWN, Vocabulary
+from deepcross.prepare.chance import HIDE, chances
+from deepcross.prepare.encoding import EncodedLog
+from deepcross.prepare.shards import Rows
+from deepcross.prepare.team import Team
+
+GAP, MOST_HIDDEN = 0.25, 0.9
+"""An id is hidden in training if this much more of it is new in validation, but never always."""
+
+
+@dataclass(frozen=True)
+class Hiding:
+    """Makes ids unknown in a share of the training rows, as they will be when rows are scored.
+
+    Otherwise the network would lean on the id of a test or a session, which never comes again.
+    """
+
+    shares: dict[int, float]
+    """By the field's place among the codes."""
+    contents: Contents
+    seed: int
+
+    @classmethod
+    def of(cls, log: EncodedLog, valid: Rows, contents: Contents, team: Team) -> "Hiding":
+        fields, shares = log.encoder.contents.singles, {}
+        places = [at for at, field in enumerate(fields) if isinstance(field.coder, Vocabulary)]
+        counts = {at: np.zeros(len(fields[at].rows)) for at in places}
+        for rows in log.train:
+            for at, seen in counts.items():
+                seen += np.bincount(rows.encoded.codes[:, at], minlength=len(seen))
+        for at, seen in counts.items():
+            team.add_up(seen)
+            # A value that comes once is new to its own row.
+            old = np.sum(seen == 1) / seen.sum()
+            new = np.mean(seen[valid.encoded.codes[:, at]] == 0)
+            if new - old >= GAP:
+                shares[at] = min(float((new - old) / (1 - old)), MOST_HIDDEN)
+        return cls(shares, contents, log.split.seed)
+
+    def __call__(self, rows: Rows) -> Rows:
+        if not self.shares:
+            return rows
+        codes, fields = rows.encoded.codes.copy(), self.contents.singles
+        chance = chances(np.arange(len(rows)) + int(codes.sum()), self.seed, HIDE)
+        for place, share in self.shares.items():
+            users = [at for at, field in enumerate(fields) if at == place or place in field.crossed]
+            codes[np.flatnonzero(chance < share)[:, None], users] = UNKNOWN
+        return replace(rows, encoded=replace(rows.encoded, codes=codes))

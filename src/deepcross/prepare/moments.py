@@ -1,0 +1,61 @@
+"""Each outcome's unit and dispersion, and from those how much it counts in the loss."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from deepcross.errors import DeepcrossError
+from deepcross.scoring.outcomes import Outcome
+
+HEADROOM, RAREST = 4.0, 1e-4
+"""An amount's unit is so many times its largest value, if its mean stays this share of that."""
+BALANCE = 0.5
+"""At 0, an outcome counts by what it has to tell. At 1, all would count alike."""
+
+
+class Moments:
+    """The mean, the spread and the largest of each outcome's targets."""
+
+    def __init__(self, outcomes: int) -> None:
+        self._sums, self._top = np.zeros((5, outcomes)), np.zeros(outcomes)
+
+    def add(self, facts: np.ndarray) -> None:
+        targets, worth = (facts[name].astype(np.float64) for name in ("targets", "worth"))
+        # A row of n impressions varies n times less than one does.
+        squared = worth * worth / np.where(facts["weight"], facts["weight"], 1)[:, None]
+        terms = worth, worth * targets, squared, squared * targets, squared * targets**2
+        self._sums += np.sum(terms, axis=1)
+        self._top = np.maximum(self._top, np.where(worth, targets, 0).max(axis=0))
+
+    def merge(self, other: "Moments") -> None:
+        self._sums += other._sums
+        self._top = np.maximum(self._top, other._top)
+
+    def scaled(self, outcomes: Sequence[Outcome], counted: bool) -> list[Outcome]:
+        """The outcomes with their units, dispersions and emphases."""
+        worth, total, *squares = self._sums
+        for outcome, some in zip(outcomes, total, strict=True):
+            if not some and (counted or outcome.kind == "amount" or outcome.after is not None):
+                raise DeepcrossError(
+                    f"The label {outcome.name!r} is 0 or blank in every sound row.\n"
+                    "Training needs rows in which it is more."
+                )
+        amounts = np.array([outcome.kind == "amount" for outcome in outcomes])
+        means = total / worth.clip(1e-30)
+        units = np.where(amounts, np.minimum(HEADROOM * self._top, means / RAREST), 1)
+        rates = (means / units).clip(1e-9, 1 - 1e-9)
+        variances = (squares[2] - 2 * means * squares[1] + means**2 * squares[0]) / units**2
+        dispersions = variances / (worth * rates * (1 - rates)).clip(1e-30)
+        # A constant amount has no spread, and no count is steadier than coin tosses.
+        dispersions = np.where(
+            amounts | counted, dispersions.clip(np.where(amounts, rates / 1e3, 1)), 1
+        )
+        told = (worth * rates * (1 - rates) / dispersions).clip(1e-30)
+        emphases = (told.max() / told) ** BALANCE / dispersions
+        return [
+            replace(outcome, unit=unit, dispersion=dispersion, emphasis=emphasis)
+            for outcome, (unit, dispersion, emphasis) in zip(
+                outcomes, np.transpose([units, dispersions, emphases]).tolist(), strict=True
+            )
+        ]

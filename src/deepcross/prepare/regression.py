@@ -1,0 +1,48 @@
+"""A cheap stand-in for the network: a logistic regression on each column's rate of the label.
+
+Matches, crosses, fading and trends are all judged against it, on a sample.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.features.stages.counts import logit
+from deepcross.prepare.chance import FOLDS
+
+SMOOTHING = 20.0
+"""How many average rows are added to those of each value."""
+
+
+def out_of_fold(
+    values: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """How many rows of the other folds have each row's value, and how many clicks."""
+    ids = pa.array(values).dictionary_encode().indices.to_numpy()
+    cells = ids * FOLDS + np.arange(len(ids)) % FOLDS
+    summed = weights, labels if weights is None else weights * labels
+    rows, clicks = (np.bincount(ids, w)[ids] - np.bincount(cells, w)[cells] for w in summed)
+    return rows.astype(np.float32), clicks.astype(np.float32)
+
+
+def as_inputs(rates: Iterable[np.ndarray], prior: float, rows: int) -> np.ndarray:
+    """For `logistic`: the constant 1, then how far each rate's logit lies from the prior's."""
+    return np.stack([np.ones(rows), *(logit(rate) - logit(prior) for rate in rates)])
+
+
+def logistic(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The probabilities of a ridge logistic regression on [features, rows], by Newton's method.
+
+    The first feature is the constant 1.
+    """
+    slopes = np.zeros(len(inputs), np.float32)
+    slopes[0] = centre = logit(np.clip(np.average(labels, weights=weights), 1e-6, 1 - 1e-6))
+    ridge = np.diag([1e-3, *[1] * (len(inputs) - 1)])
+    for _ in range(6):
+        fitted = 1 / (1 + np.exp(-(slopes @ inputs).clip(min(-6, centre - 3), 6)))
+        curvature = (inputs * (weights * fitted * (1 - fitted))) @ inputs.T + ridge
+        slopes += np.linalg.solve(
+            curvature, inputs @ (weights * (labels - fitted)) - ridge @ slopes
+        )
+    return fitted
