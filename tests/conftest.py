@@ -110,7 +110,7 @@ def mixed_model(train_mixed):
     """The default model, with matches and counted crosses however little they earn."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("deepcross.models.auto.AutoSettings.most_counted", lambda self: 3)
-        patch.setattr("deepcross.prepare.selection.EVIDENCE", 0)
+        patch.setattr("deepcross.prepare.stages.selection.EVIDENCE", 0)
         return train_mixed("auto", matches=[["query", "title"], ["ad", "history"]])
 
 

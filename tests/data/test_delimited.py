@@ -5,7 +5,9 @@ import pytest
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
-from deepcross.data import delimited, files, limits
+from deepcross.data import limits
+from deepcross.data.places import files
+from deepcross.data.readers import delimited
 from deepcross.data.source import Source
 from deepcross.data.values import ids, numbers
 from deepcross.errors import DeepcrossError, DeepcrossWarning

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
-from deepcross.data.formats import _tails
 from deepcross.data.labels import Labels
+from deepcross.data.readers.formats import _tails
 from deepcross.data.source import Source
 from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError

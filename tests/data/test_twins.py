@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.data.ids import Unusual, canonical_in_onnx, plain_id
-from deepcross.data.records import from_objects
+from deepcross.data.readers.records import from_objects
 from deepcross.data.times import from_epoch
 from deepcross.export.network import OPSETS
 from deepcross.graph import Graph

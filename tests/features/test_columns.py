@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from deepcross.data.batch import Batch, RowError
-from deepcross.data.records import from_objects
+from deepcross.data.readers.records import from_objects
 from deepcross.features.encoded import Contents
 from deepcross.features.inference import decide
 from deepcross.features.stages.columns import Columns, spec_of

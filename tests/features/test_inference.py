@@ -5,7 +5,7 @@ import pytest
 
 from deepcross import DeepcrossError
 from deepcross.data.batch import Batch
-from deepcross.data.records import from_objects
+from deepcross.data.readers.records import from_objects
 from deepcross.features.inference import check_features, decide
 from deepcross.settings import DataSettings
 

@@ -9,7 +9,7 @@ from deepcross.api.config import for_training, layered
 from deepcross.data.synthetic import TRUTH, ad_log
 from deepcross.features.counter import Counter
 from deepcross.training.job import encode
-from deepcross.training.opening import opened
+from deepcross.training.setup import opened
 
 ROWS = 12_000
 CONFIG = {

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from deepcross.prepare.selection import choose_counted
+from deepcross.prepare.stages.selection import choose_counted
 
 
 def log(rows, planted, seed):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from deepcross import DeepcrossError, DeepcrossWarning
-from deepcross.scoring.tables import write_tables
+from deepcross.scoring.writers import write_tables
 
 RESULTS = pa.schema([("rank", pa.int32()), ("score", pa.float32())])
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from deepcross import DeepcrossError
-from deepcross.data.files import LocalFile
+from deepcross.data.places.files import LocalFile
 from deepcross.prepare.log import Log
 from deepcross.prepare.team import Team
 from deepcross.progress import Progress

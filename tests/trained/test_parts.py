@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from deepcross import DeepcrossError
 from deepcross.data.batch import Batch
 from deepcross.data.joined import Joins
-from deepcross.data.records import from_objects
+from deepcross.data.readers.records import from_objects
 from deepcross.data.tables import load_tables
 from deepcross.features.kinds.time import Time, TimeSettings
 from deepcross.features.stages.columns import Columns
@@ -32,7 +32,7 @@ def opening_model(train_mixed):
     names = ["ad", "site", "user", "price", "score", "age", "genres", "query", "title", "image"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("deepcross.models.auto.AutoSettings.most_counted", lambda self: 3)
-        patch.setattr("deepcross.prepare.selection.EVIDENCE", 0)
+        patch.setattr("deepcross.prepare.stages.selection.EVIDENCE", 0)
         return train_mixed("auto", names, matches=[["query", "title"]])
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
 from deepcross.durations import seconds_in, spelt
-from deepcross.prepare.spans import span_ends, span_of
+from deepcross.prepare.stages.spans import span_ends, span_of
 
 START, DAY = 1_700_000_000, 86_400
 QUICK = {"hidden": [16], "counted_crosses": 0}

@@ -33,7 +33,7 @@ def backtest(
     from deepcross.analysis.backtest import write_page
     from deepcross.prepare.periods import length_of
     from deepcross.training import backtest as replay
-    from deepcross.training.opening import opened
+    from deepcross.training.setup import opened
 
     length = length_of(every)
     with opened(data, None, checked, progress) as job:

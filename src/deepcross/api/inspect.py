@@ -14,8 +14,8 @@ from deepcross.data.tables import load_tables
 from deepcross.features.inference import Decision, Features, check_features
 from deepcross.features.kinds import KINDS
 from deepcross.outputs import check_file
-from deepcross.prepare.census import census
-from deepcross.prepare.examine import examine
+from deepcross.prepare.findings.census import census
+from deepcross.prepare.findings.examine import examine
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import scan
 from deepcross.prepare.team import Team

@@ -221,7 +221,7 @@ class Model:
         parent = self._trained("be updated")
         layers.check_run(callbacks, out, resume)
         from deepcross.training.job import train
-        from deepcross.training.opening import opened
+        from deepcross.training.setup import opened
 
         checked = layers.for_update(parent.manifest.settings, config, parent.custom)
         with opened(rows, valid, checked, progress, parent) as job:

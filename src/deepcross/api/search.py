@@ -36,7 +36,7 @@ def tune(
         raise DeepcrossError(f"minutes is {minutes}, but must be above 0.")
     checked = layers.for_training(preset, config, label, model)
     from deepcross.training import search
-    from deepcross.training.opening import check_target, opened
+    from deepcross.training.setup import check_target, opened
 
     with opened(data, valid, checked, progress) as job:
         check_target(job, None if out is None else Path(out))
@@ -65,7 +65,7 @@ def compare(
     sections = layers.labelled(layers.preset(preset), config, label=label)
     checked = layers.checked(sections | {"model": {}})
     from deepcross.training import search
-    from deepcross.training.opening import opened
+    from deepcross.training.setup import opened
 
     if isinstance(models, str):
         models = [name.strip() for name in models.split(",")]

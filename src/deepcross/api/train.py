@@ -42,7 +42,7 @@ def train(
     layers.check_run(callbacks, out, resume)
     checked = layers.for_training(preset, config, label, model)
     from deepcross.training.job import train
-    from deepcross.training.opening import opened
+    from deepcross.training.setup import opened
 
     with opened(data, valid, checked, progress) as job:
         trained = train(job, None if out is None else Path(out), resume, callbacks)

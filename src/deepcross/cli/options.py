@@ -97,7 +97,7 @@ class Log:
 
     def check_before(self, model: Path) -> None:
         """Refuse data that is not there, before the wait for torch that a model's folder brings."""
-        from deepcross.data.finding import check_present
+        from deepcross.data.places.finding import check_present
 
         if model.is_dir():
             check_present(self.data)
@@ -194,7 +194,7 @@ class Command(TyperCommand):
 
 def _refuse_shared_pipes(given: dict[str, Any]) -> None:
     """Two readers of one pipe would each get some of its rows."""
-    from deepcross.data.fetched import is_pipe
+    from deepcross.data.places.fetched import is_pipe
 
     names = [option.partition("=")[2] for option in given.get("join") or ()]
     for key in ("data", "valid", "candidates"):
@@ -242,7 +242,7 @@ def loaded(
 ) -> Iterator["Model"]:
     """The model at `path`. While it is in use, the threads are bound and progress is shown."""
     from deepcross.api.model import load
-    from deepcross.data.files import format_suffix
+    from deepcross.data.places.files import format_suffix
     from deepcross.progress import Progress
     from deepcross.threads import limited
 

@@ -11,7 +11,7 @@ from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.data.limits import batch_rows
 from deepcross.data.names import name_key, respell
-from deepcross.data.reader import Skipped
+from deepcross.data.readers.reader import Skipped
 from deepcross.data.source import ONCE, AbsentError, Data, Passes, Source
 from deepcross.data.tables import Table
 from deepcross.errors import DeepcrossError, warn

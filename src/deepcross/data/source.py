@@ -12,17 +12,17 @@ from typing import Any, Protocol, TypeAlias
 import pyarrow as pa
 
 from deepcross.data.batch import Batch
-from deepcross.data.fetched import Copies, Pipe, is_pipe
-from deepcross.data.files import Constants, File, partitions
-from deepcross.data.finding import find
-from deepcross.data.formats import readers_of
-from deepcross.data.frames import Frame, is_stream
-from deepcross.data.lakehouse import Scan
 from deepcross.data.names import check_unique, check_width, name_key, respell
-from deepcross.data.reader import Reader, Skipped
-from deepcross.data.records import Dicts
-from deepcross.data.spool import Spool
-from deepcross.data.streams import STREAM, ArrowStream
+from deepcross.data.places.fetched import Copies, Pipe, is_pipe
+from deepcross.data.places.files import Constants, File, partitions
+from deepcross.data.places.finding import find
+from deepcross.data.places.lakehouse import Scan
+from deepcross.data.readers.formats import readers_of
+from deepcross.data.readers.frames import Frame, is_stream
+from deepcross.data.readers.reader import Reader, Skipped
+from deepcross.data.readers.records import Dicts
+from deepcross.data.readers.spool import Spool
+from deepcross.data.readers.streams import STREAM, ArrowStream
 from deepcross.errors import DeepcrossError, choices
 from deepcross.settings import DataSettings
 

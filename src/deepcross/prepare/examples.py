@@ -11,12 +11,12 @@ from deepcross.config import Config
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.stages.counts import Counts
 from deepcross.features.stages.crosses import Crosses
-from deepcross.prepare.crosses import choose_crosses, fit_crosses
 from deepcross.prepare.encoding import EncodedLog
-from deepcross.prepare.outlook import Outlook
-from deepcross.prepare.selection import SMALL
 from deepcross.prepare.shards import Rows, Shards
-from deepcross.prepare.tallies import Folds, Timeline
+from deepcross.prepare.stages.crosses import choose_crosses, fit_crosses
+from deepcross.prepare.stages.outlook import Outlook
+from deepcross.prepare.stages.selection import SMALL
+from deepcross.prepare.stages.tallies import Folds, Timeline
 from deepcross.prepare.team import Team
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from deepcross.scoring.objects import Context
 from deepcross.scoring.predict import EAGER, opened
 from deepcross.scoring.rank import Ranking, catalogue_watch, spelt_as
 from deepcross.scoring.scorer import Scorer, Shared, as_trained
-from deepcross.scoring.tables import kept_beside, write_tables
+from deepcross.scoring.writers import kept_beside, write_tables
 from deepcross.threads import mapped
 
 RESULTS = pa.schema([("rank", pa.int64()), ("score", pa.float32())])

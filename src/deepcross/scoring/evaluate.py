@@ -9,8 +9,8 @@ from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.baselines import baseline_of
 from deepcross.scoring.figures import Figures, is_worse
+from deepcross.scoring.grouping import Breakdown, Numbering
 from deepcross.scoring.labelled import Labelled
-from deepcross.scoring.parts import Numbering, Parts
 from deepcross.scoring.scorer import Scorer, as_trained
 
 
@@ -32,7 +32,7 @@ def evaluate(
     other, groups = baseline_of(scorer, baseline, column), Numbering()
     figures = partial(Figures, scorer.manifest.outcomes, other.outcomes, bool(group))
     whole = figures()
-    parts = [Parts(scorer, name, figures) for name in dict.fromkeys(names) if name]
+    breakdowns = [Breakdown(scorer, name, figures) for name in dict.fromkeys(names) if name]
 
     also = [*filter(None, [group, *names]), *other.columns]
     labelled = Labelled(scorer, data, also, Passes(hashed=True))
@@ -40,8 +40,8 @@ def evaluate(
         with as_trained(batch):
             numbers = groups(values.ids(batch, group)) if group else None
             rows = rows._replace(groups=numbers, baseline=other(batch))
-            for part in parts:
-                part.add(batch, rows)
+            for breakdown in breakdowns:
+                breakdown.add(batch, rows)
         whole.add(rows)
 
     labelled.warn_if_learned(baseline)
@@ -50,6 +50,8 @@ def evaluate(
     if other.outcomes:
         comparisons = [result["outcomes"][name]["comparison"] for name in other.outcomes]
         result["worse"] = any(is_worse(*gap) for each in comparisons for gap in each.items())
-    if parts:
-        result["by"] = [found for part in parts for found in part.results(other.ranking_only)]
+    if breakdowns:
+        result["by"] = [
+            found for breakdown in breakdowns for found in breakdown.results(other.ranking_only)
+        ]
     return result

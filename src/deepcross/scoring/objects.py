@@ -9,11 +9,11 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import IN_MEMORY, Batch
-from deepcross.data.frames import Frame, is_frame
 from deepcross.data.ids import Unusual
 from deepcross.data.joined import Joined, Lacking, Step
 from deepcross.data.names import name_key, respell
-from deepcross.data.records import Objects, from_objects
+from deepcross.data.readers.frames import Frame, is_frame
+from deepcross.data.readers.records import Objects, from_objects
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.scorer import Scorer, Shared, as_trained
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.data.ids import Unusual
-from deepcross.data.records import Objects
+from deepcross.data.readers.records import Objects
 from deepcross.errors import DeepcrossError, require
 from deepcross.features.fed import fed_name, padded
 from deepcross.features.forms import Form

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import Batch
-from deepcross.data.records import Objects, from_objects
+from deepcross.data.readers.records import Objects, from_objects
 from deepcross.features.encoded import Contents, Encoded, Field
 from deepcross.features.fed import fed_name
 from deepcross.features.kinds.base import Column

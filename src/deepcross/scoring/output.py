@@ -8,7 +8,7 @@ from deepcross.data.spelling import plain
 from deepcross.scoring.outcomes import output_names
 from deepcross.scoring.predict import Stream, watched
 from deepcross.scoring.scorer import Scorer
-from deepcross.scoring.tables import kept_beside, write_tables
+from deepcross.scoring.writers import kept_beside, write_tables
 
 
 def write_scores(scorer: Scorer, data: Sequence[str], out: str | None, keep: Sequence[str]) -> int:

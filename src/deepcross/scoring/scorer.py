@@ -12,7 +12,7 @@ import numpy as np
 from deepcross.data.batch import IN_MEMORY, Batch, RowError, place
 from deepcross.data.joined import NONE, Joins
 from deepcross.data.names import respell
-from deepcross.data.records import Objects
+from deepcross.data.readers.records import Objects
 from deepcross.data.tables import Table
 from deepcross.errors import DeepcrossError
 from deepcross.features.kinds.base import Column

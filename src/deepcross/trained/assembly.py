@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from deepcross.data.batch import Batch
-from deepcross.data.records import Objects
+from deepcross.data.readers.records import Objects
 from deepcross.features.encoded import Encoded, picked
 from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from deepcross.data.files import digest
+from deepcross.data.places.files import digest
 from deepcross.errors import DeepcrossError
 from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline

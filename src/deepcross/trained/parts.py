@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from deepcross.data.batch import Batch
-from deepcross.data.records import Objects
+from deepcross.data.readers.records import Objects
 from deepcross.features.encoded import Encoded, Wanted
 from deepcross.features.layout import Group, InputLayout
 from deepcross.features.pipeline import Pipeline

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from deepcross.data.batch import Batch
-from deepcross.data.records import Objects
+from deepcross.data.readers.records import Objects
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.encoded import Encoded
 from deepcross.features.layout import InputLayout

@@ -12,14 +12,14 @@ from deepcross.config import Config
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError, DeepcrossWarning, warn
 from deepcross.features.inference import decide
-from deepcross.prepare.clock import noticed
+from deepcross.prepare.findings.clock import noticed
 from deepcross.prepare.log import Log
 from deepcross.prepare.periods import Periods
 from deepcross.prepare.scan import scan
 from deepcross.scoring.figures import Figures, Scored, with_first
 from deepcross.scoring.outcomes import observed
 from deepcross.training.job import train
-from deepcross.training.opening import Job, opened
+from deepcross.training.setup import Job, opened
 
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer

@@ -21,10 +21,10 @@ from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.inherit import inherit_rows
 from deepcross.training.learner import Learner
 from deepcross.training.loop import Callback, Loop
-from deepcross.training.opening import Job
 from deepcross.training.optim.spread import SpreadTable
 from deepcross.training.optim.table import new_table
 from deepcross.training.plan import Plan
+from deepcross.training.setup import Job
 
 
 def fit(

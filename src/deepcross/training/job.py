@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from deepcross.errors import DeepcrossError, warn
 from deepcross.features.encoder import Encoder
 from deepcross.prepare.encoding import EncodedLog, Scheme, fit_scheme, write_shards
-from deepcross.prepare.examine import examine
 from deepcross.prepare.examples import Examples, fit_stages
+from deepcross.prepare.findings.examine import examine
 from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_repeats, with_rows
 from deepcross.prepare.scan import VALID_ROWS, Survey, scan
 from deepcross.training.checkpoints import CheckpointError, Checkpoints
-from deepcross.training.opening import Job, check_target
+from deepcross.training.setup import Job, check_target
 
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer

@@ -20,7 +20,7 @@ from deepcross.prepare.examples import Examples
 from deepcross.prepare.provenance import Digest, digests, with_rows
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.job import encode, examples_of, warn_of_result
-from deepcross.training.opening import Job
+from deepcross.training.setup import Job
 from deepcross.training.validation import loss_in, losses, standard_errors
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from deepcross.data.batch import Batch, RowError
 from deepcross.data.ids import Unusual
-from deepcross.data.records import Objects, from_objects
+from deepcross.data.readers.records import Objects, from_objects
 from deepcross.features.encoded import Contents, Encoded, InGraph, Wanted, picked, side_by_side
 from deepcross.features.inference import column_settings
 from deepcross.features.kinds import KINDS

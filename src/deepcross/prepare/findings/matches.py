@@ -10,8 +10,8 @@ from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import Decision
 from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column
-from deepcross.prepare.candidates import Sampled, shortlist
-from deepcross.prepare.trial import Trial
+from deepcross.prepare.findings.candidates import Sampled, shortlist
+from deepcross.prepare.findings.trial import Trial
 from deepcross.progress import begin
 
 ROWS, CELLS = 20_000, 1_000_000

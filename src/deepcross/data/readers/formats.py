@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path, PurePath
 
-from deepcross.data.delimited import DelimitedFile
-from deepcross.data.files import File, Lines, format_suffix, partitions
 from deepcross.data.names import name_key
-from deepcross.data.parquet import PARQUET, ParquetFile
-from deepcross.data.reader import Reader
-from deepcross.data.records import JsonLinesFile
+from deepcross.data.places.files import File, Lines, format_suffix, partitions
+from deepcross.data.readers.delimited import DelimitedFile
+from deepcross.data.readers.parquet import PARQUET, ParquetFile
+from deepcross.data.readers.reader import Reader
+from deepcross.data.readers.records import JsonLinesFile
 from deepcross.errors import DeepcrossError
 from deepcross.settings import DataSettings
 

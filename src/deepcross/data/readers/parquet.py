@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deepcross.data.batch import Batch
-from deepcross.data.files import File
 from deepcross.data.limits import BATCH_BYTES, batch_rows
-from deepcross.data.reader import Skipped, with_sound_text
+from deepcross.data.places.files import File
+from deepcross.data.readers.reader import Skipped, with_sound_text
 
 PARQUET = (".parquet", ".pq")
 _FIRST_ROWS = 64

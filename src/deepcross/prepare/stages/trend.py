@@ -4,9 +4,9 @@ import numpy as np
 
 from deepcross.features.stages.counts import smoothed
 from deepcross.prepare.encoding import EncodedLog
-from deepcross.prepare.hiding import Hiding
 from deepcross.prepare.regression import SMOOTHING, as_inputs, logistic, out_of_fold
 from deepcross.prepare.shards import Rows
+from deepcross.prepare.stages.hiding import Hiding
 from deepcross.prepare.targets import tosses_of
 
 STRETCHES = 8

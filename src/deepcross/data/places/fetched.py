@@ -21,8 +21,8 @@ from typing import Any, cast
 
 import pyarrow as pa
 
-from deepcross.data.files import File, reading
 from deepcross.data.limits import MAX_ROW_CHARACTERS
+from deepcross.data.places.files import File, reading
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import disk_errors
 from deepcross.stores import Url

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import Batch
-from deepcross.data.fetched import Copies
-from deepcross.data.frames import FIRST_ROWS, own_bytes
 from deepcross.data.limits import batch_rows
-from deepcross.data.reader import Skipped, with_sound_text
+from deepcross.data.places.fetched import Copies
+from deepcross.data.readers.frames import FIRST_ROWS, own_bytes
+from deepcross.data.readers.reader import Skipped, with_sound_text
 from deepcross.errors import DeepcrossError
 
 STREAM = "the stream"

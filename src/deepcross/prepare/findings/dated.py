@@ -11,7 +11,7 @@ import numpy as np
 from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.features.inference import Decision, Features
-from deepcross.prepare.clock import IN_ORDER, Clock, correlation, is_later, sound_times
+from deepcross.prepare.findings.clock import IN_ORDER, Clock, correlation, is_later, sound_times
 from deepcross.prepare.scan import POSITION, Survey
 from deepcross.prepare.split import Split
 

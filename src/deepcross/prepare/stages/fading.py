@@ -7,7 +7,7 @@ from deepcross.features.stages.counts import smoothed
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.regression import SMOOTHING, as_inputs, logistic
 from deepcross.prepare.shards import Rows
-from deepcross.prepare.spans import SPANS, span_ends, span_of
+from deepcross.prepare.stages.spans import SPANS, span_ends, span_of
 from deepcross.prepare.targets import tosses_of
 from deepcross.prepare.team import Team
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from deepcross.data.batch import Batch
 from deepcross.data.limits import BATCH_ROWS
-from deepcross.data.reader import Skipped
+from deepcross.data.readers.reader import Skipped
 from deepcross.data.spelling import plain
 from deepcross.outputs import disk_errors
 

@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from deepcross.data import lakehouse
-from deepcross.data.fetched import Copies, Pipe, Stored, is_pipe
-from deepcross.data.files import File, LocalFile
-from deepcross.data.lakehouse import Place
+from deepcross.data.places import lakehouse
+from deepcross.data.places.fetched import Copies, Pipe, Stored, is_pipe
+from deepcross.data.places.files import File, LocalFile
+from deepcross.data.places.lakehouse import Place
 from deepcross.errors import DeepcrossError
 from deepcross.stores import Url, is_url, scheme_of
 

@@ -1,4 +1,4 @@
-"""Rows told apart by a column: into groups, and into the parts of `evaluate --by`."""
+"""Rows told apart by a column: into groups, and into the entries of `evaluate --by`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ class Numbering:
         return found[cells.indices.fill_null(len(cells.dictionary)).to_numpy()]
 
 
-class Parts:
+class Breakdown:
     """The figures for each value of a column, or for each day of a column of times."""
 
     def __init__(self, scorer: Scorer, column: str, figures: Callable[[], Figures]) -> None:
@@ -61,8 +61,8 @@ class Parts:
             for value, number in self._values.numbers.items()
             if number in self._each
         ]
-        found.sort(key=lambda part: part["value"] or "")
-        return found if self._times else sorted(found, key=lambda part: -part["rows"])
+        found.sort(key=lambda entry: entry["value"] or "")
+        return found if self._times else sorted(found, key=lambda entry: -entry["rows"])
 
 
 def members_of(numbers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -21,7 +21,7 @@ from deepcross.errors import warn
 from deepcross.features.stages.counts import Counts
 from deepcross.prepare.chance import FOLDS
 from deepcross.prepare.shards import Rows, Shards
-from deepcross.prepare.spans import FAR, SPANS, span_ends, span_of
+from deepcross.prepare.stages.spans import FAR, SPANS, span_ends, span_of
 from deepcross.prepare.team import Team
 from deepcross.threads import mapped
 

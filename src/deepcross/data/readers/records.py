@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import IN_MEMORY, Batch, place, shown
-from deepcross.data.files import Lines
 from deepcross.data.limits import batch_rows
 from deepcross.data.names import check_width, name_key
-from deepcross.data.reader import Skipped, malformed
+from deepcross.data.places.files import Lines
+from deepcross.data.readers.reader import Skipped, malformed
 from deepcross.data.spelling import (
     from_lengths,
     is_list,

@@ -10,8 +10,8 @@ from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.stages.columns import Columns
 from deepcross.features.stages.crosses import Crosses, factors
 from deepcross.features.vocabulary import RESERVED
-from deepcross.prepare.selection import choose_counted
 from deepcross.prepare.shards import Shards
+from deepcross.prepare.stages.selection import choose_counted
 from deepcross.prepare.targets import tosses_of
 from deepcross.prepare.team import Team
 from deepcross.scoring import format_1

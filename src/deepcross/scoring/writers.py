@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from deepcross.data.files import compression, format_suffix
-from deepcross.data.parquet import PARQUET
+from deepcross.data.places.files import compression, format_suffix
+from deepcross.data.readers.parquet import PARQUET
 from deepcross.data.spelling import spell
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import check_file, disk_errors, whole_file

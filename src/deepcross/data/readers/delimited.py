@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from deepcross.data.batch import Batch, place, shown
-from deepcross.data.files import Lines
-from deepcross.data.fillers import Fillers, rows_of
-from deepcross.data.header import find_header
 from deepcross.data.limits import BATCH_BYTES, MAX_ROW_CHARACTERS
 from deepcross.data.names import check_width
-from deepcross.data.reader import Skipped, malformed
+from deepcross.data.places.files import Lines
+from deepcross.data.readers.fillers import Fillers, rows_of
+from deepcross.data.readers.header import find_header
+from deepcross.data.readers.reader import Skipped, malformed
 from deepcross.errors import warn
 from deepcross.settings import DataSettings
 

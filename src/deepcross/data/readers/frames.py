@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from deepcross.data.batch import IN_MEMORY, Batch
 from deepcross.data.ids import Unusual
 from deepcross.data.limits import batch_rows
-from deepcross.data.reader import Skipped, with_sound_text
-from deepcross.data.records import from_objects
+from deepcross.data.readers.reader import Skipped, with_sound_text
+from deepcross.data.readers.records import from_objects
 from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError
 

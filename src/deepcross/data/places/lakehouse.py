@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from deepcross.data.files import File
+from deepcross.data.places.files import File
 from deepcross.errors import DeepcrossError, require, warn
 from deepcross.stores import Url
 

@@ -15,14 +15,14 @@ from deepcross.durations import seconds_in, spelt
 from deepcross.errors import DeepcrossError
 from deepcross.features.encoded import Contents
 from deepcross.prepare.chance import FOLDS
-from deepcross.prepare.clock import is_later
 from deepcross.prepare.encoding import EncodedLog
-from deepcross.prepare.fading import half_life
-from deepcross.prepare.hiding import Hiding
+from deepcross.prepare.findings.clock import is_later
 from deepcross.prepare.shards import SAMPLED
-from deepcross.prepare.spans import span_ends
+from deepcross.prepare.stages.fading import half_life
+from deepcross.prepare.stages.hiding import Hiding
+from deepcross.prepare.stages.spans import span_ends
+from deepcross.prepare.stages.trend import trend
 from deepcross.prepare.team import Team
-from deepcross.prepare.trend import trend
 
 
 @dataclass(frozen=True)

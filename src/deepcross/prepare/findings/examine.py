@@ -10,11 +10,11 @@ from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import EVERY, Decision, decide
 from deepcross.features.stages.columns import spec_of
 from deepcross.features.stages.words import words_of
-from deepcross.prepare.clock import Clock, noticed
-from deepcross.prepare.dated import as_dated, dated_columns
-from deepcross.prepare.leaks import leaks
+from deepcross.prepare.findings.clock import Clock, noticed
+from deepcross.prepare.findings.dated import as_dated, dated_columns
+from deepcross.prepare.findings.leaks import leaks
+from deepcross.prepare.findings.matches import choose_matches
 from deepcross.prepare.log import Log
-from deepcross.prepare.matches import choose_matches
 from deepcross.prepare.scan import Survey
 from deepcross.prepare.split import Split
 from deepcross.prepare.targets import as_tosses, facts_of

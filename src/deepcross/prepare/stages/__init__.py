@@ -1,0 +1,1 @@
+"""Fitting the stages that come after the encoder, `Crosses` and `Counts`, from the shards."""
