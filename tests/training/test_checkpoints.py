@@ -110,6 +110,23 @@ def test_an_update_resumes_within_a_shard_with_fewer_negatives(write_ads, monkey
     assert resumed.model_id == unbroken.model_id
 
 
+def test_a_match_two_outcomes_and_fading_counts_resume(mixed_log):
+    outcomes = {"score": {"kind": "amount"}}
+    config = {
+        "data": {"label": "click", "outcomes": outcomes, "time": "ts", "unlisted": "ignore"},
+        "features": {"ad": {}, "query": {"kind": "text"}, "title": {"kind": "text"}},
+        "model": {"hidden": [16], "half_life": "10d", "matches": [["query", "title"]]},
+        "training": {"epochs": 3},
+    }
+    given, seen = {"data": mixed_log, "config": config, "out": "model"}, []
+    unbroken = deepcross.train(**given)
+    with pytest.raises(Interrupted):
+        deepcross.train(**given, callbacks=[interrupt_at(3)])
+    resumed = deepcross.train(**given, resume=True, callbacks=[seen.append])
+    assert [figures["epoch"] for figures in seen] == [3]
+    assert resumed.model_id == unbroken.model_id
+
+
 @pytest.mark.usefixtures("interrupted")
 def test_another_run_is_refused_by_name_and_the_checkpoint_stays(write_ads):
     before = states()

@@ -73,6 +73,16 @@ def team(tmp_path_factory, mixed_log, mixed_features, write_ads):
         "model": {"name": "dcn", "hidden": [16], "dropout": 0, "counting": False},
         "training": exact,
     }
+    fading = steps | {
+        "data": steps["data"] | {"time": "ts", "outcomes": {"score": {"kind": "amount"}}},
+        "features": {"ad": {}, "query": {"kind": "text"}, "title": {"kind": "text"}},
+        "model": {
+            "hidden": [16],
+            "dropout": 0,
+            "half_life": "10d",
+            "matches": [["query", "title"]],
+        },
+    }
     one_epoch = ADS | {"training": {"epochs": 1, "batch_size": 1024}}
     small = {"data": "small.csv.gz", "config": ADS}
     jobs = {
@@ -83,6 +93,7 @@ def team(tmp_path_factory, mixed_log, mixed_features, write_ads):
             "valid": "v.jsonl",
             "config": {"training": exact},
         },
+        "fading": {"data": ["a.jsonl", "b.jsonl"], "valid": "v.jsonl", "config": fading},
         "old rows": {"parent": "steps", "data": ["c.jsonl", "b.jsonl"]},
         "large": {"data": "large.csv.gz", "config": one_epoch},
         "small": small,
@@ -121,6 +132,16 @@ def test_steps_on_two_uneven_shares_equal_the_same_steps_on_one(team, mixed_log,
     torch.testing.assert_close(*weights, rtol=1e-3, atol=2e-5)
     unplaced = [{k: v for k, v in row.items() if k != "position"} for row in mixed_log[:100]]
     np.testing.assert_allclose(two.predict(unplaced), one.predict(unplaced), atol=1e-5)
+
+
+def test_a_match_two_outcomes_and_fading_counts_are_the_same_on_two_processes(team, mixed_log):
+    one, two = team.alone("fading"), deepcross.load(team.folder / "fading")
+    found = two.summary()
+    assert (found["matches"], found["half_life"]) == ([["query", "title"]], "10d")
+    tallies = (np.sort(model._scorer.pipeline.counts.tally, axis=0) for model in (one, two))
+    np.testing.assert_allclose(*tallies, rtol=1e-4)
+    assert two.valid["loss"] == pytest.approx(one.valid["loss"], 1e-4)
+    np.testing.assert_allclose(two.predict(mixed_log[:100]), one.predict(mixed_log[:100]), 1e-3)
 
 
 def test_a_callers_group_for_gpus_alone_and_a_network_with_an_unused_parameter_train(team):
