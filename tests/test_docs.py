@@ -20,7 +20,8 @@ import yaml
 
 import deepcross
 from deepcross import cli
-from deepcross.api.config import checked, layered
+from deepcross.api.checks import checked
+from deepcross.api.config import layered
 from deepcross.data.synthetic import TRUTH, ad_log
 from deepcross.serving import server
 from deepcross.settings import read_yaml

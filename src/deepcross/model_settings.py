@@ -12,9 +12,10 @@ from pydantic import (
     field_validator,
 )
 
+from deepcross.durations import seconds_in
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.recipe import Recipe
-from deepcross.settings import HalfLife, Pairs, Rate, Settings
+from deepcross.settings import Rate, Settings
 
 CUSTOM = "custom"
 
@@ -28,10 +29,24 @@ class ModelSettings(Settings):
     """Whether each id's count and click rate join the input."""
     smoothing: Annotated[list[PositiveFloat], Field(min_length=1)] = [20.0]  # noqa: RUF012
     """An id's click rate goes in once for each of these numbers of added, average rows."""
-    matches: Pairs = None
+    matches: list[list[str]] | None = None
     """Pairs of columns to compare by value, or `[]` for none. Without it, those that pay."""
-    half_life: HalfLife = None
+    half_life: str | None = None
     """How soon counts fade by half, as `10d`, or `never`. Without it, validation chooses."""
+
+    @field_validator("matches")
+    @classmethod
+    def _pairs(cls, matches: list[list[str]] | None) -> list[list[str]] | None:
+        if any(len(set(pair)) != 2 or len(pair) != 2 for pair in matches or ()):
+            raise ValueError("each match needs two different columns, as in [[query, title]]")
+        return matches
+
+    @field_validator("half_life")
+    @classmethod
+    def _length_of_time(cls, text: str | None) -> str | None:
+        if text is not None and text != "never" and not seconds_in(text):
+            raise ValueError("give a length of time, such as 6h, 10d or 2w, or never")
+        return text
 
     def recipe(self) -> Recipe:
         """What the name stands for in this release."""

@@ -9,7 +9,6 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 import yaml
 from pydantic import (
-    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -21,7 +20,6 @@ from pydantic import (
     field_validator,
 )
 
-from deepcross.durations import seconds_in
 from deepcross.errors import DeepcrossError, suggest
 
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -231,24 +229,6 @@ class DataSettings(Settings):
         if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n'):
             raise ValueError("use one ASCII character, or 'tab'")
         return text
-
-
-def _pairs(matches: list[list[str]] | None) -> list[list[str]] | None:
-    if any(len(set(pair)) != 2 or len(pair) != 2 for pair in matches or ()):
-        raise ValueError("each match needs two different columns, as in [[query, title]]")
-    return matches
-
-
-Pairs = Annotated[list[list[str]] | None, AfterValidator(_pairs)]
-
-
-def _half_life(text: str | None) -> str | None:
-    if text is not None and text != "never" and not seconds_in(text):
-        raise ValueError("give a length of time, such as 6h, 10d or 2w, or never")
-    return text
-
-
-HalfLife = Annotated[str | None, AfterValidator(_half_life)]
 
 
 class TrainingSettings(Settings):

@@ -92,9 +92,10 @@ def test_written_settings_say_what_was_seen_and_offer_the_time_column(tmp_path):
     rows, file = CLEAN | {"ts": 1_700_000_000 + np.arange(400)}, tmp_path / "settings.yaml"
     deepcross.inspect(rows, label="y", out=file)
     assert "  site: {kind: categorical}  # 2 distinct; values that are not" in file.read_text()
-    assert "add to data: time: 'ts'" in file.read_text()
-    deepcross.inspect(rows, label="y", config={"data": {"time": "ts"}}, out=file)
+    assert "time: ts" in file.read_text()
     assert "add to data" not in file.read_text()
+    deepcross.inspect(rows, label="y", config={"data": {"notice_time": False}}, out=file)
+    assert "add to data: time: 'ts'" in file.read_text()
 
 
 def test_a_settings_file_is_written_again_only_until_it_is_edited(tmp_path):

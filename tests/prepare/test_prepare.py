@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 
 import deepcross
-from deepcross.api.config import for_training, layered
+from deepcross.api.checks import for_training
+from deepcross.api.config import layered
 from deepcross.data.synthetic import TRUTH, ad_log
 from deepcross.features.counter import Counter
 from deepcross.training.job import encode

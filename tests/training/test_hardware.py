@@ -13,7 +13,7 @@ import torch
 
 import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
-from deepcross.api.config import for_training
+from deepcross.api.checks import for_training
 from deepcross.cli import main
 from deepcross.prepare.team import Team
 from deepcross.recipe import Recipe

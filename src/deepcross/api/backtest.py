@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from deepcross.api import checks
 from deepcross.api import config as layers
 from deepcross.data.source import Data
 from deepcross.outputs import check_file
@@ -28,7 +29,7 @@ def backtest(
         every: The length of a period, such as `30m`, `6h`, `1d` or `2w`.
         out: An HTML page to draw the curves on. The other arguments are `train`'s.
     """
-    checked = layers.for_training(preset, config, label, model)
+    checked = checks.for_training(preset, config, label, model)
     training = {"training": layers.layered(layers.preset(preset), config)["training"]}
     from deepcross.analysis.backtest import write_page
     from deepcross.prepare.periods import length_of
@@ -42,7 +43,7 @@ def backtest(
         result = {"every": every.strip()} | replay.backtest(
             job,
             length,
-            lambda parent: layers.for_update(parent.manifest.settings, training, parent.custom),
+            lambda parent: checks.for_update(parent.manifest.settings, training, parent.custom),
         )
     if out is not None:
         write_page(result, job.log.source.name, bool(checked.data.impressions), Path(out))

@@ -5,6 +5,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any
 
+from deepcross.api import checks
 from deepcross.api import config as layers
 from deepcross.api.stamped import write_stamped
 from deepcross.config import check_outcomes
@@ -46,7 +47,7 @@ def inspect(
     training = TrainingSettings.parse(sections["training"], "training")
     check_features(features)
     check_outcomes(settings)
-    matches = layers.checked(sections).model.matches if sections["model"] else None
+    matches = checks.checked(sections).model.matches if sections["model"] else None
     with limited(training.threads), Progress(progress).running() as bar:
         scratch = Path(training.scratch) if training.scratch else None
         joins = Joins(load_tables(settings))

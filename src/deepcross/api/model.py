@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pyarrow as pa
 
+from deepcross.api import checks
 from deepcross.api import config as layers
 from deepcross.data.joined import Joins
 from deepcross.data.source import Data
@@ -219,11 +220,11 @@ class Model:
     ) -> "Model":
         """A new model that carries this one on with new rows. The arguments are `train`'s."""
         parent = self._trained("be updated")
-        layers.check_run(callbacks, out, resume)
+        checks.check_run(callbacks, out, resume)
         from deepcross.training.job import train
         from deepcross.training.setup import opened
 
-        checked = layers.for_update(parent.manifest.settings, config, parent.custom)
+        checked = checks.for_update(parent.manifest.settings, config, parent.custom)
         with opened(rows, valid, checked, progress, parent) as job:
             trained = train(job, None if out is None else Path(out), resume, callbacks)
         return cast(Model, trained and Model(trained))
@@ -274,7 +275,7 @@ def load(
         from deepcross.trained import folder
 
         scorer = folder.load(path, model)
-    scorer.reading = layers.for_reading(scorer.manifest.settings, config)
+    scorer.reading = checks.for_reading(scorer.manifest.settings, config)
     if scorer.reading:
         scorer.joins = Joins(load_tables(scorer.reading))
     loaded = Model(scorer)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from deepcross.api import checks
 from deepcross.api import config as layers
 from deepcross.api.model import Model
 from deepcross.data.source import Data
@@ -34,7 +35,7 @@ def tune(
     require("tune", "optuna")
     if not minutes > 0:
         raise DeepcrossError(f"minutes is {minutes}, but must be above 0.")
-    checked = layers.for_training(preset, config, label, model)
+    checked = checks.for_training(preset, config, label, model)
     from deepcross.training import search
     from deepcross.training.setup import check_target, opened
 
@@ -63,7 +64,7 @@ def compare(
     model that has it.
     """
     sections = layers.labelled(layers.preset(preset), config, label=label)
-    checked = layers.checked(sections | {"model": {}})
+    checked = checks.checked(sections | {"model": {}})
     from deepcross.training import search
     from deepcross.training.setup import opened
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+from deepcross.api import checks
 from deepcross.api import config as layers
 from deepcross.api.model import Model
 from deepcross.data.source import Data
@@ -39,8 +40,8 @@ def train(
 
     Under torchrun, the first process gets the model and the others get None.
     """
-    layers.check_run(callbacks, out, resume)
-    checked = layers.for_training(preset, config, label, model)
+    checks.check_run(callbacks, out, resume)
+    checked = checks.for_training(preset, config, label, model)
     from deepcross.training.job import train
     from deepcross.training.setup import opened
 

@@ -4,9 +4,7 @@ from typing import Any
 
 from torch import nn
 
-from deepcross.model_settings import (
-    SETTINGS,
-)
+from deepcross.model_settings import SETTINGS
 from deepcross.models.auto import Auto
 from deepcross.models.dcn import DCN, ScaledDCN
 from deepcross.models.dcn_v2 import DCNV2

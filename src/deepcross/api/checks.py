@@ -1,0 +1,82 @@
+"""From layers of settings to checked ones: for training, an update, or a model that scores."""
+
+from collections.abc import Collection
+from typing import Any
+
+from deepcross.api.config import READING, Given, Label, Sections, labelled, layered, only, preset
+from deepcross.config import Config, check_outcomes
+from deepcross.errors import DeepcrossError
+from deepcross.features.inference import check_features
+from deepcross.model_settings import CUSTOM, model_settings
+from deepcross.settings import DataSettings, TrainingSettings
+
+
+def checked(sections: Sections, custom: type | None = None) -> Config:
+    data = DataSettings.parse(sections["data"], "data")
+    training = TrainingSettings.parse(sections["training"], "training")
+    check_features(sections["features"])
+    check_outcomes(data, training.keep_negatives)
+    model = model_settings(sections["model"] | ({"name": CUSTOM} if custom else {}))
+    if model.name == CUSTOM and not custom:
+        raise DeepcrossError(
+            "The model 'custom' is a class of your own.\n"
+            "Pass it in Python: deepcross.train(..., model=TheClass)."
+        )
+    return Config(data, sections["features"], model, training, model.recipe(), custom)
+
+
+def for_training(name: str | None, config: Given, label: Label, model: str | type | None) -> Config:
+    """The preset `name`, the `config` and the arguments that stand for settings, in that order."""
+    if not isinstance(model, str | type | None):
+        raise DeepcrossError(
+            f"model is a {type(model).__name__}, but must be a name or a class.\n"
+            "Pass the class itself, not an instance."
+        )
+    custom = model if isinstance(model, type) else None
+    named = only("model", name=None if custom else model)
+    return checked(labelled(preset(name), config, named, label=label), custom)
+
+
+def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
+    """The parent's settings, with those changes that leave the model's shape as it is."""
+    # The parent's number of epochs was chosen for its data, not for this.
+    before = checked(layered(saved, {"training": {"epochs": None}}), custom)
+    after = checked(layered(before.saved(), config), custom)
+    for key, then, now in (
+        ("features", before.features, after.features),
+        ("model", before.model, after.model),
+        *(
+            (f"data.{k}", getattr(before.data, k), getattr(after.data, k))
+            for k in ("label", "outcomes", "positive", "timezone")
+        ),
+    ):
+        if then != now:
+            raise DeepcrossError(
+                f"An update cannot change the settings under {key}.\n"
+                "Leave them out, or train a new model."
+            )
+    return after
+
+
+def for_reading(saved: Sections, config: Given) -> DataSettings | None:
+    """A saved model's data settings, with the user's changes to how files are read, if any."""
+    given = layered(config)
+    for section, values in given.items():
+        for key in values:
+            if section != "data" or key not in READING:
+                choices = ", ".join(f"data.{name}" for name in READING)
+                raise DeepcrossError(
+                    f"{section}.{key} cannot be set for a trained model, only {choices}."
+                )
+    return DataSettings.parse(saved["data"] | given["data"], "data") if given["data"] else None
+
+
+def check_run(callbacks: Any, out: Any, resume: bool) -> None:
+    """Refuse, before any row is read, the arguments that would fail in the middle of training."""
+    if resume and out is None:
+        raise DeepcrossError("resume needs out, beside which the checkpoints lie.")
+    if not isinstance(callbacks, Collection) or not all(map(callable, callbacks)):
+        raise DeepcrossError(
+            f"callbacks must be a list of functions, but is {callbacks!r:.80}.\n"
+            "Write it as callbacks=[function]."
+        )
