@@ -37,7 +37,10 @@ class Recipe(BaseModel, frozen=True):
     count_scale: float = 0.2
     """The `Counts` stage says what these two mean."""
     rules: int = FORMAT
-    """The format by whose rules the log is prepared. A run that resumes must prepare it alike."""
+    """The format by whose rules the log is prepared. A run that resumes must prepare it alike.
+
+    With 1, there are no matches, no words, no noticed time, and nothing that follows from one.
+    """
 
     def min_count(self, rows: int) -> int | None:
         """How often an id must occur to be embedded. A rarer one would only be memorised."""

@@ -52,7 +52,7 @@ def _charts(
     charts = {}
     for key, title in TITLES.items():
         if len((updated := series("updated", curve("updated", key))).x):
-            guide = [level("perfect", 1)] * (key == "calibration_ratio")
+            guide = [level("perfect", 1)] if key == "calibration_ratio" else []
             stale = series("never updated", curve("stale", key), "second")
             charts[key] = chart(title, across, Axis(title), updated, stale, *guide)
     error = "rmse" if "rmse" in charts else "log_loss"

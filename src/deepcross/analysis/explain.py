@@ -59,7 +59,7 @@ def _explained(
     else:
         rare, what = round(min(labels @ shown, (1 - labels) @ shown)), "the rarer label"
     if rare < FEW_CLICKS:
-        of = f" for {outcome.name!r}" * (len(trained.manifest.outcomes) > 1)
+        of = f" for {outcome.name!r}" if len(trained.manifest.outcomes) > 1 else ""
         warn(f"Importance is rough{of}: only {rare} of its {shown.sum():,.0f} rows have {what}.")
     rise = _rise_in_rmse if outcome.kind == "amount" else _rise_in_log_loss
 

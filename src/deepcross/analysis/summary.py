@@ -45,9 +45,11 @@ def remarks(found: dict[str, Any]) -> list[str]:
     """Sentences on what a `summary` holds beyond a plain click model's."""
     said = []
     for outcome in found["outcomes"]:
-        traits = ["is an amount"] * (outcome["kind"] == "amount")
-        traits += [f"comes after {outcome['after']}"] * bool(outcome["after"])
-        said += [f"The outcome {outcome['name']} {' and '.join(traits)}."] * bool(traits)
+        traits = ["is an amount"] if outcome["kind"] == "amount" else []
+        if outcome["after"]:
+            traits.append(f"comes after {outcome['after']}")
+        if traits:
+            said.append(f"The outcome {outcome['name']} {' and '.join(traits)}.")
     if found["impressions"]:
         said.append(f"Rows are counted by {found['impressions']}: a score is for one impression.")
     if found["matches"]:

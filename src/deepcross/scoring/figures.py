@@ -52,8 +52,10 @@ class Figures:
     def add(self, scored: Scored) -> None:
         for at, (name, board) in enumerate(self._boards.items()):
             rows = scored.of(at)
-            scores = [rows.predictions, *[rows.baseline] * (name in self._compared)]
-            groups = [rows.groups] * (self._kinds[at] == "binary")
+            scores = (
+                [rows.predictions, rows.baseline] if name in self._compared else [rows.predictions]
+            )
+            groups = [rows.groups] if self._kinds[at] == "binary" else []
             board.add(rows.labels, *scores, rows.weights, *groups, impressions=rows.impressions)
 
     def result(self, ranking_only: bool = False) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from deepcross.data import values
-from deepcross.data.batch import Batch, RowError
+from deepcross.data.batch import Batch
 from deepcross.data.source import ONCE, Data, Passes
 from deepcross.errors import warn
 from deepcross.scoring.drift import Watch
@@ -67,15 +67,13 @@ class Labelled(Stream):
 
     def _observed(self, batch: Batch) -> Observed:
         """A row that is skipped has no known outcome, and no impressions."""
-        outcomes, sound = self.scorer.manifest.outcomes, np.arange(len(batch))
-        try:
+        outcomes = self.scorer.manifest.outcomes
+        if not self._skips:
             return observed(outcomes, batch, self.settings)
-        except RowError as error:
-            if not self._skips:
-                raise
-            sound = np.delete(sound, error.rows)
+        _, sound, seen = batch.sound(lambda rows: observed(outcomes, rows, self.settings))
         labels, shown = np.full((len(batch), len(outcomes)), np.nan), np.zeros(len(batch))
-        if len(sound):
-            labels[sound], counts = self._observed(batch.take(sound))
-            shown[sound] = 0 if counts is None else counts
+        labels[sound], shown[sound] = (
+            seen.labels,
+            0 if seen.impressions is None else seen.impressions,
+        )
         return Observed(labels, shown if self.settings.impressions in batch.columns else None)

@@ -23,14 +23,14 @@ def predict(
 ) -> Scores:
     """The scores of all the rows. `context`, from `used_context`, holds what they share."""
     shared = Context(scorer, {**context, **scorer.constants})
-    parts = [np.empty((0, len(scorer.manifest.outcomes)), np.float32)]
+    runs = [np.empty((0, len(scorer.manifest.outcomes)), np.float32)]
     unfamiliar = np.zeros_like(scorer.unfamiliar)
     for cells, scores in scored(scorer, data, shared):
-        parts.append(scores.predictions)
+        runs.append(scores.predictions)
         unfamiliar += scores.unfamiliar
         if watch:
             watch.add(cells, scores, shared.names)
-    return Scores(np.concatenate(parts), unfamiliar)
+    return Scores(np.concatenate(runs), unfamiliar)
 
 
 def scored(
@@ -76,10 +76,10 @@ class Stream:
             with as_trained(batch):
                 return batch, self.scorer.score(batch, self._context.shared, self.constants)
 
-        parts = mapped_between_waits(
+        pairs = mapped_between_waits(
             scored, self.source.batches(self.columns), self.source.own.waiting
         )
-        return tracked(parts, "scoring", unit="rows", size=lambda part: len(part[0]))
+        return tracked(pairs, "scoring", unit="rows", size=lambda pair: len(pair[0]))
 
 
 def opened(

@@ -170,8 +170,8 @@ class Loop:
         record, plan = self.record, self.learner.plan
         if record.stale >= max(plan.patience / 2, 2) and excess > (plan.clearly_worse or math.inf):
             record.stale = plan.patience
-        # Decay holds the embeddings of columns that matter only together at zero, where their
-        # cross has no gradient. A loss that stays flat shows that so much is not needed.
+        # Two columns may matter only together. Decay then holds both embeddings at zero, where
+        # their cross has no gradient. A loss that stays flat shows that less decay is safe.
         if plan.second_try and record.stale == plan.patience and not record.eased and excess < FLAT:
             record.stale, record.eased = -plan.patience, True
 

@@ -1,4 +1,4 @@
-"""Opening a job: claiming the machine, joining the team, and finding the logs."""
+"""Setting up a job: claiming the machine, joining the team, and finding the logs."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

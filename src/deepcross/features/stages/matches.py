@@ -31,7 +31,7 @@ class Matches(Stage):
         for place, match in enumerate(self.spec):
             kind = COMPARISONS[match["by"]]
             for name in kind.counted:
-                rows = CAPACITY * (name in kind.bags.values())
+                rows = CAPACITY if name in kind.bags.values() else 0
                 limits[f"{place} {name}"] = Limits(pa.int64(), CAPACITY, MIN_COUNT, rows)
         return limits
 

@@ -113,9 +113,9 @@ def _outcomes(survey: Survey, data: DataSettings) -> list[Outcome]:
 
 def _sound(sample: Batch, outcomes: list[Outcome], data: DataSettings) -> tuple[Batch, Observed]:
     """Without the rows whose labels are faulty. The next pass reports them by their places."""
-    rows, _, seen = sample.sound(lambda rows: observed(outcomes, rows, data) if len(rows) else None)
+    rows, _, seen = sample.sound(lambda rows: observed(outcomes, rows, data))
     # With no row left there is nothing to examine, so the fault is raised now.
-    return rows, seen or observed(outcomes, sample, data)
+    return rows, seen if len(rows) else observed(outcomes, sample, data)
 
 
 def _odd(outcomes: list[Outcome], facts: np.ndarray, data: DataSettings) -> list[str]:
