@@ -222,6 +222,15 @@ def test_file_to_score_may_lack_both_header_and_label(source):
     assert cells(read, "ad") == ["ad", "b"]
 
 
+def test_file_to_score_may_lack_all_of_its_outcomes_but_not_some(source):
+    columns = ["click", "ad", "buy", "price", "shown"]
+    given = {"saved": True, "columns": columns, "outcomes": {"buy": {}}, "impressions": "shown"}
+    for text in ("a,1.5\nb,2\n", "a,1.5,9\nb,2,9\n"):
+        assert cells(source(text, ["ad", "price"], **given), "price") == ["1.5", "2"]
+    with pytest.raises(DeepcrossError, match="4 cells in a row"):
+        source("1,a,1.5,9\n0,b,2,9\n", ["ad", "price"], **given)
+
+
 def test_wrong_number_of_column_names_is_refused(source):
     with pytest.raises(DeepcrossError, match=r"2 cells in a row, but data\.columns names 3"):
         source("1,a\n0,b\n", columns=NAMES)

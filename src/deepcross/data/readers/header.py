@@ -107,8 +107,11 @@ def _below_header(rows: list[_Row]) -> Header:
 def _without_header(rows: list[_Row], origin: str, settings: DataSettings, scored: bool) -> Header:
     names = list(settings.columns or ())
     usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-    if scored and usual == len(names) - 1 and settings.label in names:
-        names.remove(settings.label)
+    # Rows to score may lack all of the outcomes, and with them the impressions.
+    for absent in ({*settings.labels}, {*settings.labels, settings.impressions}) if scored else ():
+        if len(fewer := [name for name in names if name not in absent]) == usual:
+            names = fewer
+            break
     width = _width(rows, len(names))
     if all(len(row.cells) != width for row in rows):
         raise DeepcrossError(
