@@ -8,7 +8,9 @@ const rows = await json(process.stdin);
 function tensor({ name, type, shape: [, width] }) {
   const cells = rows.map((row) => row[name]);
   if (type === "string") return new Tensor(type, cells.map((cell) => String(cell ?? "")));
-  if (!width) return new Tensor(type, cells.map((cell) => cell ?? NaN));
+  const text = cells.find((cell) => typeof cell === "string" && Number.isNaN(Number(cell)));
+  if (text) throw new TypeError(`${name} takes numbers (a time in epoch seconds), not "${text}"`);
+  if (!width) return new Tensor(type, cells.map((cell) => (cell === "" ? NaN : (cell ?? NaN))));
   const vectors = cells.flatMap((cell) => cell ?? Array(width).fill(NaN));
   return new Tensor(type, vectors, [rows.length, width]);
 }

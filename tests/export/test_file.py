@@ -148,12 +148,27 @@ def test_columns_that_cannot_be_inputs_are_refused(name, settings, message, tmp_
         model.export(tmp_path / "model.onnx")
 
 
-def test_the_node_example_gives_the_same_probabilities(mixed_model, mixed_onnx, mixed_log):
+def in_node(model, rows):
     example = ROOT / "examples/node"
     if not os.environ.get("CI") and not (example / "node_modules").exists():
         pytest.skip("needs Node.js, and `npm install` in examples/node")
-    printed = subprocess.check_output(
-        [shutil.which("node"), example / "score.js", mixed_onnx],
-        input=json.dumps(mixed_log[:100]).encode(),
+    command = [shutil.which("node"), example / "score.js", model]
+    return subprocess.run(
+        command, input=json.dumps(rows), capture_output=True, text=True, check=False
     )
+
+
+def test_the_node_example_gives_the_same_probabilities(mixed_model, mixed_onnx, mixed_log):
+    printed = in_node(mixed_onnx, mixed_log[:100]).stdout
     assert json.loads(printed) == pytest.approx(mixed_model.predict(mixed_log[:100]), abs=1e-5)
+    dated = in_node(mixed_onnx, [mixed_log[0] | {"ts": "2024-01-01"}])
+    assert dated.returncode
+    assert "ts takes numbers" in dated.stderr
+
+
+def test_the_node_example_gives_every_outcome(stored, quick_exports, tmp_path):
+    model, _, events, wide, _ = stored
+    model.export(tmp_path / "model.onnx")
+    printed = json.loads(in_node(tmp_path / "model.onnx", wide[:9].to_dict("records")).stdout)
+    assert list(printed) == ["predicted_click", "predicted_like"]
+    assert list(printed.values()) == pytest.approx(model.predict(events[:9]).T, abs=1e-5)
