@@ -11,6 +11,7 @@ from markupsafe import Markup
 from deepcross.analysis.pages import render
 
 LEFT, RIGHT, TOP, BOTTOM = 54, 324, 12, 196
+TITLE, DIGIT = 22, 7
 
 
 class Series(NamedTuple):
@@ -31,8 +32,10 @@ class Axis:
 
 
 def chart(title: str, across: Axis, up: Axis, *series: Series) -> Markup:
-    xs, x_ticks = _scaled(across, [one.x for one in series], LEFT, RIGHT)
     ys, y_ticks = _scaled(up, [one.y for one in series], BOTTOM, TOP)
+    # Long labels must not run into the axis's title.
+    left = max([LEFT, *(TITLE + DIGIT * len(label) for _, label in y_ticks)])
+    xs, x_ticks = _scaled(across, [one.x for one in series], left, RIGHT)
     drawn = [(s, list(zip(x, y, strict=True))) for s, x, y in zip(series, xs, ys, strict=True)]
     return render(
         "chart.html",
@@ -42,7 +45,7 @@ def chart(title: str, across: Axis, up: Axis, *series: Series) -> Markup:
         x_ticks=x_ticks,
         y_ticks=y_ticks,
         drawn=drawn,
-        frame=(LEFT, RIGHT, TOP, BOTTOM),
+        frame=(left, RIGHT, TOP, BOTTOM),
     )
 
 
