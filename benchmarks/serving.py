@@ -26,7 +26,8 @@ from typing import NamedTuple
 import numpy as np
 
 import deepcross
-from deepcross.serving.request import MAX_BODY_BYTES, MAX_ROWS
+from deepcross.serving.body import MAX_BODY_BYTES
+from deepcross.serving.request import MAX_ROWS
 
 CLIENTS, ROWS, BAD_SHARE = 16, 5000, 0.2
 
