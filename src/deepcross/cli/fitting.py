@@ -132,7 +132,9 @@ def _show_trained(model: "Model | None", out: Path, started: float, json: bool) 
     if json:
         result = {"model_id": model.model_id, "valid": model.valid, "history": model.history}
         return show.as_json(result | {"seconds": seconds})
+    counted = ", with each impression as a row" if model.config["data"].get("impressions") else ""
     show.line(
-        f"Saved model {model.model_id} in {out}, after {seconds:.0f} s. On the validation rows:"
+        f"Saved model {model.model_id} in {out}, after {seconds:.0f} s. "
+        f"On the validation rows{counted}:"
     )
     show.outcomes(model.valid)
