@@ -80,7 +80,8 @@ settings:
   positive time timezone unlisted weight
 - features (categorical) buckets embedding_dim kind max_values min_count serve_as
 - features (ignore) format kind optional serve_as
-- features (numeric) bins by_value edges embedding_dim kind max_values min_count missing serve_as thousands
+- features (numeric) bins bins_only by_value edges embedding_dim kind max_values min_count missing serve_as
+  thousands
 - features (sequence) kind max_length pooling separator serve_as shares
 - features (tags) embedding_dim kind max_values min_count separator serve_as
 - features (text) embedding_dim kind max_values min_count pooling serve_as words

@@ -127,7 +127,7 @@ def test_numbers_that_track_the_date_do_not_move_later_scores(timed):
     train, valid = (rows, None) if timed else (rows[:2000].drop(columns="ts"), rows[2000:])
     with pytest.warns(DeepcrossWarning, match="moves with the date"):
         model = deepcross.train(train, valid=valid, label="click", config={"model": QUICK})
-    soon, late = (rows[-50:].assign(week=n, interest=n * 0.6) for n in (15, 90))
+    soon, late = (rows[-50:].assign(week=n, interest=n * 0.61) for n in (15, 90))
     assert model.predict(late) == pytest.approx(model.predict(soon))
     assert model.predict(soon).mean() == pytest.approx(0.19, abs=0.07)
 

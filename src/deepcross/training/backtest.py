@@ -32,6 +32,7 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
     """`length` is a period's, in seconds. `for_update` gives the settings that carry a model on."""
     if job.team.size > 1:
         raise DeepcrossError("A backtest runs in one process.\nStart it without torchrun.")
+    job.machine.prepare()
     time = job.config.data.time or _noticed(job)
     job.log.order_by(time)
     job = replace(job, config=replace(job.config, data=job.log.settings))

@@ -29,6 +29,8 @@ from deepcross.features.usual import Usual
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered, Vocabulary
 from deepcross.graph import Graph, Value
 
+ENDLESS = 1e300
+"""A scale under which every number goes in as 0."""
 CLIP = 5.0
 """Standard deviations beyond which a number counts for no more."""
 
@@ -38,6 +40,8 @@ class NumericSettings(VocabularySettings):
     """How many quantile bins are embedded. With 0, none."""
     edges: list[float] | None = None
     """Cut at these values and not at quantiles. A value on an edge belongs to the bin above it."""
+    bins_only: bool | None = None
+    """Whether to leave its size out, so that all values past the last edge score alike."""
     by_value: bool | None = None
     """Whether each whole value is also embedded as an id. Without it, where all are whole."""
     missing: list[str] | None = None
@@ -147,6 +151,7 @@ class Numeric(Column[NumericSettings]):
             edges = np.unique(known[above - 1] / 2 + known[above] / 2).tolist()
         logs = signed_log(found)
         scale = float(logs.std()) if np.ptp(logs) else 1.0
+        scale = ENDLESS if settings.bins_only else scale
         state = {"by_value": by_value, "edges": edges, "mean": float(logs.mean()), "scale": scale}
         return state | {"usual": list(Usual.of(found))}
 

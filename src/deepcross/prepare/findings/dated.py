@@ -1,6 +1,6 @@
 """Numbers that only track the date, such as a week's number or an interest rate.
 
-What a model learns of their values would not hold for those to come.
+A network would carry what it learns of their size on, far past the range of training.
 """
 
 from collections.abc import Sequence
@@ -26,31 +26,31 @@ def dated_columns(
     split: Split,
     decisions: list[Decision],
     features: Features,
-) -> Features:
-    """New settings for such columns, among those that `features` does not list."""
+) -> tuple[Features, Batch]:
+    """New settings for such columns that `features` does not list, and the rows to fit them on."""
     times, free = clock.times, [d for d in decisions if d.column.name not in features]
     if valid:
         later = valid.sample()
         theirs = next((d.column for d in decisions if d.column.name == clock.name), None)
         if times is not None and theirs and clock.name in later.columns:
             times = times if is_later(sound_times(later, theirs), times) else None
-        return _following(sample, later, times, free)
+        return _following(sample, later, times, free), sample
     if times is None:
-        return {}
+        return {}, sample
     held = split.held(times, sample.columns[POSITION].to_numpy())
     earlier, later = (sample.take(np.flatnonzero(rows)) for rows in (~held, held))
-    return _following(earlier, later, times[~held], free)
+    return _following(earlier, later, times[~held], free), earlier
 
 
 def as_dated(decision: Decision) -> Decision:
     """With the reason and the warning for such a column."""
-    name, ignored = decision.column.name, decision.column.settings.kind == "ignore"
+    name, ids = decision.column.name, decision.column.settings.kind == "categorical"
     return replace(
         decision,
         reason="numbers that track the date",
         warning=f"Column {name!r} moves with the date, and later rows will lie outside its range "
-        f"in training. So it is {'left out' if ignored else 'read as an id'}. To use it as a "
-        f"number, pass --set features.{name}.kind=numeric.",
+        f"in training. So it goes in only {'as an id' if ids else 'by its bins'}. To use its "
+        f"size too, pass --set features.{name}.kind=numeric.",
     )
 
 
@@ -69,5 +69,6 @@ def _following(
         left = np.mean((new < old[known].min()) | (new > old[known].max())) >= OUTSIDE
         if left or (times is not None and abs(correlation(old[known], times[known])) >= IN_ORDER):
             # Whole numbers may be ids that are given out in turn, and those still say something.
-            found[column.name] = {"kind": "categorical" if column.state["by_value"] else "ignore"}
+            binned = column.settings.model_dump(exclude_none=True) | {"bins_only": True}
+            found[column.name] = {"kind": "categorical"} if column.state["by_value"] else binned
     return found

@@ -63,11 +63,9 @@ def examine(
     decisions = decide(sample, names, features, data, least, recipe.rules)
     clock = noticed(sample, decisions, data, guess=recipe.rules > 1)
     split = survey.split(bool(valid), None if data.time else clock.times, sample)
-    dated = (
-        dated_columns(sample, valid, clock, split, decisions, features) if recipe.rules > 1 else {}
-    )
-    if dated:
-        again = {d.column.name: d for d in decide(sample, list(dated), dated, data, least)}
+    dated, earlier = dated_columns(sample, valid, clock, split, decisions, features)
+    if dated and recipe.rules > 1:
+        again = {d.column.name: d for d in decide(earlier, list(dated), dated, data, least)}
         decisions = [as_dated(again[n]) if (n := d.column.name) in again else d for d in decisions]
     compared, decisions = choose_matches(
         sample, *as_tosses(facts), decisions, matches if recipe.rules > 1 else []

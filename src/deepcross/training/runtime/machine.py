@@ -27,8 +27,14 @@ class Machine:
         self._settings, self._held = settings, held
         self._device: torch.device | None = None
         self._loading: threading.Thread | None = None
-        held.enter_context(TRAINING)
-        held.enter_context(limited(settings.threads))
+        self._has_turn = False
+
+    def _take_turn(self) -> None:
+        """Wait for any training in another thread. A job that is refused need not wait for it."""
+        if not self._has_turn:
+            self._held.enter_context(TRAINING)
+            self._held.enter_context(limited(self._settings.threads))
+            self._has_turn = True
 
     def team(self) -> Team:
         """The team that torchrun started this process in, if it did."""
@@ -40,6 +46,7 @@ class Machine:
 
     def prepare(self) -> None:
         """Import torch in another thread. A GPU that was asked for is checked at once."""
+        self._take_turn()
         if self._settings.device == "cuda":
             self.claim()
         elif "torch" not in sys.modules and not self._loading:
@@ -49,6 +56,7 @@ class Machine:
 
     def claim(self) -> "torch.device":
         """The device, with the process set up for training on it."""
+        self._take_turn()
         if self._device is None:
             begin("loading torch")
             if self._loading:
