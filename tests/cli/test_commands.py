@@ -74,7 +74,8 @@ def test_validation_file_that_would_be_trained_on_gets_a_warning(run, files, war
     for number, name in enumerate(["a.csv", "b.csv"]):
         Path(name).write_text(LOG.replace(".", f".{number}"))
     status, _, err = run(f"train {files} --label y --out model --set training.epochs=1")
-    assert (status, err.count("warning: ")) == (0, bool(warning))
+    warned = err.count("warning: ") - err.count("warning: Nothing was learned")
+    assert (status, warned) == (0, bool(warning))
     assert (warning or "") in err
 
 
@@ -165,7 +166,7 @@ def test_faulty_log_gets_one_message_and_the_model_stays(run, text, words):
     [
         ("train absent.csv --label y --out model", "absent.csv matches no file"),
         ("train log.csv --out model", "No label is named"),
-        (f"{TRAIN} --label price", "--label is given 2 times"),
+        (f"{TRAIN} --label y", "Name each of them once"),
         (f"{TRAIN} --set epochs=3", "not KEY=VALUE with a full key"),
         (f"{TRAIN} --set training.epoch=3", "Did you mean 'epochs'"),
         (f"{TRAIN} --device tpu", "training.device"),
