@@ -15,7 +15,7 @@ from deepcross.serving.app import Service
 from deepcross.settings import flat
 
 
-@pytest.fixture(autouse=True, params=range(1, FORMAT), ids="format-{}".format)
+@pytest.fixture(autouse=True, params=range(1, FORMAT + 1), ids="format-{}".format)
 def _in_a_copy_of_the_fixtures(request, tmp_path, monkeypatch):
     saved = Path(__file__).with_name("fixtures") / f"format-{request.param}"
     monkeypatch.chdir(shutil.copytree(saved, tmp_path / "saved"))

@@ -112,15 +112,15 @@ def test_a_worker_starts_no_pool_of_its_own():
 
 
 def test_load_limits_the_threads_of_that_model_alone(tmp_path, monkeypatch):
-    rows, seen, score = ad_log(1500, 0).drop_columns(TRUTH), set(), TorchScorer.score
+    rows, seen, combine = ad_log(1500, 0).drop_columns(TRUTH), set(), TorchScorer.combine
     config = {"training": {"epochs": 1}}
     deepcross.train(rows[:100], label="click", model="logistic", config=config, out=tmp_path / "m")
 
     def spy(*given):
         seen.add((get_ident(), torch.get_num_threads()))
-        return score(*given)
+        return combine(*given)
 
-    monkeypatch.setattr(TorchScorer, "score", spy)
+    monkeypatch.setattr(TorchScorer, "combine", spy)
     with limited(3):
         deepcross.load(tmp_path / "m", threads=1).predict(rows)
         assert (seen, set(pools())) == ({(get_ident(), 1)}, {3})
