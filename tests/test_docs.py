@@ -73,8 +73,12 @@ def stored_tables():
     random = np.random.default_rng(0)
     users, ads = ([f"{kind}{number}" for number in range(20)] for kind in ("u", "ad"))
     events = {"user_id": users, "ad_id": ads, "site": ["s1", "s2"], "click": [0, 1]}
+    views = {"user_id": users, "video_id": range(20), "click": [0, 1], "like": [0, 1]}
+    views["watch_ms"] = [0, 1500, 32_000]
     return {
         "events": {name: random.choice(values, 300) for name, values in events.items()},
+        "views": {name: random.choice(values, 300) for name, values in views.items()},
+        "videos": {"video_id": range(20), "topic": ["a", "b"] * 10},
         "users": {"user_id": users, "country": ["de", "fr"] * 10, "age": range(20, 40)},
         "ads": {"ad_id": ads, "category": ["a", "b"] * 10, "bid": random.random(20)},
         "report": {"ad_id": ads * 10, "impressions": [50] * 200, "clicks": [*range(20)] * 10},
