@@ -2,6 +2,7 @@
 
 import difflib
 import importlib.util
+import sys
 import warnings
 from collections.abc import Iterable
 
@@ -14,12 +15,20 @@ class EchoedError(DeepcrossError):
     """A fault of a job of several processes, as those get it that need not report it."""
 
 
+class DivergedError(DeepcrossError):
+    """The loss of a training run stopped being finite."""
+
+
 class DeepcrossWarning(UserWarning):
     """Something in the input that works, but is probably not what was meant."""
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, DeepcrossWarning, stacklevel=2)
+    """The warning points at the line that called deepcross."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("deepcross."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DeepcrossWarning, stacklevel=level)
 
 
 def suggest(word: str, words: Iterable[str]) -> str:

@@ -32,8 +32,8 @@ def granted() -> int:
     import joblib  # Like threadpoolctl, it is not needed to score an ONNX file from Python.
 
     asked, processes = os.environ.get("OMP_NUM_THREADS", ""), os.environ.get("LOCAL_WORLD_SIZE", 1)
-    # torchrun itself sets it to 1 when it starts several processes.
-    if asked.isdecimal() and int(asked) > (int(processes) > 1):
+    set_by_torchrun = asked == "1" and int(processes) > 1
+    if asked.isdecimal() and int(asked) and not set_by_torchrun:
         return int(asked)
     return max(1, joblib.cpu_count() // int(processes))
 

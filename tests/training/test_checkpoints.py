@@ -18,8 +18,8 @@ from deepcross.training.checkpoints import Checkpoints
 SMALL = {"model": {"name": "dcn", "hidden": [16], "dropout": 0.2}}
 
 
-class Interrupted(Exception):
-    pass
+class Interrupted(DeepcrossError):
+    """As a callback's own use of deepcross may raise. The checkpoints must outlive it."""
 
 
 def interrupt_at(epoch):

@@ -7,6 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import deepcross
 from deepcross import DeepcrossError
+from deepcross.prepare import scan
 from deepcross.training import search
 
 # So few steps that the default learning rates fall short.
@@ -97,3 +98,17 @@ def test_compare_gives_the_default_model_its_own_defaults():
     compared = deepcross.compare(ROWS, models=["logistic", "auto"], **given)["models"]
     (auto,) = (model for model in compared if model["model"] == "auto")
     assert auto["log_loss"] == pytest.approx(deepcross.train(ROWS, **given).valid["log_loss"], 1e-6)
+
+
+def test_compare_splits_a_log_with_a_noticed_time_alike_for_every_model(monkeypatch):
+    monkeypatch.setattr(scan.scan, "__defaults__", (170,))
+    rows = ROWS | {"ts": 1_700_000_000 + 600 * np.arange(1000)}
+    sizes, run = [], search.examples_of
+    monkeypatch.setattr(
+        search,
+        "examples_of",
+        lambda job, log, **more: sizes.append(log.valid.rows) or run(job, log, **more),
+    )
+    config = {"training": {"epochs": 1}}
+    deepcross.compare(rows, label="click", models=["auto", "logistic"], config=config)
+    assert sizes[0] == sizes[1] != 100

@@ -120,13 +120,18 @@ def test_learn_valid_takes_in_the_validation_rows():
         model.update(valid)
 
 
-@pytest.mark.parametrize("timed", [True, False])
-def test_numbers_that_track_the_date_do_not_move_later_scores(timed):
+@pytest.mark.parametrize(
+    ("timed", "features"),
+    [(True, {}), (False, {}), (True, {name: {"bins": 8} for name in ("week", "interest")})],
+)
+def test_numbers_that_track_the_date_do_not_move_later_scores(timed, features):
     rows = log(2500, (0, 100), lambda day, ad: steady(day, ad) * (1 - day / 200))[0]
     rows = rows.assign(week=(rows.ts - START) // (7 * DAY), interest=(rows.ts - START) / 1e6)
     train, valid = (rows, None) if timed else (rows[:2000].drop(columns="ts"), rows[2000:])
-    with pytest.warns(DeepcrossWarning, match="moves with the date"):
-        model = deepcross.train(train, valid=valid, label="click", config={"model": QUICK})
+    config = {"model": QUICK, "features": features}
+    with pytest.warns(DeepcrossWarning, match="moves with the date") as caught:
+        model = deepcross.train(train, valid=valid, label="click", config=config)
+    assert {warning.filename for warning in caught} == {__file__}
     soon, late = (rows[-50:].assign(week=n, interest=n * 0.61) for n in (15, 90))
     assert model.predict(late) == pytest.approx(model.predict(soon))
     assert model.predict(soon).mean() == pytest.approx(0.19, abs=0.07)

@@ -74,7 +74,7 @@ class Model:
     @property
     def valid(self) -> dict[str, Any]:
         """The validation figures of the weights that were kept."""
-        return dict(self._scorer.manifest.valid)
+        return copy.deepcopy(self._scorer.manifest.valid)
 
     def predict(self, rows: Data, *, context: Mapping[str, Any] | None = None) -> np.ndarray:
         """Each row's probability or mean amount: [rows], or with several outcomes [rows, outcomes].

@@ -14,7 +14,7 @@ from deepcross.data.spelling import plain, spell
 from deepcross.errors import DeepcrossError
 
 if TYPE_CHECKING:
-    from deepcross.data.tables import Table
+    from deepcross.data.tables import SideTable
 
 T = TypeVar("T")
 IN_MEMORY = "the table"
@@ -46,7 +46,7 @@ def shown(text: str) -> str:
 class Link(NamedTuple):
     """Where a joined column comes from."""
 
-    table: "Table"
+    table: "SideTable"
     name: str
 
 

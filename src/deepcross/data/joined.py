@@ -13,7 +13,7 @@ from deepcross.data.limits import batch_rows
 from deepcross.data.names import name_key, respell
 from deepcross.data.readers.reader import Skipped
 from deepcross.data.source import ONCE, AbsentError, Data, Passes, Source
-from deepcross.data.tables import Table
+from deepcross.data.tables import SideTable
 from deepcross.errors import DeepcrossError, warn
 from deepcross.settings import DataSettings
 
@@ -35,7 +35,7 @@ class Join:
 class Step(NamedTuple):
     """One table as some rows use it."""
 
-    table: Table
+    table: SideTable
     key: str
     names: dict[str, str]
     """The columns that it adds: their names in the rows, and in the table."""
@@ -44,7 +44,7 @@ class Step(NamedTuple):
 class Lacking(NamedTuple):
     """That a table has no row for the keys of `absent` among some `rows`."""
 
-    table: Table
+    table: SideTable
     absent: int
     rows: int
     origin: str
@@ -65,7 +65,7 @@ class Lacking(NamedTuple):
 
 @dataclass(frozen=True)
 class Joins:
-    tables: Sequence[Table] = ()
+    tables: Sequence[SideTable] = ()
     trained: Sequence[Join] = ()
     """Those of the model's training, by which a message names one that is forgotten."""
     offered: bool = False
@@ -141,7 +141,7 @@ class Joined:
         self.columns = [*self.own.columns, *(n for _, _, names in self.steps for n in names)]
 
     @property
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[SideTable]:
         """Those that are in use."""
         return [table for table, _, _ in self.steps]
 

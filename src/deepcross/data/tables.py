@@ -28,7 +28,7 @@ MOST_OBJECTS = 2**19
 """A larger table's keys are not kept as Python objects too."""
 
 
-class Table:
+class SideTable:
     """The rows of one `--join`. After the last comes a row of missing values, for absent keys."""
 
     def __init__(self, key: str, data: Any, settings: DataSettings) -> None:
@@ -154,11 +154,11 @@ class Table:
             )
 
 
-def load_tables(settings: DataSettings) -> list[Table]:
+def load_tables(settings: DataSettings) -> list[SideTable]:
     """Those of `data.join`. One whose key comes from another table follows that table."""
     given: Mapping[str, Any] = settings.join or {}
-    waiting = [Table(key, data, settings) for key, data in given.items()]
-    ordered: list[Table] = []
+    waiting = [SideTable(key, data, settings) for key, data in given.items()]
+    ordered: list[SideTable] = []
     while waiting:
         added = {name_key(name) for table in waiting for name in table.names}
         ordered.append(next((t for t in waiting if name_key(t.key) not in added), waiting[0]))

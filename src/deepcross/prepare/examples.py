@@ -43,6 +43,10 @@ class Examples:
     notes: list[str]
     """What was chosen, for the user."""
 
+    def shifts(self, config: Config) -> list[float]:
+        """How far each outcome's logit lies above the validation rows' when the model is used."""
+        return (self.trend + np.log(config.data.negatives_kept)).tolist()
+
 
 def fit_stages(
     log: EncodedLog,

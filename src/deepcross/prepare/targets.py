@@ -24,10 +24,10 @@ def facts_of(outcomes: Sequence[Outcome], seen: Observed, weights: np.ndarray) -
     facts["impressions"] = 1 if seen.impressions is None else seen.impressions
     for at, outcome in enumerate(outcomes):
         label = seen.labels[:, at]
-        chances = 1.0 if outcome.after is None else seen.labels[:, outcome.after]
-        known = ~np.isnan(label) & (chances > 0)
-        facts["worth"][:, at] = np.where(known, weights * facts["impressions"] * chances, 0)
-        np.divide(label, chances * outcome.unit, out=facts["targets"][:, at], where=known)
+        trials = 1.0 if outcome.after is None else seen.labels[:, outcome.after]
+        known = ~np.isnan(label) & (trials > 0)
+        facts["worth"][:, at] = np.where(known, weights * facts["impressions"] * trials, 0)
+        np.divide(label, trials * outcome.unit, out=facts["targets"][:, at], where=known)
     return facts
 
 

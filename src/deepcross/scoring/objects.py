@@ -23,7 +23,7 @@ MOST_ROWS = 2048
 MOST_PLANS, PLAN_CHARACTERS = 64, 1 << 16
 
 
-class Plan(NamedTuple):
+class Origins(NamedTuple):
     """Where the wanted columns come from, for rows that have certain keys."""
 
     own: list[str]
@@ -33,7 +33,9 @@ class Plan(NamedTuple):
 class Gathered:
     """Columns of Python values, and the rows of the tables that their keys find."""
 
-    def __init__(self, scorer: Scorer, plan: Plan, own: Objects, count: int, origin: str) -> None:
+    def __init__(
+        self, scorer: Scorer, plan: Origins, own: Objects, count: int, origin: str
+    ) -> None:
         self._scorer, self._own, self.count = scorer, own, count
         self._found: dict[str, tuple[Step, np.ndarray]] = {}
         self._joined: list[tuple[Step, np.ndarray]] = []
@@ -144,7 +146,7 @@ def used_context(
     return {name: value for name, value in named if name in known}
 
 
-def _planned(scorer: Scorer, keys: tuple[Any, ...], wanted: Sequence[str], every: bool) -> Plan:
+def _planned(scorer: Scorer, keys: tuple[Any, ...], wanted: Sequence[str], every: bool) -> Origins:
     """It is worked out as for a file, and kept. Without `every`, a column may be absent."""
     asked = keys, tuple(wanted), every, tuple(scorer.joins.tables)
     if (plan := scorer.plans.get(asked)) is None:
@@ -161,7 +163,7 @@ def _planned(scorer: Scorer, keys: tuple[Any, ...], wanted: Sequence[str], every
             saved=True,
         )
         used = {*wanted, *(step.key for step in source.steps)}
-        plan = Plan([name for name in keys if name in used], source.steps)
+        plan = Origins([name for name in keys if name in used], source.steps)
         if len(scorer.plans) >= MOST_PLANS:
             scorer.plans.clear()
         if sum(map(len, keys)) < PLAN_CHARACTERS:

@@ -13,7 +13,7 @@ from deepcross.data.batch import IN_MEMORY, Batch, RowError, place
 from deepcross.data.joined import NONE, Joins
 from deepcross.data.names import respell
 from deepcross.data.readers.records import Objects
-from deepcross.data.tables import Table
+from deepcross.data.tables import SideTable
 from deepcross.errors import DeepcrossError
 from deepcross.features.kinds.base import Column
 from deepcross.features.stages.columns import columns_of
@@ -58,7 +58,7 @@ class Scorer(ABC):
         self, batch: Batch, context: Sequence[Shared] = (), skip: Container[str] = ()
     ) -> Scores:
         """Score a batch. The `context` stands for the columns in `skip`."""
-        own, joined = {}, dict[Table, dict[str, str]]()
+        own, joined = {}, dict[SideTable, dict[str, str]]()
         for name in (name for name in self.columns if name not in skip):
             if batch.table_rows(name) is None:
                 own[name] = batch.columns[name]
@@ -71,7 +71,7 @@ class Scorer(ABC):
         cells = replace(batch, columns=own, row_numbers=batch.numbers())
         return self.combine(cells, [*context, *shared], len(batch))
 
-    def from_table(self, table: Table, names: Mapping[str, str], rows: np.ndarray) -> Shared:
+    def from_table(self, table: SideTable, names: Mapping[str, str], rows: np.ndarray) -> Shared:
         """Some rows of a table. The whole of it is prepared once, and kept while it is loaded."""
 
         def whole() -> Any:

@@ -49,12 +49,13 @@ class Assembly:
         part = self._part(names_of(cells), False)
         own = part.encoded(cells, count)
         width = self._opening.weight.shape[1] if self._opening else len(part.places)
-        kind = np.float16 if count * width > KEPT_NUMBERS else np.float32
+        too_large = count * width > KEPT_NUMBERS
+        kind = np.float16 if too_large else np.float32
         unfamiliar = part.judge.each(own).transpose(2, 0, 1).astype(kind, "C")
         values = {name: own.values[name] for name in part.matched & own.values.keys()}
         rows = part.finished(own)
         vectors: Tensor | Encoded
-        if kind is np.float16:
+        if too_large:
             vectors = rows[:]
         elif count == 1:
             vectors = part.vector(rows)

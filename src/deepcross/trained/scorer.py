@@ -107,10 +107,11 @@ class TorchScorer(Scorer):
     def digest(self) -> str:
         """Of all that the scores depend on, so equal digests mean equal models."""
         digest = hashlib.sha256(
-            self.manifest.model_dump_json(include={"outcomes", "stages"}).encode()
+            self.manifest.model_dump_json(include={"outcomes", "stages", "recipe"}).encode()
         )
         for tensor in self.tensors().values():
             digest.update(tensor.numpy().data)
-        for vocabulary in self.pipeline.columns.vocabularies.values():
-            digest.update(pa.record_batch([vocabulary.values], ["value"]).serialize())
+        for stage in self.pipeline.stages:
+            for vocabulary in stage.vocabularies.values():
+                digest.update(pa.record_batch([vocabulary.values], ["value"]).serialize())
         return digest.hexdigest()[:16]

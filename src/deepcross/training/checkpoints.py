@@ -31,10 +31,6 @@ PIECE = 2**18
 """How many rows of a tensor are restored at a time."""
 
 
-class CheckpointError(DeepcrossError):
-    """A fault of the disk, not of the run, which may well go on once it is mended."""
-
-
 class Checkpoints:
     """The states of one run, in a folder for each process. Every process makes the same calls."""
 
@@ -64,7 +60,7 @@ class Checkpoints:
         metadata = {"identity": identity, "owner": self._owner, "record": record, "recipe": recipe}
         metadata["device"] = self.device
         texts = {key: json.dumps(value) for key, value in metadata.items()}
-        with self._together():
+        with self.team.together():
             try:
                 with whole_file(self._path(step)) as draft:
                     safetensors.torch.save_file(state, draft, texts)
@@ -72,7 +68,7 @@ class Checkpoints:
                 raise DeepcrossError(f"{error}\n{self._what_is_safe()}") from error
         self._last = step
         # Every process now has this state, so none needs an earlier one.
-        with self._together(), disk_errors(self.folder):
+        with self.team.together(), disk_errors(self.folder):
             for path in set(self.folder.glob("*")) - {self._path(step), self._path(best)}:
                 path.unlink()
 
@@ -82,7 +78,7 @@ class Checkpoints:
             re.fullmatch(r"step-(\d+)\.safetensors", path.name) for path in self.folder.glob("*")
         )
         mine = {int(match[1]) for match in found if match}
-        with self._together():
+        with self.team.together():
             if mine:
                 self._resuming = True
                 self._adopt(self._metadata(max(mine)))
@@ -91,7 +87,7 @@ class Checkpoints:
 
     def restore(self, step: int, state: Mapping[str, "Tensor"]) -> dict[str, Any]:
         """Write a saved state into `state`, a piece at a time, and give the loop's record."""
-        with self._together():
+        with self.team.together():
             with self._own(step) as file:
                 record = json.loads(file.metadata()["record"])
             for name, tensor in state.items():
@@ -116,14 +112,6 @@ class Checkpoints:
             shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):
             self.folder.parent.rmdir()
-
-    @contextmanager
-    def _together(self) -> Iterator[None]:
-        try:
-            with self.team.together():
-                yield
-        except DeepcrossError as error:
-            raise CheckpointError(str(error)) from error
 
     def _path(self, step: int) -> Path:
         return self.folder / f"step-{step}.safetensors"

@@ -1,6 +1,5 @@
 """From prepared examples to a trained model. This is the part of a job that needs torch."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -67,7 +66,6 @@ def fit(
     if not team.leads:
         return None
     before = parent.manifest if parent else None
-    shifts = (examples.trend + math.log(config.data.negatives_kept)).tolist()
     learned = [value for _, value in files + sorted(log.fingerprints)]
     manifest = Manifest(
         parent_id=before.model_id if before else None,
@@ -77,7 +75,7 @@ def fit(
         outcomes=[
             replace(outcome, calibration=(slope, intercept + shift))
             for outcome, (slope, intercept), shift in zip(
-                log.outcomes, record.calibration, shifts, strict=True
+                log.outcomes, record.calibration, examples.shifts(config), strict=True
             )
         ],
         stages=pipeline.specs(),

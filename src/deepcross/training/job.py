@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from deepcross.errors import DeepcrossError, warn
+from deepcross.errors import DivergedError, warn
 from deepcross.features.encoder import Encoder
 from deepcross.prepare.encoding import EncodedLog, Scheme, fit_scheme, write_shards
 from deepcross.prepare.examples import Examples, fit_stages
 from deepcross.prepare.findings.examine import examine
 from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_repeats, with_rows
 from deepcross.prepare.scan import VALID_ROWS, Survey, scan
-from deepcross.training.checkpoints import CheckpointError, Checkpoints
+from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.setup import Job, check_target
 
 if TYPE_CHECKING:
@@ -49,9 +49,8 @@ def train(
         job.progress.say(f"resuming from step {start:,}")
     try:
         trained = fit(job, examples, files, checkpoints, start, callbacks)
-    except DeepcrossError as error:
-        if not isinstance(error, CheckpointError):
-            checkpoints.clear()  # Resuming would only meet the same fault.
+    except DivergedError:
+        checkpoints.clear()  # Resuming would only meet the same fault.
         raise
     warn_of_result(job, trained)
     with job.team.together():

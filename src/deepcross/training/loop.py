@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from deepcross.errors import DeepcrossError
+from deepcross.errors import DivergedError
 from deepcross.features.layout import InputLayout
 from deepcross.features.stages.counts import logit
 from deepcross.prepare.examples import Examples
@@ -193,7 +193,7 @@ class Loop:
     ) -> tuple[dict[str, Any], list[Outcome], np.ndarray, np.ndarray]:
         learner, (logits, facts) = self.learner, self._logits()
         if not (np.isfinite(logits).all() and math.isfinite(training_loss)):
-            raise DeepcrossError(
+            raise DivergedError(
                 f"The loss stopped being finite by step {int(learner.steps):,}.\n"
                 "Lower training.learning_rate, or set training.clip_norm."
             )

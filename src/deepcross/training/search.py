@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -124,7 +124,9 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
         job = replace(job, config=replace(job.config, model=settings, recipe=settings.recipe()))
         # Models share an encoding if the same ids earn an embedding row in them.
         if (rule := job.config.recipe.rows_per_count) not in logs:
-            logs[rule] = encode(replace(job, scratch=job.scratch / f"encoding-{rule}"))
+            # Encoding tells a log its time. A log that knew it already would be split elsewhere.
+            fresh = replace(job, log=copy.copy(job.log), valid=copy.copy(job.valid))
+            logs[rule] = encode(replace(fresh, scratch=job.scratch / f"encoding-{rule}"))
         started, log = time.monotonic(), logs[rule]
         examples = examples_of(job, log, last_pass=False)
         trained = _trial(job, examples, [])
@@ -134,7 +136,7 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
         job.progress.say(f"{settings.name}: loss {loss_in(valid):.4f}")
         logits = np.concatenate([trained.logits(rows.encoded) for rows in log.valid])
         # The model is calibrated for rows to come, and these are rows of the log.
-        shifts = examples.trend + math.log(job.config.data.negatives_kept)
+        shifts = examples.shifts(job.config)
         outcomes = [
             replace(o, calibration=(o.calibration[0], o.calibration[1] - shift))
             for o, shift in zip(trained.manifest.outcomes, shifts, strict=True)

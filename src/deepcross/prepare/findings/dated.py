@@ -17,6 +17,8 @@ from deepcross.prepare.split import Split
 
 OUTSIDE = 0.5
 """A number has left its range if this share of the validation rows lies beyond it."""
+DECIDING = {"kind", "bins_only"}
+"""With one of these settings, the user has said how a column goes in."""
 
 
 def dated_columns(
@@ -27,19 +29,20 @@ def dated_columns(
     decisions: list[Decision],
     features: Features,
 ) -> tuple[Features, Batch]:
-    """New settings for such columns that `features` does not list, and the rows to fit them on."""
-    times, free = clock.times, [d for d in decisions if d.column.name not in features]
+    """New settings for such columns, and the rows to fit them on."""
+    times = clock.times
+    free = [d for d in decisions if not DECIDING & features.get(d.column.name, {}).keys()]
     if valid:
         later = valid.sample()
         theirs = next((d.column for d in decisions if d.column.name == clock.name), None)
         if times is not None and theirs and clock.name in later.columns:
             times = times if is_later(sound_times(later, theirs), times) else None
-        return _following(sample, later, times, free), sample
+        return _following(sample, later, times, free, features), sample
     if times is None:
         return {}, sample
     held = split.held(times, sample.columns[POSITION].to_numpy())
     earlier, later = (sample.take(np.flatnonzero(rows)) for rows in (~held, held))
-    return _following(earlier, later, times[~held], free), earlier
+    return _following(earlier, later, times[~held], free, features), earlier
 
 
 def as_dated(decision: Decision) -> Decision:
@@ -55,7 +58,11 @@ def as_dated(decision: Decision) -> Decision:
 
 
 def _following(
-    sample: Batch, later: Batch, times: np.ndarray | None, decisions: Sequence[Decision]
+    sample: Batch,
+    later: Batch,
+    times: np.ndarray | None,
+    decisions: Sequence[Decision],
+    features: Features,
 ) -> Features:
     """`later` are the validation rows. `times` are the sample's, if those come after them."""
     found = {}
@@ -69,6 +76,7 @@ def _following(
         left = np.mean((new < old[known].min()) | (new > old[known].max())) >= OUTSIDE
         if left or (times is not None and abs(correlation(old[known], times[known])) >= IN_ORDER):
             # Whole numbers may be ids that are given out in turn, and those still say something.
+            ids = column.state["by_value"] and column.name not in features
             binned = column.settings.model_dump(exclude_none=True) | {"bins_only": True}
-            found[column.name] = {"kind": "categorical"} if column.state["by_value"] else binned
+            found[column.name] = {"kind": "categorical"} if ids else binned
     return found

@@ -48,6 +48,7 @@ class Hiding:
         if not self.shares:
             return rows
         codes, fields = rows.encoded.codes.copy(), self.contents.singles
+        # The sum gives each shard draws of its own.
         chance = chances(np.arange(len(rows)) + int(codes.sum()), self.seed, HIDE)
         for place, share in self.shares.items():
             users = [at for at, field in enumerate(fields) if at == place or place in field.crossed]

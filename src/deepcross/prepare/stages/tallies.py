@@ -26,7 +26,10 @@ from deepcross.prepare.team import Team
 from deepcross.threads import mapped
 
 RECENCY = 3
-"""Where counts fade, a row's share in the loss halves this often from the newest to the oldest."""
+"""Where counts fade, a row's share in the loss halves this often from the newest to the oldest.
+
+It never halves faster than the counts do, so one day's rows in an update count about alike.
+"""
 
 Change = Callable[[Rows], Rows]
 
@@ -134,13 +137,16 @@ class Timeline:
                 for at in np.unique(own).tolist():
                     spans[at].append(shard, rows[np.flatnonzero(own == at)])
 
+        length = max(np.ptp(ends), 1)
+        halvings = min(RECENCY, length / self._half_life)
+        # Dividing by the mean share leaves the rows' summed worth about as it was.
+        mean = (1 - 0.5**halvings) / (halvings * math.log(2))
+
         def counted(rows: Rows) -> Rows:
             rows = _halved(self.apply(before(rows)))
-            ages = ((ends[-1] - rows.facts["time"]) / max(np.ptp(ends), 1)).clip(0, 1)
-            # Dividing by the mean share leaves the rows' summed worth about as it was.
-            mean = (1 - 0.5**RECENCY) / (RECENCY * math.log(2)) if len(ends) > 1 else 1
+            ages = ((ends[-1] - rows.facts["time"]) / length).clip(0, 1)
             facts = rows.facts.copy()
-            facts["worth"] *= (0.5 ** (RECENCY * ages) / mean)[:, None]
+            facts["worth"] *= (0.5 ** (halvings * ages) / mean)[:, None]
             return replace(rows, facts=facts)
 
         ready = Shards(folder, shards.pieces)
