@@ -145,11 +145,18 @@ def test_more_clicks_than_impressions_is_a_faulty_row():
     log.loc[4, ["shown", "clicks"]] = 0, 1
     with pytest.raises(DeepcrossError, match="row 5: column 'clicks' cannot exceed the row's"):
         deepcross.train(log, label="clicks", config={"data": {"impressions": "shown"}})
+    seen = deepcross.inspect(log, label="clicks", config={"data": {"impressions": "shown"}})
+    assert "row 5: column 'clicks' cannot exceed" in seen["warnings"][0]
 
 
-def test_a_label_of_counts_names_both_remedies():
-    with pytest.raises(DeepcrossError, match=r"data.impressions=.*outcomes.clicks.kind=amount"):
+def test_a_label_of_counts_names_both_remedies_and_not_skipping():
+    remedies = r"data.impressions=.*outcomes.clicks.kind=amount"
+    with pytest.raises(DeepcrossError, match=remedies) as refusal:
         deepcross.inspect(report(100), label="clicks")
+    assert "skip" not in str(refusal.value)
+    log = {"ad": ["a", "b"] * 50, "clicks": [0] * 60 + [1] * 25 + [2] * 10 + [3] * 5}
+    with pytest.warns(DeepcrossWarning, match=f"the scores will not be rates.*{remedies}"):
+        deepcross.train(log, label="clicks", config={"data": {"bad_rows": "skip"}})
 
 
 @pytest.mark.parametrize(

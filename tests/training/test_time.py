@@ -1,5 +1,7 @@
 """Learning in time: the clock, fading counts, the trend, and numbers that track the date."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -162,3 +164,16 @@ def test_periods_keep_the_order_of_times_and_never_part_equal_ones(times, count)
 @given(st.integers(600, 10**9))
 def test_a_length_of_time_is_spelt_within_a_sixth(seconds):
     assert seconds_in(spelt(seconds)) == pytest.approx(seconds, rel=0.17)
+
+
+def test_an_update_on_a_log_that_has_only_grown_gets_a_warning():
+    rows = log(1500, (0, 15), steady)[0]
+    config = {"model": QUICK, "training": {"epochs": 2}}
+    model = deepcross.train(rows[:1000], label="click", config=config)
+    with pytest.warns(DeepcrossWarning, match="older than the newest that the model"):
+        model.update(rows)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        newer = model.update(rows[980:])
+    assert not any("older" in str(warning.message) for warning in caught)
+    with pytest.warns(DeepcrossWarning, match="older than the newest that the model"):
+        newer.update(rows[1200:])

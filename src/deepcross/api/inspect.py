@@ -57,7 +57,7 @@ def inspect(
             check_file(Path(out), [*log.source.inputs, *files])
         survey = scan(log, log.candidates(), training.seed)
         findings = examine(log, survey, Recipe(network=""), matches=matches)
-        counts, faults = census(log, [decision.column for decision in findings.decisions])
+        counts, faults = census(log, [d.column for d in findings.decisions], findings.outcomes)
     columns = {
         d.column.name: {"kind": d.column.settings.kind, "reason": d.reason, **counts[d.column.name]}
         for d in findings.decisions

@@ -111,11 +111,11 @@ class LabelCounter:
             )
         if len(classes) > 2 and not skip:
             rarest = min(classes.values(), key=lambda found: found.rows)
+            stray = f" Otherwise correct the row, or {SKIP}.{remedies}"
             raise DeepcrossError(
                 f"{rarest.first_place}: the label {self.name!r} holds {shown(rarest.value)}, "
                 f"but a label has two values, and this one has {listed.removesuffix('.')}.\n"
-                f"If the label is another column, name that. Otherwise correct the row, or {SKIP}."
-                + remedies
+                f"If the label is another column, name that.{remedies if self._sums else stray}"
             )
         if positive is None:
             two = set(list(classes)[:2])
@@ -132,6 +132,23 @@ class LabelCounter:
                 "Set it to the one that means a click."
             )
         return Labels(self.name, classes.pop(key).value, next(iter(classes.values())).value)
+
+    def doubt(self) -> str | None:
+        """A warning, for when the rows with further values are skipped."""
+        if not self._sums:
+            return None
+        return (
+            f"The label {self.name!r} holds many numbers, and the rows with any but the commonest "
+            "two are skipped, so the scores will not be rates."
+            + self._remedies().replace("\n", " ")
+        )
+
+    @property
+    def _sums(self) -> bool:
+        """Whether it holds counts or amounts, and not two values with a few slips."""
+        rows = [found.rows for found in self._classes.values()]
+        many = len(rows) > 4 or sum(rows[2:]) > max(sum(rows[1:2]) / 10, 5)
+        return many and all(map(_NUMBER.fullmatch, self._classes))
 
     def _remedies(self) -> str:
         return (

@@ -20,7 +20,7 @@ from deepcross.features.unfamiliar import STATES, count_unfamiliar
 from deepcross.prepare.chance import FOLD, FOLDS, SHARD, chances
 from deepcross.prepare.log import Log
 from deepcross.prepare.moments import Moments
-from deepcross.prepare.provenance import Digest, fingerprint
+from deepcross.prepare.provenance import Digest, fingerprint, latest
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.split import Split
 from deepcross.prepare.targets import facts_of
@@ -50,6 +50,8 @@ class EncodedLog(Scheme):
     """One for each file that has rows and is learned from."""
     time: str | None
     """The column of the event's time, whether it was named or noticed."""
+    until: float
+    """The time of the newest rows that are learned from, or 0."""
     learns_valid: bool
     """Whether the model is to take in the validation rows at the end."""
 
@@ -134,6 +136,7 @@ def write_shards(
     shares = dict(zip(columns.by_name, map(tuple, (unfamiliar / sizes[0]).tolist()), strict=True))
     totals = sum(team.gather(sums), Counter[str]()).items()
     fingerprints = [Digest(name, f"{n % 2**64:016x}") for name, n in totals]
+    learns_valid = bool(split.rows or learn_valid)
     return EncodedLog(
         **vars(scheme),
         train=train,
@@ -141,7 +144,8 @@ def write_shards(
         unfamiliar=shares,
         fingerprints=fingerprints,
         time=log.settings.time,
-        learns_valid=bool(split.rows or learn_valid),
+        until=latest([train, held] if learns_valid else [train], team) if log.settings.time else 0,
+        learns_valid=learns_valid,
     )
 
 

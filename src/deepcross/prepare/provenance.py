@@ -8,7 +8,14 @@ import numpy as np
 from deepcross.errors import DeepcrossError
 from deepcross.prepare.chance import scrambled
 from deepcross.prepare.log import Log
-from deepcross.prepare.shards import Rows
+from deepcross.prepare.shards import Rows, Shards
+from deepcross.prepare.stages.spans import span_ends
+from deepcross.prepare.team import Team
+
+TIMES = 2000
+"""How many rows show where a log lies in time."""
+OVERLAP = 0.1
+"""A smaller share of old rows in an update is taken for rows that came in late."""
 
 
 class Digest(NamedTuple):
@@ -67,6 +74,23 @@ def refuse_old(given: Iterable[Digest], learned: Iterable[str]) -> None:
                 f"The model has already learned from the rows of {name}.\n"
                 "Give an update new rows only."
             )
+
+
+def latest(learned: Iterable[Shards], team: Team) -> float:
+    """About the time of the newest of these rows, or 0 if they have no time."""
+    samples = (shards.team_sample(team, TIMES).facts["time"] for shards in learned)
+    return max(float(span_ends(times, 1)[0]) for times in samples)
+
+
+def warn_of_overlap(log: Log, train: Shards, until: float) -> None:
+    """A log that has only grown has other digests. Its old rows are known by their times."""
+    times = train.team_sample(log.team, TIMES).facts["time"]
+    if np.mean((times != 0) & (times < until)) >= OVERLAP:
+        log.warn(
+            f"Many rows of {log.source.name} are older than the newest that the model has learned "
+            "from. Any that it has seen will count twice, which makes it worse. Give an update "
+            "new rows only."
+        )
 
 
 def refuse_repeats(given: Iterable[Digest]) -> None:

@@ -41,6 +41,8 @@ class Manifest(BaseModel):
     """Each column's shares of missing, unknown and out-of-range values in training."""
     digests: list[str]
     """SHA-256 of each input that it has learned from."""
+    until: float = 0
+    """The time in epoch seconds to which it has learned, or 0 if that is not known."""
     valid: dict[str, Any]
     history: list[dict[str, Any]]
     warnings: list[str]

@@ -85,6 +85,7 @@ def fit(
         rows=rows + (before.rows if before else 0),
         unfamiliar=log.unfamiliar,
         digests=[*(before.digests if before else ()), *learned],
+        until=max(log.until, before.until if before else 0),
         valid=record.valid or {},
         history=record.history,
         warnings=[*job.log.warnings, *record.warnings],

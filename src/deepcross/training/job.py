@@ -10,7 +10,14 @@ from deepcross.features.encoder import Encoder
 from deepcross.prepare.encoding import EncodedLog, Scheme, fit_scheme, write_shards
 from deepcross.prepare.examples import Examples, fit_stages
 from deepcross.prepare.findings.examine import examine
-from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_repeats, with_rows
+from deepcross.prepare.provenance import (
+    Digest,
+    digests,
+    refuse_old,
+    refuse_repeats,
+    warn_of_overlap,
+    with_rows,
+)
 from deepcross.prepare.scan import VALID_ROWS, Survey, scan
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.setup import Job, check_target
@@ -39,6 +46,7 @@ def train(
     if job.parent:
         refuse_old(log.fingerprints, learned)
         refuse_repeats(files)
+        warn_of_overlap(job.log, log.train, job.parent.manifest.until)
     examples = examples_of(job, log)
     from deepcross.trained import folder  # Only now is torch needed.
     from deepcross.training.fitting import fit

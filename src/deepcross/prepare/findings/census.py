@@ -7,16 +7,23 @@ from deepcross.data.batch import RowError
 from deepcross.features.counter import Counter
 from deepcross.features.kinds.base import Column
 from deepcross.prepare.log import Log
+from deepcross.scoring.outcomes import Outcome, observed
 
 CAPACITY = 200_000
 
 
-def census(log: Log, columns: Sequence[Column[Any]]) -> tuple[dict[str, dict[str, Any]], list[str]]:
+def census(
+    log: Log, columns: Sequence[Column[Any]], outcomes: Sequence[Outcome]
+) -> tuple[dict[str, dict[str, Any]], list[str]]:
     """Each column's counts, and the first fault of each column that would stop training."""
     counters = {column.name: Counter(CAPACITY) for column in columns}
     missing = dict.fromkeys(counters, 0)
     faults: dict[str, str] = {}
     for batch, _, _ in log.rows("counting values", list(counters), lambda batch: None):
+        try:
+            observed(outcomes, batch, log.settings)
+        except RowError as error:
+            faults.setdefault(outcomes[0].name, str(error).replace("\n", " "))
         for column in columns:
             try:
                 cells = column.form.shown(batch)

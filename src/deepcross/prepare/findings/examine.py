@@ -70,7 +70,8 @@ def examine(
     compared, decisions = choose_matches(
         sample, *as_tosses(facts), decisions, matches if recipe.rules > 1 else []
     )
-    warnings = [decision.warning for decision in decisions if decision.warning]
+    warnings = [doubt for counter in survey.labels if (doubt := counter.doubt())]
+    warnings += [decision.warning for decision in decisions if decision.warning]
     warnings += [
         f"features.{name} is set to be ignored, but there is no such column. {suggest(name, names)}"
         for name, given in features.items()
