@@ -101,6 +101,78 @@ def test_what_cannot_be_ranked_is_refused(stored, options, message):
         stored[0].rank(rows, **{"context": {"user": 3}} | options)
 
 
+FORMS = [dict, pd.DataFrame, lambda columns: pd.DataFrame(columns).to_dict("records")]
+
+
+@pytest.mark.parametrize("count", [2, 2100])
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("context", "more", "message"),
+    [
+        ({"item": "i3"}, {}, r"'item' is both in the context and in the candidates\.\nRemove.*\.$"),
+        ({}, {"USER": 4}, "'user' is both"),
+        ({"bid": 2}, {}, "'bid' is both"),
+        ({"price": 2}, {}, "'price' is both.*The key 'item' brings it from items.parquet"),
+        ({}, {"city": "a"}, "'city' is both.*The key 'user' brings it from users.csv"),
+    ],
+)
+def test_a_column_on_both_sides_is_refused(stored, context, more, message, form, count):
+    rows = form({name: [cell] * count for name, cell in ({"item": "i1", "bid": 1} | more).items()})
+    context = {"user": 3} | context
+    stored[0].predict(rows, context=context)  # The plan that it keeps must not serve `rank`.
+    with pytest.raises(DeepcrossError, match=message):
+        stored[0].rank(rows, context=context, times="bid")
+
+
+def test_a_column_that_is_not_read_may_be_on_both_sides(mixed_model, mixed_log):
+    context = without(mixed_log[0], "ad")
+    rows = [{"ad": ad, "click": 1, "position": 2} for ad in ("7", "0")]
+    order, scores = mixed_model.rank(rows, context=context)
+    assert scores == pytest.approx(mixed_model.predict(rows, context=context)[order], abs=1e-6)
+
+
+@pytest.mark.parametrize("count", [2, 2100])
+@pytest.mark.parametrize("method", ["rank", "predict"])
+@pytest.mark.parametrize(
+    ("context", "hint"),
+    [
+        ({"usr": 3}, "Did you mean 'usr'"),
+        ({"who": 3, "city": "a"}, "The choices are 'who', 'item', 'city'"),
+    ],
+)
+def test_the_hint_for_an_absent_column_covers_the_context(stored, method, count, context, hint):
+    with pytest.raises(DeepcrossError, match=f"no column 'user'.*{hint}"):
+        getattr(stored[0], method)({"item": ["i1"] * count}, context=context)
+
+
+def test_an_absent_time_is_named_as_the_requests(stored, tmp_path):
+    events = stored[2].assign(at=1_700_000_000 + 3600 * np.arange(400))
+    config = {"data": {"time": "at"}, "features": {"at": {"kind": "time"}}}
+    model = deepcross.train(events, label="click", model="logistic", config=config)
+    items, context = {"item": ["i1"]}, {"user": 3, "like": 0}
+    remedy = "'at' is the event's time. Give the time of the request"
+    with pytest.raises(DeepcrossError, match=remedy):
+        model.rank(items, context=context)
+    ranking = rank.Ranking.of(model._scorer, None, None, None)
+    with pytest.raises(DeepcrossError, match=f"one of them.\n{remedy}"):
+        catalogue.write_ranks(model._scorer, [context], items, ranking, str(tmp_path / "r.csv"), [])
+    with pytest.raises(DeepcrossError, match="no column 'at'") as labelled:
+        model.evaluate(stored[2])
+    assert "request" not in str(labelled.value)
+
+
+@pytest.mark.parametrize(
+    ("keep", "warned"),
+    [([], True), (["user"], True), (["user", "ITEM"], False), (["price"], False)],
+)
+def test_output_that_names_no_candidate_gets_a_warning(stored, tmp_path, recwarn, keep, warned):
+    scorer, sides = stored[0]._scorer, ({"user": [3]}, {"item": ["i1"]})
+    ranking = rank.Ranking.of(scorer, None, None, None)
+    catalogue.write_ranks(scorer, *sides, ranking, str(tmp_path / "r.csv"), keep)
+    assert any("with --keep" in str(warning.message) for warning in recwarn) == warned
+    assert list(pd.read_csv(tmp_path / "r.csv")) == [*keep, "rank", "score"]
+
+
 @pytest.fixture
 def run(stored, monkeypatch, capfd):
     monkeypatch.chdir(stored[1])
@@ -145,11 +217,13 @@ def test_the_command_ranks_for_each_context(stored, run, tmp_path, monkeypatch, 
         ("users.csv --candidates items.parquet --keep rank", "would clash"),
         ("users.csv --candidates items.parquet --out users.csv", "users.csv"),
         ("users.csv --candidates {tmp}/ids.csv", "Training had --join item=items.parquet"),
+        ("users.csv --candidates {tmp}/prices.csv", "train again with it as a --label, or ignored"),
         ("users.csv --candidates {tmp}/none.csv", "none.csv has no rows"),
     ],
 )
 def test_the_command_names_what_is_wrong(run, tmp_path, command, message):
     (tmp_path / "ids.csv").write_text("item\ni1\n")
+    (tmp_path / "prices.csv").write_text("price\n1\n")
     (tmp_path / "none.csv").write_text("item,price\n")
     status, error = run(command.format(tmp=tmp_path))
     assert status == 2

@@ -57,6 +57,7 @@ def test_keys_alone_are_ranked_as_in_python(scene, stored, monkeypatch, slice_by
         ({"times": ["bid"]}, 422, "must be a column's name"),
         ({"times": "bid"}, 422, "the request, row 2: column 'bid'"),
         ({"context": {}}, 422, "no column 'user' in the request"),
+        ({"context": {"user": 3, "item": "i3"}}, 422, "'item' is both in the context and in the"),
         ({"context": {"user": {"id": 3}}}, 422, "the context: column 'user' holds"),
         ({"rows": [{"item": "i1", "price": 2}]}, 422, "'price' is both in the request and in"),
         ({"rows": {"item": ["i1"] * 10_001}}, 413, "10,001 rows"),
@@ -67,6 +68,29 @@ def test_a_faulty_request_is_refused(scene, body, status, message):
     answer = scene[0]("/rank", **usual | body)
     assert answer.status_code == status
     assert message in answer.json()["error"]
+
+
+@pytest.mark.parametrize("route", ["/rank", "/predict"])
+def test_the_hint_for_an_absent_column_covers_the_context(scene, route):
+    for key, hint in (("usr", "Did you mean 'usr'?"), ("who", "The choices are 'who', 'item'.")):
+        assert hint in scene[0](route, rows={"item": ITEMS}, context={key: 3}).json()["error"]
+
+
+def test_a_context_still_wins_over_a_row_to_predict(scene):
+    both = scene[0]("/predict", rows={"item": ["i1"]}, context={"user": 3, "item": "i3"}).json()
+    one = scene[0]("/predict", rows=[{"user": 3, "item": "i3"}]).json()
+    assert both["predictions"]["click"] == pytest.approx(one["predictions"]["click"], abs=1e-6)
+
+
+@pytest.mark.parametrize("given", [1, 2])
+def test_a_forgotten_join_is_named_after_the_address(started, stored, given):
+    joins = [f"--join=user={stored[1]}/users.csv", f"--join=item={stored[1]}/items.parquet"]
+    with started(stored[1] / "m", "", *joins[:given]) as (process, client):
+        assert client.get("/health").status_code == 200
+        process.terminate()
+        lines = process.stderr.read().splitlines()
+    assert len(lines) == 2 - given
+    assert all("Training had --join item=items.parquet. Give" in line for line in lines)
 
 
 def test_changed_tables_are_taken_up_and_a_broken_one_is_not(scene, stored, tmp_path):

@@ -12,7 +12,7 @@ from deepcross.data.batch import Batch
 from deepcross.data.limits import batch_rows
 from deepcross.data.names import name_key, respell
 from deepcross.data.readers.reader import Skipped
-from deepcross.data.source import ONCE, AbsentError, Data, Passes, Source
+from deepcross.data.source import NOWHERE, ONCE, AbsentError, Data, Elsewhere, Passes, Source
 from deepcross.data.tables import SideTable
 from deepcross.errors import DeepcrossError, warn
 from deepcross.settings import DataSettings
@@ -94,6 +94,7 @@ class Joined:
         saved: bool = False,
         every: bool = False,
         passes: Passes = ONCE,
+        elsewhere: Elsewhere = NOWHERE,
     ) -> None:
         self._joins, self._told = joins, False
         wanted = [*expect, *optional]
@@ -116,6 +117,7 @@ class Joined:
                 beside=beside,
                 saved=saved,
                 passes=passes,
+                elsewhere=elsewhere,
             )
             """The rows as they are given."""
         except AbsentError as error:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
@@ -60,6 +60,16 @@ class Passes:
 ONCE = Passes()
 
 
+class Elsewhere(NamedTuple):
+    """The names that a context has. A message about an absent column offers them too."""
+
+    used: Sequence[str] = ()
+    spare: Sequence[str] = ()
+
+
+NOWHERE = Elsewhere()
+
+
 class AbsentError(DeepcrossError):
     """Some columns are not in a file or frame."""
 
@@ -89,7 +99,9 @@ class Source:
         beside: Sequence[str] = (),
         saved: bool = False,
         passes: Passes = ONCE,
+        elsewhere: Elsewhere = NOWHERE,
     ) -> None:
+        self._elsewhere = elsewhere
         self._settings, self._saved, self._beside = settings, saved, set(beside)
         self._expect, self._wanted = list(expect), [*expect, *optional]
         self._passes, self._copies = passes, Copies(passes.scratch)
@@ -194,10 +206,12 @@ class Source:
         )
 
     def _absent(self, absent: list[str], present: list[str], origin: str) -> AbsentError:
-        name = absent[0]
+        name, (used, unused) = absent[0], self._elsewhere
+        present = list(dict.fromkeys([*unused, *present, *used]))
         hint = choices(present) if present else "It has no columns at all."
         # A column that is there under its own right name is not the misspelt one.
-        spare = {name_key(other): other for other in present if other not in self._wanted}
+        right = {*self._wanted, *used}
+        spare = {name_key(other): other for other in present if other not in right}
         if nearest := difflib.get_close_matches(name_key(name), spare, n=1):
             hint = f"Did you mean {spare[nearest[0]]!r}?"
         if name == self._settings.label:
@@ -206,6 +220,9 @@ class Source:
         needed = ", which the model needs" if self._saved and name in self._expect else ""
         rest = f", and {len(absent) - 11:,} more" if absent[11:] else ""
         more = f"\nAlso absent: {', '.join(map(repr, absent[1:11]))}{rest}." if absent[1:] else ""
+        # Labelled rows are past events, which come with no request.
+        if self._expect and self._settings.label not in self._expect:
+            more += time_remedy(self._settings, absent)
         message = f"There is no column {name!r} in {origin}{needed}. {hint}{more}"
         return AbsentError(message, absent, origin, hint)
 
@@ -217,6 +234,13 @@ class Source:
         if isinstance(data, list | tuple):
             return Dicts(data, self._wanted)
         return ArrowStream(STREAM, data) if is_stream(data) else Frame(data)
+
+
+def time_remedy(settings: DataSettings, absent: Sequence[str]) -> str:
+    """A further line for a message, if the event's time is among the `absent` columns."""
+    if settings.time not in absent:
+        return ""
+    return f"\n{settings.time!r} is the event's time. Give the time of the request."
 
 
 def refuse_pipes(data: Any, reason: str) -> None:

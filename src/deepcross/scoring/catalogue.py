@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from deepcross.data.batch import Batch
 from deepcross.data.joined import Joined
-from deepcross.data.source import Data
+from deepcross.data.source import Data, time_remedy
 from deepcross.data.spelling import plain
-from deepcross.errors import DeepcrossError
+from deepcross.errors import DeepcrossError, warn
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.objects import Context
 from deepcross.scoring.predict import EAGER, opened
@@ -45,6 +45,11 @@ def write_ranks(
     wanted = list(dict.fromkeys([*needed, *ranking.also, *kept.values()]))
     sources = [opened(scorer, data, [], wanted, EAGER) for data in (contexts, candidates)]
     theirs, its = _shared_out(scorer, wanted, *sources)
+    if set(its).isdisjoint(kept.values()):
+        warn(
+            "No column of the output says which candidate a row is. "
+            f"Name one of {sources[1].name} with --keep."
+        )
     sides = (
         (Side.of(scorer, ranking, batch) for batch in source.batches(names))
         for source, names in zip(sources, (theirs, its), strict=True)
@@ -156,5 +161,11 @@ def _shared_out(
         more = f"\nAlso absent: {', '.join(map(repr, absent[1:11]))}." if absent[1:] else ""
         nearest = get_close_matches(absent[0], [name for name in present if name not in wanted], 1)
         hint = f"Did you mean {nearest[0]!r}?" if nearest else "Add it to one of them."
+        if needed and absent[0] != scorer.manifest.data.time:
+            hint += (
+                "\nIf it is known only after the event, train again with it as a --label, "
+                "or ignored."
+            )
+        more += time_remedy(scorer.manifest.data, absent)
         raise DeepcrossError(f"There is no column {absent[0]!r} in {origin}{needed}. {hint}{more}")
     return [[name for name in wanted if name in side.columns] for side in (contexts, candidates)]

@@ -14,6 +14,7 @@ from deepcross.data.joined import Joined, Lacking, Step
 from deepcross.data.names import name_key, respell
 from deepcross.data.readers.frames import Frame, is_frame
 from deepcross.data.readers.records import Objects, from_objects
+from deepcross.data.source import NOWHERE, Elsewhere
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.scorer import Scorer, Shared, as_trained
 
@@ -28,6 +29,13 @@ class Origins(NamedTuple):
 
     own: list[str]
     steps: list[Step]
+
+
+class Used(dict[str, Any]):
+    """The values of a context that are of use."""
+
+    spare: Sequence[str] = ()
+    """The names of the others, of which one may be misspelt."""
 
 
 class Gathered:
@@ -55,21 +63,23 @@ class Gathered:
             self._found |= dict.fromkeys(step.names, self._joined[-1])
 
     @classmethod
-    def of(cls, scorer: Scorer, data: Any, wanted: Sequence[str]) -> Self:
+    def of(cls, scorer: Scorer, data: Any, wanted: Sequence[str], context: "Context") -> Self:
         """A list of dicts, a dict of lists, or a frame of plain columns. Else, `Unusual`."""
         if type(data) is list and 0 < len(data) <= MOST_ROWS and set(map(type, data)) == {dict}:
-            plan = _planned(scorer, tuple(dict.fromkeys(chain.from_iterable(data))), wanted, True)
+            plan = _planned(
+                scorer, tuple(dict.fromkeys(chain.from_iterable(data))), wanted, context
+            )
             own = {name: [row.get(name) for row in data] for name in plan.own}
             return cls(scorer, plan, own, len(data), IN_MEMORY)
         if type(data) is dict and set(map(type, data.values())) == {list}:
             count, *others = set(map(len, data.values()))
             if not others and 0 < count <= MOST_ROWS:
-                plan = _planned(scorer, tuple(data), wanted, True)
+                plan = _planned(scorer, tuple(data), wanted, context)
                 return cls(scorer, plan, {name: data[name] for name in plan.own}, count, IN_MEMORY)
         elif is_frame(data) and 0 < len(data) <= MOST_ROWS:
             frame = Frame(data)
             if len(set(frame.names)) == len(frame.names):
-                plan = _planned(scorer, tuple(frame.names), wanted, True)
+                plan = _planned(scorer, tuple(frame.names), wanted, context)
                 own = {name: frame.objects(name) for name in plan.own}
                 return cls(scorer, plan, own, len(data), IN_MEMORY)
         raise Unusual
@@ -120,9 +130,12 @@ class Context:
     def __init__(self, scorer: Scorer, given: Mapping[str, Any], also: Sequence[str] = ()) -> None:
         self.row, self.shared = None, list[Shared]()
         self.names: set[str] = set()
+        self.elsewhere = NOWHERE
+        self.alone: frozenset[str] = frozenset()
+        """The columns that the rows may not have too."""
         if not given:
             return
-        plan = _planned(scorer, tuple(given), [*scorer.columns, *also], False)
+        plan = _planned(scorer, tuple(given), [*scorer.columns, *also], None)
         self.row = Gathered(scorer, plan, {name: [given[name]] for name in plan.own}, 1, CONTEXT)
         self.names = set(self.row.names)
         if own := self.row.own(scorer.columns):
@@ -130,10 +143,39 @@ class Context:
                 self.shared.append(Shared(scorer.prepare(own, 1), np.zeros(1, np.int32)))
         self.shared += self.row.from_tables(scorer.columns)
 
+    @classmethod
+    def of(cls, scorer: Scorer, used: Mapping[str, Any], also: Sequence[str] = ()) -> Self:
+        """What `used_context` gave, with the model's constants."""
+        context = cls(scorer, {**used, **scorer.constants}, also)
+        context.elsewhere = Elsewhere(list(used), used.spare if isinstance(used, Used) else ())
+        return context
 
-def used_context(
-    scorer: Scorer, context: Mapping[str, Any], also: Sequence[str] = ()
-) -> dict[str, Any]:
+    def refuse_shared(self, scorer: Scorer, columns: Sequence[str]) -> None:
+        """Rows with these `columns` may have none of `alone`, even from a table."""
+        if not self.alone:
+            return
+        known = {*scorer.columns, *scorer.keys, *self.alone}
+        own = respell(columns, known)
+        theirs, tables = set(own), dict[str, str]()
+        for table, key in zip(scorer.joins.tables, scorer.keys, strict=True):
+            names = respell(table.names, known)
+            if key in theirs:
+                theirs.update(names)
+            if key in theirs or key in self.names:
+                tables |= dict.fromkeys(names, f" The key {key!r} brings it from {table.name}.")
+        # A key on both sides is the whole fault, so its table's columns are not listed.
+        given = [name for name in own if name in self.alone and name in self.elsewhere.used]
+        if both := given or sorted(self.alone & theirs):
+            how = "" if given else tables.get(both[0], "")
+            more = f"\nAlso in both: {', '.join(map(repr, both[1:11]))}." if both[1:] else ""
+            raise DeepcrossError(
+                f"The column {both[0]!r} is both in the context and in the candidates.{how}\n"
+                "Remove it from the context if it describes a candidate, or else from the "
+                f"candidates.{more}"
+            )
+
+
+def used_context(scorer: Scorer, context: Mapping[str, Any], also: Sequence[str] = ()) -> Used:
     """The values of a context that are of use, under the model's spelling of their names."""
     if not isinstance(context, Mapping):
         raise DeepcrossError(
@@ -141,26 +183,36 @@ def used_context(
             "Give it as a dict from column name to value."
         )
     if context.keys() <= (known := {*scorer.columns, *scorer.keys, *also}):
-        return dict(context)
-    named = zip(respell(list(map(str, context)), known), context.values(), strict=True)
-    return {name: value for name, value in named if name in known}
+        return Used(context)
+    names = respell(list(map(str, context)), known)
+    used = Used({n: value for n, value in zip(names, context.values(), strict=True) if n in known})
+    used.spare = [name for name in names if name not in known]
+    return used
 
 
-def _planned(scorer: Scorer, keys: tuple[Any, ...], wanted: Sequence[str], every: bool) -> Origins:
-    """It is worked out as for a file, and kept. Without `every`, a column may be absent."""
-    asked = keys, tuple(wanted), every, tuple(scorer.joins.tables)
+def _planned(
+    scorer: Scorer, keys: tuple[Any, ...], wanted: Sequence[str], context: Context | None
+) -> Origins:
+    """It is worked out as for a file, and kept.
+
+    Rows come with their `context`. Without one, the keys are a context's, which may lack a column.
+    """
+    asked = keys, tuple(wanted), context and context.alone, tuple(scorer.joins.tables)
     if (plan := scorer.plans.get(asked)) is None:
         exact = {*wanted, *scorer.keys}
         folded = set(map(name_key, exact))
         if any(type(k) is not str or (k not in exact and name_key(k) in folded) for k in keys):
             raise Unusual
+        if context:
+            context.refuse_shared(scorer, keys)
         source = Joined(
             [dict.fromkeys(keys)],
             scorer.manifest.data,
-            replace(scorer.known_joins, offered=scorer.joins.offered or not every),
-            expect=wanted if every else [],
+            replace(scorer.known_joins, offered=scorer.joins.offered or not context),
+            expect=wanted if context else [],
             optional=wanted,
             saved=True,
+            elsewhere=context.elsewhere if context else NOWHERE,
         )
         used = {*wanted, *(step.key for step in source.steps)}
         plan = Origins([name for name in keys if name in used], source.steps)

@@ -8,7 +8,7 @@ import numpy as np
 from deepcross.data.batch import Batch
 from deepcross.data.ids import Unusual
 from deepcross.data.joined import Joined
-from deepcross.data.source import Data, Passes
+from deepcross.data.source import NOWHERE, Data, Elsewhere, Passes
 from deepcross.progress import tracked
 from deepcross.scoring.drift import Cells, Watch
 from deepcross.scoring.objects import Context, Gathered
@@ -22,7 +22,7 @@ def predict(
     scorer: Scorer, data: Data, context: Mapping[str, Any], watch: Watch | None = None
 ) -> Scores:
     """The scores of all the rows. `context`, from `used_context`, holds what they share."""
-    shared = Context(scorer, {**context, **scorer.constants})
+    shared = Context.of(scorer, context)
     runs = [np.empty((0, len(scorer.manifest.outcomes)), np.float32)]
     unfamiliar = np.zeros_like(scorer.unfamiliar)
     for cells, scores in scored(scorer, data, shared):
@@ -39,7 +39,7 @@ def scored(
     """Runs of the rows, each with its scores. `also` names further columns that they must have."""
     needed = [name for name in scorer.columns if name not in context.names]
     try:
-        rows = Gathered.of(scorer, data, list(dict.fromkeys([*needed, *also])))
+        rows = Gathered.of(scorer, data, list(dict.fromkeys([*needed, *also])), context)
     except Unusual:
         return Stream(scorer, data, context, also)
     shared = [*context.shared, *rows.from_tables(needed)]
@@ -69,7 +69,10 @@ class Stream:
         self.constants = self._context.names
         needed = [name for name in scorer.columns if name not in self.constants]
         self.columns = list(dict.fromkeys([*needed, *also]))
-        self.source = opened(scorer, data, self.columns, optional, passes)
+        self.source = opened(scorer, data, self.columns, optional, passes, self._context.elsewhere)
+        # An empty list has every column that is asked of it.
+        if not isinstance(data, list | tuple) or data:
+            self._context.refuse_shared(scorer, self.source.own.columns)
 
     def __iter__(self) -> Iterator[tuple[Batch, Scores]]:
         def scored(batch: Batch) -> tuple[Batch, Scores]:
@@ -83,7 +86,12 @@ class Stream:
 
 
 def opened(
-    scorer: Scorer, data: Data, expect: Sequence[str], optional: Sequence[str], passes: Passes
+    scorer: Scorer,
+    data: Data,
+    expect: Sequence[str],
+    optional: Sequence[str],
+    passes: Passes,
+    elsewhere: Elsewhere = NOWHERE,
 ) -> Joined:
     settings, form = scorer.reading or scorer.manifest.data, ("delimiter", "encoding", "columns")
     return Joined(
@@ -95,6 +103,7 @@ def opened(
         beside=[name for name in expect if name not in scorer.by_name],
         saved=all(getattr(settings, k) == getattr(scorer.manifest.data, k) for k in form),
         passes=passes,
+        elsewhere=elsewhere,
     )
 
 

@@ -13,7 +13,7 @@ from deepcross.data.names import name_key, respell
 from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.scoring.drift import Cells, Watch
-from deepcross.scoring.objects import CONTEXT, Context, used_context
+from deepcross.scoring.objects import CONTEXT, Context, Used, used_context
 from deepcross.scoring.predict import scored
 from deepcross.scoring.scorer import Scorer, as_trained
 
@@ -88,9 +88,11 @@ class Ranking:
 class Ranker:
     """One context, against which runs of candidates are scored. Its values are encoded once."""
 
-    def __init__(self, scorer: Scorer, ranking: Ranking, context: Mapping[str, Any]) -> None:
+    def __init__(self, scorer: Scorer, ranking: Ranking, context: Used) -> None:
         self._ranking, also = ranking, ranking.also
-        self.context = Context(scorer, used_context(scorer, context, also) | scorer.constants, also)
+        self.context = Context.of(scorer, context, also)
+        # The context's value would win, and the candidates would not differ in that column.
+        self.context.alone = frozenset(self.context.names.difference(scorer.constants))
         self.also = [name for name in also if name not in self.context.names]
         """What the candidates must have beside the model's columns."""
         self._bids: np.ndarray | float = 1.0
@@ -107,7 +109,8 @@ class Ranker:
 def rank(
     scorer: Scorer, candidates: Data, context: Mapping[str, Any], ranking: Ranking
 ) -> tuple[np.ndarray, np.ndarray]:
-    ranker, parts = Ranker(scorer, ranking, context), [np.empty(0, np.float32)]
+    ranker = Ranker(scorer, ranking, used_context(scorer, context, ranking.also))
+    parts = [np.empty(0, np.float32)]
     watch = catalogue_watch(scorer, ranker.context.names)
     for cells, scores in scored(scorer, candidates, ranker.context, ranker.also):
         parts.append(ranker.scores(cells, scores.predictions))

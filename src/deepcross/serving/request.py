@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from deepcross.data.batch import place, shown
 from deepcross.data.names import name_key, respell
 from deepcross.errors import suggest
-from deepcross.scoring.objects import CONTEXT, used_context
+from deepcross.scoring.objects import CONTEXT, Used, used_context
 from deepcross.scoring.rank import spelt_as
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.body import FORM, Refusal, parsed, too_large
@@ -34,7 +34,7 @@ Row = dict[str, Any]
 class Query:
     rows: list[Row] | dict[str, list[Any]]
     """Dicts, or a list for each column. A list of strings would be read as the paths of files."""
-    context: Row
+    context: Used
     options: Row
     """The body's other keys, which its route reads."""
     names: dict[str, str]

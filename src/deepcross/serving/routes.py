@@ -54,7 +54,7 @@ def _predict(scorer: Scorer, query: Query) -> Work:
             "predictions": {o.name: own.tolist() for o, own in zip(outcomes, each.T, strict=True)}
         }
 
-    context = Context(scorer, query.context | scorer.constants)
+    context = Context.of(scorer, query.context)
     return Work(context, (), lambda cells, predictions: predictions, answer)
 
 

@@ -12,9 +12,11 @@ import time
 import uvicorn
 
 from deepcross.errors import DeepcrossError, warn
+from deepcross.scoring.scorer import Scorer
 from deepcross.serving.app import Service
 from deepcross.serving.body import BODY_SECONDS
 from deepcross.serving.reload import Watched
+from deepcross.serving.request import needed_columns
 
 GRACE_SECONDS = BODY_SECONDS + 5
 """How long the requests in flight have after SIGTERM."""
@@ -54,7 +56,17 @@ def serve(model: Watched, listener: socket.socket, reload: bool = False) -> None
         warn(f"There is no authentication: whoever can reach {host} can use the model.")
     address = f"[{host}]" if ":" in host else host
     print(f"serving {service.scorer.manifest.model_id} on http://{address}:{port}", file=sys.stderr)
+    _warn_of_forgotten_joins(service.scorer)  # Scripts take the address from the first line.
     server.run([listener])
+
+
+def _warn_of_forgotten_joins(scorer: Scorer) -> None:
+    needed = needed_columns(scorer)
+    if options := [join.option for join in scorer.manifest.joins if needed & set(join.columns)]:
+        warn(
+            f"Training had {' '.join(options)}. Give that again, or each request must hold "
+            "the joined columns itself."
+        )
 
 
 class _Server(uvicorn.Server):
