@@ -183,3 +183,104 @@ def test_a_failed_report_replaces_nothing(model, folder, tmp_path):
     with pytest.raises(DeepcrossError, match="has 0 that count"):
         model.report(awkward_log(0, 0), tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text() == "earlier"
+
+
+def shop_log(rows, rate, seed=0):
+    """The shop `a` has half the rate, and `b` one and a half times it."""
+    random = np.random.default_rng(seed)
+    shop = random.integers(2, size=rows)
+    columns = {
+        "relevant": random.random(rows) < rate * (0.5 + shop),
+        "shop": np.array(["a", "b"])[shop],
+        "ts": 1_704_067_200 + np.arange(rows) * (6 * 86_400 // rows),
+    }
+    return pa.table(columns)
+
+
+@pytest.fixture(scope="module")
+def shop_model():
+    config = {"features": {"ts": {"kind": "ignore"}}, "training": {"learning_rate": 0.05}}
+    return deepcross.train(shop_log(8000, 0.3), label="relevant", model="logistic", config=config)
+
+
+@pytest.mark.filterwarnings("ignore:Importance is rough")
+@pytest.mark.parametrize(
+    ("rows", "ratio", "title"),
+    [
+        (4000, 1.5, "Forecast: too high"),
+        (4000, 0.7, "Forecast: too low"),
+        (40_000, 1.05, "Forecast"),  # Sure, but small.
+        (40, 1.5, "Forecast"),  # Large, but within the noise.
+    ],
+)
+def test_a_forecast_that_is_far_and_surely_off_is_a_warning(
+    visit, shop_model, tmp_path, rows, ratio, title
+):
+    rate = shop_model.predict({"shop": ["a", "b"]}).mean() / ratio
+    figures = shop_model.report(shop_log(rows, rate, 1), tmp_path / "report.html")["evaluate"]
+    low, high = figures["intervals"]["calibration_ratio"]
+    assert (low < 1 < high) == (rows == 40)
+    assert (0.9 < figures["calibration_ratio"] < 1.1) == (rows == 40_000)
+    page, off = visit(tmp_path / "report.html"), title != "Forecast"
+    assert page.locator("#headline h3").nth(2).inner_text() == title
+    colours = page.locator(".big").evaluate_all("all => all.map(p => getComputedStyle(p).color)")
+    assert (colours[2] != colours[0]) == off
+    assert ("update it with newer rows" in page.inner_text("#headline")) == off
+
+
+def test_the_page_of_another_label_says_nothing_of_clicks(visit, shop_model, tmp_path):
+    rows = shop_log(2000, 0.3, 1)
+    shop_model.report(rows, tmp_path / "report.html")
+    text = visit(tmp_path / "report.html").inner_text("body")
+    assert f"of which {np.sum(rows['relevant'].to_numpy())} had this outcome" in text
+    assert "click" not in text
+    assert "Joined" not in text
+
+
+def test_a_leak_and_the_joined_tables_are_named_above_the_figures(visit, tmp_path):
+    rows, leak = shop_log(1000, 0.3), "<b>No. of views"
+    rows = rows.append_column(leak, pa.array(rows["relevant"].to_numpy() * 2.5))
+    (tmp_path / "a&b.csv").write_text("shop,town\na,x\nb,y\n")
+    config = {"data": {"join": {"shop": tmp_path / "a&b.csv"}}}
+    with pytest.warns(DeepcrossWarning, match="almost perfectly"):
+        model = deepcross.train(rows, label="relevant", model="logistic", config=config)
+    model.report(rows, tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
+    said = f"Column '{leak}' predicts the label almost perfectly by itself (AUC 1.000)."
+    assert said in page.locator("header li").all_inner_texts()
+    assert "Joined in training: a&b.csv on shop." in page.inner_text("header")
+
+
+@pytest.mark.filterwarnings("ignore:Nothing was learned")
+def test_crosses_are_explained_only_as_far_as_the_page_shows_them(visit, tmp_path, monkeypatch):
+    rows = awkward_log(600, 3).select([LABEL, MATHS, SCRIPT])
+    model = deepcross.train(rows, label=LABEL, config={"training": {"epochs": 1}})
+    found = model.explain(rows)
+    monkeypatch.setattr("deepcross.analysis.report.explain", lambda *_: found)
+
+    def text(*odds):
+        values = [{"when": ["a=1", "b=2"], "odds": each, "rows": 50} for each in odds]
+        found["crosses"][0] |= {"strength": 1.0, "values": values}
+        model.report(rows, tmp_path / "report.html")
+        return visit(tmp_path / "report.html").inner_text("#crosses")
+
+    bare, listed = text(), text(0.02, 0.001)
+    assert "No common pair of values" in bare
+    assert not any(words in bare for words in ("2.00", "third column", "vector"))
+    assert all(words in listed for words in ("2.00", "\t0.02", "\t<0.01"))
+
+
+def test_a_backtest_says_on_a_phone_that_its_table_scrolls(visit, tmp_path):
+    out = tmp_path / "backtest.html"
+    config = {"data": {"time": "ts"}}
+    deepcross.backtest(
+        shop_log(3000, 0.3), label="relevant", model="logistic", config=config, out=out
+    )
+    for width, narrow in ((1100, False), (390, True)):
+        page = visit(out, width)
+        table = page.locator(".scrolls")
+        assert table.evaluate("box => box.scrollWidth > box.clientWidth") == narrow
+        assert page.get_by_text("Scroll sideways").is_visible() == narrow
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+    table.evaluate("box => box.scrollLeft = 1000")
+    assert table.locator("td").first.bounding_box()["x"] == table.bounding_box()["x"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from deepcross.analysis.levels import levels
+from deepcross.analysis.levels import Levels, levels
 from deepcross.analysis.sample import Sample, draw
 from deepcross.analysis.swaps import WIDE, Swaps
 from deepcross.errors import warn
@@ -27,6 +27,8 @@ EACH_WAY = 3
 """How many combinations are listed that raise the odds, and how many that lower them."""
 LEAST_ROWS, LEAST_EFFECT, DOUBT = 30, 0.01, 3.0
 """A combination needs these rows, and this effect on the logit after so many standard errors."""
+ALIKE = 0.8
+"""Two combinations say the same if they share this much of all their rows."""
 FEW_CLICKS = 100
 FACTORS = {"binary": "odds", "amount": "times"}
 """The key of the factor by which a combination moves each kind of outcome."""
@@ -153,7 +155,8 @@ def _combinations(
     in the mean over many rows, and leave the effect of the values that those rows share.
     """
     columns = trained.pipeline.columns.by_name
-    firsts, seconds = (levels(columns[name], sample.batch) for name in pair)
+    keys = {join.key for join in trained.manifest.joins}
+    firsts, seconds = (levels(columns[name], sample.batch, name in keys) for name in pair)
     # If the two columns are correlated, a gap's mean is not zero: half of it is the rows' effect,
     # and half the donors', who are the same rows in another order. Take the donors' half away.
     gap = gap - np.average(gap, weights=sample.weights[: len(gap)]) / 2
@@ -169,6 +172,20 @@ def _combinations(
     # Choosing by the sure part of an effect keeps small, lucky combinations out.
     ranked = sorted(found.values(), key=lambda item: -item[0])
     sure = [entry for least, entry in ranked if least > LEAST_EFFECT]
-    raising = [entry for entry in sure if entry[factor] > 1][:EACH_WAY]
-    lowering = [entry for entry in sure if entry[factor] < 1][:EACH_WAY]
+    raising = _distinct([entry for entry in sure if entry[factor] > 1], firsts, seconds)
+    lowering = _distinct([entry for entry in sure if entry[factor] < 1], firsts, seconds)
     return sorted(raising + lowering, key=lambda entry: -entry[factor])
+
+
+def _distinct(
+    entries: list[dict[str, Any]], firsts: Levels, seconds: Levels
+) -> list[dict[str, Any]]:
+    """The first few combinations, without any that has nearly the rows of an earlier one."""
+    kept: list[tuple[dict[str, Any], np.ndarray]] = []
+    for entry in entries:
+        rows = firsts[entry["when"][0]] & seconds[entry["when"][1]]
+        if all((rows & other).sum() < ALIKE * (rows | other).sum() for _, other in kept):
+            kept.append((entry, rows))
+        if len(kept) == EACH_WAY:
+            break
+    return [entry for entry, _ in kept]

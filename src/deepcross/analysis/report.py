@@ -1,5 +1,6 @@
 """One HTML file, with no script and no link, that says how good a model is and what it learned."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,17 @@ from deepcross.outputs import check_file, whole_file
 from deepcross.progress import begin
 from deepcross.scoring.figures import Figures
 from deepcross.scoring.labelled import Labelled
-from deepcross.scoring.outcomes import Outcome, is_plain
+from deepcross.scoring.outcomes import Outcome
 from deepcross.settings import write_yaml
 from deepcross.trained.scorer import TorchScorer
 
 MAPPED_COLUMNS = 10
-OF_ANY_OUTCOME = "rate", "positives", "other rows"
 FAINT, OUTSHONE = 0.005, 0.2
 """A cross is not worth a reader's time below this strength, or this share of the strongest."""
+TOLERATED = 0.1
+"""How far predicted over observed may be from 1 without a warning."""
+SENTENCE = re.compile(r"(?:\B'[^']*'\B|.)*?(?:\.(?=\s)|$)", re.DOTALL)
+"""A full stop in a quoted name does not end it."""
 
 
 def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[str, Any]:
@@ -51,22 +55,24 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
     figures["moved"] = rows.watch.moved()
     told = {found["message"] for found in figures["moved"]}
     known = explained.get("outcomes", {outcomes[0].name: explained})
+    cautions = [note for note in notes if note not in told] + trained.manifest.warnings
     page = render(
         "report.html",
         model=(model := summary(trained)),
         remarks=remarks(model),
         source=rows.source.name,
         counted=rows.settings.impressions in rows.columns,
-        plain=is_plain(outcomes),
+        joins=trained.manifest.joins,
         outcomes=[
-            _of_outcome(o, figures["outcomes"][o.name], each, known[o.name], is_plain(outcomes))
+            _of_outcome(o, figures["outcomes"][o.name], each, known[o.name])
             for o, each in zip(outcomes, curves, strict=True)
             if o.name in known
         ],
         charts=_learning_charts(trained),
         diagram=diagram(trained),
         moved=figures["moved"],
-        warnings=[note for note in notes if note not in told] + trained.manifest.warnings,
+        warnings=cautions,
+        alerts=[SENTENCE.findall(caution)[0] for caution in cautions],
         settings=write_yaml(trained.manifest.settings),
     )
     with whole_file(out) as draft:
@@ -75,11 +81,7 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
 
 
 def _of_outcome(
-    outcome: Outcome,
-    figures: dict[str, Any],
-    curves: Curves,
-    explained: dict[str, Any],
-    plain: bool,
+    outcome: Outcome, figures: dict[str, Any], curves: Curves, explained: dict[str, Any]
 ) -> dict[str, Any]:
     """What `outcome.html` shows."""
     amount = outcome.kind == "amount"
@@ -89,12 +91,20 @@ def _of_outcome(
         "name": outcome.name,
         "amount": amount,
         "figures": figures,
+        "biased": varied and _is_biased(figures),
         "curves": curves if varied else None,
-        "charts": _quality_charts(curves, amount, plain) if varied else {},
+        "charts": _quality_charts(curves, amount) if varied else {},
         "explained": explained,
         "crosses": [cross for cross in explained["crosses"] if cross["strength"] >= least],
         "heat": _heat_map(explained["crosses"]),
     }
+
+
+def _is_biased(figures: dict[str, Any]) -> bool:
+    """Whether the predicted total is far from the observed one, and not by chance."""
+    if not (interval := figures["intervals"]["calibration_ratio"]):
+        return False
+    return abs(figures["calibration_ratio"] - 1) > TOLERATED and not interval[0] <= 1 <= interval[1]
 
 
 def _heat_map(crosses: list[dict[str, Any]]) -> dict[str, list[float | None]]:
@@ -104,12 +114,11 @@ def _heat_map(crosses: list[dict[str, Any]]) -> dict[str, list[float | None]]:
     return {row: [strengths.get(frozenset((row, name))) for name in names] for row in names}
 
 
-def _quality_charts(curves: Curves, amount: bool, plain: bool) -> dict[str, Markup]:
-    rate, hits, misses = ("click rate", "clicks", "unclicked rows") if plain else OF_ANY_OUTCOME
+def _quality_charts(curves: Curves, amount: bool) -> dict[str, Markup]:
     whole, lift = (0.0, 1.0), curves.lift()
     predicted, observed = curves.calibration()
     most = max(predicted.max(), observed.max())
-    what = "mean" if amount else rate
+    what = "mean" if amount else "rate"
     charts = {
         "lift": chart(
             "Lift",
@@ -134,19 +143,15 @@ def _quality_charts(curves: Curves, amount: bool, plain: bool) -> dict[str, Mark
     return charts | {
         "roc": chart(
             "ROC curve",
-            Axis(f"{misses} let through", True, whole),
-            Axis(f"{hits} caught", True, whole),
+            Axis("other rows let through", True, whole),
+            Axis("positives caught", True, whole),
             Series("model", *curves.roc()),
             Series("guessing", whole, whole, "guide"),
         ),
         "precision": chart(
             "Precision and recall",
-            Axis(f"{hits} caught (recall)", True, whole),
-            Axis(
-                f"{rate} (precision)",
-                True,
-                (0, min(1, 1.1 * curves.precision_recall()[1].max())),
-            ),
+            Axis("positives caught (recall)", True, whole),
+            Axis("rate (precision)", True, (0, min(1, 1.1 * curves.precision_recall()[1].max()))),
             Series("model", *curves.precision_recall()),
             Series("guessing", whole, (curves.rate, curves.rate), "guide"),
         ),
