@@ -33,6 +33,8 @@ class Recipe(BaseModel, frozen=True):
     """Whether training that stalls without overfitting goes on for a while with less decay."""
     small_smoothing: list[float] | None = None
     """What a small log takes for `model.smoothing`. Its counts are too noisy to go in raw."""
+    small_shrink: float = 0
+    """In a small log each step lowers the inputs' scales, by this share of the learning rate."""
     cross_smoothing: list[float] = [2.0, 16.0]
     count_scale: float = 0.2
     """The `Counts` stage says what these two mean."""

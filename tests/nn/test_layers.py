@@ -1,4 +1,4 @@
-from math import log, pi, tanh
+from math import exp, log, pi, tanh
 
 import pytest
 import torch
@@ -166,3 +166,10 @@ def test_a_hidden_layer_drops_units_as_if_dropout_followed_its_relu(batch_norm):
     torch.testing.assert_close(
         *(torch.autograd.grad(y.sum(), layer.weight) for y in (fused, plain))
     )
+
+
+def test_a_scale_shrinks_no_further_than_a_gradient_can_undo():
+    scale, ones = Scale(2, largest=4, first=-2, pace=10), torch.ones(1, 2)
+    scale.weight.data[0] = 0.5
+    scale.shrink(0.5)
+    assert scale(ones)[0].tolist() == pytest.approx([4 / (1 + exp(2)), 4 / (1 + exp(6))])

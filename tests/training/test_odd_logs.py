@@ -58,3 +58,17 @@ def test_a_part_of_the_log_with_no_impressions_is_refused(log, empty, part):
     rows.loc[empty, ["shown", "click"]] = 0
     with pytest.raises(DeepcrossError, match=rf"Every {part}\w+ row has .* no impressions"):
         train(rows, impressions="shown")
+
+
+def test_a_small_log_mutes_its_noise_and_a_larger_one_is_left_alone(monkeypatch):
+    def scales():
+        model = deepcross.train(rows, label="click", config={"training": {"epochs": 8}})
+        layer = model._scorer.network.model.scale
+        return layer.weight.detach().numpy()
+
+    random = np.random.default_rng(0)
+    rows = {f"x{n}": random.normal(size=1500) for n in range(4)}
+    rows["click"] = random.logistic(size=1500) < 2 * rows["x0"]
+    small = scales()
+    monkeypatch.setattr("deepcross.prepare.examples.SMALL", 1000)
+    assert np.median(small) < np.median(scales()) - 0.02

@@ -122,9 +122,8 @@ def _combinations(cross: dict[str, Any], sampled: int) -> None:
 
 
 def _factor(entry: dict[str, Any]) -> str:
-    if "odds" in entry:
-        return f"{entry['odds']:.2f} times the odds"
-    return f"{entry['times']:.2f} times the amount"
+    factor, what = (entry["odds"], "odds") if "odds" in entry else (entry["times"], "amount")
+    return f"{'under 0.01' if factor < 0.01 else format(factor, '.2f')} times the {what}"
 
 
 def _name(column: dict[str, Any]) -> str:

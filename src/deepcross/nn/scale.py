@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+LOWEST = -6.0
+"""Shrinking stops at this argument of the sigmoid, where a gradient can still raise it again."""
+
 
 class Scale(nn.Module):
     """``x * largest * sigmoid(pace * w + first)``, with a weight for each input of [B, dim].
@@ -17,3 +20,7 @@ class Scale(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x * (self.largest * torch.sigmoid(self.pace * self.weight + self.first))
+
+    @torch.no_grad()
+    def shrink(self, step: float) -> None:
+        self.weight.sub_(step).clamp_(min=(LOWEST - self.first) / self.pace)

@@ -42,6 +42,8 @@ class Examples:
     """What to add to each outcome's logit, for the time after the validation rows."""
     notes: list[str]
     """What was chosen, for the user."""
+    small: bool
+    """Whether they are a new model's, and few."""
 
     def shifts(self, config: Config) -> list[float]:
         """How far each outcome's logit lies above the validation rows' when the model is used."""
@@ -67,7 +69,7 @@ def fit_stages(
     crosses = fit_crosses(
         crosses, [train, valid] if log.learns_valid else [train], generation, team
     )
-    spec = parent.pipeline.counts.spec if parent else _counting(log, config, team)
+    spec, small = (parent.pipeline.counts.spec, False) if parent else _counting(log, config, team)
     outlook = Outlook.of(log, crosses.contents, spec, config, team, settled=bool(parent))
 
     def crossed(rows: Rows) -> Rows:
@@ -96,16 +98,17 @@ def fit_stages(
         with team.together():
             train = train.rewritten(folder / "train", outlook.hiding)
     pipeline = Pipeline([*log.encoder.stages, crosses, tallies.fitted()])
-    return Examples(log, pipeline, train, valid, last, outlook.trend, outlook.notes)
+    return Examples(log, pipeline, train, valid, last, outlook.trend, outlook.notes, small)
 
 
-def _counting(log: EncodedLog, config: Config, team: Team) -> dict[str, Any]:
-    """The spec of `Counts`."""
+def _counting(log: EncodedLog, config: Config, team: Team) -> tuple[dict[str, Any], bool]:
+    """The spec of `Counts`, and whether the log is small."""
     priors, impressions = _base_rates(log, team, weighted=config.recipe.rules > 1)
     fields = enumerate(log.encoder.contents.singles)
     many = [at for at, field in fields if field.counted and len(field.rows) > FEW_VALUES]
-    smoothing = (impressions < SMALL and config.recipe.small_smoothing) or config.model.smoothing
-    return {
+    small = impressions < SMALL
+    smoothing = (small and config.recipe.small_smoothing) or config.model.smoothing
+    spec = {
         "priors": priors,
         "smoothing": smoothing if config.model.counting else [],
         "cross_smoothing": config.recipe.cross_smoothing,
@@ -118,6 +121,7 @@ def _counting(log: EncodedLog, config: Config, team: Team) -> dict[str, Any]:
             ],
         },
     }
+    return spec, small
 
 
 def _base_rates(log: EncodedLog, team: Team, weighted: bool) -> tuple[list[float], float]:

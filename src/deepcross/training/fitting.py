@@ -46,7 +46,14 @@ def fit(
     emphases = tuple(outcome.emphasis for outcome in log.outcomes)
     fields = len(layout.embedded + layout.histories)
     plan = Plan.of(
-        config, rows, fields, parent, emphases=emphases, device=checkpoints.device, ids=ids
+        config,
+        rows,
+        fields,
+        parent,
+        emphases=emphases,
+        device=checkpoints.device,
+        ids=ids,
+        small=examples.small,
     )
     with DRAWING:
         torch.manual_seed(config.training.seed)

@@ -44,6 +44,8 @@ class Plan:
     second_try: bool = False
     least_gain: float = 0.0
     """By how much a validation must lower the summed loss to count as better."""
+    shrink: float = 0.0
+    """The recipe's `small_shrink`, where it applies."""
 
     @classmethod
     def of(
@@ -56,6 +58,7 @@ class Plan:
         emphases: tuple[float, ...] = (1.0,),
         device: str = "cpu",
         ids: float = math.inf,
+        small: bool = False,
     ) -> Self:
         """`ids` is how many an epoch looks up."""
         settings, recipe = config.training, config.recipe
@@ -78,4 +81,5 @@ class Plan:
             clearly_worse=recipe.clearly_worse,
             second_try=recipe.second_try and not parent,
             least_gain=UPDATE_GAIN if parent and recipe.rules > 1 else 0.0,
+            shrink=recipe.small_shrink if small else 0.0,
         )

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from deepcross.nn.mlp import Hidden
+from deepcross.nn.scale import Scale
 from deepcross.training.plan import Plan
 
 MOMENTUM = 0.95
@@ -27,6 +28,8 @@ class Optimizer:
         self.rate, self.epsilon = plan.dense_rate, 1e-8 * plan.batch_size / processes
         hidden = (layer.weight for layer in network.modules() if isinstance(layer, Hidden))
         self._matrices: list[Tensor] = list(hidden) if plan.muon else []
+        self._scales = [m for m in network.modules() if isinstance(m, Scale) and plan.shrink]
+        self._shrink = plan.shrink
         taken = set(self._matrices)
         self._rest = [p for p in network.parameters() if p.requires_grad and p not in taken]
         self.weights = [*self._rest, *self._matrices]
@@ -51,6 +54,9 @@ class Optimizer:
             direction = orthogonal(gradient.lerp(mean.lerp_(gradient, 1 - MOMENTUM), MOMENTUM))
             weight.mul_(1 - self.rate * MUON_DECAY)
             weight.sub_(direction, alpha=self.rate * MUON_RATE * max(weight.shape) ** 0.5)
+        # Adam's step is the longer the steadier its gradient, so only noise loses its scale.
+        for scale in self._scales:
+            scale.shrink(self.rate * self._shrink)
 
 
 def orthogonal(matrix: Tensor) -> Tensor:
