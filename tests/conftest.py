@@ -111,6 +111,8 @@ def mixed_model(train_mixed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("deepcross.models.auto.AutoSettings.most_counted", lambda self: 3)
         patch.setattr("deepcross.prepare.stages.selection.EVIDENCE", 0)
+        # Muted columns would hide a fault in their encoding.
+        patch.setattr("deepcross.nn.scale.Scale.shrink", lambda self, step: None)
         return train_mixed("auto", matches=[["query", "title"], ["ad", "history"]])
 
 
