@@ -41,7 +41,6 @@ class Result(NamedTuple):
 
 
 def _run(fit, seed):
-    warnings.simplefilter("ignore")
     config = layered(assigned(fit.settings.split()), {"training": {"seed": seed, "threads": 1}})
     valid = fit.data.file("valid") if fit.stopped_by_valid else None
     with ExitStack() as stack:
@@ -57,6 +56,7 @@ def _run(fit, seed):
 
 
 def _warm_up():
+    warnings.simplefilter("ignore")
     deepcross.train([{"x": str(i % 3), "y": i % 2} for i in range(500)], label="y")
 
 
