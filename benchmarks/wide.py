@@ -1,6 +1,6 @@
 """How the time of each command grows with the number of columns.
 
-    python benchmarks/wide.py [--rows 200] [--columns 100 1000 10000] [--commands train ...]
+    python benchmarks/wide.py [--rows 200] [--columns 100 1000 10000] [--commands export ...]
 
 Half of the made-up columns are numbers, and half are ids. Training runs for four epochs, so that
 its length does not depend on luck. Each time is that of the whole command on one thread.
@@ -44,7 +44,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=200)
     parser.add_argument("--columns", type=int, nargs="+", default=[100, 1000, 10_000])
-    parser.add_argument("--commands", nargs="+", default=list(commands(Path())))
+    parser.add_argument("--commands", nargs="+", default=["predict", "explain", "report"])
     options = parser.parse_args()
     runs = {name: [] for name in ["train", *options.commands]}
     for columns in options.columns:
