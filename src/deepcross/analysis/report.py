@@ -19,7 +19,7 @@ from deepcross.outputs import check_file, whole_file
 from deepcross.progress import begin
 from deepcross.scoring.figures import Figures
 from deepcross.scoring.labelled import Labelled
-from deepcross.scoring.outcomes import Outcome
+from deepcross.scoring.outcomes import Outcome, is_plain
 from deepcross.settings import write_yaml
 from deepcross.trained.scorer import TorchScorer
 
@@ -62,6 +62,7 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
         remarks=remarks(model),
         source=rows.source.name,
         counted=rows.settings.impressions in rows.columns,
+        plain=is_plain(outcomes),
         joins=trained.manifest.joins,
         outcomes=[
             _of_outcome(o, figures["outcomes"][o.name], each, known[o.name])
