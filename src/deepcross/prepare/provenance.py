@@ -84,6 +84,8 @@ def latest(learned: Iterable[Shards], team: Team) -> float:
 
 def warn_of_overlap(log: Log, train: Shards, until: float) -> None:
     """A log that has only grown has other digests. Its old rows are known by their times."""
+    if not log.settings.time:
+        return
     times = train.team_sample(log.team, TIMES).facts["time"]
     if np.mean((times != 0) & (times < until)) >= OVERLAP:
         log.warn(
