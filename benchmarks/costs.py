@@ -28,9 +28,9 @@ from peers.worker import BATCH, WIDTH
 from speed import PEERS, peer_command
 
 import deepcross
+from deepcross.runtime.threads import limited, mapped
 from deepcross.scoring.output import write_scores
 from deepcross.scoring.predict import Stream
-from deepcross.threads import limited, mapped
 from deepcross.training.runtime.hardware import uses_bfloat16
 
 ONE_EPOCH = ["--label", "label", "--set", "training.epochs=1"]

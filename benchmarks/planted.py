@@ -18,10 +18,10 @@ def _lists(random, pool, rows, least, most):
     return [list(random.choice(pool, size)) for size in random.integers(least, most + 1, rows)]
 
 
-def _share(random, sources, targets, chances):
+def _share(random, sources, targets, row_uniforms):
     """Copy each item of a source into its target by chance. Gives how many were copied."""
     copied = []
-    for source, target, chance in zip(sources, targets, chances, strict=True):
+    for source, target, chance in zip(sources, targets, row_uniforms, strict=True):
         chosen = [item for item in source if random.random() < chance][: len(target)]
         for item, place in zip(chosen, random.permutation(len(target)), strict=False):
             target[place] = item

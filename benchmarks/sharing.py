@@ -15,7 +15,7 @@ from pathlib import Path
 import sets
 from harness import command, processor, table
 
-from deepcross.threads import granted
+from deepcross.runtime.threads import granted
 
 
 def together(log, jobs):

@@ -21,7 +21,7 @@ from torch.nn import Identity
 
 from deepcross.features.encoded import Number
 from deepcross.models import MODELS
-from deepcross.recipe import Recipe
+from deepcross.settings.recipe import Recipe
 
 BARS = {"dcn": 0.9839, "dcn-v2": 0.9845}
 """The test AUCs that the BARS benchmark publishes for Frappe_x1."""
@@ -51,7 +51,7 @@ LEVERS = {
     "no periodic embeddings": {
         "constants": {"deepcross.features.kinds.numeric.Number": plain_number}
     },
-    "Adam in place of Muon": {"constants": {"deepcross.model_settings.Recipe": without_muon}},
+    "Adam in place of Muon": {"constants": {"deepcross.settings.models.Recipe": without_muon}},
     "one embedding rate for all logs": {"settings": "training.embedding_learning_rate=0.06"},
     "no weight decay": {"settings": "training.embedding_l2=0"},
     "no averaged weights": {"constants": {"deepcross.training.learner.AVERAGED_STEPS": 1}},

@@ -9,8 +9,8 @@ FIELDS = 39
 def drawn(rows, table_rows):
     """The `ids` [rows, fields], their `labels`, and the `sizes` of the fields."""
     random, size = np.random.default_rng(0), table_rows // FIELDS
-    chances = np.cumsum(1 / np.arange(1, size + 1) ** 1.05)
-    ranks = np.searchsorted(chances, random.random((rows, FIELDS)) * chances[-1])
+    row_uniforms = np.cumsum(1 / np.arange(1, size + 1) ** 1.05)
+    ranks = np.searchsorted(row_uniforms, random.random((rows, FIELDS)) * row_uniforms[-1])
     logits = random.normal(0, 0.3, size)[ranks].sum(axis=1) / 2
     return {
         # Frequent ids are spread over the table, as they are in a real one.

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import deepcross
-from deepcross.recipe import Recipe
+from deepcross.settings.recipe import Recipe
 
 FIXTURES = Path(__file__).with_name("fixtures")
 SAVED = FIXTURES / "format-1-models"

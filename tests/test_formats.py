@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 import deepcross
-from deepcross.recipe import FORMAT
 from deepcross.serving.app import Service
 from deepcross.settings import flat
+from deepcross.settings.recipe import FORMAT
 
 
 @pytest.fixture(autouse=True, params=range(1, FORMAT + 1), ids="format-{}".format)

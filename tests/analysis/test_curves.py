@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from deepcross.analysis.curves import Curves
-from deepcross.scoring.figures import Scored
+from deepcross.scoring.outcome_metrics import Scored
 
 
 @pytest.mark.parametrize("weighted", [False, True])

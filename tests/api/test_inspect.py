@@ -5,8 +5,8 @@ import deepcross
 from deepcross import DeepcrossError
 from deepcross.prepare import scan
 from deepcross.prepare.log import Log
-from deepcross.prepare.team import Team
-from deepcross.progress import Progress
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.runtime.progress import Progress
 from deepcross.settings import DataSettings
 
 RANDOM = np.random.default_rng(0)
@@ -83,7 +83,9 @@ def test_written_settings_train_the_same_model(tmp_path):
 def test_long_vectors_make_a_smaller_sample(monkeypatch):
     monkeypatch.setattr(scan, "SAMPLE_BYTES", 1_000_000)
     rows = {"y": [0, 1] * 2500, "image": list(np.ones((5000, 100)))}
-    found = scan.scan(Log(rows, DataSettings(label="y"), {}, Team(), Progress()), ["image"], 0)
+    found = scan.scan(
+        Log(rows, DataSettings(label="y"), {}, ProcessGroup(), Progress()), ["image"], 0
+    )
     assert found.rows == 5000
     assert len(found.sample()) == pytest.approx(1_000_000 / 800, rel=0.05)
 

@@ -13,7 +13,7 @@ from torch import nn
 import deepcross
 from deepcross import DeepcrossError
 from deepcross.models import Layout
-from deepcross.threads import limited, mapped
+from deepcross.runtime.threads import limited, mapped
 from deepcross.trained.own import Own
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_network.py"

@@ -14,7 +14,7 @@ from deepcross.data.ids import Unusual, canonical_in_onnx, plain_id
 from deepcross.data.readers.records import from_objects
 from deepcross.data.times import from_epoch
 from deepcross.export.network import OPSETS
-from deepcross.graph import Graph
+from deepcross.features.graph import Graph
 
 
 def compiled(rule, dtype):

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from deepcross.errors import DeepcrossError
-from deepcross.model_settings import model_settings
 from deepcross.models import MODELS, Layout
+from deepcross.settings.models import model_settings
 
 
 def logit(layout, row, **values):

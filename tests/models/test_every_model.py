@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
 
-from deepcross.model_settings import model_settings
 from deepcross.models import MODELS, Layout
+from deepcross.settings.models import model_settings
 
 VARIANTS = [
     *({"name": name} for name in MODELS),

@@ -1,8 +1,8 @@
 import pytest
 
 from deepcross.errors import DeepcrossError
-from deepcross.model_settings import model_settings
 from deepcross.models.registry import MODELS
+from deepcross.settings.models import model_settings
 
 
 def test_the_default_model_is_auto():

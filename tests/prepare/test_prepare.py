@@ -43,13 +43,13 @@ def test_every_shard_of_a_sorted_log_is_a_fair_sample():
     rows = pa.table({"click": places >= 0.7 * ROWS, "ad": places % 7, "place": places + 1.0})
     _, train, valid = prepared_shards(rows, {"data": {"weight": "place"}})
     assert len(train) == 12
-    weights = np.concatenate([shard.facts["weight"] for shard in train + valid])
+    weights = np.concatenate([shard.metadata["weight"] for shard in train + valid])
     np.testing.assert_allclose(np.sort(weights), (places + 1) / (places + 1).mean(), rtol=1e-5)
     assert sum(map(len, valid)) == ROWS // 10
     for shard in train + valid:
-        assert shard.facts["labels"][:, 0].mean() == pytest.approx(0.3, abs=0.06)
-        assert shard.facts["weight"].mean() == pytest.approx(1, abs=0.08)
-        assert set(shard.facts["fold"]) == set(range(5))
+        assert shard.metadata["labels"][:, 0].mean() == pytest.approx(0.3, abs=0.06)
+        assert shard.metadata["weight"].mean() == pytest.approx(1, abs=0.08)
+        assert set(shard.metadata["fold"]) == set(range(5))
 
 
 def test_the_hold_out_is_the_newest_rows_up_to_its_cap(monkeypatch):
@@ -58,7 +58,7 @@ def test_the_hold_out_is_the_newest_rows_up_to_its_cap(monkeypatch):
     rows = {"click": places >= ROWS - 500, "ad": places % 7, "ts": 1_700_000_000 + places}
     config = {"data": {"time": "ts"}, "features": {"ts": {"kind": "ignore"}}}
     _, _, valid = prepared_shards(pa.table(rows), config)
-    assert np.concatenate([shard.facts["labels"][:, 0] for shard in valid]).tolist() == [1] * 500
+    assert np.concatenate([shard.metadata["labels"][:, 0] for shard in valid]).tolist() == [1] * 500
 
 
 def test_a_log_sorted_by_label_or_user_trains_like_a_shuffled_one(log):
@@ -128,4 +128,4 @@ def test_the_time_of_the_split_is_read_by_its_columns_format(layers):
     rows = pa.table({"click": months == 10, "ad": months % 3, "day": days})
     config = layered({"data": {"time": "day"}}, *({"features": layer} for layer in layers))
     _, _, valid = prepared_shards(rows, config)
-    assert np.concatenate([shard.facts["labels"][:, 0] for shard in valid]).tolist() == [1] * 100
+    assert np.concatenate([shard.metadata["labels"][:, 0] for shard in valid]).tolist() == [1] * 100

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
-from deepcross.recipe import FORMAT
 from deepcross.scoring import onnx as runner
 from deepcross.scoring.objects import used_context
 from deepcross.scoring.predict import predict
+from deepcross.settings.recipe import FORMAT
 
 pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
 

@@ -64,8 +64,8 @@ def test_keys_alone_are_ranked_as_in_python(scene, stored, monkeypatch, slice_by
     ],
 )
 def test_a_faulty_request_is_refused(scene, body, status, message):
-    usual = {"context": {"user": 3}, "rows": {"item": ["i1", "i2"], "bid": [1, "free"]}}
-    answer = scene[0]("/rank", **usual | body)
+    training_range = {"context": {"user": 3}, "rows": {"item": ["i1", "i2"], "bid": [1, "free"]}}
+    answer = scene[0]("/rank", **training_range | body)
     assert answer.status_code == status
     assert message in answer.json()["error"]
 

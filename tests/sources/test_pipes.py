@@ -16,11 +16,11 @@ import pytest
 from deepcross import DeepcrossError
 from deepcross.data.places.files import LocalFile
 from deepcross.prepare.log import Log
-from deepcross.prepare.team import Team
-from deepcross.progress import Progress
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.runtime.progress import Progress
+from deepcross.runtime.threads import limited
 from deepcross.scoring.predict import Stream
 from deepcross.settings import DataSettings
-from deepcross.threads import limited
 
 pytestmark = pytest.mark.xdist_group("stores")
 
@@ -113,7 +113,7 @@ def test_faults_name_the_pipe(log, stdin, command, tmp_path):
         status, _, told = command(*arguments)
         assert (status, message in told) == (2, True), told
     with pytest.raises(DeepcrossError, match="several processes cannot share"):
-        Log("-", DataSettings(label="click"), {}, Team(0, 2), Progress())
+        Log("-", DataSettings(label="click"), {}, ProcessGroup(0, 2), Progress())
 
 
 def test_training_hashes_a_file_in_a_pass_that_it_makes_anyway(log, monkeypatch):

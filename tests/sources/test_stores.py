@@ -16,7 +16,7 @@ from deepcross import DeepcrossError, DeepcrossWarning
 from deepcross.data.source import Source
 from deepcross.outputs import whole_file
 from deepcross.settings import DataSettings
-from deepcross.stores import shown_name
+from deepcross.storage.stores import shown_name
 
 pytestmark = pytest.mark.xdist_group("stores")
 

@@ -14,13 +14,13 @@ from deepcross.data.tables import load_tables
 from deepcross.features.kinds.time import Time, TimeSettings
 from deepcross.features.stages.columns import Columns
 from deepcross.features.unfamiliar import count_unfamiliar
-from deepcross.model_settings import model_settings
 from deepcross.models import MODELS
 from deepcross.models.base import Layout
 from deepcross.models.registry import NETWORKS
 from deepcross.scoring.outcomes import predicted
 from deepcross.scoring.predict import predict
 from deepcross.settings import DataSettings
+from deepcross.settings.models import model_settings
 from deepcross.trained import assembly
 
 pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")

@@ -11,8 +11,8 @@ import torch
 import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
-from deepcross.prepare.team import Team
-from deepcross.recipe import Recipe
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.settings.recipe import Recipe
 from deepcross.training.checkpoints import Checkpoints
 
 SMALL = {"model": {"name": "dcn", "hidden": [16], "dropout": 0.2}}
@@ -197,7 +197,8 @@ def test_every_other_writer_of_the_model_is_refused_while_a_job_runs(write_ads):
 
 def test_a_job_restores_no_state_but_its_own():
     mine, other = (
-        Checkpoints(Path("m.checkpoint"), {}, Recipe(network="dcn"), Team()) for _ in range(2)
+        Checkpoints(Path("m.checkpoint"), {}, Recipe(network="dcn"), ProcessGroup())
+        for _ in range(2)
     )
     state = {"weight": torch.zeros(2)}
     mine.save(5, state, {}, best=5)

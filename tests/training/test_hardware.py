@@ -15,9 +15,9 @@ import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
 from deepcross.api.checks import for_training
 from deepcross.cli import main
-from deepcross.prepare.team import Team
-from deepcross.recipe import Recipe
+from deepcross.prepare.process_group import ProcessGroup
 from deepcross.settings import TrainingSettings
+from deepcross.settings.recipe import Recipe
 from deepcross.training import plan
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.learner import Learner
@@ -112,7 +112,9 @@ def test_a_gpu_gets_larger_batches_but_still_a_hundred_steps_an_epoch():
 
 
 def test_a_run_resumes_with_the_batches_of_the_device_on_which_it_began(tmp_path):
-    begun, resumed = (Checkpoints(tmp_path, {}, Recipe(network="dcn"), Team()) for _ in range(2))
+    begun, resumed = (
+        Checkpoints(tmp_path, {}, Recipe(network="dcn"), ProcessGroup()) for _ in range(2)
+    )
     begun.device = "cuda"
     begun.save(1, {"weight": torch.zeros(1)}, {}, best=1)
     assert (resumed.latest(), resumed.device) == (1, "cuda")

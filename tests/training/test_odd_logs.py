@@ -30,7 +30,7 @@ def test_a_date_in_the_far_future_does_not_fade_the_counts(log):
     log.loc[599, "ts"] += 3000 * DAY
     counts = train(log, "10d")._scorer.pipeline.counts
     assert counts.spec["until"] == log.ts[598]
-    assert counts.tally.sum(axis=0) == pytest.approx(sound.tally.sum(axis=0), rel=0.01)
+    assert counts.statistics.sum(axis=0) == pytest.approx(sound.statistics.sum(axis=0), rel=0.01)
 
 
 def test_many_such_dates_get_a_warning(log):

@@ -55,7 +55,7 @@ def ending(process):
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory, mixed_log, mixed_features, write_ads):
+def process_group(tmp_path_factory, mixed_log, mixed_features, write_ads):
     folder = tmp_path_factory.mktemp("team")
     parts = {"a": (0, 500), "b": (500, 570), "c": (600, 640), "d": (640, 1000), "v": (1000, 1200)}
     for name, (start, end) in parts.items():
@@ -73,7 +73,7 @@ def team(tmp_path_factory, mixed_log, mixed_features, write_ads):
         "model": {"name": "dcn", "hidden": [16], "dropout": 0, "counting": False},
         "training": exact,
     }
-    fading = steps | {
+    time_decay = steps | {
         "data": steps["data"] | {"time": "ts", "outcomes": {"score": {"kind": "amount"}}},
         "features": {"ad": {}, "query": {"kind": "text"}, "title": {"kind": "text"}},
         "model": {
@@ -93,7 +93,7 @@ def team(tmp_path_factory, mixed_log, mixed_features, write_ads):
             "valid": "v.jsonl",
             "config": {"training": exact},
         },
-        "fading": {"data": ["a.jsonl", "b.jsonl"], "valid": "v.jsonl", "config": fading},
+        "fading": {"data": ["a.jsonl", "b.jsonl"], "valid": "v.jsonl", "config": time_decay},
         "old rows": {"parent": "steps", "data": ["c.jsonl", "b.jsonl"]},
         "large": {"data": "large.csv.gz", "config": one_epoch},
         "small": small,
@@ -123,36 +123,42 @@ def team(tmp_path_factory, mixed_log, mixed_features, write_ads):
 
 
 @pytest.mark.parametrize("job", ["steps", "update"])
-def test_steps_on_two_uneven_shares_equal_the_same_steps_on_one(team, mixed_log, job):
-    one, two = team.alone(job), deepcross.load(team.folder / job)
+def test_steps_on_two_uneven_shares_equal_the_same_steps_on_one(process_group, mixed_log, job):
+    one, two = process_group.alone(job), deepcross.load(process_group.folder / job)
     assert [figures["step"] for figures in two.history] == [1, 2, 3]
     for key in ("train_log_loss", "log_loss", "rows"):
         assert [f[key] for f in two.history] == pytest.approx([f[key] for f in one.history], 1e-5)
-    weights = (load_file(team.folder / n / "weights.safetensors") for n in (job, f"{job}-alone"))
+    weights = (
+        load_file(process_group.folder / n / "weights.safetensors") for n in (job, f"{job}-alone")
+    )
     torch.testing.assert_close(*weights, rtol=1e-3, atol=2e-5)
     unplaced = [{k: v for k, v in row.items() if k != "position"} for row in mixed_log[:100]]
     np.testing.assert_allclose(two.predict(unplaced), one.predict(unplaced), atol=1e-5)
 
 
-def test_a_match_two_outcomes_and_fading_counts_are_the_same_on_two_processes(team, mixed_log):
-    one, two = team.alone("fading"), deepcross.load(team.folder / "fading")
+def test_a_match_two_outcomes_and_fading_counts_are_the_same_on_two_processes(
+    process_group, mixed_log
+):
+    one, two = process_group.alone("fading"), deepcross.load(process_group.folder / "fading")
     found = two.summary()
     assert (found["matches"], found["half_life"]) == ([["query", "title"]], "10d")
-    tallies = (np.sort(model._scorer.pipeline.counts.tally, axis=0) for model in (one, two))
-    np.testing.assert_allclose(*tallies, rtol=1e-4)
+    count_statistics = (
+        np.sort(model._scorer.pipeline.counts.statistics, axis=0) for model in (one, two)
+    )
+    np.testing.assert_allclose(*count_statistics, rtol=1e-4)
     assert two.valid["loss"] == pytest.approx(one.valid["loss"], 1e-4)
     np.testing.assert_allclose(two.predict(mixed_log[:100]), one.predict(mixed_log[:100]), 1e-3)
 
 
-def test_a_callers_group_for_gpus_alone_and_a_network_with_an_unused_parameter_train(team):
-    first, second = (results["own"] for results in team.results)
+def test_a_callers_group_for_gpus_alone_and_a_network_with_an_unused_parameter_train(process_group):
+    first, second = (results["own"] for results in process_group.results)
     assert first.get("model"), first
     assert (second["model"], first["group is left"], second["group is left"]) == (None, True, True)
 
 
 @pytest.mark.parametrize("job", ["small", "large"], ids=["one has no rows", "both have some"])
-def test_one_gzip_file_is_read_exactly_once(team, job):
-    one, two = team.alone(job)._scorer, deepcross.load(team.folder / job)._scorer
+def test_one_gzip_file_is_read_exactly_once(process_group, job):
+    one, two = process_group.alone(job)._scorer, deepcross.load(process_group.folder / job)._scorer
     assert two.manifest.rows == {"small": 1000, "large": 34_000}[job]
     assert [f["step"] for f in two.manifest.history] == [f["step"] for f in one.manifest.history]
     for name, vocabulary in one.pipeline.columns.vocabularies.items():
@@ -162,15 +168,19 @@ def test_one_gzip_file_is_read_exactly_once(team, job):
         )
         assert next(counts) == next(counts)
     np.testing.assert_array_equal(
-        np.sort(two.pipeline.counts.tally, axis=0), np.sort(one.pipeline.counts.tally, axis=0)
+        np.sort(two.pipeline.counts.statistics, axis=0),
+        np.sort(one.pipeline.counts.statistics, axis=0),
     )
 
 
-def test_one_process_gets_the_model_and_the_callbacks(team):
-    first, second = (results["small"] for results in team.results)
-    assert first == {"model": deepcross.load(team.folder / "small").model_id, "callbacks": 3}
+def test_one_process_gets_the_model_and_the_callbacks(process_group):
+    first, second = (results["small"] for results in process_group.results)
+    assert first == {
+        "model": deepcross.load(process_group.folder / "small").model_id,
+        "callbacks": 3,
+    }
     assert second == {"model": None, "callbacks": 0}
-    assert not (team.folder / "small.checkpoint").exists()
+    assert not (process_group.folder / "small.checkpoint").exists()
 
 
 @pytest.mark.parametrize(
@@ -182,33 +192,39 @@ def test_one_process_gets_the_model_and_the_callbacks(team):
         ("full disk", "the disk is full"),
     ],
 )
-def test_a_fault_of_the_second_process_reaches_the_first(team, job, message):
-    first, second = (results[job]["error"] for results in team.results)
+def test_a_fault_of_the_second_process_reaches_the_first(process_group, job, message):
+    first, second = (results[job]["error"] for results in process_group.results)
     assert message in first
     assert second == f"EchoedError: {first.partition(': ')[2]}"
-    assert not (team.folder / job).exists()
+    assert not (process_group.folder / job).exists()
 
 
-def test_each_process_holds_half_of_the_table_and_a_full_disk_keeps_it(team):
-    whole = len(load_file(team.folder / "small/weights.safetensors")["table.0"])
-    paths = sorted((team.folder / "full disk.checkpoint").glob("*/step-8.safetensors"))
+def test_each_process_holds_half_of_the_table_and_a_full_disk_keeps_it(process_group):
+    whole = len(load_file(process_group.folder / "small/weights.safetensors")["table.0"])
+    paths = sorted((process_group.folder / "full disk.checkpoint").glob("*/step-8.safetensors"))
     halves = [len(load_file(path)["table.0.weights"]) for path in paths]
     assert halves == [whole - whole // 2, whole // 2]
 
 
-def test_a_dead_worker_fails_the_job(team):
-    assert team.ended.status != 0
-    assert team.results[0]["death"]["error"].startswith("RuntimeError")
-    assert not (team.folder / "death").exists()
-    assert len(team.left) == 1  # The dead one's.
+def test_a_dead_worker_fails_the_job(process_group):
+    assert process_group.ended.status != 0
+    assert process_group.results[0]["death"]["error"].startswith("RuntimeError")
+    assert not (process_group.folder / "death").exists()
+    assert len(process_group.left) == 1  # The dead one's.
 
 
-def test_two_nodes_restart_after_a_kill_and_end_with_the_unbroken_model(team, tmp_path):
+def test_two_nodes_restart_after_a_kill_and_end_with_the_unbroken_model(process_group, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (tmp_path / "ads.yaml").write_text(json.dumps(ADS))
     launcher = ["--nnodes=2", "--max-restarts=2", HERE / "doomed.py", "SIGKILL", "checkpoint:2"]
-    command = ["train", team.folder / "small.csv", team.folder / "other.csv", "--out", "model"]
+    command = [
+        "train",
+        process_group.folder / "small.csv",
+        process_group.folder / "other.csv",
+        "--out",
+        "model",
+    ]
     command += ["--config", tmp_path / "ads.yaml", "--resume", "--json"]
     nodes = [tmp_path / "one", tmp_path / "two"]
     for node in nodes:
@@ -222,7 +238,7 @@ def test_two_nodes_restart_after_a_kill_and_end_with_the_unbroken_model(team, tm
     # The leader had finished the second checkpoint, and the other had not.
     assert "resuming from step 10\n" in leader.err
     assert "epoch" not in other.err
-    assert json.loads(leader.out)["model_id"] == team.results[0]["unbroken"]["model"]
+    assert json.loads(leader.out)["model_id"] == process_group.results[0]["unbroken"]["model"]
     left = sorted(sorted(path.name for path in node.iterdir()) for node in nodes)
     assert left == [["model", "scratch"], ["scratch", "signalled"]]
     assert not list(tmp_path.glob("*/scratch/*"))

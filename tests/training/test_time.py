@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
-from deepcross.durations import seconds_in, spelt
 from deepcross.prepare.stages.spans import span_ends, span_of
+from deepcross.settings.durations import seconds_in, spelt
 
 START, DAY = 1_700_000_000, 86_400
 QUICK = {"hidden": [16], "counted_crosses": 0}
@@ -83,7 +83,7 @@ def test_the_saved_counts_have_faded_by_the_half_life():
     config = {"model": QUICK | {"half_life": "10d"}, "training": {"epochs": 1}}
     counts = deepcross.train(rows, label="click", config=config)._scorer.pipeline.counts
     kept = 0.5 ** ((rows.ts.max() - rows.ts) / (10 * DAY))
-    of_ads = counts.tally[counts.starts[2] : counts.starts[3]].sum(axis=0)
+    of_ads = counts.statistics[counts.starts[2] : counts.starts[3]].sum(axis=0)
     assert of_ads == pytest.approx([kept.sum(), kept @ rows.click], rel=1e-4)
 
 

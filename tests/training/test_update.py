@@ -40,11 +40,11 @@ def vectors(model):
     return {row["value"]: row["vector"] for row in model.embeddings("ad").to_pylist()}
 
 
-def tally(model, ad):
+def statistics(model, ad):
     """The rows and the clicks that the counting features know of."""
     trained = model._scorer
     code = trained.pipeline.columns.vocabularies["ad"].codes(pa.array([ad]))
-    return trained.pipeline.counts.tally[code[0]].tolist()
+    return trained.pipeline.counts.statistics[code[0]].tolist()
 
 
 def counted(ad, *days):
@@ -74,7 +74,7 @@ def test_an_id_earns_its_row_once_the_days_add_up(parent):
     newest = deepcross.load("newer").update(third, config=ONCE)
     assert ["rare" in vectors(model) for model in (parent, newer, newest)] == [False, False, True]
     for ad in ("rare", "good"):
-        assert tally(newest, ad) == counted(ad, FIRST, second, third)
+        assert statistics(newest, ad) == counted(ad, FIRST, second, third)
 
 
 def test_old_ids_keep_their_vectors_until_the_cap_evicts_the_stalest():
@@ -86,7 +86,7 @@ def test_old_ids_keep_their_vectors_until_the_cap_evicts_the_stalest():
     assert vectors(third).keys() == {"good", "plain", "fresh"}  # Though "poor" is the commonest.
     for ad in ("good", "plain"):
         assert vectors(third)[ad] == pytest.approx(vectors(first)[ad], abs=1e-7)
-    assert tally(third, "poor")[0] == 400
+    assert statistics(third, "poor")[0] == 400
 
 
 def test_a_value_that_takes_over_a_code_inherits_none_of_its_clicks(monkeypatch):
@@ -94,10 +94,10 @@ def test_a_value_that_takes_over_a_code_inherits_none_of_its_clicks(monkeypatch)
     first = train(day(0, RATES | {"gone": 1.0}, {"gone": 4}), max_values=3)
     new = day(1, {"good": 0.6, "plain": 0.3, "fresh": 0.9})
     newest = first.update(new, config=ONCE)
-    assert tally(first, "gone") == [4, 4]
-    assert tally(newest, "gone") == [0, 0]
+    assert statistics(first, "gone") == [4, 4]
+    assert statistics(newest, "gone") == [0, 0]
     assert vectors(newest).keys() == {"good", "plain", "fresh"}
-    assert tally(newest, "fresh") == counted("fresh", new)
+    assert statistics(newest, "fresh") == counted("fresh", new)
 
 
 def test_calibration_follows_the_new_click_rate(parent):
@@ -108,12 +108,12 @@ def test_calibration_follows_the_new_click_rate(parent):
 
 
 def test_the_newest_rows_are_held_out_and_then_trained_on(parent):
-    usual = day(1, RATES, dict.fromkeys(RATES, 600))
+    training_range = day(1, RATES, dict.fromkeys(RATES, 600))
     newest = day(2, {"hit": 1.0, "flop": 0.0})  # Exactly the last tenth.
-    rows = pa.concat_tables([newest, usual])
+    rows = pa.concat_tables([newest, training_range])
     newer = parent.update(rows, config=ONCE)
     assert (newer.valid["rows"], newer.valid["positives"], newer.valid["auc"]) == (200, 100, 0.5)
-    assert tally(newer, "hit") == [100, 100]
+    assert statistics(newer, "hit") == [100, 100]
     assert vectors(newer)["hit"] != vectors(newer)["flop"]
     hit, flop = newer.predict([{"ad": "hit"}, {"ad": "flop"}])
     assert hit > flop + 0.1

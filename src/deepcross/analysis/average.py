@@ -20,7 +20,7 @@ def average_input(trained: TorchScorer) -> Tensor:
     contents, starts = counts.before, dict(zip(counts.places, counts.starts, strict=False))
     codes = np.empty((ROWS, len(contents.singles)), np.int32)
     for at, field in enumerate(contents.singles):
-        own = counts.tally[starts[at] :][: len(field.rows), 0] if at in starts else None
+        own = counts.statistics[starts[at] :][: len(field.rows), 0] if at in starts else None
         codes[:, at] = _drawn(_counts(field) if own is None else own, ROWS, random)
     bags = []
     for field in contents.bags:

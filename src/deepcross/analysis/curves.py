@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deepcross.scoring.figures import Scored
+from deepcross.scoring.outcome_metrics import Scored
 from deepcross.scoring.outcomes import LOGIT_LIMIT
 
 EDGES = 1 / (1 + np.exp(-np.linspace(-LOGIT_LIMIT, LOGIT_LIMIT, 30_001)))

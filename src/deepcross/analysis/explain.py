@@ -10,9 +10,9 @@ from deepcross.analysis.sample import Sample, draw
 from deepcross.analysis.swaps import WIDE, Swaps
 from deepcross.errors import warn
 from deepcross.metrics.estimates import Z_95
-from deepcross.progress import tracked
-from deepcross.scoring.figures import with_first
+from deepcross.runtime.progress import tracked
 from deepcross.scoring.labelled import Labelled
+from deepcross.scoring.outcome_metrics import with_first
 from deepcross.trained.scorer import TorchScorer
 
 SINGLE_SWAPS = 800_000

@@ -124,11 +124,11 @@ def _inputs(trained: TorchScorer) -> list[Box]:
         f", {_counted(pairs, 'pair')}" if pairs else ""
     )
     width = len(counts.contents.numbers) - len(counts.before.numbers)
-    fading = [f"half-life {life}"] if (life := half_life(trained)) else []
+    time_decay = [f"half-life {life}"] if (life := half_life(trained)) else []
     parts = [
         embeddings,
         part("Numbers", {f"{plain:,} scaled": plain, f"{one_hot:,} one-hot": one_hot}),
-        Box("Counts, rates", [counted, *fading], "input", [columns], width),
+        Box("Counts, rates", [counted, *time_decay], "input", [columns], width),
     ]
     pairs_matched = [" with ".join(pair) for pair in trained.manifest.matches]
     matched = words + len(pipeline.encoder.contents.numbers) - plain

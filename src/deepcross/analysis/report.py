@@ -16,9 +16,9 @@ from deepcross.analysis.summary import remarks, summary
 from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossWarning, warn
 from deepcross.outputs import check_file, whole_file
-from deepcross.progress import begin
-from deepcross.scoring.figures import Figures
+from deepcross.runtime.progress import begin
 from deepcross.scoring.labelled import Labelled
+from deepcross.scoring.outcome_metrics import OutcomeMetrics
 from deepcross.scoring.outcomes import Outcome, is_plain
 from deepcross.settings import write_yaml
 from deepcross.trained.scorer import TorchScorer
@@ -35,7 +35,7 @@ SENTENCE = re.compile(r"(?:\B'[^']*'\B|.)*?(?:\.(?=\s)|$)", re.DOTALL)
 def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[str, Any]:
     """Write the page. Gives what it shows of `evaluate` and of `explain`."""
     outcomes = trained.manifest.outcomes
-    board, curves = Figures(outcomes), [Curves(outcome.unit) for outcome in outcomes]
+    board, curves = OutcomeMetrics(outcomes), [Curves(outcome.unit) for outcome in outcomes]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DeepcrossWarning)
         rows = Labelled(trained, data, passes=Passes(again=True))

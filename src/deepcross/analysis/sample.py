@@ -7,8 +7,8 @@ import numpy as np
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
 from deepcross.features.stages.columns import Columns
-from deepcross.prepare.chance import Reservoir, chances
-from deepcross.progress import tracked
+from deepcross.prepare.sampling import Reservoir, row_uniforms
+from deepcross.runtime.progress import tracked
 from deepcross.scoring.labelled import Labelled
 from deepcross.scoring.scorer import as_trained
 
@@ -28,7 +28,7 @@ class Sample:
 
     @classmethod
     def of(cls, rows: Labelled, batch: Batch) -> "Sample":
-        labels, *given = rows.facts(batch)
+        labels, *given = rows.metadata(batch)
         weights, shown = (np.ones(len(batch)) if part is None else part for part in given)
         return cls(batch, labels, weights.astype(np.float64) * shown, shown)
 
@@ -37,7 +37,7 @@ def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
     reservoir = Reservoir(min(SAMPLE_ROWS, SAMPLE_CELLS // len(rows.columns)))
     start = counted = 0
     for batch in tracked(rows.source.batches(rows.columns), "sampling", unit="rows", size=len):
-        tickets = chances(np.arange(start, start + len(batch)), seed)
+        tickets = row_uniforms(np.arange(start, start + len(batch)), seed)
         start += len(batch)
         tickets[Sample.of(rows, batch).weights == 0] = 1  # Such a ticket never wins.
         if drawn := reservoir.draw(batch, tickets):

@@ -7,7 +7,7 @@ import torch
 from scipy import sparse
 
 from deepcross.features.encoded import Encoded
-from deepcross.progress import tracked
+from deepcross.runtime.progress import tracked
 from deepcross.trained.scorer import TorchScorer
 from deepcross.trained.stacking import lookups_of, stacked
 

@@ -7,7 +7,7 @@ import numpy as np
 from deepcross.analysis.slopes import estimated_shifts
 from deepcross.data.batch import Batch
 from deepcross.features.encoded import Encoded, Field, Number
-from deepcross.progress import tracked
+from deepcross.runtime.progress import tracked
 from deepcross.scoring.outcomes import Outcome, calibrated, predicted
 from deepcross.trained.scorer import TorchScorer
 

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from typing import Any
 
 from deepcross.api.config import READING, Given, Label, Sections, labelled, layered, only, preset
-from deepcross.config import Config, check_outcomes
 from deepcross.errors import DeepcrossError
 from deepcross.features.inference import check_features
-from deepcross.model_settings import CUSTOM, model_settings
 from deepcross.settings import DataSettings, TrainingSettings
+from deepcross.settings.config import Config, check_outcomes
+from deepcross.settings.models import CUSTOM, model_settings
 
 
 def checked(sections: Sections, custom: type | None = None) -> Config:

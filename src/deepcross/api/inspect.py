@@ -7,24 +7,25 @@ from typing import Any
 
 from deepcross.api import checks
 from deepcross.api import config as layers
-from deepcross.api.stamped import write_stamped
-from deepcross.config import check_outcomes
+from deepcross.api.checksummed import write_checksummed
 from deepcross.data.joined import Joins
 from deepcross.data.source import Data
 from deepcross.data.tables import load_tables
-from deepcross.features.inference import Decision, Features, check_features
+from deepcross.features.inference import Decision, check_features
 from deepcross.features.kinds import KINDS
 from deepcross.outputs import check_file
 from deepcross.prepare.findings.census import census
 from deepcross.prepare.findings.examine import examine
 from deepcross.prepare.log import Log
+from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.scan import scan
-from deepcross.prepare.team import Team
-from deepcross.progress import Progress
-from deepcross.recipe import Recipe
+from deepcross.runtime.progress import Progress
+from deepcross.runtime.threads import limited
 from deepcross.settings import DataSettings, TrainingSettings, write_yaml
-from deepcross.stores import shown_name
-from deepcross.threads import limited
+from deepcross.settings.base import Features
+from deepcross.settings.config import check_outcomes
+from deepcross.settings.recipe import Recipe
+from deepcross.storage.stores import shown_name
 
 
 def inspect(
@@ -51,7 +52,7 @@ def inspect(
     with limited(training.threads), Progress(progress).running() as bar:
         scratch = Path(training.scratch) if training.scratch else None
         joins = Joins(load_tables(settings))
-        log = Log(data, settings, features, Team(), bar, joins, scratch=scratch)
+        log = Log(data, settings, features, ProcessGroup(), bar, joins, scratch=scratch)
         if out:
             files = [Path(config)] if isinstance(config, str | os.PathLike) else []
             check_file(Path(out), [*log.source.inputs, *files])
@@ -69,7 +70,7 @@ def inspect(
             given["data"]["join"] = files_joined
         # The limit was for this look at the log, and would silently slow every later training.
         given["training"].pop("threads", None)
-        write_stamped(Path(out), _settings_file(given, findings.decisions, columns))
+        write_checksummed(Path(out), _settings_file(given, findings.decisions, columns))
     warnings = [
         *faults,
         *findings.warnings,

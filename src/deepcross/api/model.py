@@ -18,6 +18,7 @@ from deepcross.data.source import Data
 from deepcross.data.tables import load_tables
 from deepcross.errors import DeepcrossError, require
 from deepcross.outputs import read_whole, whole_file
+from deepcross.runtime.threads import capped
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.evaluate import evaluate
 from deepcross.scoring.labelled import Labelled
@@ -26,8 +27,7 @@ from deepcross.scoring.onnx import OnnxScorer
 from deepcross.scoring.predict import predict
 from deepcross.scoring.rank import TOP, Ranking, rank
 from deepcross.scoring.scorer import Scorer
-from deepcross.stores import scheme_of
-from deepcross.threads import capped
+from deepcross.storage.stores import scheme_of
 from deepcross.trained.files import check_source
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from deepcross.api import config as layers
 from deepcross.api.model import Model
 from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError, require
-from deepcross.model_settings import SETTINGS, model_settings
+from deepcross.settings.models import SETTINGS, model_settings
 
 
 def tune(

@@ -24,7 +24,7 @@ from deepcross.cli import (
     serve,
 )
 from deepcross.errors import DeepcrossError, DeepcrossWarning, EchoedError
-from deepcross.signals import unwinding_on_sigterm
+from deepcross.runtime.signals import unwinding_on_sigterm
 
 COMMANDS: list[Callable[..., None]] = [
     demo.demo,

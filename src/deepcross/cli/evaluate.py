@@ -77,7 +77,7 @@ def _overall(result: dict[str, Any], group: str | None, names: dict[str, str]) -
 
 
 def verdict(key: str, gap: dict[str, Any]) -> str:
-    from deepcross.scoring.figures import is_worse
+    from deepcross.scoring.outcome_metrics import is_worse
 
     if gap["interval"] is None:
         return "too few rows to tell"

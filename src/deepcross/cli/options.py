@@ -209,7 +209,7 @@ def _refuse_shared_pipes(given: dict[str, Any]) -> None:
 
 def _warn_of_overlap(context: Context, data: list[str], valid: list[str]) -> None:
     """Warn of any `--valid` file that would be trained on."""
-    from deepcross.stores import shown_name
+    from deepcross.storage.stores import shown_name
 
     words, data, valid = ([*map(shown_name, names)] for names in (context.obj or [], data, valid))
     for flag, value, after in zip(words, words[1:], words[2:], strict=False):
@@ -243,8 +243,8 @@ def loaded(
     """The model at `path`. While it is in use, the threads are bound and progress is shown."""
     from deepcross.api.model import load
     from deepcross.data.places.files import format_suffix
-    from deepcross.progress import Progress
-    from deepcross.threads import limited
+    from deepcross.runtime.progress import Progress
+    from deepcross.runtime.threads import limited
 
     if not path.is_dir() and format_suffix(path) in (".csv", ".tsv", ".parquet", ".jsonl"):
         raise DeepcrossError(f"{path} is data, not a model.\nGive the model first, then the data.")

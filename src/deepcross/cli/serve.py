@@ -30,10 +30,10 @@ def serve(
     require("serve", "fastapi", "uvicorn", "prometheus_client")
     from deepcross.api.config import joined
     from deepcross.data.source import refuse_pipes
+    from deepcross.runtime.threads import limited
     from deepcross.serving import server
     from deepcross.serving.reload import Watched
-    from deepcross.stores import is_url, shown_name
-    from deepcross.threads import limited
+    from deepcross.storage.stores import is_url, shown_name
 
     config = joined(join or ())
     tables = list(config["data"].get("join", {}).values())

@@ -10,7 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
-from deepcross.graph import Graph, Value
+from deepcross.features.graph import Graph, Value
 
 MOST_MARKS = 3
 """No character is composed of a letter and more marks than this."""

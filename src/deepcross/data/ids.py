@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from deepcross.data.accents import MOST_MARKS, composed, uncomposed
 from deepcross.data.portable import may_merge, merged
 from deepcross.data.spelling import holds, matches, spell
-from deepcross.graph import Graph, Value
+from deepcross.features.graph import Graph, Value
 
 # In a column of ids only NaN is missing: `NA` is Namibia.
 RESPELT = {"": None, "nan": None, "NaN": None, "-0.0": "0"} | {

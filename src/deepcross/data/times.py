@@ -18,7 +18,7 @@ from deepcross.data.portable import portable
 from deepcross.data.spelling import holds, mask, matches
 from deepcross.data.zones import instants
 from deepcross.errors import warn
-from deepcross.graph import Value
+from deepcross.features.graph import Value
 
 _YEAR_FIRST = r"^\d{4}(-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?($|[T ,]+\d\d?:)"
 _YEAR_LAST = (

@@ -14,10 +14,10 @@ from deepcross.errors import DeepcrossError
 from deepcross.export.check import check
 from deepcross.export.network import OPSETS, inlined, network_graph
 from deepcross.features.encoded import InGraph
+from deepcross.features.graph import Graph
 from deepcross.features.unfamiliar import export_unfamiliar
-from deepcross.graph import Graph
 from deepcross.outputs import reserved, whole_file
-from deepcross.progress import begin
+from deepcross.runtime.progress import begin
 from deepcross.scoring.onnx import MANIFEST, UNFAMILIAR
 from deepcross.scoring.outcomes import output_names, predicted
 from deepcross.trained.scorer import TorchScorer

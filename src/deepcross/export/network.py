@@ -10,7 +10,7 @@ import onnx
 import torch
 
 from deepcross.errors import DeepcrossError
-from deepcross.graph import PREFIX, Value
+from deepcross.features.graph import PREFIX, Value
 from deepcross.trained.scorer import TorchScorer
 
 OPSETS = {"": 20, "ai.onnx.ml": 4, "com.microsoft": 1}

@@ -10,10 +10,10 @@ from deepcross.data.ids import EXACT, canonical_in_onnx, items
 from deepcross.data.spelling import lengths
 from deepcross.data.times import from_epoch
 from deepcross.features.forms import DAY, YEAR_2100, Form, Lists, Numbers
+from deepcross.features.graph import Value, looked_up
 from deepcross.features.items import Flat, Items, Padded
 from deepcross.features.tokens import LONGEST, Tokens, tokens_of
 from deepcross.features.vocabulary import RESERVED, Vocabulary
-from deepcross.graph import Value, looked_up
 
 Values = Mapping[str, Any]
 

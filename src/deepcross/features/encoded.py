@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.features.forms import Form
+from deepcross.features.graph import Value
 from deepcross.features.vocabulary import Coder
-from deepcross.graph import Value
 
 Pooling = Literal["mean", "sum", "attention"]
 Wanted = Callable[[tuple[str, ...]], bool]

@@ -12,12 +12,12 @@ from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column, ColumnSettings
 from deepcross.features.lookalikes import lookalike
 from deepcross.features.profile import Guess, Profile
-from deepcross.progress import tracked
-from deepcross.recipe import FORMAT
+from deepcross.runtime.progress import tracked
+from deepcross.runtime.threads import mapped
 from deepcross.settings import DataSettings
-from deepcross.threads import mapped
+from deepcross.settings.base import Features
+from deepcross.settings.recipe import FORMAT
 
-Features = Mapping[str, Mapping[str, Any]]
 """The `features` section as the user gave it."""
 EVERY = "*"
 """Settings under this name go to every column whose kind has them."""

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.features.encoded import bag
+from deepcross.features.graph import Value
 from deepcross.features.index import ODD
 from deepcross.features.vocabulary import MISSING, Vocabulary
-from deepcross.graph import Value
 
 
 class Flat:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from deepcross.data.ids import canonical_in_onnx
-from deepcross.graph import Value
+from deepcross.features.graph import Value
 
 BOUNDARY = 0
 

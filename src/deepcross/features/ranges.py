@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from deepcross.features.kinds.base import Column
-from deepcross.features.usual import Usual
+from deepcross.features.training_range import TrainingRange
 
 
 class Ranges:
     def __init__(self, columns: Mapping[str, Column[Any]]) -> None:
-        usual = {name: found for name, column in columns.items() if (found := column.usual)}
-        self._columns = [columns[name] for name in usual]
-        self._places = np.array([name in usual for name in columns], bool)
-        fields = [np.array(field)[:, None] for field in zip(*usual.values(), strict=True)]
-        self._usual = Usual(*fields) if usual else None
+        training_range = {
+            name: found for name, column in columns.items() if (found := column.training_range)
+        }
+        self._columns = [columns[name] for name in training_range]
+        self._places = np.array([name in training_range for name in columns], bool)
+        fields = [np.array(field)[:, None] for field in zip(*training_range.values(), strict=True)]
+        self._training_range = TrainingRange(*fields) if training_range else None
 
     def added_to(self, counts: np.ndarray, values: Mapping[str, Any], rows: int) -> np.ndarray:
         """`counts` [columns, n] with these counts as one more, from the values as read."""
@@ -24,6 +26,6 @@ class Ranges:
 
     def mark(self, outside: np.ndarray, values: Mapping[str, Any]) -> None:
         """Fill in [columns, rows]."""
-        if self._usual:
+        if self._training_range:
             numbers = [column.measured(values[column.name]) for column in self._columns]
-            outside[self._places] = self._usual.outside(np.array(numbers))
+            outside[self._places] = self._training_range.outside(np.array(numbers))

@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 
 from deepcross.data.ids import items
 from deepcross.features.forms import Form, Lists
+from deepcross.features.graph import Value, looked_up
 from deepcross.features.items import Flat, Items, Padded
 from deepcross.features.letters import characters_in_onnx
-from deepcross.graph import Value, looked_up
 
 LONGEST = 512
 """How many letters of a text are read, from its start. ONNX compares every pair of tokens."""

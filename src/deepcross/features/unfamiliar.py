@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.features.encoded import Encoded, Field, InGraph
+from deepcross.features.graph import Value
 from deepcross.features.stages.columns import Columns
 from deepcross.features.vocabulary import MISSING, UNKNOWN
-from deepcross.graph import Value
 
 STATES = ("missing", "unseen", "out_of_range")
 

@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from deepcross.data.ids import Unusual, canonical_in_onnx, is_canonical, plain_id
 from deepcross.data.portable import other_spellings
 from deepcross.features.counter import Counter
+from deepcross.features.graph import Value
 from deepcross.features.index import Index
-from deepcross.graph import Value
 
 MISSING, UNKNOWN, RESERVED = 0, 1, 2
 MOST_OBJECTS = 2**16

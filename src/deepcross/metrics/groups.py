@@ -99,7 +99,7 @@ def _reciprocal_ranks(passed: np.ndarray, places: np.ndarray, clicks: np.ndarray
         steps = start + np.arange(max(1, min(start, 2**18 // len(live))))
         left = places[live, None] - steps
         misses = np.maximum(left - clicks[live, None], 0) / np.maximum(left, 1)
-        chances = np.cumprod(np.column_stack([unmet[live], misses]), axis=1)
-        total[live] += (-np.diff(chances) / (passed[live, None] + steps + 1)).sum(axis=1)
-        unmet[live], start = chances[:, -1], start + len(steps)
+        row_uniforms = np.cumprod(np.column_stack([unmet[live], misses]), axis=1)
+        total[live] += (-np.diff(row_uniforms) / (passed[live, None] + steps + 1)).sum(axis=1)
+        unmet[live], start = row_uniforms[:, -1], start + len(steps)
     return total

@@ -1,8 +1,8 @@
 """The default model: the best cross network that we have, free to improve between releases."""
 
-from deepcross.model_settings import AutoSettings
 from deepcross.models.base import Layout
 from deepcross.models.dcn import ScaledDCN
+from deepcross.settings.models import AutoSettings
 
 
 class Auto(ScaledDCN):

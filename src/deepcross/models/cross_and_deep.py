@@ -2,10 +2,10 @@
 
 from torch import Tensor, nn
 
-from deepcross.model_settings import CrossAndDeepSettings
 from deepcross.models.base import Layout
 from deepcross.models.mlp import Deep
 from deepcross.nn import Logit
+from deepcross.settings.models import CrossAndDeepSettings
 
 
 class CrossAndDeep(nn.Module):

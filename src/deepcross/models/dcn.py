@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from deepcross.model_settings import DCNSettings
 from deepcross.models.base import Layout
 from deepcross.models.mlp import Deep
 from deepcross.nn import CrossNet
+from deepcross.nn.first_linear import FirstLinear
 from deepcross.nn.logit import head_weight
-from deepcross.nn.opening import Opening
 from deepcross.nn.periodic import Periodic
 from deepcross.nn.scale import Scale
+from deepcross.settings.models import DCNSettings
 
 
 class DCN(nn.Module):
@@ -28,7 +28,7 @@ class DCN(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.cross(x, onto=self.combination) + self.deep(x)
 
-    def opening(self) -> Opening | None:
+    def opening(self) -> FirstLinear | None:
         if not (deep := self.deep.opening()):
             return None
         weight, crossed = self.cross.opening(self.combination)
@@ -38,7 +38,7 @@ class DCN(nn.Module):
             hidden, dots = sums.split(sizes, 1)
             return crossed(dots) + deep.rest(hidden)
 
-        return Opening(torch.cat([deep.weight.T, weight.T]).T, rest)
+        return FirstLinear(torch.cat([deep.weight.T, weight.T]).T, rest)
 
 
 class ScaledDCN(DCN):
@@ -65,8 +65,8 @@ class ScaledDCN(DCN):
             return opening(x, self.learned)
         return super().forward(self.scale(self.periodic(x)))
 
-    def opening(self) -> Opening | None:
+    def opening(self) -> FirstLinear | None:
         if not (opening := super().opening()):
             return None
         periodic = self.periodic if isinstance(self.periodic, Periodic) else None
-        return Opening(self.scale(opening.weight.T).T, opening.rest, periodic)
+        return FirstLinear(self.scale(opening.weight.T).T, opening.rest, periodic)

@@ -1,9 +1,9 @@
 """DCN-V2 (Wang et al., 2021): a matrix in each cross layer, where DCN has a vector."""
 
-from deepcross.model_settings import DCNV2Settings
 from deepcross.models.base import Layout
 from deepcross.models.cross_and_deep import CrossAndDeep
 from deepcross.nn import CrossNetV2
+from deepcross.settings.models import DCNV2Settings
 
 
 class DCNV2(CrossAndDeep):

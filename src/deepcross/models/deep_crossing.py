@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from deepcross.model_settings import DeepCrossingSettings
 from deepcross.models.base import Layout
 from deepcross.nn import Logit, ResidualUnit
+from deepcross.settings.models import DeepCrossingSettings
 
 
 class DeepCrossing(nn.Module):

@@ -2,11 +2,11 @@
 
 from torch import Tensor, nn
 
-from deepcross.model_settings import DeepFMSettings
 from deepcross.models.base import Layout
 from deepcross.models.fm import FM
 from deepcross.models.mlp import Deep
 from deepcross.models.wide import vector_layout, without_weights
+from deepcross.settings.models import DeepFMSettings
 
 
 class DeepFM(nn.Module):

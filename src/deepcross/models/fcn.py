@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
-from deepcross.model_settings import FCNSettings
 from deepcross.models.base import Layout
 from deepcross.nn import Logit, MaskedCrossNet
+from deepcross.settings.models import FCNSettings
 
 
 class FCN(nn.Module):

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from deepcross.errors import DeepcrossError
-from deepcross.model_settings import FMSettings
 from deepcross.models.base import Layout
 from deepcross.models.logistic import Logistic
 from deepcross.models.wide import vector_layout
 from deepcross.nn import FMInteraction
+from deepcross.settings.models import FMSettings
 
 
 class FM(nn.Module):

@@ -1,9 +1,9 @@
 """Gated Deep Cross Network (Wang et al., 2023): DCN-V2 with a gate on each cross."""
 
-from deepcross.model_settings import GDCNSettings
 from deepcross.models.base import Layout
 from deepcross.models.cross_and_deep import CrossAndDeep
 from deepcross.nn import GatedCrossNet
+from deepcross.settings.models import GDCNSettings
 
 
 class GDCN(CrossAndDeep):

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from deepcross.model_settings import ModelSettings
 from deepcross.models.base import Layout
 from deepcross.nn.logit import precise_product
+from deepcross.settings.models import ModelSettings
 
 
 class Logistic(nn.Module):

@@ -4,11 +4,11 @@ from typing import cast
 
 from torch import Tensor, nn
 
-from deepcross.model_settings import DeepSettings
 from deepcross.models.base import Layout
 from deepcross.nn import MLP, Logit
+from deepcross.nn.first_linear import FirstLinear
 from deepcross.nn.mlp import Hidden
-from deepcross.nn.opening import Opening
+from deepcross.settings.models import DeepSettings
 
 
 class Deep(nn.Module):
@@ -24,7 +24,7 @@ class Deep(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.logit(self.layers(x))
 
-    def opening(self) -> Opening | None:
+    def opening(self) -> FirstLinear | None:
         if not self.layers:
             return None
         first, *others = cast(list[Hidden], list(self.layers))
@@ -36,4 +36,4 @@ class Deep(nn.Module):
                 x = layer(x)
             return self.logit(x)
 
-        return Opening(weight.T, rest)
+        return FirstLinear(weight.T, rest)

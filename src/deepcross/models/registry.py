@@ -4,7 +4,6 @@ from typing import Any
 
 from torch import nn
 
-from deepcross.model_settings import SETTINGS
 from deepcross.models.auto import Auto
 from deepcross.models.dcn import DCN, ScaledDCN
 from deepcross.models.dcn_v2 import DCNV2
@@ -16,6 +15,7 @@ from deepcross.models.gdcn import GDCN
 from deepcross.models.logistic import Logistic
 from deepcross.models.mlp import Deep
 from deepcross.models.wide_deep import WideDeep
+from deepcross.settings.models import SETTINGS
 
 _CLASSES: dict[str, type[nn.Module]] = {
     "auto": Auto,

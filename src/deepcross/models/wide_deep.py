@@ -2,11 +2,11 @@
 
 from torch import Tensor, nn
 
-from deepcross.model_settings import WideDeepSettings
 from deepcross.models.base import Layout
 from deepcross.models.logistic import Logistic
 from deepcross.models.mlp import Deep
 from deepcross.models.wide import vector_layout, without_weights
+from deepcross.settings.models import WideDeepSettings
 
 
 class WideDeep(nn.Module):

@@ -9,7 +9,7 @@ from pathlib import Path
 from deepcross.errors import DeepcrossError
 from deepcross.outputs.disk import disk_errors
 from deepcross.outputs.streams import is_stream
-from deepcross.stores import Url, is_url, scheme_of
+from deepcross.storage.stores import Url, is_url, scheme_of
 
 # File managers leave these in any folder that they show.
 _LITTER = {".DS_Store", "Thumbs.db"}

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from deepcross.signals import unwinding_on_sigterm
+from deepcross.runtime.signals import unwinding_on_sigterm
 
 _LOCK, _LOCKED = "lock", "claimed"
 

@@ -13,7 +13,7 @@ from deepcross.outputs.disk import disk_errors
 from deepcross.outputs.drafts import HIDDEN, clear_drafts
 from deepcross.outputs.held import locked
 from deepcross.outputs.streams import is_stream
-from deepcross.signals import unwinding_on_sigterm
+from deepcross.runtime.signals import unwinding_on_sigterm
 
 _reserved = ContextVar[frozenset[Path]]("reserved", default=frozenset())
 

@@ -13,7 +13,7 @@ from deepcross.outputs.disk import disk_errors
 from deepcross.outputs.drafts import EARLIER, NEW, drafts, put_back
 from deepcross.outputs.locks import reserved
 from deepcross.outputs.streams import is_stream, pour
-from deepcross.stores import Url, is_url
+from deepcross.storage.stores import Url, is_url
 
 
 @contextmanager

@@ -15,16 +15,16 @@ import pyarrow as pa
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
 from deepcross.features.encoder import Encoder, Key
-from deepcross.features.inference import Features
 from deepcross.features.unfamiliar import STATES, count_unfamiliar
-from deepcross.prepare.chance import FOLD, FOLDS, SHARD, chances
 from deepcross.prepare.log import Log
 from deepcross.prepare.moments import Moments
 from deepcross.prepare.provenance import Digest, fingerprint, latest
+from deepcross.prepare.sampling import FOLD, FOLDS, SHARD, row_uniforms
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.split import Split
-from deepcross.prepare.targets import facts_of
+from deepcross.prepare.targets import metadata_of
 from deepcross.scoring.outcomes import Outcome, observed
+from deepcross.settings.base import Features
 
 
 @dataclass(frozen=True)
@@ -77,27 +77,29 @@ def fit_scheme(log: Log, last: Log | None, scheme: Scheme, generation: int) -> S
     def tokens(batch: Batch) -> list[tuple[Key, pa.Array]]:
         return list(encoder.tokens(batch))
 
-    with log.team.together():
+    with log.process_group.together():
         for each in filter(None, [log, last]):
-            for _, positions, found, facts in _labelled(each, "counting ids", scheme, tokens):
-                held = (split.held(facts["time"], positions) | (each is last)) & (generation == 0)
-                moments.add(facts)
+            for _, positions, found, metadata in _labelled(each, "counting ids", scheme, tokens):
+                held = (split.held(metadata["time"], positions) | (each is last)) & (
+                    generation == 0
+                )
+                moments.add(metadata)
                 for name, values in found:
                     for counters, chosen in ((earning, ~held), (others, held)):
                         if chosen.any():
-                            times = facts["impressions"][chosen] if counted else None
+                            times = metadata["impressions"][chosen] if counted else None
                             counters[name].add(values.filter(chosen), times)
-    encoder = encoder.grown(log.team.merged_each(earning), generation)
-    encoder = encoder.grown(log.team.merged_each(others), generation, admit=False)
+    encoder = encoder.grown(log.process_group.merged_each(earning), generation)
+    encoder = encoder.grown(log.process_group.merged_each(others), generation, admit=False)
     if not generation:
-        outcomes = log.team.merged(moments).scaled(outcomes, counted)
+        outcomes = log.process_group.merged(moments).scaled(outcomes, counted)
     return replace(scheme, encoder=encoder, outcomes=outcomes)
 
 
 def write_shards(
     log: Log, valid: Log | None, scheme: Scheme, folder: Path, *, learn_valid: bool
 ) -> EncodedLog:
-    team, own = log.team, log.own_rows or 0
+    process_group, own = log.process_group, log.own_rows or 0
     encoder, split, columns = scheme.encoder, scheme.split, scheme.encoder.columns
     train = Shards.to_hold(own, folder / "train")
     held_rows = (valid.own_rows or 0) if valid else min(own, split.rows)
@@ -106,35 +108,37 @@ def write_shards(
     weighed = np.zeros(2)  # The weighted impressions of training, and of validation.
 
     for each in filter(None, [log, valid]):
-        with team.together():
-            for origin, positions, encoded, facts in _labelled(each, "encoding", scheme, encoder):
-                facts["fold"] = chances(positions, split.seed, FOLD) * FOLDS
-                rows, places = Rows(encoded, facts), chances(positions, split.seed, SHARD)
-                validates = split.held(facts["time"], positions) | (each is valid)
+        with process_group.together():
+            for origin, positions, encoded, metadata in _labelled(
+                each, "encoding", scheme, encoder
+            ):
+                metadata["fold"] = row_uniforms(positions, split.seed, FOLD) * FOLDS
+                rows, places = Rows(encoded, metadata), row_uniforms(positions, split.seed, SHARD)
+                validates = split.held(metadata["time"], positions) | (each is valid)
                 train.scatter(rows, np.flatnonzero(~validates), places)
                 held.scatter(rows, np.flatnonzero(validates), places)
-                weighed += np.bincount(validates, facts["weight"] * facts["impressions"], 2)
+                weighed += np.bincount(validates, metadata["weight"] * metadata["impressions"], 2)
                 if each is log:
                     unfamiliar += count_unfamiliar(columns, encoded) * (1 - validates.mean())
                 if each is log or learn_valid:
-                    sums[origin] += fingerprint(Rows(encoded.first(columns.contents), facts))
-        if skipped := sum(team.gather(each.skipped)):
+                    sums[origin] += fingerprint(Rows(encoded.first(columns.contents), metadata))
+        if skipped := sum(process_group.gather(each.skipped)):
             log.warn(f"Faulty rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
 
-    sizes = np.sum(team.gather([train.rows, held.rows]), axis=0)
+    sizes = np.sum(process_group.gather([train.rows, held.rows]), axis=0)
     if not sizes.all():
         raise DeepcrossError(
             "Too few sound rows are left to train and validate on.\nGive more rows."
         )
-    team.add_up(weighed)
+    process_group.add_up(weighed)
     if not weighed.all():
         raise DeepcrossError(
             f"Every {'validation' if weighed[0] else 'training'} row has a weight of 0, or no "
             "impressions.\nLeave such rows out, or give other rows with --valid."
         )
-    team.add_up(unfamiliar)
+    process_group.add_up(unfamiliar)
     shares = dict(zip(columns.by_name, map(tuple, (unfamiliar / sizes[0]).tolist()), strict=True))
-    totals = sum(team.gather(sums), Counter[str]()).items()
+    totals = sum(process_group.gather(sums), Counter[str]()).items()
     fingerprints = [Digest(name, f"{n % 2**64:016x}") for name, n in totals]
     learns_valid = bool(split.rows or learn_valid)
     return EncodedLog(
@@ -144,7 +148,9 @@ def write_shards(
         unfamiliar=shares,
         fingerprints=fingerprints,
         time=log.settings.time,
-        until=latest([train, held] if learns_valid else [train], team) if log.settings.time else 0,
+        until=latest([train, held] if learns_valid else [train], process_group)
+        if log.settings.time
+        else 0,
         learns_valid=learns_valid,
     )
 
@@ -156,10 +162,10 @@ def _labelled(
 
     def read(batch: Batch) -> tuple[Any, np.ndarray]:
         seen = observed(scheme.outcomes, batch, log.settings)
-        facts = facts_of(scheme.outcomes, seen, log.weights(batch) / log.mean_weight)
-        facts["time"] = log.times(batch)
-        return work(batch), facts
+        metadata = metadata_of(scheme.outcomes, seen, log.weights(batch) / log.mean_weight)
+        metadata["time"] = log.times(batch)
+        return work(batch), metadata
 
     names = list(scheme.encoder.columns.by_name)
-    for batch, positions, (result, facts) in log.rows(title, names, read):
-        yield batch.origin, positions, result, facts
+    for batch, positions, (result, metadata) in log.rows(title, names, read):
+        yield batch.origin, positions, result, metadata

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from deepcross.config import Config
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.stages.counts import Counts
 from deepcross.features.stages.crosses import Crosses
 from deepcross.prepare.encoding import EncodedLog
+from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.shards import Rows, Shards
+from deepcross.prepare.stages.count_statistics import Folds, Timeline
 from deepcross.prepare.stages.crosses import choose_crosses, fit_crosses
-from deepcross.prepare.stages.outlook import Outlook
 from deepcross.prepare.stages.selection import SMALL
-from deepcross.prepare.stages.tallies import Folds, Timeline
-from deepcross.prepare.team import Team
+from deepcross.prepare.stages.temporal_shift import TemporalShift
+from deepcross.settings.config import Config
 
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer
@@ -54,7 +54,7 @@ def fit_stages(
     log: EncodedLog,
     config: Config,
     parent: "TorchScorer | None",
-    team: Team,
+    process_group: ProcessGroup,
     folder: Path,
     last_pass: bool,
 ) -> Examples:
@@ -64,46 +64,58 @@ def fit_stages(
     if parent:
         crosses = parent.pipeline.crosses.after(before)
     else:
-        crosses = Crosses(choose_crosses(log.encoder.columns, train, config, team), before)
+        crosses = Crosses(choose_crosses(log.encoder.columns, train, config, process_group), before)
     generation = parent.manifest.generation + 1 if parent else 0
     crosses = fit_crosses(
-        crosses, [train, valid] if log.learns_valid else [train], generation, team
+        crosses, [train, valid] if log.learns_valid else [train], generation, process_group
     )
-    spec, small = (parent.pipeline.counts.spec, False) if parent else _counting(log, config, team)
-    outlook = Outlook.of(log, crosses.contents, spec, config, team, settled=bool(parent))
+    spec, small = (
+        (parent.pipeline.counts.spec, False) if parent else _counting(log, config, process_group)
+    )
+    temporal_shift = TemporalShift.of(
+        log, crosses.contents, spec, config, process_group, settled=bool(parent)
+    )
 
     def crossed(rows: Rows) -> Rows:
         return replace(rows, encoded=crosses.apply(rows.encoded))
 
     if crosses.spec:
-        with team.together():
+        with process_group.together():
             train = train.rewritten(folder / "crossed-train", crossed)
             valid = valid.rewritten(folder / "crossed-valid", crossed)
 
-    counts = Counts(spec | {"half_life": outlook.half_life}, crosses.contents)
+    counts = Counts(spec | {"half_life": temporal_shift.half_life}, crosses.contents)
     inherited = parent.pipeline.counts if parent else None
-    tallies = (
-        Timeline(counts, inherited, team)
-        if outlook.half_life
-        else Folds(counts, inherited, team, outlook.fold_ends)
+    count_statistics = (
+        Timeline(counts, inherited, process_group)
+        if temporal_shift.half_life
+        else Folds(counts, inherited, process_group, temporal_shift.fold_ends)
     )
     last = valid if last_pass and log.learns_valid else None
     if counts.places:
         # Crossed shards serve no other model, so each can go as soon as it is rewritten.
-        train = tallies.learn(train, folder / "train", outlook.hiding, remove=bool(crosses.spec))
-        with team.together():
-            valid = valid.rewritten(folder / "valid", tallies.apply)
-        last = last and tallies.learn(last, folder / "last", outlook.hiding, remove=False)
-    elif outlook.hiding.shares:
-        with team.together():
-            train = train.rewritten(folder / "train", outlook.hiding)
-    pipeline = Pipeline([*log.encoder.stages, crosses, tallies.fitted()])
-    return Examples(log, pipeline, train, valid, last, outlook.trend, outlook.notes, small)
+        train = count_statistics.learn(
+            train, folder / "train", temporal_shift.id_dropout, remove=bool(crosses.spec)
+        )
+        with process_group.together():
+            valid = valid.rewritten(folder / "valid", count_statistics.apply)
+        last = last and count_statistics.learn(
+            last, folder / "last", temporal_shift.id_dropout, remove=False
+        )
+    elif temporal_shift.id_dropout.shares:
+        with process_group.together():
+            train = train.rewritten(folder / "train", temporal_shift.id_dropout)
+    pipeline = Pipeline([*log.encoder.stages, crosses, count_statistics.fitted()])
+    return Examples(
+        log, pipeline, train, valid, last, temporal_shift.trend, temporal_shift.notes, small
+    )
 
 
-def _counting(log: EncodedLog, config: Config, team: Team) -> tuple[dict[str, Any], bool]:
+def _counting(
+    log: EncodedLog, config: Config, process_group: ProcessGroup
+) -> tuple[dict[str, Any], bool]:
     """The spec of `Counts`, and whether the log is small."""
-    priors, impressions = _base_rates(log, team, weighted=config.recipe.rules > 1)
+    priors, impressions = _base_rates(log, process_group, weighted=config.recipe.rules > 1)
     fields = enumerate(log.encoder.contents.singles)
     many = [at for at, field in fields if field.counted and len(field.rows) > FEW_VALUES]
     small = impressions < SMALL
@@ -124,13 +136,19 @@ def _counting(log: EncodedLog, config: Config, team: Team) -> tuple[dict[str, An
     return spec, small
 
 
-def _base_rates(log: EncodedLog, team: Team, weighted: bool) -> tuple[list[float], float]:
+def _base_rates(
+    log: EncodedLog, process_group: ProcessGroup, weighted: bool
+) -> tuple[list[float], float]:
     """Each outcome's, and how many impressions they come from."""
     sums = np.zeros((2, len(log.outcomes)))
-    for facts in (shard.facts for shard in log.train):
-        worth = facts["worth"].astype(np.float64) if weighted else np.ones(facts["worth"].shape)
-        sums += [worth.sum(axis=0), (worth * facts["targets"]).sum(axis=0)]
-    rows, clicks = np.sum(team.gather(sums), axis=0)
+    for metadata in (shard.metadata for shard in log.train):
+        sample_weight = (
+            metadata["sample_weight"].astype(np.float64)
+            if weighted
+            else np.ones(metadata["sample_weight"].shape)
+        )
+        sums += [sample_weight.sum(axis=0), (sample_weight * metadata["targets"]).sum(axis=0)]
+    rows, clicks = np.sum(process_group.gather(sums), axis=0)
     # Half a click keeps a rate away from 0 and 1.
     added = np.array([0.5 * min(outcome.dispersion, 1) for outcome in log.outcomes])
     return ((clicks + added) / (rows + 1)).tolist(), rows.max()

@@ -16,11 +16,12 @@ from deepcross.data.source import Data, Passes, refuse_pipes
 from deepcross.data.times import era_of
 from deepcross.errors import DeepcrossError, warn
 from deepcross.features.forms import Times
-from deepcross.features.inference import EVERY, Features
-from deepcross.prepare.team import Team
-from deepcross.progress import Progress
+from deepcross.features.inference import EVERY
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.runtime.progress import Progress
+from deepcross.runtime.threads import mapped
 from deepcross.settings import DataSettings
-from deepcross.threads import mapped
+from deepcross.settings.base import Features
 
 T = TypeVar("T")
 Numbered = tuple[Batch, np.ndarray]
@@ -34,7 +35,7 @@ class Log:
         data: Data,
         settings: DataSettings,
         features: Features,
-        team: Team,
+        process_group: ProcessGroup,
         progress: Progress,
         joins: Joins = NONE,
         *,
@@ -47,9 +48,9 @@ class Log:
                 "No label is named.\nPass --label with the column that holds the clicks."
             )
         self.settings, self.features = settings, features
-        self.team, self.progress = team, progress
+        self.process_group, self.progress = process_group, progress
         labels = [*settings.labels, *filter(None, [settings.impressions])]
-        self.facts = [*labels, *filter(None, [settings.time, settings.weight])]
+        self.metadata = [*labels, *filter(None, [settings.time, settings.weight])]
         """The columns that every pass reads."""
         ignored = [name for name, given in features.items() if given.get("kind") == "ignore"]
         needed = [name for name in features if name not in (*ignored, EVERY)]
@@ -58,21 +59,21 @@ class Log:
                 raise DeepcrossError(
                     f"{name!r} is data.{key}, so it cannot be a feature.\nRemove features.{name}."
                 )
-        if team.size > 1:
+        if process_group.size > 1:
             refuse_pipes(data, "which several processes cannot share")
         # Validation rows may come without weights.
-        expect = [*labels, *needed] if validates else [*self.facts, *needed]
+        expect = [*labels, *needed] if validates else [*self.metadata, *needed]
         self.source = Joined(
             data,
             settings,
             replace(joins, tell=lambda lacking: self.warn(str(lacking))),
             expect=list(dict.fromkeys(expect)),
-            optional=[*ignored, *self.facts],
+            optional=[*ignored, *self.metadata],
             saved=saved or validates,
             every=not saved,
             passes=Passes(again=True, scratch=scratch, hashed=True),
         )
-        self.facts = [name for name in self.facts if name in self.source.columns]
+        self.metadata = [name for name in self.metadata if name in self.source.columns]
         self.skipped = 0
         """How many rows the last pass left out."""
         self.own_rows: int | None = None
@@ -84,7 +85,7 @@ class Log:
     def warn(self, *messages: str) -> None:
         """Tell the user, once for the whole team, and keep the messages for the model."""
         self.warnings += messages
-        for message in messages if self.team.leads else ():
+        for message in messages if self.process_group.leads else ():
             warn(message)
 
     def candidates(self) -> list[str]:
@@ -131,8 +132,8 @@ class Log:
         self.own_rows = rows
 
     def _numbered(self, columns: Sequence[str], skips: bool) -> Iterator[Numbered]:
-        start, rank, size = 0, self.team.rank, self.team.size
-        columns = list(dict.fromkeys([*self.facts, *columns]))
+        start, rank, size = 0, self.process_group.rank, self.process_group.size
+        columns = list(dict.fromkeys([*self.metadata, *columns]))
         for batch in self.source.batches(
             columns, skipped=self._skip if skips else None, share=(rank, size)
         ):
@@ -144,7 +145,7 @@ class Log:
 
     def weights(self, batch: Batch) -> np.ndarray:
         name = self.settings.weight
-        if name is None or name not in self.facts:
+        if name is None or name not in self.metadata:
             return np.ones(len(batch), np.float32)
         return values.weights(batch, name)
 
@@ -153,7 +154,7 @@ class Log:
         if name is None or self.settings.time:
             return
         self.settings = self.settings.model_copy(update={"time": name})
-        self.facts = [*self.facts, name] if name in self.source.columns else self.facts
+        self.metadata = [*self.metadata, name] if name in self.source.columns else self.metadata
 
     def impressions(self, batch: Batch) -> np.ndarray:
         name = self.settings.impressions
@@ -162,7 +163,7 @@ class Log:
     def times(self, batch: Batch) -> np.ndarray:
         """Epoch seconds. Rows without a time, and all rows without `data.time`, are the oldest."""
         name = self.settings.time
-        if name is None or name not in self.facts:
+        if name is None or name not in self.metadata:
             return np.zeros(len(batch))
         return np.nan_to_num(self._clock.read(batch))
 

@@ -20,13 +20,25 @@ class Moments:
     def __init__(self, outcomes: int) -> None:
         self._sums, self._top = np.zeros((5, outcomes)), np.zeros(outcomes)
 
-    def add(self, facts: np.ndarray) -> None:
-        targets, worth = (facts[name].astype(np.float64) for name in ("targets", "worth"))
+    def add(self, metadata: np.ndarray) -> None:
+        targets, sample_weight = (
+            metadata[name].astype(np.float64) for name in ("targets", "sample_weight")
+        )
         # A row of n impressions varies n times less than one does.
-        squared = worth * worth / np.where(facts["weight"], facts["weight"], 1)[:, None]
-        terms = worth, worth * targets, squared, squared * targets, squared * targets**2
+        squared = (
+            sample_weight
+            * sample_weight
+            / np.where(metadata["weight"], metadata["weight"], 1)[:, None]
+        )
+        terms = (
+            sample_weight,
+            sample_weight * targets,
+            squared,
+            squared * targets,
+            squared * targets**2,
+        )
         self._sums += np.sum(terms, axis=1)
-        self._top = np.maximum(self._top, np.where(worth, targets, 0).max(axis=0))
+        self._top = np.maximum(self._top, np.where(sample_weight, targets, 0).max(axis=0))
 
     def merge(self, other: "Moments") -> None:
         self._sums += other._sums
@@ -34,7 +46,7 @@ class Moments:
 
     def scaled(self, outcomes: Sequence[Outcome], counted: bool) -> list[Outcome]:
         """The outcomes with their units, dispersions and emphases."""
-        worth, total, *squares = self._sums
+        sample_weight, total, *squares = self._sums
         for outcome, some in zip(outcomes, total, strict=True):
             if not some and (counted or outcome.kind == "amount" or outcome.after is not None):
                 raise DeepcrossError(
@@ -42,16 +54,16 @@ class Moments:
                     "Training needs rows in which it is more."
                 )
         amounts = np.array([outcome.kind == "amount" for outcome in outcomes])
-        means = total / worth.clip(1e-30)
+        means = total / sample_weight.clip(1e-30)
         units = np.where(amounts, np.minimum(HEADROOM * self._top, means / RAREST), 1)
         rates = (means / units).clip(1e-9, 1 - 1e-9)
         variances = (squares[2] - 2 * means * squares[1] + means**2 * squares[0]) / units**2
-        dispersions = variances / (worth * rates * (1 - rates)).clip(1e-30)
+        dispersions = variances / (sample_weight * rates * (1 - rates)).clip(1e-30)
         # A constant amount has no spread, and no count is steadier than coin tosses.
         dispersions = np.where(
             amounts | counted, dispersions.clip(np.where(amounts, rates / 1e3, 1)), 1
         )
-        told = (worth * rates * (1 - rates) / dispersions).clip(1e-30)
+        told = (sample_weight * rates * (1 - rates) / dispersions).clip(1e-30)
         emphases = (told.max() / told) ** BALANCE / dispersions
         return [
             replace(outcome, unit=unit, dispersion=dispersion, emphasis=emphasis)

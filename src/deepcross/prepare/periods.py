@@ -10,10 +10,10 @@ import numpy as np
 from deepcross.data.batch import Batch
 from deepcross.data.readers.spool import Spool, set_aside
 from deepcross.data.zones import DAY, offsets_at
-from deepcross.durations import seconds_in
 from deepcross.errors import DeepcrossError, warn
 from deepcross.prepare.log import Log
 from deepcross.scoring.grouping import members_of
+from deepcross.settings.durations import seconds_in
 
 FIRST_MONDAY = 4 * DAY
 """Periods are counted from here, so that days begin at midnight and weeks on a Monday."""

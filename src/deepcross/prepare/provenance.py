@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from deepcross.errors import DeepcrossError
-from deepcross.prepare.chance import scrambled
 from deepcross.prepare.log import Log
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.prepare.sampling import scrambled
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.stages.spans import span_ends
-from deepcross.prepare.team import Team
 
 TIMES = 2000
 """How many rows show where a log lies in time."""
@@ -25,15 +25,17 @@ class Digest(NamedTuple):
 
 def digests(log: Log) -> list[Digest]:
     """The SHA-256 of each input, which a pass over it has worked out. The team shares any rest."""
-    source, team, mine = log.source.own, log.team, {}
+    source, process_group, mine = log.source.own, log.process_group, {}
     if not source.files:
         if source.streamed:
-            team.check_agreed({f"the digest of {source.name}": source.digest()[:16]})
-        return team.gather([Digest(source.name, source.digest())])[0]
-    with team.together():
-        for place, file in list(enumerate(source.files))[team.rank :: team.size]:
+            process_group.check_agreed({f"the digest of {source.name}": source.digest()[:16]})
+        return process_group.gather([Digest(source.name, source.digest())])[0]
+    with process_group.together():
+        for place, file in list(enumerate(source.files))[process_group.rank :: process_group.size]:
             mine[place] = Digest(file.path.name, file.digest())
-    return [found for _, found in sorted(x for part in team.gather(mine) for x in part.items())]
+    return [
+        found for _, found in sorted(x for part in process_group.gather(mine) for x in part.items())
+    ]
 
 
 def fingerprint(rows: Rows) -> int:
@@ -41,12 +43,12 @@ def fingerprint(rows: Rows) -> int:
 
     An id keeps its code when a vocabulary grows, so old rows have their old fingerprint.
     """
-    encoded, facts = rows.encoded, rows.facts
+    encoded, metadata = rows.encoded, rows.metadata
     # One yes-or-no label adds its 0 or 1, as it has in every format.
-    labels = np.nan_to_num(facts["labels"], nan=-1).astype(np.float64)
+    labels = np.nan_to_num(metadata["labels"], nan=-1).astype(np.float64)
     bits = np.where(labels == 1, np.uint64(1), labels.view(np.uint64))
-    bits = np.column_stack([bits, (facts["impressions"] - 1).astype(np.float64).view(np.uint64)])
-    hashes = scrambled(facts["time"].copy().view(np.uint64)) + bits[:, 0]
+    bits = np.column_stack([bits, (metadata["impressions"] - 1).astype(np.float64).view(np.uint64)])
+    hashes = scrambled(metadata["time"].copy().view(np.uint64)) + bits[:, 0]
     hashes += scrambled(bits[:, 1:] >> np.uint64(29) | bits[:, 1:]) @ np.arange(
         1, 2 * bits.shape[1] - 1, 2, dtype=np.uint64
     )
@@ -76,9 +78,9 @@ def refuse_old(given: Iterable[Digest], learned: Iterable[str]) -> None:
             )
 
 
-def latest(learned: Iterable[Shards], team: Team) -> float:
+def latest(learned: Iterable[Shards], process_group: ProcessGroup) -> float:
     """About the time of the newest of these rows, or 0 if they have no time."""
-    samples = (shards.team_sample(team, TIMES).facts["time"] for shards in learned)
+    samples = (shards.shared_sample(process_group, TIMES).metadata["time"] for shards in learned)
     return max(float(span_ends(times, 1)[0]) for times in samples)
 
 
@@ -86,7 +88,7 @@ def warn_of_overlap(log: Log, train: Shards, until: float) -> None:
     """A log that has only grown has other digests. Its old rows are known by their times."""
     if not log.settings.time:
         return
-    times = train.team_sample(log.team, TIMES).facts["time"]
+    times = train.shared_sample(log.process_group, TIMES).metadata["time"]
     if np.mean((times != 0) & (times < until)) >= OVERLAP:
         log.warn(
             f"Many rows of {log.source.name} are older than the newest that the model has learned "

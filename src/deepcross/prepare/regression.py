@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.features.stages.counts import logit
-from deepcross.prepare.chance import FOLDS
+from deepcross.prepare.sampling import FOLDS
 
 SMOOTHING = 20.0
 """How many average rows are added to those of each value."""

@@ -7,8 +7,8 @@ from deepcross.data.batch import Batch
 from deepcross.data.labels import LabelCounter
 from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError
-from deepcross.prepare.chance import SAMPLE, Reservoir, chances
 from deepcross.prepare.log import Log
+from deepcross.prepare.sampling import SAMPLE, Reservoir, row_uniforms
 from deepcross.prepare.split import Newest, Split
 from deepcross.settings import DataSettings
 
@@ -34,7 +34,7 @@ def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "S
 
     survey = Survey(_counters(log.settings), len(columns) + 1, seed)
     survey.size = min(survey.size, most or survey.size)
-    with log.team.together():
+    with log.process_group.together():
         for batch, positions, (weights, shown, times, labels) in log.rows("reading", columns, read):
             survey.rows += len(batch)
             survey.impressions += int(shown.sum())
@@ -42,9 +42,9 @@ def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "S
             survey.count(labels)
             survey.newest.add(times, positions)
             placed = batch.with_columns({POSITION: pa.array(positions)})
-            if drawn := survey.draw(placed, chances(positions, seed, SAMPLE)):
+            if drawn := survey.draw(placed, row_uniforms(positions, seed, SAMPLE)):
                 survey.shrink_to_fit(drawn)
-    survey = log.team.merged(survey)
+    survey = log.process_group.merged(survey)
     if not survey.weight:
         found = "only rows of weight 0" if survey.impressions else "no impressions"
         found = found if survey.rows else "no rows"

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from deepcross.features.encoded import Encoded
 from deepcross.outputs import disk_errors
-from deepcross.prepare.team import Team
-from deepcross.threads import mapped
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.runtime.threads import mapped
 
 SHARD_ROWS = 2**16
 MOST_SHARDS = 512
@@ -27,21 +27,21 @@ class Rows:
     """Encoded rows with their labels."""
 
     encoded: Encoded
-    facts: np.ndarray
+    metadata: np.ndarray
     """See `targets.new_facts`."""
 
     def __len__(self) -> int:
-        return len(self.facts)
+        return len(self.metadata)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return replace(self, encoded=self.encoded[rows], facts=self.facts[rows])
+        return replace(self, encoded=self.encoded[rows], metadata=self.metadata[rows])
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
         return cls(
-            Encoded.concat([p.encoded for p in parts]), np.concatenate([p.facts for p in parts])
+            Encoded.concat([p.encoded for p in parts]), np.concatenate([p.metadata for p in parts])
         )
 
 
@@ -71,16 +71,16 @@ class Shards:
         """How many rows of each shard a pass takes."""
         return self.clicks + np.ceil((self.sizes - self.clicks) * keep_negatives).astype(int)
 
-    def scatter(self, rows: Rows, chosen: np.ndarray, chances: np.ndarray) -> None:
+    def scatter(self, rows: Rows, chosen: np.ndarray, row_uniforms: np.ndarray) -> None:
         """Append each chosen row to the shard that its chance, uniform in [0, 1), points to."""
-        shards = (chances[chosen] * len(self.sizes)).astype(np.int16)
+        shards = (row_uniforms[chosen] * len(self.sizes)).astype(np.int16)
         rows, sizes = rows[chosen[np.argsort(shards, kind="stable")]], np.bincount(shards)
         ends = np.cumsum(sizes)
         for shard in np.flatnonzero(sizes).tolist():
             self.append(shard, rows[ends[shard] - sizes[shard] : ends[shard]])
 
     def append(self, shard: int, rows: Rows) -> None:
-        dense = [rows.facts, rows.encoded.codes, rows.encoded.numbers]
+        dense = [rows.metadata, rows.encoded.codes, rows.encoded.numbers]
         # Each dense array is one blob, and each bag one nested list, in a record of one row.
         bags = [pa.LargeListArray.from_arrays([0, len(b)], b) for b in rows.encoded.bags]
         record = pa.record_batch([*map(_blob, dense), *bags], [""] * (len(dense) + len(bags)))
@@ -90,17 +90,17 @@ class Shards:
             with (self.folder / str(shard)).open("ab") as file:
                 file.write(record.serialize())
         self.sizes[shard] += len(rows)
-        self.clicks[shard] += np.count_nonzero(rows.facts["targets"][:, 0])
+        self.clicks[shard] += np.count_nonzero(rows.metadata["targets"][:, 0])
 
     def sample(self, most: int) -> Rows:
         """A fair sample. A shard is one, but is in file order, so it is taken in strides."""
         rows = self.read(self.filled()[0])
         return rows[np.arange(0, len(rows), -(-len(rows) // most))]
 
-    def team_sample(self, team: Team, most: int = SAMPLED) -> Rows:
+    def shared_sample(self, process_group: ProcessGroup, most: int = SAMPLED) -> Rows:
         """A sample of every process's shards, which is the same in each."""
-        mine = self.sample(max(1, most // team.size)) if self.rows else None
-        return Rows.concat([rows for rows in team.gather(mine) if rows is not None])
+        mine = self.sample(max(1, most // process_group.size)) if self.rows else None
+        return Rows.concat([rows for rows in process_group.gather(mine) if rows is not None])
 
     def joined(self) -> Iterator[Rows]:
         """The same rows as iterating gives, with small shards put together."""
@@ -138,10 +138,10 @@ class Shards:
     def read(self, shard: int) -> Rows:
         content, parts = pa.py_buffer((self.folder / str(shard)).read_bytes()), []
         for message in pa.ipc.MessageReader.open_stream(content):
-            facts, codes, numbers, *bags = (
+            metadata, codes, numbers, *bags = (
                 c.flatten() for c in pa.ipc.read_record_batch(message, self._schema)
             )
-            rows = facts.to_numpy().view(self._dtypes[0])
+            rows = metadata.to_numpy().view(self._dtypes[0])
             matrices = [
                 blob.to_numpy().view(dtype).reshape(len(rows), -1)
                 for blob, dtype in zip((codes, numbers), self._dtypes[1:], strict=True)

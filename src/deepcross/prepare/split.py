@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deepcross.prepare.chance import ORDER, chances
+from deepcross.prepare.sampling import ORDER, row_uniforms
 
 HELD_SHARE = 0.1
 MOST_HELD = 500_000
@@ -21,7 +21,7 @@ class Split:
 
     def order(self, times: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Rows are held out from the top of this order: by time, and by chance among equals."""
-        return times + chances(positions, self.seed, ORDER) / 1000
+        return times + row_uniforms(positions, self.seed, ORDER) / 1000
 
     def held(self, times: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return self.order(times, positions) >= self.cutoff

@@ -7,40 +7,44 @@ import numpy as np
 from deepcross.scoring.outcomes import Observed, Outcome
 
 
-def new_facts(rows: int, outcomes: int) -> np.ndarray:
+def new_metadata(rows: int, outcomes: int) -> np.ndarray:
     """What training knows of each row beside its columns.
 
     `time` is in epoch seconds, and `labels` are as they were observed. The network learns
     `targets`, each of which counts for its `worth` in impressions.
     """
-    each = [(name, "f4", (outcomes,)) for name in ("labels", "targets", "worth")]
+    each = [(name, "f4", (outcomes,)) for name in ("labels", "targets", "sample_weight")]
     own = [("weight", "f4"), ("impressions", "f4"), ("fold", "i4")]
     return np.zeros(rows, [("time", "f8"), *each, *own])
 
 
-def facts_of(outcomes: Sequence[Outcome], seen: Observed, weights: np.ndarray) -> np.ndarray:
-    facts = new_facts(len(weights), len(outcomes))
-    facts["labels"], facts["weight"] = seen.labels, weights
-    facts["impressions"] = 1 if seen.impressions is None else seen.impressions
+def metadata_of(outcomes: Sequence[Outcome], seen: Observed, weights: np.ndarray) -> np.ndarray:
+    metadata = new_metadata(len(weights), len(outcomes))
+    metadata["labels"], metadata["weight"] = seen.labels, weights
+    metadata["impressions"] = 1 if seen.impressions is None else seen.impressions
     for at, outcome in enumerate(outcomes):
         label = seen.labels[:, at]
         trials = 1.0 if outcome.after is None else seen.labels[:, outcome.after]
         known = ~np.isnan(label) & (trials > 0)
-        facts["worth"][:, at] = np.where(known, weights * facts["impressions"] * trials, 0)
-        np.divide(label, trials * outcome.unit, out=facts["targets"][:, at], where=known)
-    return facts
+        metadata["sample_weight"][:, at] = np.where(
+            known, weights * metadata["impressions"] * trials, 0
+        )
+        np.divide(label, trials * outcome.unit, out=metadata["targets"][:, at], where=known)
+    return metadata
 
 
-def as_tosses(facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def as_bernoulli(metadata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rates and weights, [rows, outcomes], that vary as coin tosses do. For tests on a sample.
 
     Amounts are capped, so that no one row decides, and scaled to lie between 0 and 1.
     """
-    rates, weights = facts["targets"].copy(), facts["worth"].copy()
+    rates, weights = metadata["targets"].copy(), metadata["sample_weight"].copy()
     for rate, weight in zip(rates.T, weights.T, strict=True):
-        if (np.isin(rate, (0, 1)).all() and (facts["impressions"] == 1).all()) or not weight @ rate:
+        if (
+            np.isin(rate, (0, 1)).all() and (metadata["impressions"] == 1).all()
+        ) or not weight @ rate:
             continue
-        if (facts["impressions"] == 1).all() or rate.max() > 1:
+        if (metadata["impressions"] == 1).all() or rate.max() > 1:
             rate[:] = (rate / np.quantile(rate[rate > 0], 0.95)).clip(max=1)
         mean = np.average(rate, weights=weight)
         spread = np.square(weight * (rate - mean), dtype=np.float64).sum()
@@ -48,7 +52,7 @@ def as_tosses(facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rates, weights
 
 
-def tosses_of(facts: np.ndarray, outcome: int) -> tuple[np.ndarray, np.ndarray]:
+def bernoulli_of(metadata: np.ndarray, outcome: int) -> tuple[np.ndarray, np.ndarray]:
     """`as_tosses` for the outcome at one place."""
-    rates, weights = as_tosses(facts)
+    rates, weights = as_bernoulli(metadata)
     return rates[:, outcome].copy(), weights[:, outcome].copy()

@@ -14,13 +14,13 @@ from deepcross.data.joined import Joined
 from deepcross.data.source import Data, time_remedy
 from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError, warn
+from deepcross.runtime.threads import mapped
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.objects import Context
 from deepcross.scoring.predict import EAGER, opened
 from deepcross.scoring.rank import Ranking, catalogue_watch, spelt_as
 from deepcross.scoring.scorer import Scorer, Shared, as_trained
 from deepcross.scoring.writers import kept_beside, write_tables
-from deepcross.threads import mapped
 
 RESULTS = pa.schema([("rank", pa.int64()), ("score", pa.float32())])
 PAIRS = 8192

@@ -12,8 +12,8 @@ from deepcross.errors import warn
 from deepcross.features import traits
 from deepcross.features.forms import Vectors
 from deepcross.features.kinds.base import Column
+from deepcross.features.training_range import TrainingRange, pointed
 from deepcross.features.unfamiliar import STATES
-from deepcross.features.usual import Usual, pointed
 from deepcross.scoring.objects import Gathered
 from deepcross.scoring.scorer import Scorer, Scores
 
@@ -65,7 +65,11 @@ class Watch:
         if self._rows < DRIFT_ROWS or not self._cells:
             return []
         now, before = self._counts / self._rows, self._scorer.unfamiliar
-        risen, far, found = _risen(now, before, self._rows), has_moved(now, before, self._rows), []
+        risen, far, found = (
+            _risen(now, before, self._rows),
+            has_drifted(now, before, self._rows),
+            [],
+        )
         for at, column in enumerate(self._scorer.by_name.values()):
             if column.name in self._constants or not (risen[at].any() or _padded(column)):
                 continue
@@ -78,7 +82,7 @@ class Watch:
                 del changes["unseen" if changes["out_of_range"][2] else "out_of_range"]
             if not changes and (lost := _unpadded(column, batch)):
                 changes["spelling"] = 0.0, *lost
-            found += [_described(column, change, *facts) for change, facts in changes.items()]
+            found += [_described(column, change, *metadata) for change, metadata in changes.items()]
         return found
 
     def _batch(self, at: int) -> Batch:
@@ -86,7 +90,7 @@ class Watch:
         return cells if isinstance(cells, Batch) else cells.only(name)
 
 
-def has_moved(now: np.ndarray, before: np.ndarray, rows: int) -> np.ndarray:
+def has_drifted(now: np.ndarray, before: np.ndarray, rows: int) -> np.ndarray:
     """[columns, states]: whether a share is so far above training's that no cause need be known."""
     grown = (now - before >= RISE) & (now * (1 - before) >= ODDS * before * (1 - now))
     return grown & _risen(now, before, rows)
@@ -100,10 +104,10 @@ def _risen(now: np.ndarray, before: np.ndarray, rows: int) -> np.ndarray:
 
 def _cause(column: Column[Any], state: str, batch: Batch, rise: float) -> tuple[str | None, bool]:
     """The likely cause, and whether it is evident enough to tell of even a small rise."""
-    if (usual := column.usual) and state != "missing":
+    if (training_range := column.training_range) and state != "missing":
         if isinstance(column.form, Vectors):
             return "They may come from another embedding model, or be scaled otherwise", False
-        return _of_numbers(usual, column.form.read(batch))
+        return _of_numbers(training_range, column.form.read(batch))
     if column.form.blank.dtype != object:
         return None, False
     before, now = column.state.get("traits"), traits.traits(batch, column.name, column.merge)
@@ -120,12 +124,16 @@ def _cause(column: Column[Any], state: str, batch: Batch, rise: float) -> tuple[
     return (traits.guessed(now) if before is None else None), False
 
 
-def _of_numbers(usual: Usual, numbers: np.ndarray) -> tuple[str | None, bool]:
+def _of_numbers(training_range: TrainingRange, numbers: np.ndarray) -> tuple[str | None, bool]:
     sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
-    dotted = usual.thousands and pointed(sizes).sum() > usual.outside(sizes).sum() / 2
+    dotted = (
+        training_range.thousands and pointed(sizes).sum() > training_range.outside(sizes).sum() / 2
+    )
     if dotted and (sizes < 1000).all():
         return "Its unit may have changed, or else a point marks thousands, as in 1.234", True
-    ratio = np.median(sizes) / usual.typical if len(sizes) and usual.typical else 1
+    ratio = (
+        np.median(sizes) / training_range.typical if len(sizes) and training_range.typical else 1
+    )
     if 1 / 3 < ratio < 3:
         return None, False
     factor = max(ratio, 1 / ratio)
@@ -160,8 +168,8 @@ def _described(
         fact = f"is given as numbers, but in {before:.0%} of training's rows it was not one"
     elif change == "out_of_range" and isinstance(column.form, Vectors):
         fact = f"has vectors unlike those of training in {share:.0%} of the rows"
-    elif usual := column.usual if change == "out_of_range" else None:
-        span = f"about {_rounded(usual.low, 4)} to {_rounded(usual.high, 4)}"
+    elif training_range := column.training_range if change == "out_of_range" else None:
+        span = f"about {_rounded(training_range.low, 4)} to {_rounded(training_range.high, 4)}"
         fact = f"is unlike its range in training, {span}, in {share:.0%} of the rows"
     else:
         fact = f"is {WORDS[change]} in {share:.0%} of the rows, against {before:.0%} in training"

@@ -8,9 +8,9 @@ from deepcross.data import values
 from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.baselines import baseline_of
-from deepcross.scoring.figures import Figures, is_worse
 from deepcross.scoring.grouping import Breakdown, Numbering
 from deepcross.scoring.labelled import Labelled
+from deepcross.scoring.outcome_metrics import OutcomeMetrics, is_worse
 from deepcross.scoring.scorer import Scorer, as_trained
 
 
@@ -30,7 +30,7 @@ def evaluate(
     if not all(isinstance(name, str) for name in names):
         raise DeepcrossError(f"by is {by!r}, but must be the name of a column, or a list of names.")
     other, groups = baseline_of(scorer, baseline, column), Numbering()
-    figures = partial(Figures, scorer.manifest.outcomes, other.outcomes, bool(group))
+    figures = partial(OutcomeMetrics, scorer.manifest.outcomes, other.outcomes, bool(group))
     whole = figures()
     breakdowns = [Breakdown(scorer, name, figures) for name in dict.fromkeys(names) if name]
 

@@ -14,7 +14,7 @@ from deepcross.data.zones import DAY, offsets_at
 from deepcross.errors import DeepcrossError
 from deepcross.features.forms import Times
 from deepcross.metrics.groups import NO_GROUP
-from deepcross.scoring.figures import Figures, Scored
+from deepcross.scoring.outcome_metrics import OutcomeMetrics, Scored
 from deepcross.scoring.scorer import Scorer
 
 MAX_BY_VALUES = 1000
@@ -35,9 +35,9 @@ class Numbering:
 class Breakdown:
     """The figures for each value of a column, or for each day of a column of times."""
 
-    def __init__(self, scorer: Scorer, column: str, figures: Callable[[], Figures]) -> None:
+    def __init__(self, scorer: Scorer, column: str, figures: Callable[[], OutcomeMetrics]) -> None:
         self._scorer, self._column = scorer, column
-        self._values, self._each = Numbering(), defaultdict[int, Figures](figures)
+        self._values, self._each = Numbering(), defaultdict[int, OutcomeMetrics](figures)
         self._times: Times | None = None
 
     def add(self, batch: Batch, rows: Scored) -> None:

@@ -9,7 +9,7 @@ from deepcross.data.batch import Batch
 from deepcross.data.source import ONCE, Data, Passes
 from deepcross.errors import warn
 from deepcross.scoring.drift import Watch
-from deepcross.scoring.figures import Scored
+from deepcross.scoring.outcome_metrics import Scored
 from deepcross.scoring.outcomes import Observed, is_plain, observed
 from deepcross.scoring.predict import Stream, watched
 from deepcross.scoring.scorer import Scorer, as_trained
@@ -46,7 +46,7 @@ class Labelled(Stream):
                 if scorer and file.digest() in scorer.manifest.digests:
                     warn(f"The {who} was trained on {file.path.name}, so these figures flatter it.")
 
-    def facts(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+    def metadata(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         """The labels as [rows, outcomes], and any weights and impressions."""
         with as_trained(batch):
             weights = values.weights(batch, self._weight) if self._weight else None
@@ -56,7 +56,7 @@ class Labelled(Stream):
     def scored(self) -> Iterator[tuple[Batch, Scored]]:
         skipped = 0
         for batch, predictions in watched(self, self.watch):
-            labels, weights, impressions = self.facts(batch)
+            labels, weights, impressions = self.metadata(batch)
             skipped += int(np.isnan(labels[:, 0]).sum())
             yield batch, Scored(labels, predictions, weights, impressions)
         if skipped:

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
+from deepcross.compat import format_1
 from deepcross.data.joined import Join
 from deepcross.errors import DeepcrossError
-from deepcross.recipe import FORMAT, Recipe
-from deepcross.scoring import format_1
 from deepcross.scoring.outcomes import Outcome
 from deepcross.settings import DataSettings
+from deepcross.settings.recipe import FORMAT, Recipe
 
 
 class Manifest(BaseModel):

@@ -12,17 +12,17 @@ from deepcross.data.batch import Batch
 from deepcross.data.ids import Unusual
 from deepcross.data.readers.records import Objects
 from deepcross.errors import DeepcrossError, require
-from deepcross.features.fed import fed_name, padded
 from deepcross.features.forms import Form
+from deepcross.features.graph import PREFIX
+from deepcross.features.pretokenized import fed_name, padded
 from deepcross.features.ranges import Ranges
-from deepcross.graph import PREFIX
-from deepcross.recipe import FORMAT
+from deepcross.runtime.threads import mapped
 from deepcross.scoring.manifest import Manifest, damaged, too_new
-from deepcross.scoring.onnx_feeding import Feeding, as_batch, is_long
+from deepcross.scoring.onnx_pretokenized import Pretokenizer, as_batch, is_long
 from deepcross.scoring.onnx_session import session
 from deepcross.scoring.outcomes import output_names
 from deepcross.scoring.scorer import Scorer, Scores, Shared, names_of
-from deepcross.threads import mapped
+from deepcross.settings.recipe import FORMAT
 
 UNFAMILIAR = f"{PREFIX}unfamiliar"
 MANIFEST = "deepcross"
@@ -58,7 +58,9 @@ class OnnxScorer(Scorer):
         ]
         logged = {name: self._forms[name].blank.dtype for name in self.constants}
         # The first release's files cannot be fed.
-        self._feeding = Feeding(self.manifest, columns if fed_name("").encode() in content else {})
+        self._feeding = Pretokenizer(
+            self.manifest, columns if fed_name("").encode() in content else {}
+        )
         if more := logged | self._feeding.inputs:  # Only the manifest says that these are wanted.
             del self._session
             self._session = self._opened(path, more)
@@ -94,7 +96,7 @@ class OnnxScorer(Scorer):
         for name in names_of(cells):
             long = name in self._bags and is_long(cells, name)
             if long and name in self._feeding.columns:
-                inputs |= self._feeding.fed(as_batch(cells, name), name)
+                inputs |= self._feeding.pretokenized(as_batch(cells, name), name)
             else:
                 inputs[name] = _input(self._forms[name], as_batch(cells, name) if long else cells)
         return inputs
@@ -116,8 +118,8 @@ class OnnxScorer(Scorer):
 
     def run(self, inputs: Mapping[str, Any]) -> Scores:
         """Score the file's own inputs."""
-        if fed := self._feeding.inputs.keys() & inputs.keys():
-            inputs = {**inputs, **{name: padded(inputs[name]) for name in fed}}
+        if pretokenized := self._feeding.inputs.keys() & inputs.keys():
+            inputs = {**inputs, **{name: padded(inputs[name]) for name in pretokenized}}
         *each, unfamiliar = self._session.run(self._outputs, inputs)
         return Scores(np.array(each).T, self._ranges.added_to(unfamiliar, inputs, len(each[0])))
 

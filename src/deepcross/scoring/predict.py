@@ -9,11 +9,11 @@ from deepcross.data.batch import Batch
 from deepcross.data.ids import Unusual
 from deepcross.data.joined import Joined
 from deepcross.data.source import NOWHERE, Data, Elsewhere, Passes
-from deepcross.progress import tracked
+from deepcross.runtime.progress import tracked
+from deepcross.runtime.threads import mapped_between_waits
 from deepcross.scoring.drift import Cells, Watch
 from deepcross.scoring.objects import Context, Gathered
 from deepcross.scoring.scorer import Scorer, Scores, as_trained
-from deepcross.threads import mapped_between_waits
 
 EAGER = Passes(eager=True)
 

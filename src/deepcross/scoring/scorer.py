@@ -78,11 +78,11 @@ class Scorer(ABC):
             with suppress(RowError):  # It is a fault only for the rows that are joined to it.
                 return self.prepare(table.whole(names), table.size + 1)
 
-        def usual() -> set[str]:
+        def expected() -> set[str]:
             return (self.by_name.keys() & respell(table.names, self.columns)) - {*self.constants}
 
         # Contexts may override any of its columns, and each such choice must not keep a copy.
-        if names.keys() >= table.kept(self._token, usual):
+        if names.keys() >= table.kept(self._token, expected):
             prepared = table.kept((self._token, *names.items()), whole)
             if prepared is not None:
                 return Shared(prepared, rows)

@@ -16,9 +16,9 @@ from deepcross.data.readers.parquet import PARQUET
 from deepcross.data.spelling import spell
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import check_file, disk_errors, whole_file
-from deepcross.progress import make_way
+from deepcross.runtime.progress import make_way
 from deepcross.scoring.sheets import XLSX, warning_of_formulas, write_sheet
-from deepcross.stores import shown_name
+from deepcross.storage.stores import shown_name
 
 NOT_WRITTEN = {
     *(".json", ".jsonl", ".ndjson", ".xls"),

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from deepcross.data.joined import Lacking
 from deepcross.features.unfamiliar import STATES
-from deepcross.scoring.drift import has_moved
+from deepcross.scoring.drift import has_drifted
 from deepcross.scoring.scorer import Scorer, Scores
 
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -105,7 +105,7 @@ class Metrics(Collector):
             "1 while a share is well above training's.",
             labels=["column", "change"],
         )
-        for (at, place), value in np.ndenumerate(has_moved(shares, trained, self._own_rows)):
+        for (at, place), value in np.ndenumerate(has_drifted(shares, trained, self._own_rows)):
             moved.add_metric([columns[at], STATES[place]], int(value))
         yield moved
         for place, state in enumerate(STATES):

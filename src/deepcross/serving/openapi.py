@@ -53,8 +53,8 @@ def document(app: FastAPI, scorer: Scorer) -> dict[str, Any]:
     cells: dict[str, Any] = {}
     needed = needed_columns(scorer)
     for place, column in enumerate(scorer.manifest.columns):
-        facts = {k: v for k, v in column["settings"].items() if v and k in _OF_USE_TO_A_CLIENT}
-        cell = Field(None, alias=column["name"], json_schema_extra={"x-deepcross": facts})
+        metadata = {k: v for k, v in column["settings"].items() if v and k in _OF_USE_TO_A_CLIENT}
+        cell = Field(None, alias=column["name"], json_schema_extra={"x-deepcross": metadata})
         if column["name"] in needed:
             cells[f"column_{place}"] = Scalar | list[Scalar], cell
     for place, key in enumerate(sorted(needed - set(scorer.columns))):

@@ -13,12 +13,12 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.vocabulary import Vocabulary
-from deepcross.model_settings import CUSTOM, model_settings
 from deepcross.outputs import read_whole, whole_folder
-from deepcross.progress import begin
+from deepcross.runtime.progress import begin
+from deepcross.runtime.threads import DRAWING
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.settings import write_yaml
-from deepcross.threads import DRAWING
+from deepcross.settings.models import CUSTOM, model_settings
 from deepcross.trained.files import CHECKSUMS, MANIFEST, SETTINGS, WEIGHTS, check_source, owns
 from deepcross.trained.network import Network
 from deepcross.trained.scorer import TorchScorer

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from deepcross.features.layout import InputLayout
 from deepcross.features.stages.counts import logit
-from deepcross.model_settings import ModelSettings
 from deepcross.models.base import Layout
 from deepcross.models.dcn import ScaledDCN
 from deepcross.models.registry import NETWORKS
 from deepcross.nn.attention import SHORTEST, TargetAttention
-from deepcross.nn.opening import Opening
-from deepcross.recipe import Recipe
+from deepcross.nn.first_linear import FirstLinear
+from deepcross.settings.models import ModelSettings
+from deepcross.settings.recipe import Recipe
 from deepcross.trained.own import Own
 
 
@@ -62,7 +62,7 @@ class Network(nn.Module):
             )
         return self.model(x).reshape(-1, len(self.centres)) + self.centres
 
-    def opening(self) -> Opening | None:
+    def opening(self) -> FirstLinear | None:
         """The same function, if it opens with a linear map. A history makes it open otherwise."""
         opening = getattr(self.model, "opening", lambda: None)()
         if not opening or self.histories or self.means:

@@ -20,7 +20,7 @@ from deepcross.features.encoded import Encoded, Wanted
 from deepcross.features.layout import Group, InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.unfamiliar import Judge
-from deepcross.nn.opening import Opening
+from deepcross.nn.first_linear import FirstLinear
 from deepcross.trained.stacking import blocks_of
 
 RECENT = 128
@@ -34,7 +34,7 @@ class Part:
         pipeline: Pipeline,
         layout: InputLayout,
         tables: Sequence[Tensor],
-        opening: Opening | None,
+        opening: FirstLinear | None,
     ) -> None:
         own, self._tables = set(names), tables
 

@@ -17,10 +17,10 @@ from deepcross.features.encoded import Encoded
 from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.vocabulary import RESERVED
-from deepcross.model_settings import WideSettings, model_settings
 from deepcross.scoring.manifest import Manifest
 from deepcross.scoring.outcomes import predicted
 from deepcross.scoring.scorer import Scorer, Scores, Shared
+from deepcross.settings.models import WideSettings, model_settings
 from deepcross.trained.assembly import Assembly
 from deepcross.trained.network import Network
 from deepcross.trained.own import Own

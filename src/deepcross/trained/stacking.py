@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from deepcross.features.encoded import Encoded, InGraph
+from deepcross.features.graph import Value
 from deepcross.features.layout import Group, InputLayout
 from deepcross.features.vocabulary import UNKNOWN
-from deepcross.graph import Value
 
 
 class Lookup(NamedTuple):

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from deepcross.config import Config
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError, DeepcrossWarning, warn
 from deepcross.features.inference import decide
@@ -16,8 +15,9 @@ from deepcross.prepare.findings.clock import noticed
 from deepcross.prepare.log import Log
 from deepcross.prepare.periods import Periods
 from deepcross.prepare.scan import scan
-from deepcross.scoring.figures import Figures, Scored, with_first
+from deepcross.scoring.outcome_metrics import OutcomeMetrics, Scored, with_first
 from deepcross.scoring.outcomes import observed
+from deepcross.settings.config import Config
 from deepcross.training.job import train
 from deepcross.training.setup import Job, opened
 
@@ -30,7 +30,7 @@ LEAST_ROWS = 200
 
 def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config]) -> dict[str, Any]:
     """`length` is a period's, in seconds. `for_update` gives the settings that carry a model on."""
-    if job.team.size > 1:
+    if job.process_group.size > 1:
         raise DeepcrossError("A backtest runs in one process.\nStart it without torchrun.")
     job.machine.prepare()
     time = job.config.data.time or _noticed(job)
@@ -56,9 +56,9 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
         stale = updated = _trained(part, first)
     outcomes = stale.manifest.outcomes
     names, results, waiting, unlearned = [o.name for o in outcomes], [], [], 0
-    whole = Figures(outcomes, names)
+    whole = OutcomeMetrics(outcomes, names)
     for number in periods.later:
-        figures, start = Figures(outcomes, names), periods.start(number)
+        figures, start = OutcomeMetrics(outcomes, names), periods.start(number)
         with on([number], updated) as part:
             for rows in _scored(part.log, updated, stale):
                 figures.add(rows)
@@ -114,7 +114,7 @@ def _scored(log: Log, updated: TorchScorer, stale: TorchScorer) -> Iterator[Scor
     return (rows for _, _, rows in log.rows("scoring", updated.columns, read))
 
 
-def _sides(figures: Figures) -> dict[str, Any]:
+def _sides(figures: OutcomeMetrics) -> dict[str, Any]:
     """Each model's figures as `evaluate` gives them, and the first's less the second's."""
     each = figures.result()["outcomes"]
     sides: dict[str, Any] = {"updated": {}, "stale": {}, "comparison": {}}

@@ -8,7 +8,7 @@ import pyarrow as pa
 from deepcross.features.encoded import Encoded
 from deepcross.features.pipeline import Pipeline
 from deepcross.prepare.shards import Rows, Shards
-from deepcross.prepare.targets import new_facts
+from deepcross.prepare.targets import new_metadata
 
 Piece = tuple[Rows, np.ndarray]
 """A shard's rows, and which of them to take, in order."""
@@ -19,7 +19,7 @@ def shuffled(shards: Shards, keep_negatives: float, random: np.random.Generator)
     for shard in random.permutation(shards.filled()):
         rows = shards.read(shard)
         order = random.permutation(len(rows))
-        negatives = np.flatnonzero(rows.facts["targets"][order, 0] == 0)
+        negatives = np.flatnonzero(rows.metadata["targets"][order, 0] == 0)
         yield rows, np.delete(order, random.permutation(negatives)[: len(rows) - kept[shard]])
 
 
@@ -38,8 +38,8 @@ def batches(pieces: Iterator[Piece], total: int, steps: int, pipeline: Pipeline)
 
 def _filler(pipeline: Pipeline) -> Rows:
     """A row of no weight and no fold, for a process that has run out but must take its step."""
-    contents, facts = pipeline.contents, new_facts(1, len(pipeline.priors))
-    facts["fold"] = -1
+    contents, metadata = pipeline.contents, new_metadata(1, len(pipeline.priors))
+    metadata["fold"] = -1
     codes = np.zeros((1, len(contents.singles)), np.int32)
     bags = [pa.array([[]], pa.list_(pa.int32()))] * len(contents.bags)
-    return Rows(Encoded(codes, bags, np.zeros((1, len(contents.numbers)), np.float32)), facts)
+    return Rows(Encoded(codes, bags, np.zeros((1, len(contents.numbers)), np.float32)), metadata)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deepcross.recipe import FORMAT
+from deepcross.settings.recipe import FORMAT
 
 DOUBT = 0.1
 """How far a network's slope is believed to lie from 1, so that few rows move it little."""

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 import safetensors
 
+from deepcross.compat import format_1
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import disk_errors, whole_file
-from deepcross.prepare.team import Team
-from deepcross.recipe import FORMAT, Recipe
-from deepcross.scoring import format_1
+from deepcross.prepare.process_group import ProcessGroup
 from deepcross.settings import first_difference, flat
+from deepcross.settings.recipe import FORMAT, Recipe
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,11 +35,11 @@ class Checkpoints:
     """The states of one run, in a folder for each process. Every process makes the same calls."""
 
     def __init__(
-        self, folder: Path, identity: Mapping[str, Any], recipe: Recipe, team: Team
+        self, folder: Path, identity: Mapping[str, Any], recipe: Recipe, process_group: ProcessGroup
     ) -> None:
         """`identity` holds all that must be the same for a run to go on from another's state."""
-        self.folder, self.team = folder / f"process-{team.rank}", team
-        self.identity = dict(flat(identity)) | {"the number of processes": team.size}
+        self.folder, self.process_group = folder / f"process-{process_group.rank}", process_group
+        self.identity = dict(flat(identity)) | {"the number of processes": process_group.size}
         self.recipe = recipe
         """That of the run, which `latest` replaces with that of the state that it finds."""
         self.device: str | None = None
@@ -60,7 +60,7 @@ class Checkpoints:
         metadata = {"identity": identity, "owner": self._owner, "record": record, "recipe": recipe}
         metadata["device"] = self.device
         texts = {key: json.dumps(value) for key, value in metadata.items()}
-        with self.team.together():
+        with self.process_group.together():
             try:
                 with whole_file(self._path(step)) as draft:
                     safetensors.torch.save_file(state, draft, texts)
@@ -68,7 +68,7 @@ class Checkpoints:
                 raise DeepcrossError(f"{error}\n{self._what_is_safe()}") from error
         self._last = step
         # Every process now has this state, so none needs an earlier one.
-        with self.team.together(), disk_errors(self.folder):
+        with self.process_group.together(), disk_errors(self.folder):
             for path in set(self.folder.glob("*")) - {self._path(step), self._path(best)}:
                 path.unlink()
 
@@ -78,16 +78,16 @@ class Checkpoints:
             re.fullmatch(r"step-(\d+)\.safetensors", path.name) for path in self.folder.glob("*")
         )
         mine = {int(match[1]) for match in found if match}
-        with self.team.together():
+        with self.process_group.together():
             if mine:
                 self._resuming = True
                 self._adopt(self._metadata(max(mine)))
-        self._last = max(set.intersection(*self.team.gather(mine)), default=None)
+        self._last = max(set.intersection(*self.process_group.gather(mine)), default=None)
         return self._last
 
     def restore(self, step: int, state: Mapping[str, "Tensor"]) -> dict[str, Any]:
         """Write a saved state into `state`, a piece at a time, and give the loop's record."""
-        with self.team.together():
+        with self.process_group.together():
             with self._own(step) as file:
                 record = json.loads(file.metadata()["record"])
             for name, tensor in state.items():
@@ -101,12 +101,12 @@ class Checkpoints:
     def clear(self) -> None:
         """Remove this process's states. The leader also removes those of a larger team."""
         folders = [self.folder]
-        if self.team.leads:
+        if self.process_group.leads:
             folders += [
                 folder
                 for folder in self.folder.parent.glob("process-*")
                 if (rank := folder.name.removeprefix("process-")).isdecimal()
-                and int(rank) >= self.team.size
+                and int(rank) >= self.process_group.size
             ]
         for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)

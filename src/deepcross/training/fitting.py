@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import torch
 
-from deepcross.config import Config
 from deepcross.data.joined import Joins
-from deepcross.durations import spelt
 from deepcross.features.layout import InputLayout
 from deepcross.prepare.examples import Examples
 from deepcross.prepare.provenance import Digest
+from deepcross.runtime.threads import DRAWING
 from deepcross.scoring.manifest import Manifest
-from deepcross.threads import DRAWING
+from deepcross.settings.config import Config
+from deepcross.settings.durations import spelt
 from deepcross.trained.network import Network
 from deepcross.trained.scorer import TorchScorer
 from deepcross.trained.stacking import lookups_of
@@ -35,13 +35,21 @@ def fit(
     callbacks: Sequence[Callback],
 ) -> TorchScorer | None:
     """Build the network and its tables, train them, and put the model together."""
-    config, parent, team, pipeline = job.config, job.parent, job.team, examples.pipeline
+    config, parent, process_group, pipeline = (
+        job.config,
+        job.parent,
+        job.process_group,
+        examples.pipeline,
+    )
     log, device = examples.log, job.machine.claim()
     if parent:
         layout = InputLayout(pipeline.contents, parent.layout.widths, parent.layout.one_hot)
     else:
         layout = InputLayout.planned(pipeline.contents, config.model.width, len(log.outcomes))
-    rows, ids = sum(team.gather(examples.train.rows)), sum(team.gather(_ids_in(examples, layout)))
+    rows, ids = (
+        sum(process_group.gather(examples.train.rows)),
+        sum(process_group.gather(_ids_in(examples, layout))),
+    )
     checkpoints.device = checkpoints.device or device.type
     emphases = tuple(outcome.emphasis for outcome in log.outcomes)
     fields = len(layout.embedded + layout.histories)
@@ -58,19 +66,25 @@ def fit(
     with DRAWING:
         torch.manual_seed(config.training.seed)
         network = Network(layout, pipeline.priors, config.model, config.recipe, config.custom)
-        own = [new_table(*s, device, team.rank, team.size, plan.compiled) for s in layout.shapes]
+        own = [
+            new_table(*s, device, process_group.rank, process_group.size, plan.compiled)
+            for s in layout.shapes
+        ]
     if parent:
         network.load_state_dict(parent.network.state_dict())
-        inherit_rows(parent, layout, own, team)
+        inherit_rows(parent, layout, own, process_group)
     spread = [
-        SpreadTable(table, rows, team) for table, (rows, _) in zip(own, layout.shapes, strict=True)
+        SpreadTable(table, rows, process_group)
+        for table, (rows, _) in zip(own, layout.shapes, strict=True)
     ]
-    learner = Learner(network, spread if team.size > 1 else own, plan, device, team)
+    learner = Learner(
+        network, spread if process_group.size > 1 else own, plan, device, process_group
+    )
     record = Loop(examples, layout, learner, checkpoints, job.progress, callbacks).run(start)
 
     finished = [table.finished(float(learner.now)) for table in learner.tables]
-    rows += sum(team.gather(examples.valid.rows)) if examples.last else 0
-    if not team.leads:
+    rows += sum(process_group.gather(examples.valid.rows)) if examples.last else 0
+    if not process_group.leads:
         return None
     before = parent.manifest if parent else None
     learned = [value for _, value in files + sorted(log.fingerprints)]

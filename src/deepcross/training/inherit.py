@@ -5,12 +5,14 @@ import torch
 
 from deepcross.features.layout import InputLayout
 from deepcross.features.vocabulary import RESERVED, UNKNOWN
-from deepcross.prepare.team import Team
+from deepcross.prepare.process_group import ProcessGroup
 from deepcross.trained.scorer import TorchScorer
 from deepcross.training.optim.table import Table
 
 
-def inherit_rows(parent: TorchScorer, layout: InputLayout, tables: list[Table], team: Team) -> None:
+def inherit_rows(
+    parent: TorchScorer, layout: InputLayout, tables: list[Table], process_group: ProcessGroup
+) -> None:
     """Old ids keep their rows. An id that has just earned one starts from the unknown row."""
     for old, new in zip(parent.layout.fields, layout.fields, strict=True):
         if new.name not in layout.homes:
@@ -20,11 +22,15 @@ def inherit_rows(parent: TorchScorer, layout: InputLayout, tables: list[Table], 
         codes = codes[new.rows[codes] >= RESERVED]
         sources = np.minimum(np.arange(new.size), UNKNOWN)
         sources[new.rows[codes]] = old.rows[codes]
-        rows = np.flatnonzero((first + np.arange(new.size)) % team.size == team.rank)
+        rows = np.flatnonzero(
+            (first + np.arange(new.size)) % process_group.size == process_group.rank
+        )
         trained = rows[(sources[rows] >= RESERVED) | (rows < RESERVED)]
         for target, source, chosen in (
             (tables[table].weights, parent.tables[table], rows),
             (tables[table].sums, parent.accumulators[table], trained),
         ):
             values = source[torch.from_numpy(old_first + sources[chosen])]
-            target[torch.from_numpy((first + chosen) // team.size)] = values.to(target.device)
+            target[torch.from_numpy((first + chosen) // process_group.size)] = values.to(
+                target.device
+            )

@@ -61,7 +61,7 @@ def train(
         checkpoints.clear()  # Resuming would only meet the same fault.
         raise
     warn_of_result(job, trained)
-    with job.team.together():
+    with job.process_group.together():
         if trained and out:
             folder.save(trained, out)
     checkpoints.clear()
@@ -115,7 +115,7 @@ def examples_of(job: Job, log: EncodedLog, last_pass: bool = True) -> Examples:
     job.machine.claim()
     job.progress.begin("counting clicks")
     folder = job.scratch / "examples"
-    examples = fit_stages(log, job.config, job.parent, job.team, folder, last_pass)
+    examples = fit_stages(log, job.config, job.parent, job.process_group, folder, last_pass)
     for note in examples.notes:
         job.progress.say(note)
     return examples
@@ -137,4 +137,4 @@ def _checkpoints(job: Job, files: list[Digest], out: Path | None) -> Checkpoints
         **job.config.saved(),
     }
     place = out.with_name(f"{out.name}.checkpoint") if out else job.scratch / "checkpoint"
-    return Checkpoints(place, identity, job.config.recipe, job.team)
+    return Checkpoints(place, identity, job.config.recipe, job.process_group)

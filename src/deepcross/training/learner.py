@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from deepcross.prepare.team import Team
-from deepcross.threads import DRAWING
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.runtime.threads import DRAWING
 from deepcross.trained.network import Network
 from deepcross.trained.own import Own
 from deepcross.trained.stacking import stacked
@@ -36,10 +36,10 @@ class Learner:
         tables: Sequence[Table | SpreadTable],
         plan: Plan,
         device: torch.device,
-        team: Team,
+        process_group: ProcessGroup,
     ) -> None:
         self.network, self.tables = network.to(device).train(), tables
-        self.plan, self.device, self.team = plan, device, team
+        self.plan, self.device, self.process_group = plan, device, process_group
         self.averaged = copy.deepcopy(self.network).eval().requires_grad_(False)
         """The running average of the dense weights: what is validated, and what is kept."""
         self.steps = torch.zeros((), dtype=torch.int64)
@@ -50,14 +50,14 @@ class Learner:
 
         self._emphases = torch.tensor(plan.emphases, device=device)
         self._parameters: Any = [list(n.parameters()) for n in (self.averaged, self.network)]
-        self._dense = Optimizer(self.network, plan, team.size)
+        self._dense = Optimizer(self.network, plan, process_group.size)
         self._stack = stacked_by_kernel if plan.compiled and device.type == "cpu" else stacked
         self._bfloat16 = uses_bfloat16(plan.settings.precision, device)
         self._forward: Callable[[Tensor], Tensor] = self.network
-        if team.size > 1:
+        if process_group.size > 1:
             self._forward = nn.parallel.DistributedDataParallel(
                 self.network,
-                process_group=group_of(team),
+                process_group=group_of(process_group),
                 gradient_as_bucket_view=True,
                 find_unused_parameters=isinstance(network.model, Own),
             )
@@ -89,9 +89,11 @@ class Learner:
         x = self._stack(rows, batch.lookups, batch.numbers)
         with DRAWING, torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
             # Seeded by the step, dropout needs no state in a checkpoint.
-            self._generator.manual_seed(hash((settings.seed, self.team.rank, steps)) % 2**63)
+            self._generator.manual_seed(
+                hash((settings.seed, self.process_group.rank, steps)) % 2**63
+            )
             logits = self._forward(x)
-        weights = batch.worth * self._emphases
+        weights = batch.sample_weight * self._emphases
         loss = nn.functional.binary_cross_entropy_with_logits(
             logits.float(), batch.targets, weights, reduction="sum"
         )
@@ -129,10 +131,10 @@ class Learner:
     def _clip(self, dense: list[Tensor], sparse: list[Tensor], limit: float) -> None:
         """The limit is on the gradient of the mean loss, as in the papers."""
         squares = sum((g.square().sum() for g in sparse), torch.zeros((), device=self.device))
-        if self.team.size > 1:
-            torch.distributed.all_reduce(squares, group=group_of(self.team))
+        if self.process_group.size > 1:
+            torch.distributed.all_reduce(squares, group=group_of(self.process_group))
         # DistributedDataParallel has divided the dense gradients by the size of the team.
-        squares += (nn.utils.get_total_norm(dense) * self.team.size) ** 2
+        squares += (nn.utils.get_total_norm(dense) * self.process_group.size) ** 2
         torch._foreach_mul_(
             [*dense, *sparse], (limit * self.plan.batch_size / squares.sqrt()).clamp(max=1)
         )

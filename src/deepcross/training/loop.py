@@ -15,14 +15,14 @@ from deepcross.features.layout import InputLayout
 from deepcross.features.stages.counts import logit
 from deepcross.prepare.examples import Examples
 from deepcross.prepare.shards import Rows, Shards
-from deepcross.progress import Progress
+from deepcross.runtime.progress import Progress
 from deepcross.scoring.outcomes import Outcome
 from deepcross.training.batches import batches, shuffled
 from deepcross.training.calibration import levelled
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.learner import Learner
 from deepcross.training.staging import Staged, staged
-from deepcross.training.validation import figures_of, loss_in, recalibrated, unchecked, unlearned
+from deepcross.training.validation import loss_in, metrics_of, recalibrated, unchecked, unlearned
 
 Callback = Callable[[dict[str, Any]], object]
 
@@ -72,7 +72,7 @@ class Loop:
         _, rows, steps = self._size(self.examples.train)
         # Validate up to 8 times an epoch, with at least 50 steps between two validations, and
         # with at least three rows trained on for each row validated.
-        affordable = rows // (3 * sum(learner.team.gather(self.examples.valid.rows)))
+        affordable = rows // (3 * sum(learner.process_group.gather(self.examples.valid.rows)))
         checks = 1 if settings.epochs else max(1, min(8, affordable, steps // 50))
         validations = {steps * (check + 1) // checks % steps for check in range(checks)}
         self._saved_at, self._timed = time.monotonic(), (time.monotonic(), int(learner.steps))
@@ -97,13 +97,13 @@ class Loop:
 
     def _last_pass(self, held_out: Shards) -> None:
         """Train once on the held-out rows. Validation is over, and they may be the newest rows."""
-        before, facts = self._logits()
+        before, metadata = self._logits()
         for _ in self._pass("held-out rows", held_out, MOST_EPOCHS):
             pass
         # The calibration was fitted to these rows, so keep the number of clicks that it predicts.
         after, _ = self._logits()
         self.record.calibration = [
-            levelled(pair, before[:, k], after[:, k], facts["worth"][:, k])
+            levelled(pair, before[:, k], after[:, k], metadata["sample_weight"][:, k])
             for k, pair in enumerate(self.record.calibration)
         ]
 
@@ -111,7 +111,7 @@ class Loop:
         """Of one pass: this process's rows, the whole team's rows, and the steps."""
         plan = self.learner.plan
         mine = int(shards.kept(plan.settings.keep_negatives).sum())
-        rows = sum(self.learner.team.gather(mine))
+        rows = sum(self.learner.process_group.gather(mine))
         return mine, rows, math.ceil(rows / plan.batch_size)
 
     def _pass(self, name: str, shards: Shards, epoch: int, skip: int = 0) -> Iterator[int]:
@@ -119,7 +119,7 @@ class Loop:
         learner, settings = self.learner, self.learner.plan.settings
         own, rows, steps = self._size(shards)
         self.progress.begin(name, rows - rows * skip // steps)
-        random = np.random.default_rng([settings.seed, learner.team.rank, epoch])
+        random = np.random.default_rng([settings.seed, learner.process_group.rank, epoch])
         pieces = shuffled(shards, settings.keep_negatives, random)
         mine = batches(pieces, own, steps, self.examples.pipeline)
         for batch in self._staged(islice(mine, skip, None)):
@@ -132,13 +132,15 @@ class Loop:
 
     def _validate(self, step: int, steps: int, rows: int) -> bool:
         """Record the figures of this step, and say whether it is the one to keep."""
-        record, team = self.record, self.learner.team
-        loss, weight = np.sum(team.gather(self.learner.loss.cpu().numpy()), axis=0).tolist()
+        record, process_group = self.record, self.learner.process_group
+        loss, weight = np.sum(
+            process_group.gather(self.learner.loss.cpu().numpy()), axis=0
+        ).tolist()
         seconds = time.monotonic() - self._timed[0]
         self.learner.loss.zero_()
-        valid, outcomes, logits, facts = self._figures(loss)
+        valid, outcomes, logits, metadata = self._figures(loss)
         best = loss_in(record.valid) if record.valid else math.inf
-        noise = self.learner.plan.least_gain / max(float(facts["impressions"].sum()), 1)
+        noise = self.learner.plan.least_gain / max(float(metadata["impressions"].sum()), 1)
         better = loss_in(valid) < best * (1 - 2e-5) - noise
         # When the user sets the number of epochs, the last weights are kept, better or not.
         exact = bool(self.learner.plan.settings.epochs)
@@ -146,8 +148,8 @@ class Loop:
             record.best_step, record.valid = step, valid
             record.calibration = [outcome.calibration for outcome in outcomes]
             priors = logit(np.array(self.examples.pipeline.priors))
-            record.warnings = unchecked(outcomes, facts)
-            record.warnings += unlearned(outcomes, priors, logits, facts)
+            record.warnings = unchecked(outcomes, metadata)
+            record.warnings += unlearned(outcomes, priors, logits, metadata)
         record.stale = min(record.stale + 1, 0) if keep else record.stale + 1
         if not keep and record.valid:
             self._reconsider(loss_in(valid) / loss_in(record.valid) - 1)
@@ -160,7 +162,7 @@ class Loop:
         }
         record.history.append(figures)
         self.progress.validated(figures, better and not exact)
-        for callback in self.callbacks if team.leads else ():
+        for callback in self.callbacks if process_group.leads else ():
             callback(dict(figures))
         self._timed = time.monotonic(), step
         return keep
@@ -178,20 +180,22 @@ class Loop:
     def _logits(self) -> tuple[np.ndarray, np.ndarray]:
         """The logits and facts of the whole team's validation rows, without any filler rows."""
         learner, valid = self.learner, self.examples.valid
-        steps = math.ceil(max(learner.team.gather(valid.rows)) / VALIDATION_BATCH)
+        steps = math.ceil(max(learner.process_group.gather(valid.rows)) / VALIDATION_BATCH)
         pieces = ((rows, np.arange(len(rows))) for rows in valid)
         ready = self._staged(batches(pieces, valid.rows, steps, self.examples.pipeline))
         outputs, parts = zip(
-            *((learner.logits(batch), batch.facts) for batch in ready), strict=True
+            *((learner.logits(batch), batch.metadata) for batch in ready), strict=True
         )
         mine = torch.cat(outputs).cpu().numpy(), np.concatenate(parts)
-        logits, facts = map(np.concatenate, zip(*learner.team.gather(mine), strict=True))
-        return logits[facts["fold"] >= 0], facts[facts["fold"] >= 0]
+        logits, metadata = map(
+            np.concatenate, zip(*learner.process_group.gather(mine), strict=True)
+        )
+        return logits[metadata["fold"] >= 0], metadata[metadata["fold"] >= 0]
 
     def _figures(
         self, training_loss: float
     ) -> tuple[dict[str, Any], list[Outcome], np.ndarray, np.ndarray]:
-        learner, (logits, facts) = self.learner, self._logits()
+        learner, (logits, metadata) = self.learner, self._logits()
         if not (np.isfinite(logits).all() and math.isfinite(training_loss)):
             raise DivergedError(
                 f"The loss stopped being finite by step {int(learner.steps):,}.\n"
@@ -200,13 +204,15 @@ class Loop:
         # Training on only a share of the unclicked rows raised the odds by a known factor.
         offset = math.log(learner.plan.settings.keep_negatives)
         outcomes = recalibrated(
-            self.examples.log.outcomes, logits, facts, offset, self.checkpoints.recipe.rules
+            self.examples.log.outcomes, logits, metadata, offset, self.checkpoints.recipe.rules
         )
-        return figures_of(outcomes, logits, facts), outcomes, logits, facts
+        return metrics_of(outcomes, logits, metadata), outcomes, logits, metadata
 
     def _overdue(self, step: int) -> bool:
         return step % 32 == 0 and any(
-            self.learner.team.gather(time.monotonic() - self._saved_at > CHECKPOINT_SECONDS)
+            self.learner.process_group.gather(
+                time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
+            )
         )
 
     def _save(self, step: int) -> None:

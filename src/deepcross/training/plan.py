@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from deepcross.config import Config
 from deepcross.settings import TrainingSettings
+from deepcross.settings.config import Config
 from deepcross.trained.scorer import TorchScorer
 
 MOST_ROWS = {"cpu": 1024, "cuda": 8192}

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from deepcross.config import Config
 from deepcross.errors import DeepcrossError
 from deepcross.metrics.estimates import Z_95
-from deepcross.model_settings import ModelSettings
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.examples import Examples
 from deepcross.prepare.provenance import Digest, digests, with_rows
+from deepcross.settings.config import Config
+from deepcross.settings.models import ModelSettings
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.job import encode, examples_of, warn_of_result
 from deepcross.training.setup import Job
@@ -89,11 +89,11 @@ def _trial(
     job: Job, examples: Examples, files: list[Digest], callbacks: Sequence[Callback] = ()
 ) -> TorchScorer:
     """One of several models, whose checkpoints replace those of the one before."""
-    if job.team.size > 1:
+    if job.process_group.size > 1:
         raise DeepcrossError("tune and compare run in one process.\nStart them without torchrun.")
     from deepcross.training.fitting import fit
 
-    checkpoints = Checkpoints(job.scratch / "checkpoint", {}, job.config.recipe, job.team)
+    checkpoints = Checkpoints(job.scratch / "checkpoint", {}, job.config.recipe, job.process_group)
     job.progress.validations = False
     return cast("TorchScorer", fit(job, examples, files, checkpoints, None, callbacks))
 
@@ -141,8 +141,8 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
             replace(o, calibration=(o.calibration[0], o.calibration[1] - shift))
             for o, shift in zip(trained.manifest.outcomes, shifts, strict=True)
         ]
-        facts = np.concatenate([rows.facts for rows in log.valid])
-        each[settings.name] = losses(outcomes, logits, facts).sum(axis=1)
+        metadata = np.concatenate([rows.metadata for rows in log.valid])
+        each[settings.name] = losses(outcomes, logits, metadata).sum(axis=1)
     results.sort(key=loss_in)
     results[0]["worse"] = None
     for result in results[1:]:

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from deepcross.config import Config
 from deepcross.data.joined import Joins
 from deepcross.data.source import Data
 from deepcross.data.tables import load_tables
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import reserved
 from deepcross.prepare.log import Log
-from deepcross.prepare.team import Team
-from deepcross.progress import Progress
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.runtime.progress import Progress
 from deepcross.settings import flat
+from deepcross.settings.config import Config
 from deepcross.trained import files
 from deepcross.training.runtime.machine import Machine
 from deepcross.training.runtime.scratch import scratch_folder
@@ -34,7 +34,7 @@ class Job:
     parent: "TorchScorer | None"
     """The model that is being updated."""
     machine: Machine
-    team: Team
+    process_group: ProcessGroup
     scratch: Path
     progress: Progress
     held: ExitStack
@@ -52,14 +52,14 @@ def opened(
     config = replace(config, recipe=parent.manifest.recipe) if parent else config
     with ExitStack() as stack:
         machine = Machine(config.training, stack)
-        team = machine.team()
-        bar = stack.enter_context(Progress(progress and team.leads).running())
-        with team.together():
+        process_group = machine.process_group()
+        bar = stack.enter_context(Progress(progress and process_group.leads).running())
+        with process_group.together():
             scratch = stack.enter_context(scratch_folder(config.training.scratch))
             joins = Joins(load_tables(config.data), parent.manifest.joins if parent else ())
             if parent and not joins.tables:
                 joins = replace(parent.joins, trained=joins.trained)
-            given = config.data, config.features, team, bar, joins
+            given = config.data, config.features, process_group, bar, joins
             log = Log(data, *given, saved=bool(parent), scratch=scratch)
             valid_log = (
                 None if valid is None else Log(valid, *given, validates=True, scratch=scratch)
@@ -70,8 +70,8 @@ def opened(
                 for number, file in enumerate(each.source.own.files if each else (), 1)
             }
         origin = {"the parent model": parent and parent.manifest.model_id}
-        team.check_agreed(dict(flat(config.saved())) | sizes | origin)
-        yield Job(log, valid_log, config, parent, machine, team, scratch, bar, stack)
+        process_group.check_agreed(dict(flat(config.saved())) | sizes | origin)
+        yield Job(log, valid_log, config, parent, machine, process_group, scratch, bar, stack)
 
 
 def check_target(job: Job, out: Path | None) -> None:
@@ -79,8 +79,8 @@ def check_target(job: Job, out: Path | None) -> None:
 
     From here to this job's end, any other job that would write the folder is refused.
     """
-    with job.team.together():
-        if out and job.team.leads:
+    with job.process_group.together():
+        if out and job.process_group.leads:
             files.check_target(
                 out, [p for log in (job.log, job.valid) if log for p in log.source.inputs]
             )

@@ -29,8 +29,8 @@ class Staged:
     """Their ids point into `needed`, not into the tables."""
     numbers: Tensor
     targets: Tensor
-    worth: Tensor
-    facts: np.ndarray
+    sample_weight: Tensor
+    metadata: np.ndarray
 
     @classmethod
     def of(cls, rows: Rows, layout: InputLayout, compiled: bool) -> Self:
@@ -44,10 +44,10 @@ class Staged:
             needed.append(distinct)
             for i, part in zip(users, places.split([len(part) for part in ids]), strict=True):
                 lookups[i] = lookups[i]._replace(ids=part)
-        targets, worth = (
-            torch.from_numpy(rows.facts[name].copy()) for name in ("targets", "worth")
+        targets, sample_weight = (
+            torch.from_numpy(rows.metadata[name].copy()) for name in ("targets", "sample_weight")
         )
-        return cls(needed, lookups, numbers, targets, worth, rows.facts)
+        return cls(needed, lookups, numbers, targets, sample_weight, rows.metadata)
 
     def sent_to(self, device: torch.device) -> Self:
         """On its way to a GPU: from pinned memory, a copy does not make the CPU wait."""
@@ -64,7 +64,7 @@ class Staged:
             ],
             numbers=send(self.numbers),
             targets=send(self.targets),
-            worth=send(self.worth),
+            sample_weight=send(self.sample_weight),
         )
 
 

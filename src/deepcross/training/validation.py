@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from deepcross.recipe import FORMAT
 from deepcross.scoring.outcomes import Outcome, calibrated, is_plain, predicted
+from deepcross.settings.recipe import FORMAT
 from deepcross.training.calibration import calibrate
 
 EVIDENCE, LEAST_GAIN = 1.5, 0.0005
@@ -17,35 +17,37 @@ EVIDENCE, LEAST_GAIN = 1.5, 0.0005
 def recalibrated(
     outcomes: Sequence[Outcome],
     logits: np.ndarray,
-    facts: np.ndarray,
+    metadata: np.ndarray,
     offset: float = 0.0,
     rules: int = FORMAT,
 ) -> list[Outcome]:
     """With calibrations that fit these rows. The logits are known to be too low by `offset`."""
     fitted = []
     for at, outcome in enumerate(outcomes):
-        worth = facts["worth"][:, at] / outcome.dispersion
-        slope, intercept = calibrate(logits[:, at] + offset, facts["targets"][:, at], worth, rules)
+        sample_weight = metadata["sample_weight"][:, at] / outcome.dispersion
+        slope, intercept = calibrate(
+            logits[:, at] + offset, metadata["targets"][:, at], sample_weight, rules
+        )
         fitted.append(replace(outcome, calibration=(slope, intercept + slope * offset)))
     return fitted
 
 
-def figures_of(
-    outcomes: Sequence[Outcome], logits: np.ndarray, facts: np.ndarray
+def metrics_of(
+    outcomes: Sequence[Outcome], logits: np.ndarray, metadata: np.ndarray
 ) -> dict[str, Any]:
     """The first outcome's figures. Any but a lone binary label add `outcomes`, and their `loss`."""
     predictions, each = predicted(outcomes, logits.astype(np.float64)), {}
     for at, outcome in enumerate(outcomes):
-        known, board = ~np.isnan(facts["labels"][:, at]), outcome.scoreboard()
-        rows = facts[known]
+        known, board = ~np.isnan(metadata["labels"][:, at]), outcome.scoreboard()
+        rows = metadata[known]
         shown = None if (rows["impressions"] == 1).all() else rows["impressions"]
         board.add(rows["labels"][:, at], predictions[known, at], rows["weight"], impressions=shown)
         each[outcome.name] = board.figures()
     first = each[outcomes[0].name]
     if is_plain(outcomes):
         return first
-    total = float(facts["weight"].astype(np.float64) @ facts["impressions"])
-    loss = float(losses(outcomes, logits, facts).sum()) / (total or 1)
+    total = float(metadata["weight"].astype(np.float64) @ metadata["impressions"])
+    loss = float(losses(outcomes, logits, metadata).sum()) / (total or 1)
     return first | {"loss": loss, "outcomes": each}
 
 
@@ -54,13 +56,15 @@ def loss_in(figures: Mapping[str, Any]) -> float:
     return figures["loss"] if "loss" in figures else figures["log_loss"]
 
 
-def losses(outcomes: Sequence[Outcome], logits: np.ndarray, facts: np.ndarray) -> np.ndarray:
+def losses(outcomes: Sequence[Outcome], logits: np.ndarray, metadata: np.ndarray) -> np.ndarray:
     """[rows, outcomes]: what training minimises, less the part that no model could avoid."""
-    logits, targets = calibrated(outcomes, logits.astype(np.float64)), facts["targets"]
+    logits, targets = calibrated(outcomes, logits.astype(np.float64)), metadata["targets"]
     rates = targets.astype(np.float64).clip(1e-15, 1 - 1e-15)
     floor = -rates * np.log(rates) - (1 - rates) * np.log1p(-rates)
     emphases = np.array([outcome.emphasis for outcome in outcomes])
-    return (np.logaddexp(0, logits) - targets * logits - floor) * facts["worth"] * emphases
+    return (
+        (np.logaddexp(0, logits) - targets * logits - floor) * metadata["sample_weight"] * emphases
+    )
 
 
 def standard_errors(gains: np.ndarray) -> float:
@@ -68,27 +72,27 @@ def standard_errors(gains: np.ndarray) -> float:
     return float(gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-30))
 
 
-def unchecked(outcomes: Sequence[Outcome], facts: np.ndarray) -> list[str]:
+def unchecked(outcomes: Sequence[Outcome], metadata: np.ndarray) -> list[str]:
     """A warning for each outcome that no validation row has."""
-    happened = (facts["worth"] * facts["targets"]).any(axis=0)
+    happened = (metadata["sample_weight"] * metadata["targets"]).any(axis=0)
     return [
-        f"{outcome.name!r} is not known to have happened in any of the {len(facts):,} validation "
-        "rows, so its predictions are neither checked nor calibrated. Give --valid rows that "
-        "have it."
+        f"{outcome.name!r} is not known to have happened in any of the {len(metadata):,} "
+        "validation rows, so its predictions are neither checked nor calibrated. Give --valid "
+        "rows that have it."
         for outcome, some in zip(outcomes, happened, strict=True)
         if not some
     ]
 
 
 def unlearned(
-    outcomes: Sequence[Outcome], priors: np.ndarray, logits: np.ndarray, facts: np.ndarray
+    outcomes: Sequence[Outcome], priors: np.ndarray, logits: np.ndarray, metadata: np.ndarray
 ) -> list[str]:
     """A warning for each outcome that is predicted no better than by its logit in `priors`."""
     flat = np.broadcast_to(priors, logits.shape)
-    average = losses(recalibrated(outcomes, flat, facts), flat, facts)
-    gains = average - losses(outcomes, logits, facts)
+    average = losses(recalibrated(outcomes, flat, metadata), flat, metadata)
+    gains = average - losses(outcomes, logits, metadata)
     return [
-        f"Nothing was learned of {outcome.name!r}: on the {len(facts):,} validation rows, the "
+        f"Nothing was learned of {outcome.name!r}: on the {len(metadata):,} validation rows, the "
         "model is no better than its average, beyond noise. The likely causes are too few rows, "
         "columns that say nothing of it or are misread (see `deepcross inspect`), labels that were "
         "joined to the wrong rows, and validation rows whose ids training never saw."

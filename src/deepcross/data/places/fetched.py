@@ -25,7 +25,7 @@ from deepcross.data.limits import MAX_ROW_CHARACTERS
 from deepcross.data.places.files import File, reading
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import disk_errors
-from deepcross.stores import Url
+from deepcross.storage.stores import Url
 
 STANDARD_INPUT = "-"
 PAUSE_SECONDS = 0.2

@@ -13,7 +13,7 @@ from deepcross.data.places.fetched import Copies, Pipe, Stored, is_pipe
 from deepcross.data.places.files import File, LocalFile
 from deepcross.data.places.lakehouse import Place
 from deepcross.errors import DeepcrossError
-from deepcross.stores import Url, is_url, scheme_of
+from deepcross.storage.stores import Url, is_url, scheme_of
 
 _WILDCARD = re.compile(r"[*?[]")
 

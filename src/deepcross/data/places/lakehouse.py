@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from deepcross.data.places.files import File
 from deepcross.errors import DeepcrossError, require, warn
-from deepcross.stores import Url
+from deepcross.storage.stores import Url
 
 Place: TypeAlias = Path | Url
 

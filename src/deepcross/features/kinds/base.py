@@ -11,11 +11,11 @@ from pydantic import PositiveInt
 from deepcross.data.ids import Unusual
 from deepcross.features.encoded import Field, Number
 from deepcross.features.forms import Form
+from deepcross.features.graph import Graph, Value
 from deepcross.features.profile import Guess, Profile
+from deepcross.features.training_range import TrainingRange
 from deepcross.features.traits import traits
-from deepcross.features.usual import Usual
 from deepcross.features.vocabulary import Coder, Vocabulary
-from deepcross.graph import Graph, Value
 from deepcross.settings import Settings
 
 Parts = tuple[list[Any], list[Any]]
@@ -109,7 +109,7 @@ class Column(Generic[S]):
         return None
 
     @property
-    def usual(self) -> Usual | None:
+    def training_range(self) -> TrainingRange | None:
         """The range of its numbers in training, if it has one."""
         return None
 

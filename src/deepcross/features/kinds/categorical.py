@@ -7,11 +7,11 @@ import pyarrow as pa
 import pydantic
 
 from deepcross.features.encoded import Field
+from deepcross.features.graph import Graph, Value
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.notation import has_units, mostly_numbers
 from deepcross.features.profile import ID_NAME, Guess, Profile
 from deepcross.features.vocabulary import Hashing
-from deepcross.graph import Graph, Value
 
 
 class CategoricalSettings(VocabularySettings):

@@ -16,6 +16,7 @@ from deepcross.data.ids import EXACT
 from deepcross.data.values import try_numbers
 from deepcross.features.encoded import Field, Number
 from deepcross.features.forms import DECIMAL, Numbers
+from deepcross.features.graph import Graph, Value
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.notation import (
     currencies,
@@ -25,9 +26,8 @@ from deepcross.features.notation import (
     thousands,
 )
 from deepcross.features.profile import Guess, Profile
-from deepcross.features.usual import Usual
+from deepcross.features.training_range import TrainingRange
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered, Vocabulary
-from deepcross.graph import Graph, Value
 
 ENDLESS = 1e300
 """A scale under which every number goes in as 0."""
@@ -153,7 +153,7 @@ class Numeric(Column[NumericSettings]):
         scale = float(logs.std()) if np.ptp(logs) else 1.0
         scale = ENDLESS if settings.bins_only else scale
         state = {"by_value": by_value, "edges": edges, "mean": float(logs.mean()), "scale": scale}
-        return state | {"usual": list(Usual.of(found))}
+        return state | {"usual": list(TrainingRange.of(found))}
 
     def doubt(self, profile: Profile) -> str | None:
         if len(signs := currencies(profile)) < 2:
@@ -164,8 +164,12 @@ class Numeric(Column[NumericSettings]):
         )
 
     @property
-    def usual(self) -> Usual:
-        return Usual(*self.state["usual"]) if "usual" in self.state else Usual.guessed(self.state)
+    def training_range(self) -> TrainingRange:
+        return (
+            TrainingRange(*self.state["usual"])
+            if "usual" in self.state
+            else TrainingRange.guessed(self.state)
+        )
 
     @property
     def token_type(self) -> pa.DataType | None:

@@ -6,10 +6,10 @@ import numpy as np
 import pydantic
 
 from deepcross.features.encoded import Field
+from deepcross.features.graph import Value
 from deepcross.features.kinds.base import ColumnSettings
 from deepcross.features.kinds.tags import Listed
 from deepcross.features.vocabulary import MISSING
-from deepcross.graph import Value
 
 
 class SequenceSettings(ColumnSettings):

@@ -10,13 +10,13 @@ import pydantic
 
 from deepcross.data.ids import Unusual, canonical_in_onnx, is_canonical, items
 from deepcross.features.encoded import Field, bag
-from deepcross.features.fed import with_fed
 from deepcross.features.forms import Lists
+from deepcross.features.graph import Graph, Value
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.notation import ONE_COMMA, has_number_commas, has_units
+from deepcross.features.pretokenized import with_pretokenized
 from deepcross.features.profile import Guess, Profile
 from deepcross.features.vocabulary import Vocabulary
-from deepcross.graph import Graph, Value
 
 
 class TagsSettings(VocabularySettings):
@@ -101,5 +101,7 @@ class Tags(Listed):
 
     def _codes(self, cells: Value) -> Value:
         vocabulary, parts = cast(Vocabulary, self.coder), items(cells, self.settings.separator)
-        ids = with_fed(self.name, canonical_in_onnx(parts, [vocabulary.values], self.merge))
+        ids = with_pretokenized(
+            self.name, canonical_in_onnx(parts, [vocabulary.values], self.merge)
+        )
         return Vocabulary.export([vocabulary], ids, missing="", merge=self.merge)

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.features.encoded import Field, bag
-from deepcross.features.fed import NO_KEY, with_fed
 from deepcross.features.forms import Texts
+from deepcross.features.graph import Graph, Value
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.letters import BOUNDARY, changed_letters, characters_in_onnx, letters
 from deepcross.features.notation import has_units
+from deepcross.features.pretokenized import NO_KEY, with_pretokenized
 from deepcross.features.profile import Guess, Profile
 from deepcross.features.vocabulary import Vocabulary
-from deepcross.graph import Graph, Value
 
 BITS = 21
 """The bits of a code point. Three of them make one gram, an int64."""
@@ -101,7 +101,7 @@ class Text(Column[TextSettings]):
             for start, end in ((0, -2), (1, -1), (2, 2**62))
         )
         packed = before * (1 << 2 * BITS) + middle * (1 << BITS) + after
-        keys = with_fed(self.name, packed.unless(middle == BOUNDARY, NO_KEY))
+        keys = with_pretokenized(self.name, packed.unless(middle == BOUNDARY, NO_KEY))
         return Vocabulary.export([vocabulary], keys, missing=NO_KEY)
 
     def examples(self) -> list[str]:

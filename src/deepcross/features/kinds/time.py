@@ -14,10 +14,10 @@ from deepcross.data.values import looks_like_times
 from deepcross.data.zones import changes_between
 from deepcross.features.encoded import Field
 from deepcross.features.forms import CYCLE, DAY, HOUR, YEAR_2000, YEAR_2100, Times
+from deepcross.features.graph import Graph, Value
 from deepcross.features.kinds.base import Column, EmbeddedSettings, Exported, Parts
 from deepcross.features.profile import ID_NAME, Guess, Profile
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered
-from deepcross.graph import Graph, Value
 
 TIME_NAME = re.compile(
     r"(?i:time|date|epoch|when|created|updated|(^|[\W_])(ts|at|t)($|[\W_]))|[a-z](Ts|TS|At)$"

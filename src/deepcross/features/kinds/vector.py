@@ -13,11 +13,11 @@ from deepcross.data.values import vectors
 from deepcross.errors import DeepcrossError
 from deepcross.features.encoded import Number
 from deepcross.features.forms import Vectors
+from deepcross.features.graph import Graph, Value
 from deepcross.features.kinds.base import Column, ColumnSettings, Exported, Parts
 from deepcross.features.kinds.numeric import CLIP
 from deepcross.features.profile import Guess, Profile
-from deepcross.features.usual import SLACK, TAIL, Usual
-from deepcross.graph import Graph, Value
+from deepcross.features.training_range import SLACK, TAIL, TrainingRange
 
 FLOAT = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 TWO_POINTS = r"\.\d+\D+\d*\."
@@ -66,10 +66,10 @@ class Vector(Column[ColumnSettings]):
         return state | {"distances": [float(near), float(far)]}
 
     @property
-    def usual(self) -> Usual:
+    def training_range(self) -> TrainingRange:
         # Format 1 did not save them, but their root mean square is 1.
         near, far = self.state.get("distances", (0.0, 3.0))
-        return Usual(near * (1 - SLACK), far * (1 + SLACK) + 1e-3, 0.0, 1.0, False)
+        return TrainingRange(near * (1 - SLACK), far * (1 + SLACK) + 1e-3, 0.0, 1.0, False)
 
     def measured(self, values: np.ndarray) -> np.ndarray:
         """How far each vector is from training's centre. Another embedding model changes that."""

@@ -13,12 +13,12 @@ from deepcross.data.batch import Batch, RowError
 from deepcross.data.ids import Unusual
 from deepcross.data.readers.records import Objects, from_objects
 from deepcross.features.encoded import Contents, Encoded, InGraph, Wanted, picked, side_by_side
+from deepcross.features.graph import Value
 from deepcross.features.inference import column_settings
 from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Block, Column, Parts
 from deepcross.features.ranges import Ranges
 from deepcross.features.stages.base import Limits, Stage
-from deepcross.graph import Value
 
 FEW = 48
 """Up to this many distinct cells of a column are encoded sooner one by one than through Arrow."""

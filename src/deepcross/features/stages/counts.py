@@ -44,7 +44,7 @@ class Counts(Stage):
     """
 
     key = "counts"
-    tally: np.ndarray
+    statistics: np.ndarray
 
     def _contents(self) -> Contents:
         fields = self.before.singles
@@ -69,9 +69,9 @@ class Counts(Stage):
         kept = replace(self.before, singles=fields[: len(fields) - len(self.crosses)])
         return kept.plus(numbers=[Number(f.columns) for f in sources])
 
-    def with_tally(self, tally: np.ndarray) -> Self:
+    def with_statistics(self, statistics: np.ndarray) -> Self:
         stage = type(self)(self.spec, self.before)
-        stage.tally = tally
+        stage.statistics = statistics
         return stage
 
     def only(self, wanted: Wanted) -> Self:
@@ -93,14 +93,14 @@ class Counts(Stage):
 
         The `order` F is the quicker to fill, and C the quicker to pick rows from.
         """
-        own, entries = rows.numbers.shape[1], self.tally.reshape(-1, self.tally.shape[-1])
+        own, entries = rows.numbers.shape[1], self.statistics.reshape(-1, self.statistics.shape[-1])
         numbers = np.empty((len(rows), len(self.contents.numbers)), np.float32, order)
         numbers[:, :own] = rows.numbers
         for start in range(0, len(rows), CHUNK) if self.places else ():
             chunk = slice(start, start + CHUNK)
             slots = rows.codes[chunk].T[self.places] + self.starts[:-1, None]
             if folds is not None:
-                slots = slots * self.tally.shape[1] + folds[chunk]
+                slots = slots * self.statistics.shape[1] + folds[chunk]
             found = entries.take(slots, axis=0).transpose(2, 0, 1).copy()
             numbers[chunk, own:] = np.concatenate(self._features(found)).T
         return Encoded(rows.codes[:, : len(self.contents.singles)], rows.bags, numbers)
@@ -110,7 +110,7 @@ class Counts(Stage):
             return rows
         graph, kept = rows.codes.graph, range(len(self.contents.singles))
         slots = graph.Transpose(rows.codes.take(self.places) + self.starts[:-1])
-        blocks = self._features([graph.Gather(sums, slots) for sums in self.tally.T])
+        blocks = self._features([graph.Gather(sums, slots) for sums in self.statistics.T])
         numbers = [*rows.numbers, graph.Transpose(graph.joined(blocks, 0))]
         return rows._replace(codes=rows.codes.take(kept), numbers=numbers)
 
@@ -141,8 +141,8 @@ class Counts(Stage):
         return blocks
 
     def saved(self) -> Mapping[str, np.ndarray]:
-        return {"tally": self.tally}
+        return {"tally": self.statistics}
 
     @classmethod
     def loaded(cls, spec: Any, before: Contents, read: Callable[[str], Any]) -> Self:
-        return cls(spec, before).with_tally(read("tally"))
+        return cls(spec, before).with_statistics(read("tally"))

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.features.encoded import Contents, Encoded, InGraph
-from deepcross.features.fed import NO_KEY, with_fed
 from deepcross.features.kinds.base import Column
+from deepcross.features.pretokenized import NO_KEY, with_pretokenized
 from deepcross.features.stages.base import Limits, Stage
 from deepcross.features.tokens import tokens_of
 from deepcross.features.vocabulary import Vocabulary
@@ -53,7 +53,7 @@ class Words(Stage):
     def export(self, rows: InGraph) -> InGraph:
         bags = []
         for name, items, keys in self._units(rows.values):
-            keys = with_fed(name, keys.unless(~items.present, NO_KEY))
+            keys = with_pretokenized(name, keys.unless(~items.present, NO_KEY))
             bags.append(Vocabulary.export([self.vocabularies[name]], keys, missing=NO_KEY))
         return rows._replace(bags=rows.bags + bags)
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
-from deepcross.features.inference import Decision, Features
+from deepcross.features.inference import Decision
 from deepcross.prepare.findings.clock import IN_ORDER, Clock, correlation, is_later, sound_times
 from deepcross.prepare.scan import POSITION, Survey
 from deepcross.prepare.split import Split
+from deepcross.settings.base import Features
 
 OUTSIDE = 0.5
 """A number has left its range if this share of the validation rows lies beyond it."""

@@ -17,10 +17,10 @@ from deepcross.prepare.findings.matches import choose_matches
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import Survey
 from deepcross.prepare.split import Split
-from deepcross.prepare.targets import as_tosses, facts_of
-from deepcross.recipe import Recipe
+from deepcross.prepare.targets import as_bernoulli, metadata_of
 from deepcross.scoring.outcomes import Observed, Outcome, is_plain, observed
 from deepcross.settings import DataSettings
+from deepcross.settings.recipe import Recipe
 
 EXTREME_RATE = 0.005
 
@@ -58,7 +58,7 @@ def examine(
     names, features, data = log.candidates(), log.features, log.settings
     outcomes = _outcomes(survey, data)
     sample, seen = _sound(survey.sample(), outcomes, data)
-    facts = facts_of(outcomes, seen, np.ones(len(sample)))
+    metadata = metadata_of(outcomes, seen, np.ones(len(sample)))
     least = recipe.min_count(survey.impressions)
     decisions = decide(sample, names, features, data, least, recipe.rules)
     clock = noticed(sample, decisions, data, guess=recipe.rules > 1)
@@ -68,7 +68,7 @@ def examine(
         again = {d.column.name: d for d in decide(earlier, list(dated), dated, data, least)}
         decisions = [as_dated(again[n]) if (n := d.column.name) in again else d for d in decisions]
     compared, decisions = choose_matches(
-        sample, *as_tosses(facts), decisions, matches if recipe.rules > 1 else []
+        sample, *as_bernoulli(metadata), decisions, matches if recipe.rules > 1 else []
     )
     warnings = [doubt for counter in survey.labels if (doubt := counter.doubt())]
     warnings += [decision.warning for decision in decisions if decision.warning]
@@ -90,7 +90,7 @@ def examine(
         outcomes,
         decisions,
         {"columns": spec_of(columns), "words": words, "matches": compared},
-        [*warnings, *leaks(sample, seen.labels, outcomes, used), *_odd(outcomes, facts, data)],
+        [*warnings, *leaks(sample, seen.labels, outcomes, used), *_odd(outcomes, metadata, data)],
         clock,
         split,
     )
@@ -117,8 +117,8 @@ def _sound(sample: Batch, outcomes: list[Outcome], data: DataSettings) -> tuple[
     return rows, seen if len(rows) else observed(outcomes, sample, data)
 
 
-def _odd(outcomes: list[Outcome], facts: np.ndarray, data: DataSettings) -> list[str]:
-    labels = facts["labels"]
+def _odd(outcomes: list[Outcome], metadata: np.ndarray, data: DataSettings) -> list[str]:
+    labels = metadata["labels"]
     if not is_plain(outcomes) or data.impressions:
         return [
             f"{outcome.name!r} is blank in every row without {outcomes[outcome.after].name!r}. A "

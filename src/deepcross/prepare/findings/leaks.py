@@ -11,9 +11,9 @@ from deepcross.features.profile import Profile
 from deepcross.features.stages.counts import smoothed
 from deepcross.metrics import Scoreboard
 from deepcross.prepare.regression import out_of_fold
-from deepcross.progress import tracked
+from deepcross.runtime.progress import tracked
+from deepcross.runtime.threads import mapped
 from deepcross.scoring.outcomes import Outcome
-from deepcross.threads import mapped
 
 LEAK_AUC, OUTCOME_AUC = 0.98, 0.93
 """What any column must reach by itself to be suspect, and one that could be an outcome."""

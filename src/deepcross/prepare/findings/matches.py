@@ -12,7 +12,7 @@ from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column
 from deepcross.prepare.findings.candidates import Sampled, shortlist
 from deepcross.prepare.findings.trial import Trial
-from deepcross.progress import begin
+from deepcross.runtime.progress import begin
 
 ROWS, CELLS = 20_000, 1_000_000
 """The most rows and cells of the sample that are looked at."""

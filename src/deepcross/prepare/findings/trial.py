@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from deepcross.features.stages.counts import logit, smoothed
-from deepcross.prepare.chance import FOLDS
 from deepcross.prepare.regression import SMOOTHING, as_inputs, logistic, out_of_fold
+from deepcross.prepare.sampling import FOLDS
 
 RIDGES = (3.0, 100.0)
 LEAST_GAIN = 4.0

@@ -5,19 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from deepcross.config import Config
+from deepcross.compat import format_1
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.stages.columns import Columns
 from deepcross.features.stages.crosses import Crosses, factors
 from deepcross.features.vocabulary import RESERVED
+from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.shards import Shards
 from deepcross.prepare.stages.selection import choose_counted
-from deepcross.prepare.targets import tosses_of
-from deepcross.prepare.team import Team
-from deepcross.scoring import format_1
+from deepcross.prepare.targets import bernoulli_of
+from deepcross.settings.config import Config
 
 
-def choose_crosses(columns: Columns, train: Shards, config: Config, team: Team) -> list[Any]:
+def choose_crosses(
+    columns: Columns, train: Shards, config: Config, process_group: ProcessGroup
+) -> list[Any]:
     """The spec of the crosses that the user lists, then of those that earn counting features."""
     settings, fields, counted = config.model, columns.contents.singles, []
     names = [field.name for field in fields]
@@ -29,16 +31,16 @@ def choose_crosses(columns: Columns, train: Shards, config: Config, team: Team) 
     listed = dict.fromkeys(tuple(map(names.index, group)) for group in settings.crossed_ids())
 
     # A shard is a random sample. One process looks at one, and the team takes its choice.
-    sizes = team.gather(train.rows)
+    sizes = process_group.gather(train.rows)
     chooser = sizes.index(max(sizes))
-    if settings.counting and settings.most_counted() and team.rank == chooser:
+    if settings.counting and settings.most_counted() and process_group.rank == chooser:
         sample = next(iter(train))
-        sample = sample[sample.facts["worth"][:, 0].nonzero()[0][:100_000]]
+        sample = sample[sample.metadata["sample_weight"][:, 0].nonzero()[0][:100_000]]
         places = [place for place, field in enumerate(fields) if field.counted]
-        labels, weights = tosses_of(sample.facts, 0)
-        tosses = None if np.isin(labels, (0, 1)).all() and not config.data.impressions else weights
+        labels, weights = bernoulli_of(sample.metadata, 0)
+        trials = None if np.isin(labels, (0, 1)).all() and not config.data.impressions else weights
         most = settings.most_counted()
-        counted = choose_counted(sample.encoded.codes, labels, places, most, tosses)
+        counted = choose_counted(sample.encoded.codes, labels, places, most, trials)
 
     # An update may fill a vocabulary to its capacity, and the keys must stay exact then too.
     limits = columns.limits
@@ -53,15 +55,17 @@ def choose_crosses(columns: Columns, train: Shards, config: Config, team: Team) 
             if config.recipe.rules == 1
             else factors([bounds[place] for place in places]),
         }
-        for weighted, chosen in ((True, listed), (False, team.gather(counted)[chooser]))
+        for weighted, chosen in ((True, listed), (False, process_group.gather(counted)[chooser]))
         for places in chosen
     ]
 
 
-def fit_crosses(crosses: Crosses, parts: Iterable[Shards], generation: int, team: Team) -> Crosses:
+def fit_crosses(
+    crosses: Crosses, parts: Iterable[Shards], generation: int, process_group: ProcessGroup
+) -> Crosses:
     counters = crosses.counters()
     for shards in parts if counters else ():
         for rows in shards:
             for name, keys in crosses.tokens(rows.encoded):
                 counters[name].add(keys)
-    return crosses.grown(team.merged_each(counters), generation)
+    return crosses.grown(process_group.merged_each(counters), generation)

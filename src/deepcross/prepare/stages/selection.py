@@ -8,7 +8,7 @@ import numpy as np
 from deepcross.features.stages.counts import logit, smoothed
 from deepcross.features.stages.crosses import factors, keys
 from deepcross.prepare.regression import SMOOTHING, logistic, out_of_fold
-from deepcross.threads import mapped
+from deepcross.runtime.threads import mapped
 
 CROSS_SMOOTHING = 2.0
 PAIRED = 16
@@ -35,8 +35,8 @@ def choose_counted(
     This is forward selection in a logistic regression on out-of-fold click rates. It starts from
     the single columns, and a cross joins by its score test against those already in.
     """
-    worth = np.ones_like(labels) if weights is None else weights
-    prior = float(np.average(labels, weights=weights)) if worth.any() else 0.0
+    sample_weight = np.ones_like(labels) if weights is None else weights
+    prior = float(np.average(labels, weights=weights)) if sample_weight.any() else 0.0
     if not most or len(places) < 2 or not 0 < prior < 1:
         return []
     codes, bounds = np.asfortranarray(codes), (codes.max(axis=0) + 1).tolist()
@@ -44,7 +44,8 @@ def choose_counted(
         p: smoothed(*out_of_fold(codes[:, p], labels, weights), prior, SMOOTHING) for p in places
     }
     fits = {
-        p: worth * (labels * np.log(r) + (1 - labels) * np.log(1 - r)) for p, r in rates.items()
+        p: sample_weight * (labels * np.log(r) + (1 - labels) * np.log(1 - r))
+        for p, r in rates.items()
     }
     ranked = sorted(places, key=lambda p: -fits[p].sum())
     sizes = {p: np.count_nonzero(np.bincount(codes[:, p])) for p in places}
@@ -67,11 +68,11 @@ def choose_counted(
         [np.ones_like(labels), *(logit(rates[p]) - logit(np.float32(prior)) for p in places)]
     )
     chosen: list[tuple[int, ...]] = []
-    fitted = logistic(known, labels, worth)
+    fitted = logistic(known, labels, sample_weight)
     # In these coordinates the score test is a correlation, and joining is Gram-Schmidt.
-    spread = np.sqrt(worth * fitted * (1 - fitted))
+    spread = np.sqrt(sample_weight * fitted * (1 - fitted))
     residual, basis = (
-        worth * (labels - fitted) / spread.clip(1e-20),
+        sample_weight * (labels - fitted) / spread.clip(1e-20),
         np.linalg.qr((known * spread).T)[0],
     )
     candidates *= spread

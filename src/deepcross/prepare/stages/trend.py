@@ -6,21 +6,21 @@ from deepcross.features.stages.counts import smoothed
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.regression import SMOOTHING, as_inputs, logistic, out_of_fold
 from deepcross.prepare.shards import Rows
-from deepcross.prepare.stages.hiding import Hiding
-from deepcross.prepare.targets import tosses_of
+from deepcross.prepare.stages.id_dropout import IdDropout
+from deepcross.prepare.targets import bernoulli_of
 
 STRETCHES = 8
 """Into how many stretches of equal length the log's time is cut."""
 
 
-def trend(log: EncodedLog, train: Rows, valid: Rows, hiding: Hiding) -> np.ndarray:
+def trend(log: EncodedLog, train: Rows, valid: Rows, id_dropout: IdDropout) -> np.ndarray:
     """How far each outcome's logit will move from the validation rows to as long a time after.
 
     It is the mean move between stretches, less what the columns explain, and is taken only
     as far as the moves agree.
     """
     sample, shifts = Rows.concat([train, valid]), np.zeros(len(log.outcomes))
-    times, later = sample.facts["time"], valid.facts["time"]
+    times, later = sample.metadata["time"], valid.metadata["time"]
     dated = times[times != 0]
     if not len(dated) or not later.any():
         return shifts
@@ -30,7 +30,7 @@ def trend(log: EncodedLog, train: Rows, valid: Rows, hiding: Hiding) -> np.ndarr
     stretches = ((times - first) / (last - first) * STRETCHES).astype(int).clip(0, STRETCHES - 1)
     ahead = np.ptp(np.quantile(later[later != 0], [0.002, 0.998])) / (last - first) * STRETCHES
     for at in range(len(shifts)):
-        labels, weights = tosses_of(sample.facts, at)
+        labels, weights = bernoulli_of(sample.metadata, at)
         weights *= times != 0
         clicks = np.bincount(stretches, weights * labels, STRETCHES)
         if clicks.min() < 10:
@@ -39,7 +39,7 @@ def trend(log: EncodedLog, train: Rows, valid: Rows, hiding: Hiding) -> np.ndarr
         # The columns are asked only about a trend that the plain rates show.
         if not _move(stretches, labels, weights, np.full(len(labels), prior)):
             continue
-        places = [place for place in log.largest_counted() if place not in hiding.shares]
+        places = [place for place in log.largest_counted() if place not in id_dropout.shares]
         codes = (sample.encoded.codes[:, place].copy() for place in places)
         rates = [smoothed(*out_of_fold(c, labels, weights), prior, SMOOTHING) for c in codes]
         fitted = logistic(as_inputs(rates, prior, len(labels)).astype(np.float32), labels, weights)

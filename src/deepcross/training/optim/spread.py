@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from deepcross.prepare.team import Team
+from deepcross.prepare.process_group import ProcessGroup
 from deepcross.training.optim import kernels
 from deepcross.training.optim.table import CHUNK, Table
 from deepcross.training.runtime.processes import group_of
@@ -17,16 +17,16 @@ from deepcross.training.runtime.processes import group_of
 class SpreadTable:
     """Every process must make the same calls. They mean what `Table`'s do."""
 
-    def __init__(self, mine: Table, rows: int, team: Team) -> None:
-        self.mine, self.rows, self.team = mine, rows, team
-        self._group = group_of(team)
+    def __init__(self, mine: Table, rows: int, process_group: ProcessGroup) -> None:
+        self.mine, self.rows, self.process_group = mine, rows, process_group
+        self._group = group_of(process_group)
 
     def state(self) -> dict[str, Tensor]:
         return self.mine.state()
 
     def read(self, ids: Tensor, now: float) -> Tensor:
         """`ids` are on the CPU, where they are routed without waiting for the device."""
-        device, size = self.mine.weights.device, self.team.size
+        device, size = self.mine.weights.device, self.process_group.size
         owners = (ids % size).to(torch.int16).numpy()
         order = torch.from_numpy(owners.argsort(kind="stable"))
         sent = torch.bincount(ids % size, minlength=size)
@@ -53,14 +53,14 @@ class SpreadTable:
         return weights, sums
 
     def _collected(self, mine: Tensor) -> Tensor:
-        whole = mine.new_empty(self.rows if self.team.leads else 0, *mine.shape[1:])
-        if not self.team.leads:
+        whole = mine.new_empty(self.rows if self.process_group.leads else 0, *mine.shape[1:])
+        if not self.process_group.leads:
             for chunk in mine.split(CHUNK):
                 dist.send(chunk, 0, self._group)
             return whole
-        whole[:: self.team.size] = mine
-        for rank in range(1, self.team.size):
-            for target in whole[rank :: self.team.size].split(CHUNK):
+        whole[:: self.process_group.size] = mine
+        for rank in range(1, self.process_group.size):
+            for target in whole[rank :: self.process_group.size].split(CHUNK):
                 chunk = torch.empty(target.shape)
                 dist.recv(chunk, rank, self._group)
                 target.copy_(chunk)

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from deepcross.errors import DeepcrossError, warn
+from deepcross.runtime.threads import limited
 from deepcross.settings import TrainingSettings
-from deepcross.threads import limited
 
 
 def uses_bfloat16(precision: str, device: torch.device) -> bool:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from deepcross.prepare.team import Team
-from deepcross.progress import begin
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.runtime.progress import begin
+from deepcross.runtime.threads import TRAINING, limited
 from deepcross.settings import TrainingSettings
-from deepcross.threads import TRAINING, limited
 
 if TYPE_CHECKING:
     import torch
@@ -36,10 +36,10 @@ class Machine:
             self._held.enter_context(limited(self._settings.threads))
             self._has_turn = True
 
-    def team(self) -> Team:
+    def process_group(self) -> ProcessGroup:
         """The team that torchrun started this process in, if it did."""
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-            return Team()
+            return ProcessGroup()
         from deepcross.training.runtime.processes import joined
 
         return self._held.enter_context(joined(self.claim()))

@@ -12,13 +12,13 @@ import torch
 import torch.distributed as dist
 
 from deepcross.errors import DeepcrossError, EchoedError
-from deepcross.prepare.team import Team
+from deepcross.prepare.process_group import ProcessGroup
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Processes(Team):
+class Processes(ProcessGroup):
     """A team of several, which exchanges values through `torch.distributed`."""
 
     group: dist.ProcessGroup | None = None
@@ -35,7 +35,7 @@ class Processes(Team):
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[Team]:
+def joined(device: torch.device) -> Iterator[ProcessGroup]:
     """The team that torchrun started this process in."""
     backend, group = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", None
     if not dist.is_initialized():
@@ -45,19 +45,19 @@ def joined(device: torch.device) -> Iterator[Team]:
     else:
         # The caller's own group may be NCCL alone, which cannot exchange what is on the CPU.
         group = dist.new_group(backend=backend)
-    team = Processes(dist.get_rank(), dist.get_world_size(), group)
+    process_group = Processes(dist.get_rank(), dist.get_world_size(), group)
     try:
-        yield team
+        yield process_group
     except DeepcrossError as error:
-        if team.leads:
+        if process_group.leads:
             raise
         raise EchoedError(str(error)) from None
     finally:
         dist.destroy_process_group(group)
 
 
-def group_of(team: Team) -> dist.ProcessGroup | None:
-    return team.group if isinstance(team, Processes) else None
+def group_of(process_group: ProcessGroup) -> dist.ProcessGroup | None:
+    return process_group.group if isinstance(process_group, Processes) else None
 
 
 def _round(store: dist.Store, rank: int, size: int) -> str:

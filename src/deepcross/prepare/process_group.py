@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     rank: int = 0
     size: int = 1
 
@@ -36,9 +36,9 @@ class Team:
         """`merged` for each value in turn. `mine` is emptied, to free the memory."""
         return {name: self.merged(mine.pop(name)) for name in list(mine)}
 
-    def check_agreed(self, facts: Mapping[str, Any]) -> None:
+    def check_agreed(self, metadata: Mapping[str, Any]) -> None:
         """Processes that read other files, or follow other settings, would train nonsense."""
-        first, *others = self.gather(facts)
+        first, *others = self.gather(metadata)
         for rank, other in enumerate(others, 1):
             if (key := first_difference(first, other)) is not None:
                 raise DeepcrossError(

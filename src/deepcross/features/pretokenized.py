@@ -7,7 +7,7 @@ Where the graph looks up the tokens of a text or of tags, a constant of no colum
 import numpy as np
 import pyarrow as pa
 
-from deepcross.graph import PREFIX, Value
+from deepcross.features.graph import PREFIX, Value
 
 NO_KEY = -1
 """Pads numbers, as the empty string pads ids."""
@@ -17,7 +17,7 @@ def fed_name(vocabulary: str) -> str:
     return f"{PREFIX}fed/{vocabulary}"
 
 
-def with_fed(vocabulary: str, tokens: Value) -> Value:
+def with_pretokenized(vocabulary: str, tokens: Value) -> Value:
     """The graph's own `tokens` of [N, any length], and beside them any that are fed."""
     graph, name = tokens.graph, fed_name(vocabulary)
     graph.constants[name] = np.empty((1, 0), tokens.dtype)

@@ -12,7 +12,7 @@ from deepcross.nn.periodic import Periodic
 
 
 @dataclass(frozen=True)
-class Opening:
+class FirstLinear:
     """A network as ``rest(periodic(x) @ weight)``, for as long as its weights stay the same."""
 
     weight: Tensor

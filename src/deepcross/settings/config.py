@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from deepcross.errors import DeepcrossError, suggest
-from deepcross.features.inference import Features
-from deepcross.model_settings import ModelSettings
-from deepcross.recipe import Recipe
 from deepcross.settings import DataSettings, TrainingSettings
+from deepcross.settings.base import Features
+from deepcross.settings.models import ModelSettings
+from deepcross.settings.recipe import Recipe
 
 if TYPE_CHECKING:
     from torch import nn

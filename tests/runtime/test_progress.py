@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from deepcross import progress
-from deepcross.progress import Progress, tracked
+from deepcross.runtime import progress
+from deepcross.runtime.progress import Progress, tracked
 
 
 def test_a_log_hears_of_a_stage_after_two_seconds_and_then_ever_less_often(capsys):

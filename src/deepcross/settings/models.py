@@ -12,10 +12,10 @@ from pydantic import (
     field_validator,
 )
 
-from deepcross.durations import seconds_in
 from deepcross.errors import DeepcrossError, suggest
-from deepcross.recipe import Recipe
 from deepcross.settings import Rate, Settings
+from deepcross.settings.durations import seconds_in
+from deepcross.settings.recipe import Recipe
 
 CUSTOM = "custom"
 

@@ -6,17 +6,17 @@ import numpy as np
 
 from deepcross.features.encoded import Contents
 from deepcross.features.vocabulary import UNKNOWN, Vocabulary
-from deepcross.prepare.chance import HIDE, chances
 from deepcross.prepare.encoding import EncodedLog
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.prepare.sampling import HIDE, row_uniforms
 from deepcross.prepare.shards import Rows
-from deepcross.prepare.team import Team
 
 GAP, MOST_HIDDEN = 0.25, 0.9
 """An id is hidden in training if this much more of it is new in validation, but never always."""
 
 
 @dataclass(frozen=True)
-class Hiding:
+class IdDropout:
     """Makes ids unknown in a share of the training rows, as they will be when rows are scored.
 
     Otherwise the network would lean on the id of a test or a session, which never comes again.
@@ -28,7 +28,9 @@ class Hiding:
     seed: int
 
     @classmethod
-    def of(cls, log: EncodedLog, valid: Rows, contents: Contents, team: Team) -> "Hiding":
+    def of(
+        cls, log: EncodedLog, valid: Rows, contents: Contents, process_group: ProcessGroup
+    ) -> "IdDropout":
         fields, shares = log.encoder.contents.singles, {}
         places = [at for at, field in enumerate(fields) if isinstance(field.coder, Vocabulary)]
         counts = {at: np.zeros(len(fields[at].rows)) for at in places}
@@ -36,7 +38,7 @@ class Hiding:
             for at, seen in counts.items():
                 seen += np.bincount(rows.encoded.codes[:, at], minlength=len(seen))
         for at, seen in counts.items():
-            team.add_up(seen)
+            process_group.add_up(seen)
             # A value that comes once is new to its own row.
             old = np.sum(seen == 1) / seen.sum()
             new = np.mean(seen[valid.encoded.codes[:, at]] == 0)
@@ -49,7 +51,7 @@ class Hiding:
             return rows
         codes, fields = rows.encoded.codes.copy(), self.contents.singles
         # The sum gives each shard draws of its own.
-        chance = chances(np.arange(len(rows)) + int(codes.sum()), self.seed, HIDE)
+        chance = row_uniforms(np.arange(len(rows)) + int(codes.sum()), self.seed, HIDE)
         for place, share in self.shares.items():
             users = [at for at, field in enumerate(fields) if at == place or place in field.crossed]
             codes[np.flatnonzero(chance < share)[:, None], users] = UNKNOWN

@@ -18,7 +18,7 @@ def scrambled(words: np.ndarray) -> np.ndarray:
     return mixed
 
 
-def chances(positions: np.ndarray, *keys: int) -> np.ndarray:
+def row_uniforms(positions: np.ndarray, *keys: int) -> np.ndarray:
     """A number in [0, 1) for each position. The `keys` are the seed and the use."""
     start = np.random.SeedSequence(keys).generate_state(1, np.uint64)
     return (scrambled(positions.astype(np.uint64) + start) >> np.uint64(11)) * 2.0**-53

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from deepcross.model_settings import AutoSettings
 from deepcross.models import MODELS, Layout
 from deepcross.models.dcn import DCN
+from deepcross.settings.models import AutoSettings
 
 
 @pytest.mark.parametrize("continuous", [(), (7, 9)])

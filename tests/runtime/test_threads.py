@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info
 import deepcross
 from deepcross.cli import main
 from deepcross.data.synthetic import TRUTH, ad_log
-from deepcross.threads import granted, limited, mapped
+from deepcross.runtime.threads import granted, limited, mapped
 from deepcross.trained.scorer import TorchScorer
 from deepcross.training.learner import Learner
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from deepcross.spinning import yielding
+from deepcross.runtime.spinning import yielding
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -1,7 +1,7 @@
 """How the validation rows differ from the training rows, as the rows to be scored will.
 
 Three things are asked of a sample, with no network: whether ids are new (`hiding.py`), how soon
-counts should fade (`fading.py`), and where the rate is heading (`trend.py`).
+counts should fade (`time_decay.py`), and where the rate is heading (`trend.py`).
 """
 
 from collections.abc import Mapping
@@ -10,24 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from deepcross.config import Config
-from deepcross.durations import seconds_in, spelt
 from deepcross.errors import DeepcrossError
 from deepcross.features.encoded import Contents
-from deepcross.prepare.chance import FOLDS
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.findings.clock import is_later
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.prepare.sampling import FOLDS
 from deepcross.prepare.shards import SAMPLED
-from deepcross.prepare.stages.fading import half_life
-from deepcross.prepare.stages.hiding import Hiding
+from deepcross.prepare.stages.id_dropout import IdDropout
 from deepcross.prepare.stages.spans import span_ends
+from deepcross.prepare.stages.time_decay import half_life
 from deepcross.prepare.stages.trend import trend
-from deepcross.prepare.team import Team
+from deepcross.settings.config import Config
+from deepcross.settings.durations import seconds_in, spelt
 
 
 @dataclass(frozen=True)
-class Outlook:
-    hiding: Hiding
+class TemporalShift:
+    id_dropout: IdDropout
     half_life: int | None
     """In seconds. None is never."""
     trend: np.ndarray
@@ -42,9 +42,9 @@ class Outlook:
         contents: Contents,
         spec: Mapping[str, Any],
         config: Config,
-        team: Team,
+        process_group: ProcessGroup,
         settled: bool,
-    ) -> "Outlook":
+    ) -> "TemporalShift":
         """`spec` is that of `Counts`. In an update, its half-life is `settled`."""
         given, timed = config.model.half_life, log.time is not None
         if given not in (None, "never") and not timed:
@@ -52,28 +52,28 @@ class Outlook:
                 "model.half_life needs the time of each row.\n"
                 "Name its column with --set data.time=COL."
             )
-        fading = spec.get("half_life") if settled else seconds_in(given or "")
-        hiding, shifts = Hiding({}, contents, log.split.seed), np.zeros(len(log.outcomes))
+        time_decay = spec.get("half_life") if settled else seconds_in(given or "")
+        id_dropout, shifts = IdDropout({}, contents, log.split.seed), np.zeros(len(log.outcomes))
         # Rows that were held out at random are like the training rows.
         if config.recipe.rules == 1 or (log.split.rows and not timed):
-            return cls(hiding, fading, shifts, [])
-        valid, notes, fold_ends = log.valid.team_sample(team), [], None
+            return cls(id_dropout, time_decay, shifts, [])
+        valid, notes, fold_ends = log.valid.shared_sample(process_group), [], None
         if not settled:
-            hiding = Hiding.of(log, valid, contents, team)
-        for place, share in hiding.shares.items():
+            id_dropout = IdDropout.of(log, valid, contents, process_group)
+        for place, share in id_dropout.shares.items():
             name = contents.singles[place].name
             notes.append(f"{name!r} is mostly new in validation, so {share:.0%} of rows go without")
-        train = log.train.team_sample(team, 3 * SAMPLED) if timed else valid
-        if timed and is_later(valid.facts["time"], train.facts["time"]):
+        train = log.train.shared_sample(process_group, 3 * SAMPLED) if timed else valid
+        if timed and is_later(valid.metadata["time"], train.metadata["time"]):
             if not (settled or given) and spec["smoothing"]:
-                fading = half_life(log, train, valid, spec["priors"][0], team)
-                notes += [f"counts fade by half in {spelt(fading)}"] if fading else []
-            fold_ends = span_ends(train.facts["time"], FOLDS)
-            shifts = trend(log, train, valid, hiding)
+                time_decay = half_life(log, train, valid, spec["priors"][0], process_group)
+                notes += [f"counts fade by half in {spelt(time_decay)}"] if time_decay else []
+            fold_ends = span_ends(train.metadata["time"], FOLDS)
+            shifts = trend(log, train, valid, id_dropout)
         for outcome, shift in zip(log.outcomes, shifts, strict=True):
             if shift:
                 notes.append(
                     f"{outcome.name!r} {'rises' if shift > 0 else 'falls'} steadily, so it is "
                     f"calibrated {np.expm1(shift):+.0%} from the validation rows, for as long again"
                 )
-        return cls(hiding, fading, shifts, notes, fold_ends)
+        return cls(id_dropout, time_decay, shifts, notes, fold_ends)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from deepcross import spinning
-from deepcross.threads import limited
+from deepcross.runtime import spinning
+from deepcross.runtime.threads import limited
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="concerns GNU OpenMP")
 

@@ -16,14 +16,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from deepcross.durations import spelt
 from deepcross.errors import warn
 from deepcross.features.stages.counts import Counts
-from deepcross.prepare.chance import FOLDS
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.prepare.sampling import FOLDS
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.stages.spans import FAR, SPANS, span_ends, span_of
-from deepcross.prepare.team import Team
-from deepcross.threads import mapped
+from deepcross.runtime.threads import mapped
+from deepcross.settings.durations import spelt
 
 RECENCY = 3
 """Where counts fade, a row's share in the loss halves this often from the newest to the oldest.
@@ -36,22 +36,22 @@ Change = Callable[[Rows], Rows]
 
 def _started(counts: Counts, inherited: Counts | None, *folds: int) -> np.ndarray:
     """A tally of [slots, *folds, sums]. An update starts each fold from what it has inherited."""
-    tally = np.zeros((counts.starts[-1], *folds, 2 * len(counts.spec["priors"])), np.float32)
+    statistics = np.zeros((counts.starts[-1], *folds, 2 * len(counts.spec["priors"])), np.float32)
     if inherited is None:
-        return tally
+        return statistics
     for at, place in enumerate(counts.places):
         new, old = (each.before.singles[place].coder for each in (counts, inherited))
         codes = new.surviving(old)
-        earlier = inherited.tally[inherited.starts[at] + codes]
-        tally[counts.starts[at] + codes] = earlier[:, None] if folds else earlier
-    return tally
+        earlier = inherited.statistics[inherited.starts[at] + codes]
+        statistics[counts.starts[at] + codes] = earlier[:, None] if folds else earlier
+    return statistics
 
 
 def _sums(
-    counts: Counts, rows: Rows, worth: np.ndarray, folds: np.ndarray | None = None
+    counts: Counts, rows: Rows, sample_weight: np.ndarray, folds: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each counted field: the slots that the rows have, and their [slots, folds, sums]."""
-    each = zip(worth.T.astype(np.float64), rows.facts["targets"].T, strict=True)
+    each = zip(sample_weight.T.astype(np.float64), rows.metadata["targets"].T, strict=True)
     summed = [part for own, targets in each for part in (own, own * targets)]
     fold, parts = (0, 1) if folds is None else (folds, FOLDS + 1)
 
@@ -80,33 +80,42 @@ class Folds:
     """Fits the `Counts` stage, with counts that never fade."""
 
     def __init__(
-        self, counts: Counts, inherited: Counts | None, team: Team, ends: np.ndarray | None
+        self,
+        counts: Counts,
+        inherited: Counts | None,
+        process_group: ProcessGroup,
+        ends: np.ndarray | None,
     ) -> None:
         """`ends` are those of the folds, if the folds are to be spans of time."""
         self._ends = ends if ends is not None and len(ends) == FOLDS else None
-        self._team, self._tallies = team, _started(counts, inherited, FOLDS + 1)
+        self._process_group, self._count_statistics = (
+            process_group,
+            _started(counts, inherited, FOLDS + 1),
+        )
         """For each fold, the tally of all the others. The last is that of all the rows."""
-        self._counts = counts.with_tally(self._tallies)
+        self._counts = counts.with_statistics(self._count_statistics)
 
     def learn(self, shards: Shards, folder: Path, before: Change, remove: bool) -> Shards:
         """Count these rows, and give them with their features, worked out after `before`."""
-        if not self._team.leads:
-            self._tallies[:] = 0  # The team's sum must hold the earlier rows just once.
+        if not self._process_group.leads:
+            self._count_statistics[:] = 0  # The team's sum must hold the earlier rows just once.
         for rows in shards:
-            for slots, within in _sums(self._counts, rows, rows.facts["worth"], self._folds(rows)):
-                self._tallies[slots] += within.sum(axis=1, keepdims=True) - within
-        self._team.add_up(self._tallies)
+            for slots, within in _sums(
+                self._counts, rows, rows.metadata["sample_weight"], self._folds(rows)
+            ):
+                self._count_statistics[slots] += within.sum(axis=1, keepdims=True) - within
+        self._process_group.add_up(self._count_statistics)
 
         def counted(rows: Rows) -> Rows:
             encoded = self._counts.apply(before(rows).encoded, self._folds(rows))
             return _halved(replace(rows, encoded=encoded))
 
-        with self._team.together():
+        with self._process_group.together():
             return shards.rewritten(folder, counted, remove)
 
     def _folds(self, rows: Rows) -> np.ndarray:
         """Rows after the last span, as the held-out ones are, keep their random folds."""
-        times, drawn = rows.facts["time"], rows.facts["fold"]
+        times, drawn = rows.metadata["time"], rows.metadata["fold"]
         if self._ends is None:
             return drawn
         return np.where(times > self._ends[-1], drawn, span_of(times, self._ends))
@@ -116,24 +125,29 @@ class Folds:
         return replace(rows, encoded=self._counts.apply(rows.encoded, np.full(len(rows), FOLDS)))
 
     def fitted(self) -> Counts:
-        return self._counts.with_tally(self._tallies[:, FOLDS].copy())
+        return self._counts.with_statistics(self._count_statistics[:, FOLDS].copy())
 
 
 class Timeline:
     """The same for counts that fade. The spec's `until` is the time to which they have faded."""
 
-    def __init__(self, counts: Counts, inherited: Counts | None, team: Team) -> None:
-        self._team, self._counts = team, counts.with_tally(_started(counts, inherited))
+    def __init__(
+        self, counts: Counts, inherited: Counts | None, process_group: ProcessGroup
+    ) -> None:
+        self._process_group, self._counts = (
+            process_group,
+            counts.with_statistics(_started(counts, inherited)),
+        )
         self._half_life, self._now = counts.spec["half_life"], counts.spec.get("until")
 
     def learn(self, shards: Shards, folder: Path, before: Change, remove: bool) -> Shards:
-        team = self._team
-        ends = span_ends(shards.team_sample(team).facts["time"], SPANS)
+        process_group = self._process_group
+        ends = span_ends(shards.shared_sample(process_group).metadata["time"], SPANS)
         # Each span has some rows of each new shard, so a shard stays a fair sample of the log.
         spans = [Shards(folder / f"span-{at}", shards.pieces) for at in range(len(ends))]
-        with team.together():
+        with process_group.together():
             for shard, rows in enumerate(shards.in_pieces(remove)):
-                own = span_of(rows.facts["time"], ends)
+                own = span_of(rows.metadata["time"], ends)
                 for at in np.unique(own).tolist():
                     spans[at].append(shard, rows[np.flatnonzero(own == at)])
 
@@ -144,14 +158,14 @@ class Timeline:
 
         def counted(rows: Rows) -> Rows:
             rows = _halved(self.apply(before(rows)))
-            ages = ((ends[-1] - rows.facts["time"]) / length).clip(0, 1)
-            facts = rows.facts.copy()
-            facts["worth"] *= (0.5 ** (halvings * ages) / mean)[:, None]
-            return replace(rows, facts=facts)
+            ages = ((ends[-1] - rows.metadata["time"]) / length).clip(0, 1)
+            metadata = rows.metadata.copy()
+            metadata["sample_weight"] *= (0.5 ** (halvings * ages) / mean)[:, None]
+            return replace(rows, metadata=metadata)
 
         ready = Shards(folder, shards.pieces)
         for span, end in zip(spans, ends.tolist(), strict=True):
-            with team.together():
+            with process_group.together():
                 for shard, rows in zip(span.filled(), mapped(counted, span), strict=True):
                     ready.append(shard, rows)
             self._count(span, end, earliest=ends[0] - self._half_life)
@@ -159,7 +173,7 @@ class Timeline:
         return ready
 
     def _count(self, span: Shards, end: float, earliest: float) -> None:
-        tally, then = self._counts.tally, end if self._now is None else self._now
+        statistics, then = self._counts.statistics, end if self._now is None else self._now
         self._now = now = max(then, end)
         if now - then > max(FAR, 10 * self._half_life):
             warn(
@@ -167,18 +181,22 @@ class Timeline:
                 "rows before have faded away. If the later dates are wrong, correct them."
             )
         # The team's sum must hold the earlier rows just once.
-        tally *= np.float32(0.5 ** ((now - then) / self._half_life) * self._team.leads)
+        statistics *= np.float32(
+            0.5 ** ((now - then) / self._half_life) * self._process_group.leads
+        )
         for rows in span.joined():
-            times = rows.facts["time"]
+            times = rows.metadata["time"]
             ages = now - np.where(times, times, earliest).clip(max=now)
-            worth = rows.facts["worth"] * 0.5 ** (ages[:, None] / self._half_life)
-            for slots, sums in _sums(self._counts, rows, worth):
-                tally[slots] += sums[:, 0]
-        self._team.add_up(tally)
+            sample_weight = rows.metadata["sample_weight"] * 0.5 ** (
+                ages[:, None] / self._half_life
+            )
+            for slots, sums in _sums(self._counts, rows, sample_weight):
+                statistics[slots] += sums[:, 0]
+        self._process_group.add_up(statistics)
 
     def apply(self, rows: Rows) -> Rows:
         return replace(rows, encoded=self._counts.apply(rows.encoded))
 
     def fitted(self) -> Counts:
         spec = self._counts.spec | {"until": self._now}
-        return Counts(spec, self._counts.before).with_tally(self._counts.tally)
+        return Counts(spec, self._counts.before).with_statistics(self._counts.statistics)

@@ -3,8 +3,8 @@ import pyarrow as pa
 import pytest
 
 import deepcross
-from deepcross.features.fed import padded
-from deepcross.scoring import onnx, onnx_feeding
+from deepcross.features.pretokenized import padded
+from deepcross.scoring import onnx, onnx_pretokenized
 from deepcross.scoring.predict import predict
 
 FEATURES = {
@@ -32,12 +32,12 @@ def test_cells_that_are_fed_past_the_graphs_strings_score_the_same(
     plain = predict(loaded._scorer, rows, {})
     assert plain.predictions.std() > 1e-3
 
-    monkeypatch.setattr(onnx_feeding, "LONG", -1)
+    monkeypatch.setattr(onnx_pretokenized, "LONG", -1)
     monkeypatch.setattr(onnx, "padded", lambda lists: types.add(lists.type) or padded(lists))
     for data in (rows, pa.Table.from_pylist(rows)):
-        fed = predict(loaded._scorer, data, {})
-        np.testing.assert_allclose(fed.predictions, plain.predictions, atol=1e-6)
-        np.testing.assert_allclose(fed.unfamiliar, plain.unfamiliar, atol=1e-3)
+        pretokenized = predict(loaded._scorer, data, {})
+        np.testing.assert_allclose(pretokenized.predictions, plain.predictions, atol=1e-6)
+        np.testing.assert_allclose(pretokenized.unfamiliar, plain.unfamiliar, atol=1e-3)
     assert types == {pa.list_(pa.int64()), pa.list_(pa.string())}
     for some, context in ((rows, {"query": "red Shoes!", "genres": ["a", "b"]}), (rows[-1:], None)):
         expected = model.predict(some, context=context)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from deepcross.recipe import Recipe
+from deepcross.settings.recipe import Recipe
 
 
 def recipe(model: Mapping[str, Any]) -> Recipe:

@@ -10,7 +10,7 @@ TAIL = 0.005
 SLACK = 0.1
 
 
-class Usual(NamedTuple):
+class TrainingRange(NamedTuple):
     """Each field is a number, or for several columns at once an array [columns, 1]."""
 
     low: Any

@@ -34,7 +34,7 @@ class Scored(NamedTuple):
         return Scored(*parts) if known.all() else Scored(*parts).take(known)
 
 
-class Figures:
+class OutcomeMetrics:
     """`compared` names the outcomes that have a baseline. `grouped` rows come with groups."""
 
     def __init__(

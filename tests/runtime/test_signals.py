@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from deepcross import signals
+from deepcross.runtime import signals
 
 
 def test_a_sigterm_that_a_library_swallows_comes_again_and_cuts_no_clean_up_short(monkeypatch):

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from deepcross.durations import seconds_in, spelt
 from deepcross.features.stages.counts import smoothed
 from deepcross.prepare.encoding import EncodedLog
+from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.regression import SMOOTHING, as_inputs, logistic
 from deepcross.prepare.shards import Rows
 from deepcross.prepare.stages.spans import SPANS, span_ends, span_of
-from deepcross.prepare.targets import tosses_of
-from deepcross.prepare.team import Team
+from deepcross.prepare.targets import bernoulli_of
+from deepcross.settings.durations import seconds_in, spelt
 
 HALVINGS = (2, 4, 8, 16, 32)
 """The half-lives that are tried, by how many of them the training rows cover."""
@@ -17,9 +17,11 @@ EVIDENCE = 2.0
 """By how many standard errors fading must lower the validation loss."""
 
 
-def half_life(log: EncodedLog, train: Rows, valid: Rows, prior: float, team: Team) -> int | None:
+def half_life(
+    log: EncodedLog, train: Rows, valid: Rows, prior: float, process_group: ProcessGroup
+) -> int | None:
     """The seconds under which the ids' rates best predict the validation rows. None is never."""
-    ends, places = span_ends(train.facts["time"], SPANS), log.largest_counted()
+    ends, places = span_ends(train.metadata["time"], SPANS), log.largest_counted()
     if len(ends) < 3 or not places:
         return None
     # For each field: the worth and the clicks, in each span, of each value that `valid` has.
@@ -31,15 +33,15 @@ def half_life(log: EncodedLog, train: Rows, valid: Rows, prior: float, team: Tea
         numbers.append(np.full(len(log.encoder.contents.singles[at].rows), len(codes)))
         numbers[-1][codes] = np.arange(len(codes))
     for rows in log.train:
-        spans = span_of(rows.facts["time"], ends)
-        worth = rows.facts["worth"][:, 0].astype(float)
-        summed = worth, worth * rows.facts["targets"][:, 0]
+        spans = span_of(rows.metadata["time"], ends)
+        sample_weight = rows.metadata["sample_weight"][:, 0].astype(float)
+        summed = sample_weight, sample_weight * rows.metadata["targets"][:, 0]
         for at, number, own in zip(places, numbers, sums, strict=True):
             cells = number[rows.encoded.codes[:, at]] * len(ends) + spans
             own += np.reshape([np.bincount(cells, part, own[0].size) for part in summed], own.shape)
     for own in sums:
-        team.add_up(own)
-    labels, weights = tosses_of(valid.facts, 0)
+        process_group.add_up(own)
+    labels, weights = bernoulli_of(valid.metadata, 0)
     if not weights @ labels:
         return None
 

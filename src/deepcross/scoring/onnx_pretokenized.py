@@ -9,8 +9,8 @@ import pyarrow as pa
 from deepcross.data.batch import Batch
 from deepcross.data.readers.records import Objects, from_objects
 from deepcross.features.encoded import Contents, Encoded, Field
-from deepcross.features.fed import fed_name
 from deepcross.features.kinds.base import Column
+from deepcross.features.pretokenized import fed_name
 from deepcross.features.stages.words import Words
 from deepcross.scoring.manifest import Manifest
 
@@ -18,7 +18,7 @@ LONG = 4000
 """From this many characters in a column's cells together, Arrow is the quicker."""
 
 
-class Feeding:
+class Pretokenizer:
     def __init__(self, manifest: Manifest, columns: Mapping[str, Column[Any]]) -> None:
         # A match takes the strings apart for itself.
         matched = {name for pair in manifest.matches for name in pair}
@@ -37,7 +37,7 @@ class Feeding:
             dtype = np.dtype(object if column.token_type == pa.string() else np.int64)
             self.inputs |= {fed_name(own): dtype for own in (name, *self._words[name].limits)}
 
-    def fed(self, cells: Batch, name: str) -> dict[str, Any]:
+    def pretokenized(self, cells: Batch, name: str) -> dict[str, Any]:
         """A blank for each cell, and each row's tokens as lists."""
         column = self.columns[name]
         values = column.form.read(cells)

@@ -10,7 +10,7 @@ from deepcross.outputs.disk import disk_errors
 _STAMP = "# From deepcross inspect, which does not overwrite it once edited. Checksum: {}\n"
 
 
-def write_stamped(path: Path, text: str) -> None:
+def write_checksummed(path: Path, text: str) -> None:
     """Write the file, unless that would lose something that a person wrote."""
     with disk_errors(path):
         earlier = path.read_text("utf-8", "replace") if path.is_file() else ""

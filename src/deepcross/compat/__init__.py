@@ -1,0 +1,1 @@
+"""All that reads older formats, as migrations on load."""

@@ -1,0 +1,1 @@
+"""The running process: its threads, its signals and its progress bar."""

@@ -1,0 +1,111 @@
+"""Typed, strict settings. Models and kinds of column subclass `Settings` for their own."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Self, get_args, get_origin
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from deepcross.errors import DeepcrossError, suggest
+
+Share = Annotated[float, Field(gt=0, le=1)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Features = Mapping[str, Mapping[str, Any]]
+"""The `features` section: the settings of each column, by its name."""
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves `yes`, `007` and `12:30` as text: each setting converts to its own type."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [rule for rule in rules if rule[0].endswith((":null", ":merge"))]
+        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """PyYAML would keep the last of two equal keys, and silently lose the first."""
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value!r} is repeated", key.start_mark)
+            seen.add(str(key.value))
+        return node
+
+
+def read_yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, _TextLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        where = f" on line {mark.line + 1}" if mark else ""
+        raise DeepcrossError(f"{origin} is not valid YAML{where}: {problem}.") from None
+
+
+def write_yaml(values: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(
+        values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+    )
+
+
+def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings by their dotted keys, as they would come back from JSON."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", json.loads(json.dumps(value))
+
+
+def first_difference(one: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:
+    return next((key for key in [*one, *other] if one.get(key) != other.get(key)), None)
+
+
+class Settings(BaseModel):
+    """A section of the settings file. The docstring under each key is its documentation."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        """`--set` gives text: a text setting keeps it as typed, and any other reads it as YAML."""
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if annotation in (str, str | None):
+            return str(value) if isinstance(value, int | float) else value
+        if not isinstance(value, str) or value in get_args(annotation):
+            return value
+        is_list = list in map(get_origin, (annotation, *get_args(annotation)))
+        if is_list and not value.startswith("[") and value != "null":
+            value = f"[{value}]"
+        return read_yaml(value, "This")
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], section: str) -> Self:
+        """Check `values`, which the user knows as `section`, and report the first fault."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+        key = ".".join(filter(None, [section, *map(str, fault["loc"][:1])]))
+        if fault["type"] == "extra_forbidden":
+            hint = suggest(str(fault["loc"][0]), cls.model_fields)
+            raise DeepcrossError(f"There is no setting {key}. {hint}")
+        if fault["type"] == "missing":
+            raise DeepcrossError(f"The setting {key} is needed, and is not given.")
+        reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        shown = f" is {values.get(str(fault['loc'][0]))!r:.80}" if fault["loc"] else ""
+        raise DeepcrossError(f"The setting {key}{shown}: {reason[0].lower()}{reason[1:]}.")

@@ -1,0 +1,131 @@
+"""The `data` section: which columns are labels, and how files are read."""
+
+import io
+import zoneinfo
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    Field,
+    ValidationInfo,
+    field_validator,
+)
+
+from deepcross.settings.base import Settings, Share, read_yaml
+
+
+class OutcomeSettings(Settings):
+    kind: Literal["binary", "amount"] = "binary"
+    """An amount, such as revenue, is zero or more, and its prediction is its mean."""
+    after: str | None = None
+    """The binary outcome that this one can only follow, as a purchase follows a click."""
+    positive: str | None = None
+    """As `data.positive`, for a further binary outcome."""
+
+
+class DataSettings(Settings):
+    label: str | None = None
+    """The column that says whether a row was clicked. It is the model's first outcome."""
+    outcomes: dict[str, OutcomeSettings] | None = None
+    """Further labels, each with its settings. The first label may be listed here too."""
+    impressions: str | None = None
+    """The column that says for how many impressions a row stands. Each label is then their sum."""
+    positive: str | None = None
+    """The label's value for a click. Evident for 0/1, -1/1, true/false and yes/no."""
+    time: str | None = None
+    """The event's time. The latest rows are then the held-out ones. Without it, it is noticed."""
+    notice_time: bool | None = None
+    """With `false`, no column is taken for `data.time`, and rows are held out at random."""
+    timezone: str = "UTC"
+    """The zone of times that name none, and of the hour and weekday that a time gives."""
+    weight: str | None = None
+    """A column of row weights, which count in the loss and in every metric."""
+    join: Annotated[dict[str, Any] | None, Field(exclude=True, repr=False)] = None
+    """Tables whose columns are added to each row, by key, as in `{user_id: users.csv}`."""
+    delimiter: str | None = None
+    """The character between cells. Without it, the header line shows which it is."""
+    encoding: str = "utf-8"
+    """The encoding of text files: any name that Python's codecs know."""
+    columns: list[str] | None = None
+    """The names of the columns of a file that has no header."""
+    bad_rows: Literal["error", "skip"] = "error"
+    """Whether a faulty row stops training, or is passed over and counted."""
+    unlisted: Literal["infer", "ignore", "error"] = "infer"
+    """What happens to a column that `features` does not list."""
+    negatives_kept: Share = 1.0
+    """The share of unclicked rows that the log kept, if it was down-sampled."""
+
+    @property
+    def labels(self) -> dict[str, OutcomeSettings]:
+        """The settings of every outcome, in the model's order."""
+        if self.label is None:
+            return {}
+        listed = self.outcomes or {}
+        first = listed.get(self.label, OutcomeSettings())
+        first = first.model_copy(update={"positive": self.positive or first.positive})
+        return {self.label: first} | {n: each for n, each in listed.items() if n != self.label}
+
+    @property
+    def reserved(self) -> dict[str, str]:
+        """The columns that can never be features, each with the setting that names it."""
+        named = {key: getattr(self, key) for key in ("label", "impressions", "weight")}
+        listed = dict.fromkeys(self.outcomes or (), "outcomes")
+        return listed | {name: key for key, name in named.items() if name}
+
+    @field_validator("outcomes", mode="before")
+    @classmethod
+    def _each_outcome(cls, given: Any) -> Any:
+        given = read_yaml(given, "data.outcomes") if isinstance(given, str) else given
+        if not isinstance(given, Mapping):
+            return given
+        return {
+            str(name): OutcomeSettings.parse(values or {}, f"data.outcomes.{name}")
+            for name, values in given.items()
+        } or None
+
+    @field_validator("label", "impressions", "time", "weight")
+    @classmethod
+    def _own_column(cls, name: str | None, info: ValidationInfo) -> str | None:
+        if name is not None and not name.strip():
+            raise ValueError("give a column's name")
+        for key in ("label", "impressions", "time"):
+            if name is not None and info.data.get(key) == name:
+                raise ValueError(f"that column is data.{key}, so name another")
+        if name in (info.data.get("outcomes") or ()):
+            raise ValueError("that column is among data.outcomes, so name another")
+        return name
+
+    @field_validator("join")
+    @classmethod
+    def _keys_and_tables(cls, join: dict[str, Any] | None) -> dict[str, Any] | None:
+        for key, table in (join or {}).items():
+            if not key.strip() or table is None or (isinstance(table, str) and not table):
+                raise ValueError("give a key and a table for each, as in {user_id: users.csv}")
+        return join
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            # `localtime` is the machine's own zone, which a model must not depend on.
+            zoneinfo.ZoneInfo("" if name == "localtime" else name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("use a zone's name, such as UTC or Europe/Paris") from None
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_codec(cls, name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name)
+        except (LookupError, ValueError):
+            raise ValueError("use a codec's name, such as utf-8, cp1252 or utf-16") from None
+        return name
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, text: str | None) -> str | None:
+        text = "\t" if text in ("\\t", "tab") else text
+        if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n'):
+            raise ValueError("use one ASCII character, or 'tab'")
+        return text

@@ -1,0 +1,1 @@
+"""Object stores, which both readers and outputs use."""
