@@ -1,46 +1,44 @@
-"""What format 1 left unsaid, because its release had it in the code. Nothing here may change."""
+"""From format 1 to format 2, which saves the constants that the first release had in its code."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from deepcross.settings.recipe import Recipe
+import numpy as np
 
 
-def recipe(model: Mapping[str, Any]) -> Recipe:
+def _recipe(model: Mapping[str, Any]) -> dict[str, Any]:
     """From the `model` section of the settings."""
     auto = model["name"] == "auto"
     options = {
         "periodic": {"waves": 16, "width": 4, "pace": 3.0},
         "scale": {"largest": 4.0, "first": -2.0, "pace": 10.0},
     }
-    return Recipe(
-        network="scaled-dcn" if auto else model["name"],
-        options=options if auto else {},
-        muon=auto,
-        likens_means=auto,
-        summed_rate=0.5 if model["name"] in ("auto", "fm", "deepfm", "wide-deep") else None,
-        rows_per_count=3500 if auto and model["counting"] else None,
-        cross_smoothing=[2.0, 16.0],
-        count_scale=0.2,
-        least_batch=128,
-        clearly_worse=None,
-        second_try=False,
-        small_smoothing=None,
-        rules=1,
-    )
+    return {
+        "network": "scaled-dcn" if auto else model["name"],
+        "options": options if auto else {},
+        "muon": auto,
+        "likens_means": auto,
+        "summed_rate": 0.5 if model["name"] in ("auto", "fm", "deepfm", "wide-deep") else None,
+        "rows_per_count": 3500 if auto and model["counting"] else None,
+        "cross_smoothing": [2.0, 16.0],
+        "count_scale": 0.2,
+        "least_batch": 128,
+        "clearly_worse": None,
+        "second_try": False,
+        "small_smoothing": None,
+        "rules": 1,
+    }
 
 
 def factors(fields: int) -> list[int]:
-    """Those of a cross's key. Past two fields they overflow, so some combinations share a key."""
+    """The multipliers in a cross's key. Past two fields they overflow, and keys may collide."""
     return [(4_294_967_311**power + 2**63) % 2**64 - 2**63 for power in reversed(range(fields))]
 
 
 def manifest(saved: dict[str, Any]) -> dict[str, Any]:
-    """The same manifest in today's form."""
-    model, made = saved["settings"]["model"], recipe(saved["settings"]["model"])
+    model, recipe = saved["settings"]["model"], _recipe(saved["settings"]["model"])
     return saved | {
-        "format": 2,
-        "recipe": made,
+        "recipe": recipe,
         "unfamiliar": {name: [*shares, 0] for name, shares in saved["unfamiliar"].items()},
         "outcomes": [saved["labels"] | {"calibration": saved["calibration"]}],
         "stages": {
@@ -51,9 +49,22 @@ def manifest(saved: dict[str, Any]) -> dict[str, Any]:
             "counts": {
                 "priors": [saved["prior"]],
                 "smoothing": model["smoothing"] if model["counting"] else [],
-                "cross_smoothing": made.cross_smoothing,
-                "scale": made.count_scale,
+                "cross_smoothing": recipe["cross_smoothing"],
+                "scale": recipe["count_scale"],
                 "further": {"places": [], "added": []},
             },
         },
     }
+
+
+def checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
+    model = {key: saved["identity"][f"model.{key}"] for key in ("name", "counting")}
+    calibration = np.reshape(saved["record"]["calibration"], (-1, 2)).tolist()
+    return (
+        {"owner": None, "device": "cpu"}
+        | saved
+        | {
+            "recipe": _recipe(model),
+            "record": saved["record"] | {"calibration": calibration},
+        }
+    )

@@ -1,6 +1,5 @@
 """The range of a column's numbers in training, by which a change of unit shows."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -29,16 +28,6 @@ class TrainingRange(NamedTuple):
         high = float(np.quantile(numbers, 1 - TAIL, method="higher"))
         least, typical = np.quantile(sizes, [TAIL, 0.5], method="lower").tolist()
         return cls(low, high, least, typical, bool(high >= 1000 and pointed(numbers).mean() < TAIL))
-
-    @classmethod
-    def guessed(cls, state: Mapping[str, Any]) -> Self:
-        """For format 1, which saved only its bins and the mean and spread of the logarithms."""
-        logs = np.clip(state["mean"] + np.array([-4, 0, 4]) * state["scale"], -700, 700)
-        low, typical, high = (np.sign(logs) * np.expm1(np.abs(logs))).tolist()
-        if not (edges := state["edges"]):  # A few whole values, each with its own row.
-            return cls(-np.inf, np.inf, 0.0, abs(typical), False)
-        low, high = min(low, edges[0]), max(high, edges[-1])
-        return cls(low, high, max(low, 0.0), abs(typical), state["by_value"] and edges[-1] >= 500)
 
     def outside(self, numbers: np.ndarray) -> np.ndarray:
         """Which numbers are well out of the range. A missing one is not."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from deepcross.compat import format_1
+from deepcross.compat import upgraded_manifest
 from deepcross.data.joined import Join
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.outcomes import Outcome
@@ -66,7 +66,7 @@ class Manifest(BaseModel):
             values = json.loads(text)
             version = int(values["format"])
             if version <= FORMAT:
-                return cls.model_validate(format_1.manifest(values) if version == 1 else values)
+                return cls.model_validate(upgraded_manifest(values, version))
         except (ValidationError, ValueError, KeyError, TypeError):
             raise damaged(origin, "its manifest cannot be read") from None
         raise too_new(origin, version)

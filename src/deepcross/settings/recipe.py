@@ -1,4 +1,4 @@
-"""What a model's name stood for when its training began.
+"""The network and the constants that a model's name resolved to when its training began.
 
 A name such as `auto` may mean more in a later release. So it is resolved once, to a recipe, which
 is saved with the model and with its checkpoints. Loading, updating and resuming follow that.
@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-FORMAT = 2
+FORMAT = 3
 """The version of what is saved: folders, ONNX files and checkpoints."""
 
 
@@ -20,24 +20,24 @@ class Recipe(BaseModel, frozen=True):
     muon: bool = False
     """Whether the hidden layers train by Muon, and not by Adam."""
     likens_means: bool = False
-    """Whether the mean of a history also says how like the row's own id it is."""
+    """Whether a mean-pooled history also gives its similarity to the row's own id."""
     summed_rate: float | None = None
-    """A cap on the fields' learning rates together, as each one's step adds noise to the logit."""
+    """A cap on the sum of the fields' learning rates: each field's step adds noise to the logit."""
     rows_per_count: int | None = None
-    """An id needs to be seen once in this many rows to earn an embedding row, within limits."""
+    """Sets the default `min_count`: one occurrence for this many rows of the log, within limits."""
     least_batch: int = 128
-    """The fewest rows in a step, where the settings name no size."""
+    """The smallest default batch size."""
     clearly_worse: float | None = None
-    """Training gives up sooner once the validation loss is this share above its best."""
+    """Early stopping waits less once the validation loss is this share above its best."""
     second_try: bool = False
-    """Whether training that stalls without overfitting goes on for a while with less decay."""
+    """Whether training that stalls without overfitting continues with less weight decay."""
     small_smoothing: list[float] | None = None
-    """What a small log takes for `model.smoothing`. Its counts are too noisy to go in raw."""
+    """The default `model.smoothing` of a small log, whose raw counts are too noisy."""
     small_shrink: float = 0
     """In a small log each step lowers the inputs' scales, by this share of the learning rate."""
     cross_smoothing: list[float] = [2.0, 16.0]
     count_scale: float = 0.2
-    """The `Counts` stage says what these two mean."""
+    """See the `Counts` stage for these two."""
     rules: int = FORMAT
     """The format by whose rules the log is prepared. A run that resumes must prepare it alike.
 

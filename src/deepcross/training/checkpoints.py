@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import safetensors
 
-from deepcross.compat import format_1
+from deepcross.compat import upgraded_checkpoint
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import disk_errors, whole_file
 from deepcross.prepare.process_group import ProcessGroup
@@ -89,7 +89,7 @@ class Checkpoints:
         """Write a saved state into `state`, a piece at a time, and give the loop's record."""
         with self.process_group.together():
             with self._own(step) as file:
-                record = json.loads(file.metadata()["record"])
+                record = _metadata_of(file)["record"]
             for name, tensor in state.items():
                 for start in range(0, len(tensor), PIECE) if tensor.dim() else [None]:
                     rows = ... if start is None else slice(start, start + PIECE)
@@ -148,8 +148,7 @@ class Checkpoints:
 
     def _metadata(self, step: int) -> dict[str, Any]:
         with self._opened(step) as file:
-            texts = file.metadata()
-            return {key: json.loads(texts[key]) for key in {"identity", "record", *texts}}
+            return _metadata_of(file)
 
     def _adopt(self, metadata: Mapping[str, Any]) -> None:
         """Check that a saved state is of this run, and take its recipe and its owner's mark."""
@@ -169,7 +168,11 @@ class Checkpoints:
                 f"The checkpoint in {self.folder.parent} is of another run: {key} was {then} "
                 f"there, and is {now} here.\nGive the same data and settings. {AFRESH}"
             )
-        if version > 1:
-            self.recipe = Recipe(**metadata["recipe"])
-        else:
-            self.recipe = format_1.recipe({k: saved[f"model.{k}"] for k in ("name", "counting")})
+        self.recipe = Recipe(**metadata["recipe"])
+
+
+def _metadata_of(file: Any) -> dict[str, Any]:
+    """An open checkpoint's metadata, in the current format unless it is of a newer one."""
+    texts = file.metadata()
+    saved = {key: json.loads(texts[key]) for key in {"identity", "record", *texts}}
+    return upgraded_checkpoint(saved, saved["identity"]["the format"])

@@ -67,8 +67,6 @@ class Loop:
         learner, plan, settings = self.learner, self.learner.plan, self.learner.plan.settings
         if resume_from is not None:
             self.record = Record(**self.checkpoints.restore(resume_from, learner.state()))
-            # Format 1 kept a lone pair.
-            self.record.calibration = np.reshape(self.record.calibration, (-1, 2)).tolist()
         _, rows, steps = self._size(self.examples.train)
         # Validate up to 8 times an epoch, with at least 50 steps between two validations, and
         # with at least three rows trained on for each row validated.

@@ -153,7 +153,7 @@ class Numeric(Column[NumericSettings]):
         scale = float(logs.std()) if np.ptp(logs) else 1.0
         scale = ENDLESS if settings.bins_only else scale
         state = {"by_value": by_value, "edges": edges, "mean": float(logs.mean()), "scale": scale}
-        return state | {"usual": list(TrainingRange.of(found))}
+        return state | {"range": list(TrainingRange.of(found))}
 
     def doubt(self, profile: Profile) -> str | None:
         if len(signs := currencies(profile)) < 2:
@@ -165,11 +165,7 @@ class Numeric(Column[NumericSettings]):
 
     @property
     def training_range(self) -> TrainingRange:
-        return (
-            TrainingRange(*self.state["usual"])
-            if "usual" in self.state
-            else TrainingRange.guessed(self.state)
-        )
+        return TrainingRange(*self.state["range"])
 
     @property
     def token_type(self) -> pa.DataType | None:

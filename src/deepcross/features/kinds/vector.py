@@ -67,8 +67,7 @@ class Vector(Column[ColumnSettings]):
 
     @property
     def training_range(self) -> TrainingRange:
-        # Format 1 did not save them, but their root mean square is 1.
-        near, far = self.state.get("distances", (0.0, 3.0))
+        near, far = self.state["distances"]
         return TrainingRange(near * (1 - SLACK), far * (1 + SLACK) + 1e-3, 0.0, 1.0, False)
 
     def measured(self, values: np.ndarray) -> np.ndarray:
