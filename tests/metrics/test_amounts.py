@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from sklearn.metrics import ndcg_score
 
 from deepcross.errors import DeepcrossError
 from deepcross.metrics import AmountScoreboard, PairedAmountScoreboard
@@ -48,3 +49,20 @@ def test_intervals_are_as_wide_as_the_spread_between_samples():
         margins.append([(high - low) / 2 for _, (low, high) in estimates])
     assert np.mean(margins, axis=0) == pytest.approx(1.96 * np.std(values, axis=0), rel=0.12)
     assert np.max(values, axis=0)[-1] < 0
+
+
+def test_grades_are_the_gains_of_ndcg_and_any_above_zero_ends_the_reciprocal_rank():
+    # The first list is ranked 0, 1, 2. The second is ideal, and the third has no relevant row.
+    result = figures([2, 1, 0, 3, 0, 0], [1, 2, 3, 2, 1, 1], [1] * 6, [0, 0, 0, 1, 1, 2])
+    first = (1 / np.log2(3) + 2 / 2) / (2 + 1 / np.log2(3))
+    assert (result["ndcg"], result["mrr"]) == pytest.approx(((first + 1) / 2, (1 / 2 + 1) / 2))
+
+
+@pytest.mark.parametrize("top", [1, 3, 50])
+def test_graded_ndcg_agrees_with_scikit_learn_despite_ties_and_batches(top):
+    random = np.random.default_rng(top)
+    grades, scores = random.integers(4, size=(2, 40, 12))
+    groups, board = np.repeat(np.arange(40), 12), AmountScoreboard(top)
+    for rows in np.array_split(random.permutation(480), 3):
+        board.add(grades.ravel()[rows], scores.ravel()[rows], None, groups[rows])
+    assert board.figures()["ndcg"] == pytest.approx(ndcg_score(grades, scores, k=top))

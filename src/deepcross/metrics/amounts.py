@@ -1,4 +1,4 @@
-"""The figures of an amount, such as watch time, in constant memory.
+"""The metrics of an amount, such as watch time or a grade. Without groups, memory is constant.
 
 With `impressions`, a row's amount is its mean for one impression, and weighs as much as all of
 them. How they differed is not known, so the intervals take the row as one draw.
@@ -10,27 +10,41 @@ from typing import Any
 import numpy as np
 
 from deepcross.errors import DeepcrossError
+from deepcross.metrics.draws import Draws
 from deepcross.metrics.estimates import Estimate, Means
+from deepcross.metrics.groups import TOP, Groups
+from deepcross.metrics.ranking import Ranking
 
 SQUARED, ABSOLUTE, OBSERVED, PREDICTED = range(4)
+OF_GROUPS = ("ndcg", "mrr")
 
 
 class AmountScoreboard:
-    """One model's errors."""
+    """One model's errors and, with groups, its NDCG at `top` and MRR.
 
-    def __init__(self) -> None:
-        self._rows = 0.0
-        self._means = Means(4)
+    In a group, the amount is the gain, and a row is relevant if its amount is above zero.
+    """
+
+    def __init__(self, top: int = TOP) -> None:
+        self._rows, self._top = 0.0, top
+        self._means, self._draws = Means(4), Draws()
+        self._ranking, self._ideal = Ranking(self._draws), Ranking(self._draws)
 
     def add(
         self,
         amounts: np.ndarray,
         predictions: np.ndarray,
         weights: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
         *,
         impressions: np.ndarray | None = None,
     ) -> None:
         amounts, predictions = np.asarray(amounts, np.float64), _checked(predictions)
+        if groups is not None:
+            grades = amounts.astype(np.float32)
+            rows = self._draws.add(grades > 0, weights, groups, impressions, grades).rows
+            self._ranking.add(predictions[rows])
+            self._ideal.add(grades[rows])
         errors = predictions - amounts
         self._rows += len(amounts) if impressions is None else np.sum(impressions, dtype=np.float64)
         weights = _weights(len(amounts), weights, impressions)
@@ -42,22 +56,36 @@ class AmountScoreboard:
             "rmse": _roots(self._means, {SQUARED: 1.0}),
             "mae": self._means.mean(ABSOLUTE),
             "calibration_ratio": self._means.ratio(PREDICTED, OBSERVED),
+            **self._of_groups(),
         }
         figures: dict[str, Any] = {"rows": round(self._rows)}
         figures |= {name: estimate.value for name, estimate in estimates.items()}
         if intervals:
-            figures["intervals"] = {name: each.interval(0.0) for name, each in estimates.items()}
+            figures["intervals"] = {
+                name: each.interval(0.0, 1.0 if name in OF_GROUPS else math.inf)
+                for name, each in estimates.items()
+            }
         return figures
+
+    def _of_groups(self, less: "AmountScoreboard | None" = None) -> dict[str, Estimate]:
+        if not self._draws.grouped:
+            return {}
+        estimates = self._groups().estimates(less._groups() if less else None)
+        return {name: estimates[name] for name in OF_GROUPS}
+
+    def _groups(self) -> Groups:
+        best_gain = self._ideal.groups(self._top).gain
+        return self._ranking.groups(self._top)._replace(best_gain=best_gain)
 
 
 class PairedAmountScoreboard:
-    """A model's RMSE less a baseline's, on the same rows, so that shared noise cancels.
+    """A model's metrics less a baseline's, on the same rows, so that shared noise cancels.
 
     The MAE is not compared. It favours the median over the mean, and so often a constant zero.
     """
 
-    def __init__(self) -> None:
-        self.model, self.baseline = AmountScoreboard(), AmountScoreboard()
+    def __init__(self, top: int = TOP) -> None:
+        self.model, self.baseline = AmountScoreboard(top), AmountScoreboard(top)
         self._squares = Means(2)
 
     def add(
@@ -66,16 +94,19 @@ class PairedAmountScoreboard:
         predictions: np.ndarray,
         baseline: np.ndarray,
         weights: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
         *,
         impressions: np.ndarray | None = None,
     ) -> None:
-        self.model.add(amounts, predictions, weights, impressions=impressions)
-        self.baseline.add(amounts, baseline, weights, impressions=impressions)
+        self.model.add(amounts, predictions, weights, groups, impressions=impressions)
+        self.baseline.add(amounts, baseline, weights, groups, impressions=impressions)
         squares = ((_checked(each) - amounts) ** 2 for each in (predictions, baseline))
         self._squares.add(_weights(len(amounts), weights, impressions), *squares)
 
     def figures(self) -> dict[str, dict[str, Any]]:
-        return {"rmse": _roots(self._squares, {0: 1.0, 1: -1.0}).as_difference()}
+        gaps = {"rmse": _roots(self._squares, {0: 1.0, 1: -1.0})}
+        gaps |= self.model._of_groups(less=self.baseline)
+        return {name: gap.as_difference() for name, gap in gaps.items()}
 
 
 def _roots(means: Means, signs: dict[int, float]) -> Estimate:

@@ -43,7 +43,7 @@ class Draws:
 
     def __init__(self) -> None:
         self._weights, self._counts, self.groups = Buffer("f"), Buffer("d"), Buffer("I")
-        self.labels = Buffer("B")
+        self.labels, self._grades = Buffer("B"), Buffer("f")
         self._drawn = np.zeros(2)
         self.grouped = False
         self.impressions = np.zeros(2)
@@ -55,6 +55,7 @@ class Draws:
         weights: np.ndarray | None,
         groups: np.ndarray | None,
         impressions: np.ndarray | None,
+        grades: np.ndarray | None = None,
     ) -> Drawn:
         rows: Rows = slice(None)
         if impressions is None:
@@ -70,6 +71,8 @@ class Draws:
         if groups is not None:
             self.grouped = True
             self.groups.extend(np.asarray(groups)[rows])
+        if grades is not None:
+            self._grades.extend(grades[rows])
         self.labels.extend(labels)
         if {len(self._weights), len(self._counts), len(self.groups)} - {0, len(self.labels)}:
             raise ValueError("Give weights, groups or impressions for every row, or for none.")
@@ -83,6 +86,9 @@ class Draws:
 
     def counts(self, rows: Rows) -> np.ndarray | float:
         return self._counts[rows] if self._counts else 1.0
+
+    def grades(self, rows: Rows) -> np.ndarray | float:
+        return self._grades[rows] if self._grades else 1.0
 
     def delong(self, value: float, squares: np.ndarray) -> Estimate:
         """An AUC, from the summed squares of each class's weighted placements about it."""

@@ -5,6 +5,7 @@ then weighs their sum. Places in a list know no weights, so there it weighs thei
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,8 @@ from deepcross.metrics.estimates import Estimate, Means
 
 NO_GROUP = 2**32 - 1
 """The code of a row that belongs to no group."""
-NDCG_PLACES = 10
-_BEST_GAINS = np.cumsum([0, *1 / np.log2(np.arange(NDCG_PLACES) + 2)])
+TOP, MOST_TOP = 10, 100_000
+"""NDCG's default cut-off, and its largest."""
 
 
 class Groups(NamedTuple):
@@ -27,24 +28,30 @@ class Groups(NamedTuple):
     places: np.ndarray
     """The rows that have any weight."""
     clicks: np.ndarray
+    """The relevant rows among those."""
+    grades: np.ndarray
+    """The sum of their grades. A click's grade is 1."""
     wins: np.ndarray
     """The weight of the pairs that are in the right order."""
     gain: np.ndarray
     reciprocal_rank: np.ndarray
+    best_gain: np.ndarray
+    """The gain of the ideal order. `of` takes all relevant rows to have the grade 1."""
 
     @classmethod
-    def of(cls, slabs: Iterable[tuple[np.ndarray, np.ndarray]]) -> "Groups":
-        """From the code and the first five sums of each tie, by group and best score first."""
+    def of(cls, slabs: Iterable[tuple[np.ndarray, np.ndarray]], top: int) -> "Groups":
+        """From the code and the first six sums of each tie, by group and best score first."""
         # A slab may end inside a group, so its last group leads the next slab, as if one tie.
-        code, held, done = np.array([NO_GROUP], np.uint64), np.zeros((8, 1)), []
+        code, held, done = np.array([NO_GROUP], np.uint64), np.zeros((10, 1)), []
         for codes, ties in slabs:
-            codes, sums = np.append(code, codes), np.hstack([held, np.pad(ties, ((0, 3), (0, 0)))])
+            codes, sums = np.append(code, codes), np.hstack([held, np.pad(ties, ((0, 4), (0, 0)))])
             starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
-            sums[5:, 1:] = _earned(cls(*sums), starts)[:, 1:]
+            sums[6:9, 1:] = _earned(cls(*sums), starts, top)[:, 1:]
             sums, codes = np.add.reduceat(sums, starts, axis=1), codes[starts]
             done.append(sums[:, :-1][:, codes[:-1] != NO_GROUP])
             code, held = codes[-1:], sums[:, -1:]
-        return cls(*np.hstack([*done, held[:, code != NO_GROUP]]))
+        groups = cls(*np.hstack([*done, held[:, code != NO_GROUP]]))
+        return groups._replace(best_gain=_discounted(groups.clicks, top))
 
     @property
     def two_sided(self) -> np.ndarray:
@@ -65,12 +72,12 @@ class Groups(NamedTuple):
         weights = (found.clicked + found.unclicked) / found.places
         return {
             "gauc": (mixed.clicked + mixed.unclicked, mixed.wins / mixed.clicked / mixed.unclicked),
-            "ndcg": (weights, found.gain / _best_gain(found.clicks)),
+            "ndcg": (weights, found.gain / found.best_gain),
             "mrr": (weights, found.reciprocal_rank),
         }
 
 
-def _earned(ties: Groups, starts: np.ndarray) -> np.ndarray:
+def _earned(ties: Groups, starts: np.ndarray, top: int) -> np.ndarray:
     """What each tie adds to its group's `wins`, `gain` and `reciprocal_rank`."""
 
     def above(values: np.ndarray) -> np.ndarray:
@@ -79,16 +86,21 @@ def _earned(ties: Groups, starts: np.ndarray) -> np.ndarray:
 
     passed, has_click = above(ties.places), ties.clicks > 0
     wins = ties.unclicked * (above(ties.clicked) + ties.clicked / 2)
-    gain = _best_gain(passed + ties.places) - _best_gain(passed)
-    gain *= ties.clicks / np.where(has_click, ties.places, 1)
+    gain = _discounted(passed + ties.places, top) - _discounted(passed, top)
+    gain *= ties.grades / np.where(has_click, ties.places, 1)
     first, ranks = has_click & (above(has_click.astype(int)) == 0), np.zeros(len(passed))
     ranks[first] = _reciprocal_ranks(passed[first], ties.places[first], ties.clicks[first])
     return np.array([wins, gain, ranks])
 
 
-def _best_gain(clicks: np.ndarray) -> np.ndarray:
-    """The discounted gain of a list that begins with so many clicks."""
-    return np.interp(clicks, np.arange(NDCG_PLACES + 1), _BEST_GAINS)
+def _discounted(places: np.ndarray, top: int) -> np.ndarray:
+    """The summed discounts of a list's first `places`."""
+    return np.interp(places, *_discounts(top))
+
+
+@lru_cache(4)
+def _discounts(top: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.arange(top + 1.0), np.cumsum([0, *1 / np.log2(np.arange(top) + 2)])
 
 
 def _reciprocal_ranks(passed: np.ndarray, places: np.ndarray, clicks: np.ndarray) -> np.ndarray:
@@ -99,7 +111,7 @@ def _reciprocal_ranks(passed: np.ndarray, places: np.ndarray, clicks: np.ndarray
         steps = start + np.arange(max(1, min(start, 2**18 // len(live))))
         left = places[live, None] - steps
         misses = np.maximum(left - clicks[live, None], 0) / np.maximum(left, 1)
-        row_uniforms = np.cumprod(np.column_stack([unmet[live], misses]), axis=1)
-        total[live] += (-np.diff(row_uniforms) / (passed[live, None] + steps + 1)).sum(axis=1)
-        unmet[live], start = row_uniforms[:, -1], start + len(steps)
+        chances = np.cumprod(np.column_stack([unmet[live], misses]), axis=1)
+        total[live] += (-np.diff(chances) / (passed[live, None] + steps + 1)).sum(axis=1)
+        unmet[live], start = chances[:, -1], start + len(steps)
     return total

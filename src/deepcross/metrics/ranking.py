@@ -59,9 +59,9 @@ class Ranking:
             squares += np.bincount(self._draws.labels[block], repeated, minlength=2)
         return self._draws.delong(difference, squares)
 
-    def groups(self) -> Groups:
+    def groups(self, top: int) -> Groups:
         slabs = self._slabs(self._best_first_in_groups, self._places)
-        return Groups.of((keys >> 32, ties) for keys, ties in slabs)
+        return Groups.of(((keys >> 32, ties) for keys, ties in slabs), top)
 
     def _placements(self) -> Iterator[tuple[np.ndarray, ...]]:
         """For each score and label, the share of the other class that is in the right order."""
@@ -125,9 +125,11 @@ class Ranking:
         return np.vstack([classes, classes**2])
 
     def _places(self, rows: np.ndarray) -> np.ndarray:
-        """The first five fields of `Groups`."""
+        """The first six fields of `Groups`."""
         classes = self._classes(rows)
-        return np.vstack([classes, np.ones(len(rows)), classes.any(axis=0), classes[1] > 0])
+        clicks = classes[1] > 0
+        grades = clicks * self._draws.grades(rows)
+        return np.vstack([classes, np.ones(len(rows)), classes.any(axis=0), clicks, grades])
 
     def _blocks(self) -> list[slice]:
         size = max(SMALLEST_SLAB, -(-len(self._scores) // SLABS))

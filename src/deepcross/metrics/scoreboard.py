@@ -12,6 +12,7 @@ import numpy as np
 from deepcross.errors import DeepcrossError
 from deepcross.metrics.draws import Drawn, Draws
 from deepcross.metrics.estimates import Estimate, Means
+from deepcross.metrics.groups import TOP
 from deepcross.metrics.ranking import Ranking
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -24,11 +25,11 @@ class Scoreboard:
     """One model's metrics. A row takes 5 bytes, and 4 more each for a weight and a group.
 
     Scores are ranked at float32 precision. `rows`, `positives` and `gauc_rows` count impressions,
-    whatever their weights.
+    whatever their weights. `top` is NDCG's cut-off.
     """
 
-    def __init__(self, draws: Draws | None = None) -> None:
-        self._draws = draws or Draws()
+    def __init__(self, top: int = TOP, draws: Draws | None = None) -> None:
+        self._top, self._draws = top, draws or Draws()
         self._ranking = Ranking(self._draws)
         self._means = Means(3)
 
@@ -63,7 +64,7 @@ class Scoreboard:
         }
         basis: dict[str, int] = {}
         if self._draws.grouped:
-            groups = self._ranking.groups()
+            groups = self._ranking.groups(self._top)
             estimates |= groups.estimates()
             rows = groups.rows[groups.two_sided]
             basis = {"gauc_groups": len(rows), "gauc_rows": round(rows.sum())}
@@ -97,9 +98,9 @@ class PairedScoreboard:
     `OF_RANKING` mean anything.
     """
 
-    def __init__(self) -> None:
-        self._draws = Draws()
-        self.model, self.baseline = Scoreboard(self._draws), Scoreboard(self._draws)
+    def __init__(self, top: int = TOP) -> None:
+        self._top, self._draws = top, Draws()
+        self.model, self.baseline = Scoreboard(top, self._draws), Scoreboard(top, self._draws)
         """The figures of each by itself."""
         self._loss_gap = Means(1)
 
@@ -123,7 +124,7 @@ class PairedScoreboard:
         ours, theirs = self.model._ranking, self.baseline._ranking
         gaps = {"auc": ours.auc_over(theirs), "log_loss": self._loss_gap.mean()}
         if self._draws.grouped:
-            gaps |= ours.groups().estimates(less=theirs.groups())
+            gaps |= ours.groups(self._top).estimates(less=theirs.groups(self._top))
         return {name: gap.as_difference() for name, gap in gaps.items()}
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 from deepcross.data import values
 from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossError
+from deepcross.metrics.groups import MOST_TOP, TOP
 from deepcross.scoring.baselines import baseline_of
 from deepcross.scoring.grouping import Breakdown, Numbering
 from deepcross.scoring.labelled import Labelled
@@ -22,15 +24,18 @@ def evaluate(
     by: str | Sequence[str] | None,
     baseline: Scorer | None,
     column: str | None,
+    top: int | None = None,
 ) -> dict[str, Any]:
+    group = scorer.manifest.data.group if group is None else group
     for key, name in (("group", group), ("baseline_column", column)):
         if not isinstance(name, str | None):
             raise DeepcrossError(f"{key} is {name!r}, but must be the name of one column.")
     names: Sequence[Any] = by if isinstance(by, list | tuple) else [] if by is None else [by]
     if not all(isinstance(name, str) for name in names):
         raise DeepcrossError(f"by is {by!r}, but must be the name of a column, or a list of names.")
+    top = _cut_off(top, group)
     other, groups = baseline_of(scorer, baseline, column), Numbering()
-    figures = partial(OutcomeMetrics, scorer.manifest.outcomes, other.outcomes, bool(group))
+    figures = partial(OutcomeMetrics, scorer.manifest.outcomes, other.outcomes, bool(group), top)
     whole = figures()
     breakdowns = [Breakdown(scorer, name, figures) for name in dict.fromkeys(names) if name]
 
@@ -46,6 +51,7 @@ def evaluate(
 
     labelled.warn_if_learned(baseline)
     result = whole.result(other.ranking_only)
+    result |= {"group": group, "top": top} if group else {}
     result["moved"] = labelled.watch.moved()
     if other.outcomes:
         comparisons = [result["outcomes"][name]["comparison"] for name in other.outcomes]
@@ -55,3 +61,17 @@ def evaluate(
             found for breakdown in breakdowns for found in breakdown.results(other.ranking_only)
         ]
     return result
+
+
+def _cut_off(top: Any, group: str | None) -> int:
+    if top is None:
+        return TOP
+    if not isinstance(top, Integral) or isinstance(top, bool) or not 1 <= int(top) <= MOST_TOP:
+        raise DeepcrossError(
+            f"top is {top!r:.60}, but must be a whole number from 1 to {MOST_TOP:,}."
+        )
+    if not group:
+        raise DeepcrossError(
+            "--top is the cut-off of NDCG, which is measured within groups.\nGive --group COL too."
+        )
+    return int(top)

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deepcross.metrics import PairedAmountScoreboard, PairedScoreboard
+from deepcross.metrics import AmountScoreboard, PairedAmountScoreboard, PairedScoreboard, Scoreboard
+from deepcross.metrics.groups import TOP
 from deepcross.metrics.scoreboard import OF_RANKING
 from deepcross.scoring.outcomes import Outcome
 
+SINGLE = {"binary": Scoreboard, "amount": AmountScoreboard}
 PAIRED = {"binary": PairedScoreboard, "amount": PairedAmountScoreboard}
 OF_PROBABILITIES = ("log_loss", "normalized_entropy", "calibration_ratio")
 
@@ -35,14 +37,21 @@ class Scored(NamedTuple):
 
 
 class OutcomeMetrics:
-    """`compared` names the outcomes that have a baseline. `grouped` rows come with groups."""
+    """`compared` names the outcomes that have a baseline. `grouped` rows come with groups.
+
+    `top` is NDCG's cut-off.
+    """
 
     def __init__(
-        self, outcomes: Sequence[Outcome], compared: Container[str] = (), grouped: bool = False
+        self,
+        outcomes: Sequence[Outcome],
+        compared: Container[str] = (),
+        grouped: bool = False,
+        top: int = TOP,
     ) -> None:
-        self._kinds, self._compared = [outcome.kind for outcome in outcomes], compared
+        self._compared = compared
         self._boards: dict[str, Any] = {
-            o.name: PAIRED[o.kind]() if o.name in compared else o.scoreboard() for o in outcomes
+            o.name: (PAIRED if o.name in compared else SINGLE)[o.kind](top) for o in outcomes
         }
         if grouped:
             # A log without rows still reports its groups' figures, as undefined.
@@ -55,8 +64,7 @@ class OutcomeMetrics:
             scores = (
                 [rows.predictions, rows.baseline] if name in self._compared else [rows.predictions]
             )
-            groups = [rows.groups] if self._kinds[at] == "binary" else []
-            board.add(rows.labels, *scores, rows.weights, *groups, impressions=rows.impressions)
+            board.add(rows.labels, *scores, rows.weights, rows.groups, impressions=rows.impressions)
 
     def result(self, ranking_only: bool = False) -> dict[str, Any]:
         """The first outcome's figures, and each one's under `outcomes`.
