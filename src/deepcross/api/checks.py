@@ -47,7 +47,7 @@ def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
         ("model", before.model, after.model),
         *(
             (f"data.{k}", getattr(before.data, k), getattr(after.data, k))
-            for k in ("label", "outcomes", "positive", "timezone")
+            for k in ("label", "outcomes", "positive", "timezone", "group")
         ),
     ):
         if then != now:

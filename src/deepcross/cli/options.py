@@ -34,6 +34,10 @@ Label = Annotated[
         help="The column that holds the clicks. Repeat it for further outcomes.",
     ),
 ]
+Group = Annotated[
+    str | None,
+    Option("--group", metavar="COL", help="Rows with one value are one list, and ranked as one."),
+]
 Valid = Annotated[
     list[str] | None,
     Option(
@@ -139,6 +143,7 @@ class ToLearn(Log):
 
     context: Context
     label: Label = None
+    group: Group = None
     valid: Valid = None
     seed: Seed = None
     device: Device = None
@@ -149,7 +154,7 @@ class ToLearn(Log):
 
         training = only("training", seed=self.seed, threads=self.threads, device=self.device)
         flags = assigned(self.assignments or ()), joined(self.join or ())
-        config = labelled(self.config, *flags, training)
+        config = labelled(self.config, *flags, only("data", group=self.group), training)
         _warn_of_overlap(self.context, self.data, self.valid or [])
         optional = {"label": self.label, "valid": self.valid, "preset": self.preset}
         given = {key: value for key, value in optional.items() if value not in (None, [])}

@@ -40,6 +40,8 @@ class DataSettings(Settings):
     """The zone of times that name none, and of the hour and weekday that a time gives."""
     weight: str | None = None
     """A column of row weights, which count in the loss and in every metric."""
+    group: str | None = None
+    """Rows with one value in this column are one list, such as a page of results."""
     join: Annotated[dict[str, Any] | None, Field(exclude=True, repr=False)] = None
     """Tables whose columns are added to each row, by key, as in `{user_id: users.csv}`."""
     delimiter: str | None = None
@@ -68,7 +70,7 @@ class DataSettings(Settings):
     @property
     def reserved(self) -> dict[str, str]:
         """The columns that can never be features, each with the setting that names it."""
-        named = {key: getattr(self, key) for key in ("label", "impressions", "weight")}
+        named = {key: getattr(self, key) for key in ("label", "impressions", "weight", "group")}
         listed = dict.fromkeys(self.outcomes or (), "outcomes")
         return listed | {name: key for key, name in named.items() if name}
 
@@ -83,12 +85,12 @@ class DataSettings(Settings):
             for name, values in given.items()
         } or None
 
-    @field_validator("label", "impressions", "time", "weight")
+    @field_validator("label", "impressions", "time", "weight", "group")
     @classmethod
     def _own_column(cls, name: str | None, info: ValidationInfo) -> str | None:
         if name is not None and not name.strip():
             raise ValueError("give a column's name")
-        for key in ("label", "impressions", "time"):
+        for key in ("label", "impressions", "time", "weight"):
             if name is not None and info.data.get(key) == name:
                 raise ValueError(f"that column is data.{key}, so name another")
         if name in (info.data.get("outcomes") or ()):
