@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
-from deepcross.data.ids import Unusual, canonical_in_onnx, plain_id
+from deepcross.data.ids import STANDARD, Unusual, plain_id
 from deepcross.data.readers.records import from_objects
 from deepcross.data.times import from_epoch
 from deepcross.export.network import OPSETS
 from deepcross.features.graph import Graph
+from deepcross.features.kinds.time import from_epoch_in_onnx
+from deepcross.features.onnx_ids import canonical_in_onnx
 
 
 def compiled(rule, dtype):
@@ -29,7 +31,7 @@ def compiled(rule, dtype):
 
 @pytest.fixture(scope="module")
 def spelt_in_onnx():
-    return compiled(canonical_in_onnx, object)
+    return compiled(lambda cells: canonical_in_onnx(cells, STANDARD), object)
 
 
 pieces = st.sampled_from([*" \t\u3000-+.07ex", ".0", "e+03", "nan", "NaN", "TRUE", "\u00e9"])
@@ -51,7 +53,7 @@ def test_an_id_has_one_spelling_in_arrow_in_python_and_in_onnx(spelt_in_onnx, ce
 
 @pytest.mark.parametrize("per_second", [1, 1e3, 1e6, 1e9])
 def test_an_epoch_has_one_unit_in_arrow_in_python_and_in_onnx(per_second):
-    in_onnx = compiled(from_epoch, np.float64)
+    in_onnx = compiled(from_epoch_in_onnx, np.float64)
     for seconds in (1e8, 1_700_000_000, -2e9, 9.9e10):
         epoch = seconds * per_second
         read = (

@@ -20,6 +20,8 @@ def checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
 
 def _state(column: dict[str, Any]) -> dict[str, Any]:
     state, kind = dict(column["state"]), column["settings"]["kind"]
+    if not state.pop("merge", False):  # Format 1's columns, and format 2's unique matched ids.
+        state["normaliser"] = "basic"
     if kind == "numeric":
         state["range"] = state.pop("usual", None) or _estimated_range(state)
     elif kind == "vector":

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.batch import Batch
+from deepcross.data.ids import STANDARD, Normaliser
 from deepcross.data.limits import MAX_CELL_BYTES
-from deepcross.data.portable import portable, spell_stamps
-from deepcross.data.spelling import NO_TEXT, holds, mask, matches, plain, spell
+from deepcross.data.spelling import NO_TEXT, holds, mask, matches, spell
 
 # Words for a missing number, the marks that a sheet shows in its place, and a sheet's errors.
 _NO_NUMBER = (
@@ -40,15 +40,13 @@ def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
-def cells_of(batch: Batch, name: str, merge: bool = True) -> pa.Array:
-    return (portable if merge else plain)(batch.columns[name])
-
-
-def text_of(batch: Batch, name: str, *, but_numbers: bool = False, merge: bool = True) -> pa.Array:
+def text_of(
+    batch: Batch, name: str, normaliser: Normaliser = STANDARD, *, but_numbers: bool = False
+) -> pa.Array:
     """The column as text, within the limit on a cell's length."""
-    cells = cells_of(batch, name, merge)
-    if merge and pa.types.is_timestamp(cells.type):
-        return spell_stamps(cells)
+    cells = normaliser.cells(batch.columns[name])
+    if pa.types.is_timestamp(cells.type):
+        return normaliser.timestamps(cells)
     if but_numbers and is_number(cells.type):
         return cells  # spelt later, when only the distinct ones are left
     text = spell(cells)

@@ -1,79 +1,109 @@
-"""The one spelling of an id, which makes `7`, `7.0` and ` 7` the same value.
+"""The canonical spelling of an id, which makes `7`, `7.0` and ` 7` the same value.
 
-`canonical` is the rule. It has two twins, which a property test holds to it: `plain_id`, for a few
-Python objects, and `canonical_in_onnx`. ONNX can match a pattern, split and join, but neither trim
-nor replace. So that takes many operators, in loops that run only for the cells that need them.
+Each column has a `Normaliser`. Property tests hold two other implementations to its rule:
+`plain_id`, for a few Python objects, and `features/onnx_ids.py`.
 """
 
 import re
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross.data.accents import MOST_MARKS, composed, uncomposed
-from deepcross.data.portable import may_merge, merged
-from deepcross.data.spelling import holds, matches, spell
-from deepcross.features.graph import Graph, Value
+from deepcross.data import portable
+from deepcross.data.spelling import holds, matches, plain, spell
 
-# In a column of ids only NaN is missing: `NA` is Namibia.
-RESPELT = {"": None, "nan": None, "NaN": None, "-0.0": "0"} | {
-    "True": "true",
-    "TRUE": "true",
-    "False": "false",
-    "FALSE": "false",
-}
-NULL = "\\N"
-"""How a database exports a null. For a model of format 1 it is a value."""
 EXACT = 2**53
 """Past this, float64 cannot tell whole numbers apart."""
 LONGEST = 2000
 """Characters in a cell that `plain_id` takes. It is far within every limit on the input."""
-MARK = "\uffff\ufdd0"
-"""Two noncharacters, which Unicode sets aside for a program's own use."""
-SPACES = (
-    "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007"
-    "\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
-)
-"""What Arrow trims."""
 POINT_ZERO = r"(0|-?[1-9]\d*)\.0+"
 MANTISSA = r"-?[1-9](\.\d+)?e[+-]"
-EXPONENT = rf"{MANTISSA}([0-2]?\d?\d|30[0-7])"
-"""A float with an exponent. Past these, ONNX Runtime's Cast would fail."""
 _SIMPLE = re.compile(r"\w{1,2000}|[A-Za-z][\w-]{0,2000}", re.A)
 _HAS_EXPONENT = re.compile(r"\de[+-]\d{1,3}\b(?!-)")
 
 
-def canonical(text: pa.StringArray, merge: bool = True) -> pa.StringArray:
-    """Trimmed ids in the one spelling that every format shares; null where missing.
+class Normaliser:
+    """The basic rule, for numbers and booleans. It leaves all other text as it is.
 
-    Without `merge`, the rules are those of format 1: `portable.merged` and `NULL` play no part.
+    A vocabulary holds what its column's normaliser gave, so a released one must never change.
     """
-    words, spellings = _spellings(merge)
-    text = merged(text) if merge else text
-    found = pc.index_in(text, options=words)
-    if found.null_count < len(text):
-        text = pc.if_else(found.is_valid(), spellings.take(found), text)
-    if holds(text, b"."):
-        text = pc.replace_substring_regex(text, f"^{POINT_ZERO}$", r"\1")
-    if holds(text, b"+-"):
-        floats = matches(text, rf"^{MANTISSA}\d{{1,3}}$")
-        if floats.any():
+
+    # In a column of ids only NaN is missing: `NA` is Namibia.
+    words: ClassVar[Mapping[str, str | None]] = {"": None, "nan": None, "NaN": None} | {
+        "-0.0": "0",
+        "True": "true",
+        "TRUE": "true",
+        "False": "false",
+        "FALSE": "false",
+    }
+    """Whole cells that are respelt, or are missing."""
+    composes = False
+    """Whether `unified` composes accents (Unicode's NFC)."""
+
+    def canonical(self, text: pa.StringArray) -> pa.StringArray:
+        """Trimmed ids in the spelling that every file format shares; null where missing."""
+        text, (words, spellings) = self.unified(text), self._lookup
+        found = pc.index_in(text, options=words)
+        if found.null_count < len(text):
+            text = pc.if_else(found.is_valid(), spellings.take(found), text)
+        if holds(text, b"."):
+            text = pc.replace_substring_regex(text, f"^{POINT_ZERO}$", r"\1")
+        if holds(text, b"+-") and (floats := matches(text, rf"^{MANTISSA}\d{{1,3}}$")).any():
             text = pc.replace_with_mask(text, floats, spell(text.filter(floats).cast(pa.float64())))
-    return text
+        return text
+
+    @cached_property
+    def _lookup(self) -> tuple[pc.SetLookupOptions, pa.StringArray]:
+        return pc.SetLookupOptions(pa.array([*self.words])), pa.array([*self.words.values()])
+
+    def __reduce__(self) -> str:
+        return "BASIC" if self is BASIC else "STANDARD"
+
+    def cells(self, cells: pa.Array) -> pa.Array:
+        """A column as it was read, in types that `spell` and `parse_numbers` take."""
+        return plain(cells)
+
+    def timestamps(self, stamps: pa.Array) -> pa.StringArray:
+        return spell(stamps)
+
+    def unified(self, text: pa.StringArray) -> pa.StringArray:
+        """The rule's first step, for values that libraries write in different ways."""
+        return text
+
+    def aliases(self, ids: pa.StringArray) -> tuple[pa.StringArray, np.ndarray]:
+        """Common spellings that `unified` maps to some of `ids`, and the positions of those ids."""
+        return ids[:0], np.zeros(0, np.int64)
+
+    def lists(self, text: pa.StringArray) -> pa.StringArray:
+        """Cells that may hold printed lists, in the form that `spell` gives a list."""
+        return text
+
+    def seconds(self, text: pa.StringArray) -> np.ndarray:
+        """The length of each cell that is a duration, and NaN for the others."""
+        return np.full(len(text), np.nan)
 
 
-def _words(merge: bool) -> dict[str, str | None]:
-    return RESPELT | {NULL: None} if merge else RESPELT
+class _Standard(Normaliser):
+    """Also unifies accents, times, intervals, printed lists and a database's null."""
+
+    words = {**Normaliser.words, "\\N": None}  # noqa: RUF012
+    composes = True
+    cells = staticmethod(portable.portable)
+    timestamps = staticmethod(portable.spell_stamps)
+    unified = staticmethod(portable.unified)
+    aliases = staticmethod(portable.aliases)
+    lists = staticmethod(portable.printed_lists)
+    seconds = staticmethod(portable.durations)
 
 
-@cache
-def _spellings(merge: bool) -> tuple[pc.SetLookupOptions, pa.StringArray]:
-    words = _words(merge)
-    return pc.SetLookupOptions(pa.array(list(words))), pa.array(list(words.values()))
+BASIC, STANDARD = Normaliser(), _Standard()
+NORMALISERS = {"basic": BASIC, "standard": STANDARD}
+"""By the name in a column's state. A new column's is the standard one."""
+canonical = STANDARD.canonical
 
 
 class Unusual(Exception):
@@ -85,7 +115,11 @@ def plain_id(cell: Any) -> str:
     if type(cell) is str:
         if len(cell) <= LONGEST and (
             (cell.isascii() and cell.isalnum())
-            or (cell.isprintable() and not _HAS_EXPONENT.search(cell) and not may_merge(cell))
+            or (
+                cell.isprintable()
+                and not _HAS_EXPONENT.search(cell)
+                and not portable.may_unify(cell)
+            )
         ):
             return cell
     elif type(cell) in (int, float) and -EXACT < cell < EXACT and cell % 1 == 0:
@@ -99,112 +133,4 @@ def plain_id(cell: Any) -> str:
 
 def is_canonical(text: str) -> bool:
     """Whether `canonical` is sure to leave it as it is."""
-    return bool(_SIMPLE.fullmatch(text)) and text not in RESPELT
-
-
-def canonical_in_onnx(cells: Value, known: Sequence[pa.Array] = (), merge: bool = True) -> Value:
-    """Ids of any shape in their one spelling, and "" where missing. `known` are vocabularies.
-
-    In place of `portable.merged`, a vocabulary lists `other_spellings`. Without one, accents are
-    composed here, which takes an operator that only ONNX Runtime has.
-    """
-    graph, respelt = cells.graph, _words(merge)
-    words, compose = [re.escape(word) for word in respelt if word], merge and not known
-
-    def tidy(text: Value) -> Value:
-        text = _rewritten(text, _padded(SPACES), _trimmed)
-        text = _rewritten(text, uncomposed(), composed, MOST_MARKS) if compose else text
-        text = _rewritten(text, "|".join(words), lambda ids: _respelt(ids, respelt))
-        text = _rewritten(text, POINT_ZERO, lambda ids: _split(ids, ".").take(0))
-        return _rewritten(text, EXPONENT, lambda ids: _without_exponent(ids, known))
-
-    untidy = "|".join([_padded(SPACES), *words, POINT_ZERO, EXPONENT, *[uncomposed()] * compose])
-    tidied = _rewritten(graph.Reshape(cells, [-1]), untidy, tidy)
-    return graph.Reshape(tidied, graph.Shape(cells, dtype=np.int64), allowzero=1)
-
-
-def items(cells: Value, separator: str) -> Value:
-    """[N, any length]: the parts of each cell, padded with "". See also `marked`."""
-    listed = _matches(cells, f"{MARK}.*")
-    by_mark = _split(cells.unless(cells.graph.Not(listed), ""), MARK)
-    # An empty cell splits into no parts, and there must be a column.
-    by_separator = _split(cells.unless(_matches(cells, f"({MARK}.*)?"), separator), separator)
-    return cells.graph.Concat(by_separator, by_mark, axis=1)
-
-
-def marked(lists: pa.ListArray) -> np.ndarray:
-    """Lists as cells that `items` takes apart again, even if an item holds the separator."""
-    joined = pc.binary_join_element_wise("", pc.binary_join(lists, MARK), MARK)
-    return joined.to_numpy(zero_copy_only=False)
-
-
-def _matches(cells: Value, pattern: str) -> Value:
-    return cells.graph.RegexFullMatch(cells, pattern=f"(?s){pattern}", dtype=bool)
-
-
-def _split(cells: Value, delimiter: str, **limit: int) -> Value:
-    return cells.graph.StringSplit(cells, delimiter=delimiter, **limit)
-
-
-def _rewritten(
-    cells: Value, pattern: str, rewrite: Callable[[Value], Value], times: int = 1
-) -> Value:
-    """The cells [n], with those that match rewritten while they do, at most that many `times`."""
-
-    def any_match(text: Value) -> Value:
-        return _matches(text, pattern).astype(np.float32).sum(0).astype(bool)
-
-    # A loop's body takes a counter, a condition and the cells, and gives the last two again.
-    body = Graph(serials=cells.graph.serials)
-    body.inputs = [body.value(np.int64), body.value(bool), before := body.value(object)]
-    places = body.Reshape(body.NonZero(_matches(before, pattern), dtype=np.int64), [-1])
-    after = body.ScatterElements(before, places, rewrite(body.Gather(before, places)))
-    body.outputs = [any_match(after) if times > 1 else body.Identity(False), after]
-    scalars = {value.name: () for value in (*body.inputs[:2], body.outputs[0])}
-    return cells.graph.Loop(times, any_match(cells), cells, body=body.proto(scalars), dtype=object)
-
-
-def _escaped(characters: str) -> str:
-    return "".join(rf"\x{{{ord(character):x}}}" for character in characters)
-
-
-def _padded(spaces: str) -> str:
-    return f"[{_escaped(spaces)}].*|.*[{_escaped(spaces)}]"
-
-
-def _trimmed(cells: Value) -> Value:
-    def peeled(text: Value) -> Value:
-        for space in SPACES.replace(" ", ""):
-            # Each cell that lacks the space at an end is given it, so that all split in two.
-            head = text.like(space).unless(_matches(text, f"{_escaped(space)}.*"), "")
-            text = _split(head + text, space, maxsplit=1).take(1)
-            tail = text.like(space + MARK).unless(_matches(text, f".*{_escaped(space)}"), MARK)
-            text = _split(text + tail, space + MARK, maxsplit=1).take(0)
-        return _stripped(text)
-
-    return _rewritten(_stripped(cells), _padded(SPACES), peeled, times=2**31)
-
-
-def _stripped(cells: Value) -> Value:
-    """Without the plain spaces at their ends, which a split that makes no cut drops."""
-    graph = cells.graph
-    parts = graph.StringSplit(cells, maxsplit=0)
-    return graph.Concat(
-        parts, graph.Unsqueeze(cells.unless(_matches(cells, " *"), ""), [1]), axis=1
-    ).take(0)
-
-
-def _respelt(cells: Value, words: dict[str, str | None]) -> Value:
-    spellings = [spelling or "" for spelling in words.values()]
-    return cells.mapped(np.array([*words], object), np.array(spellings, object), "")
-
-
-def _without_exponent(cells: Value, known: Sequence[pa.Array]) -> Value:
-    """ONNX cannot write a fraction as Arrow does, so those that a vocabulary has are listed."""
-    graph, numbers = cells.graph, cells.astype(np.float64)
-    ids = pa.chunked_array([*known, pa.array(["0.5"])]).combine_chunks()
-    fractions = ids.filter(pc.match_substring_regex(ids, r"^-?\d+(\.\d+|(\.\d+)?e[+-]\d{1,3})$"))
-    floats = fractions.cast(pa.float64()).unique()
-    listed = numbers.mapped(floats.to_numpy(), spell(floats).to_numpy(zero_copy_only=False), "")
-    whole = graph.And(graph.Floor(numbers) == numbers, graph.Abs(numbers) < 2.0**63)
-    return listed.unless(listed == "", cells).unless(whole, numbers.astype(np.int64).astype(object))
+    return bool(_SIMPLE.fullmatch(text)) and text not in STANDARD.words

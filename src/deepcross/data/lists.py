@@ -1,15 +1,14 @@
 """Cells that hold several values: lists of ids, and vectors."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.batch import Batch
 from deepcross.data.cells import distinct, is_absent, is_number, parse_numbers, text_of
-from deepcross.data.ids import canonical
+from deepcross.data.ids import STANDARD, Normaliser
 from deepcross.data.limits import MAX_TOKENS
+from deepcross.data.portable import PRINTED_LISTS, without_numpy
 from deepcross.data.spelling import (
     NO_TEXT,
     from_lengths,
@@ -20,75 +19,30 @@ from deepcross.data.spelling import (
     matches,
     plain,
     spell,
-    spell_objects,
 )
 
-# A list column that was saved as text: (the whole cell, its two ends, what is between items).
-_PRINTED_LISTS = (
-    (r"""(?s)^\s*\[['"].*['"]\]\s*$""", r"""^\s*\[['"]|['"]\]\s*$""", r"""['"](,\s*|\s+)['"]"""),
-    (r"^\s*\[([\s,]|-?\d[\d.e+-]*|nan)*\]\s*$", r"[\[\]]", r"[\s,]+"),
-)
-_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
-_BARE = r"""[^\s,|"'()\[\]{}][^,|"()\[\]{}]*"""
-_ITEM = rf"(?:{_QUOTED}|{_BARE})"
-_LITERAL = rf"(?:{_QUOTED}|-?\d[\d.e+-]*|None|True|False)"
-# As a database writes an array, and as Python writes a set, a tuple or a list of mixed values.
-BRACKETED = (
-    rf"^\s*(\{{({_ITEM}(, ?{_ITEM})*)?\}}|\[{_ITEM}(, ?{_ITEM})*\]"
-    rf"|\(({_LITERAL},|{_LITERAL}(, {_LITERAL})+)?\)|set\(\))\s*$"
-)
-_ITEMS = re.compile(_ITEM)
-NUMPY_SCALAR = r"np\.[a-z_]+\d*\(([^()]*)\)"
-PRINTED = "|".join(f"(?:{whole})" for whole, _, _ in _PRINTED_LISTS)
 
-
-def lists(batch: Batch, name: str, separator: str, merge: bool = True) -> pa.ListArray:
+def lists(
+    batch: Batch, name: str, separator: str, normaliser: Normaliser = STANDARD
+) -> pa.ListArray:
     """Canonical ids, from joined text or a list column. Missing is an empty list."""
     cells = plain(batch.columns[name])
     if not is_list(cells.type):
-        text = text_of(batch, name, merge=merge)
-        cells = _split(_as_printed(text) if merge else text, separator)
+        cells = _split(normaliser.lists(text_of(batch, name, normaliser)), separator)
     counts = _counts(batch, name, cells)
     items = plain(cells.flatten())
     codes, values = distinct(items if is_number(items.type) else spell(items))
-    tokens = canonical(values, merge).take(codes)
+    tokens = normaliser.canonical(values).take(codes)
     if tokens.null_count:
         rows = np.repeat(np.arange(len(counts)), counts)
         counts = np.bincount(rows[mask(tokens.is_valid())], minlength=len(counts))
     return from_lengths(counts, pc.drop_null(tokens))
 
 
-def _as_printed(text: pa.StringArray) -> pa.StringArray:
-    """Lists in other brackets, as `spell` writes a list."""
-    if not holds(text, b"[({"):
-        return text
-    text = _without_numpy(text)
-    other = matches(text, BRACKETED) & (~matches(text, PRINTED) | matches(text, r"None|null"))
-    if not other.any():
-        return text
-    codes, cells = distinct(text.filter(other))
-    spelt = spell_objects([_items(cell) for cell in cells.to_pylist()])
-    return pc.replace_with_mask(text, other, spelt.take(codes))
-
-
-def _items(cell: str) -> list[str]:
-    found = _ITEMS.findall(cell.removeprefix("set")[1:-1])
-    return [
-        re.sub(r"\\(.)", r"\1", item[1:-1]) if item[0] in "'\"" else item
-        for item in found
-        if item not in ("None", "NULL", "null")
-    ]
-
-
-def _without_numpy(text: pa.StringArray) -> pa.StringArray:
-    """`np.float64(0.5)`, as a list of numpy's numbers prints them, is `0.5`."""
-    return pc.replace_substring_regex(text, NUMPY_SCALAR, r"\1") if holds(text, b"(") else text
-
-
 def _split(text: pa.StringArray, separator: str) -> pa.ListArray:
     split = pc.split_pattern(text, separator, max_splits=MAX_TOKENS)
     if holds(text, b"["):
-        for whole, ends, between in _PRINTED_LISTS:
+        for whole, ends, between in PRINTED_LISTS:
             printed = matches(text, whole)
             inner = pc.replace_substring_regex(pc.if_else(printed, text, NO_TEXT), ends, "")
             items = pc.split_pattern_regex(inner, between, max_splits=MAX_TOKENS)
@@ -123,7 +77,7 @@ def vectors(batch: Batch, name: str, length: int | None) -> np.ndarray:
 
 
 def _split_numbers(text: pa.StringArray) -> pa.ListArray:
-    text = _without_numpy(text)
+    text = without_numpy(text)
     for mark in ',|"':
         text = pc.replace_substring(text, mark, " ")
     text = pc.utf8_trim(text, "[](){} \t\r\n")

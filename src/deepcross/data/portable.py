@@ -1,7 +1,7 @@
 """Values that each library writes its own way, in one way that they all share.
 
-`portable` takes a frame's own types to numbers or text, and `merged` takes text to one spelling.
-Models of format 1 do without both, since their vocabularies hold the values as they came.
+`portable` takes a frame's own types to numbers or text, and `unified` takes text to one spelling.
+These are the steps that the standard normaliser (`ids.py`) adds to the basic one.
 """
 
 import ast
@@ -22,9 +22,26 @@ _DURATION = (
     r"^(?:(?P<days>-?\d{1,9}) days?,? ?\+?)?"
     r"(?:(?P<hours>\d{1,4}):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
 )
-_PRINTED = r"""^(b'.*'|b".*"|\{'.*':.*\})$"""
+_PRINTED_OBJECT = r"""^(b'.*'|b".*"|\{'.*':.*\})$"""
 _LONG_FRACTION = r"^-?\d{1,7}\.\d{9,}(e-\d\d?)?$"
 _MAY_CHANGE = re.compile(r"""[\[(][^,]*,|\{|\bb['"]|:\d\d:\d\d|\.\d{9}""")
+# A list column that was saved as text: (the whole cell, its two ends, what is between items).
+PRINTED_LISTS = (
+    (r"""(?s)^\s*\[['"].*['"]\]\s*$""", r"""^\s*\[['"]|['"]\]\s*$""", r"""['"](,\s*|\s+)['"]"""),
+    (r"^\s*\[([\s,]|-?\d[\d.e+-]*|nan)*\]\s*$", r"[\[\]]", r"[\s,]+"),
+)
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+_BARE = r"""[^\s,|"'()\[\]{}][^,|"()\[\]{}]*"""
+_ITEM = rf"(?:{_QUOTED}|{_BARE})"
+_LITERAL = rf"(?:{_QUOTED}|-?\d[\d.e+-]*|None|True|False)"
+# As a database writes an array, and as Python writes a set, a tuple or a list of mixed values.
+BRACKETED = (
+    rf"^\s*(\{{({_ITEM}(, ?{_ITEM})*)?\}}|\[{_ITEM}(, ?{_ITEM})*\]"
+    rf"|\(({_LITERAL},|{_LITERAL}(, {_LITERAL})+)?\)|set\(\))\s*$"
+)
+_ITEMS = re.compile(_ITEM)
+NUMPY_SCALAR = r"np\.[a-z_]+\d*\(([^()]*)\)"
+PRINTED = "|".join(f"(?:{whole})" for whole, _, _ in PRINTED_LISTS)
 
 
 def portable(cells: pa.Array) -> pa.Array:
@@ -57,11 +74,11 @@ def durations(text: pa.StringArray) -> np.ndarray:
 
 
 def spell_stamps(stamps: pa.Array) -> pa.StringArray:
-    """Timestamps as Python writes them, but for the zeros that `merged` drops."""
+    """Timestamps as Python writes them, but for the zeros that `unified` drops."""
     return spell_objects(stamps.to_pylist()) if stamps.type.tz else spell(stamps)
 
 
-def merged(text: pa.StringArray) -> pa.StringArray:
+def unified(text: pa.StringArray) -> pa.StringArray:
     """Trimmed ids, with accents composed, and without the zeros that only some writers add."""
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pc.utf8_normalize(text, "NFC")
@@ -70,7 +87,7 @@ def merged(text: pa.StringArray) -> pa.StringArray:
         text = pc.if_else(moments, pc.replace_substring_regex(short, " \\+?00:00:00$", ""), text)
     if holds(text, b".") and holds(text, b",") and (ranges := matches(text, RANGE)).any():
         text = pc.if_else(ranges, pc.replace_substring_regex(text, r"\.0([,\])])", r"\1"), text)
-    if holds(text, b"'\"") and (printed := matches(text, _PRINTED)).any():
+    if holds(text, b"'\"") and (printed := matches(text, _PRINTED_OBJECT)).any():
         objects = [_literal(cell) for cell in text.filter(printed).to_pylist()]
         text = pc.replace_with_mask(text, printed, spell_objects(objects))
     if holds(text, b".") and (long := matches(text, _LONG_FRACTION)).any():
@@ -90,13 +107,13 @@ def _literal(text: str) -> object:
     return text
 
 
-def may_merge(text: str) -> bool:
-    """Whether `merged` could change the text, or an id in it. Quick, and true if in doubt."""
+def may_unify(text: str) -> bool:
+    """Whether `unified` could change the text, or an id in it. Quick, and true if in doubt."""
     return bool(_MAY_CHANGE.search(text)) or not unicodedata.is_normalized("NFC", text)
 
 
-def other_spellings(ids: pa.StringArray) -> tuple[pa.StringArray, np.ndarray]:
-    """The usual spellings that `merged` takes to some of `ids`, and the positions of those."""
+def aliases(ids: pa.StringArray) -> tuple[pa.StringArray, np.ndarray]:
+    """The usual spellings that `unified` takes to some of `ids`, and the positions of those."""
     floats = pc.replace_substring_regex(ids, r"([\[(]-?\d+),", r"\1.0,")
     floats = pc.replace_substring_regex(floats, r"(, -?\d+)([\])])$", r"\1.0\2")
     spellings = [
@@ -107,3 +124,30 @@ def other_spellings(ids: pa.StringArray) -> tuple[pa.StringArray, np.ndarray]:
     places = [np.flatnonzero(mask(pc.not_equal(other, ids))) for other in spellings]
     others = pa.concat_arrays([other.take(at) for other, at in zip(spellings, places, strict=True)])
     return others, np.concatenate(places)
+
+
+def printed_lists(text: pa.StringArray) -> pa.StringArray:
+    """Lists in other brackets, as `spell` writes a list."""
+    if not holds(text, b"[({"):
+        return text
+    text = without_numpy(text)
+    other = matches(text, BRACKETED) & (~matches(text, PRINTED) | matches(text, r"None|null"))
+    if not other.any():
+        return text
+    cells = pc.utf8_trim_whitespace(text.filter(other)).dictionary_encode()
+    spelt = spell_objects([_items(cell) for cell in cells.dictionary.to_pylist()])
+    return pc.replace_with_mask(text, other, spelt.take(cells.indices))
+
+
+def _items(cell: str) -> list[str]:
+    found = _ITEMS.findall(cell.removeprefix("set")[1:-1])
+    return [
+        re.sub(r"\\(.)", r"\1", item[1:-1]) if item[0] in "'\"" else item
+        for item in found
+        if item not in ("None", "NULL", "null")
+    ]
+
+
+def without_numpy(text: pa.StringArray) -> pa.StringArray:
+    """`np.float64(0.5)`, as a list of numpy's numbers prints them, is `0.5`."""
+    return pc.replace_substring_regex(text, NUMPY_SCALAR, r"\1") if holds(text, b"(") else text

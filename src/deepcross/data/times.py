@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 from deepcross.data.batch import Batch
 from deepcross.data.cells import distinct, is_absent, parse_numbers, text_of
 from deepcross.data.digits import Era, clock_seconds, fitting
-from deepcross.data.ids import canonical
+from deepcross.data.ids import BASIC
 from deepcross.data.portable import portable
 from deepcross.data.spelling import holds, mask, matches
 from deepcross.data.zones import instants
 from deepcross.errors import warn
-from deepcross.features.graph import Value
 
 _YEAR_FIRST = r"^\d{4}(-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?($|[T ,]+\d\d?:)"
 _YEAR_LAST = (
@@ -63,7 +62,7 @@ _ROUNDED = r"^\s*\d([.,]\d{1,5})?E\+1\d\s*$"
 _FAR = 5 * 365 * 86_400
 _YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_800)
 # The sizes at which an epoch's unit changes: 1e11 is the year 5138 in seconds, and 1973 in ms.
-_UNIT_SIZES, _PER_SECOND = np.array([1e11, 1e14, 1e17]), np.array([1, 1e3, 1e6, 1e9])
+UNIT_SIZES, PER_SECOND = np.array([1e11, 1e14, 1e17]), np.array([1, 1e3, 1e6, 1e9])
 
 
 def looks_like_times(batch: Batch, name: str) -> bool:
@@ -180,11 +179,8 @@ def _from_numbers(
 
 
 def from_epoch(numbers: Any) -> Any:
-    """Seconds, from a float, an array or a graph's value. Each number's size gives its unit."""
-    if isinstance(numbers, Value):
-        graph = numbers.graph
-        return numbers / graph.Gather(_PER_SECOND, graph.Abs(numbers).rank_among(_UNIT_SIZES))
-    return numbers / _PER_SECOND[_UNIT_SIZES.searchsorted(abs(numbers), "right")]
+    """Seconds, from a float or an array. Each number's size gives its unit."""
+    return numbers / PER_SECOND[UNIT_SIZES.searchsorted(abs(numbers), "right")]
 
 
 def _warn_of_other_scales(numbers: np.ndarray, name: str, fewest: int) -> None:
@@ -218,7 +214,7 @@ def _from_text(text: pa.StringArray, timezone: str, format: str | None) -> np.nd
     """NaN where the text is no time."""
     seconds = np.full(len(text), np.nan)
     if format is not None:
-        seconds = _from_pattern(canonical(text, merge=False), timezone, format)
+        seconds = _from_pattern(BASIC.canonical(text), timezone, format)
     year_first = np.isnan(seconds) & matches(text, _YEAR_FIRST)
     seconds[year_first] = _from_year_first(text.filter(year_first), timezone)
     if np.isnan(seconds).any() and (compact := np.isnan(seconds) & matches(text, _COMPACT)).any():

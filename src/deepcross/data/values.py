@@ -10,15 +10,13 @@ import pyarrow.compute as pc
 from deepcross.data.batch import Batch
 from deepcross.data.cells import (
     bare,
-    cells_of,
     distinct,
     parse_numbers,
     text_of,
     with_decimal_points,
 )
-from deepcross.data.ids import canonical
+from deepcross.data.ids import STANDARD, Normaliser, canonical
 from deepcross.data.lists import lists, vectors
-from deepcross.data.portable import durations
 from deepcross.data.spelling import mask, matches, spell
 from deepcross.data.times import looks_like_times, times
 
@@ -35,23 +33,20 @@ __all__ = [
 ]
 
 
-def ids(batch: Batch, name: str, merge: bool = True) -> pa.DictionaryArray:
-    """Canonical strings, null where missing. The dictionary may hold repeats, but no nulls.
-
-    Here and below, `merge` is false for a model of format 1. See `portable.py`.
-    """
-    cells = text_of(batch, name, but_numbers=True, merge=merge)
-    return _encode(with_decimal_points(cells, batch.commas(name)), merge)
+def ids(batch: Batch, name: str, normaliser: Normaliser = STANDARD) -> pa.DictionaryArray:
+    """Canonical strings, null where missing. The dictionary may hold repeats, but no nulls."""
+    cells = text_of(batch, name, normaliser, but_numbers=True)
+    return _encode(with_decimal_points(cells, batch.commas(name)), normaliser)
 
 
-def texts(batch: Batch, name: str, merge: bool = True) -> pa.DictionaryArray:
+def texts(batch: Batch, name: str, normaliser: Normaliser = STANDARD) -> pa.DictionaryArray:
     """Free text, as `ids`. A query such as `2024` is the same as text and as a number."""
-    return _encode(text_of(batch, name, but_numbers=True, merge=merge), merge)
+    return _encode(text_of(batch, name, normaliser, but_numbers=True), normaliser)
 
 
-def _encode(cells: pa.Array, merge: bool) -> pa.DictionaryArray:
+def _encode(cells: pa.Array, normaliser: Normaliser) -> pa.DictionaryArray:
     codes, values = distinct(cells)
-    values = canonical(values, merge)
+    values = normaliser.canonical(values)
     if not values.null_count:
         return pa.DictionaryArray.from_arrays(codes, values, safe=False)
     present = mask(values.is_valid())
@@ -62,7 +57,7 @@ def _encode(cells: pa.Array, merge: bool) -> pa.DictionaryArray:
 def try_numbers(
     batch: Batch,
     name: str,
-    merge: bool = True,
+    normaliser: Normaliser = STANDARD,
     missing: Sequence[str] = (),
     thousands: str | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -70,13 +65,12 @@ def try_numbers(
 
     A duration is its seconds. `missing` has the column's own words for a missing number.
     """
-    cells = cells_of(batch, name, merge)
+    cells = normaliser.cells(batch.columns[name])
     values, faulty = parse_numbers(cells, batch.commas(name), thousands)
     if faulty.any():
         rows = np.flatnonzero(faulty)
         codes, text = distinct(spell(cells).take(rows))
-        if merge:
-            values[rows] = durations(text)[codes]
+        values[rows] = normaliser.seconds(text)[codes]
         absent = mask(pc.is_in(canonical(text), pa.array(missing, pa.string())))
         faulty[rows] = np.isnan(values[rows]) & ~absent[codes]
     return values, faulty
@@ -85,12 +79,12 @@ def try_numbers(
 def numbers(
     batch: Batch,
     name: str,
-    merge: bool = True,
+    normaliser: Normaliser = STANDARD,
     missing: Sequence[str] = (),
     thousands: str | None = None,
 ) -> np.ndarray:
     """float64, NaN where missing."""
-    values, faulty = try_numbers(batch, name, merge, missing, thousands)
+    values, faulty = try_numbers(batch, name, normaliser, missing, thousands)
     if faulty.any():
         first = pc.utf8_trim_whitespace(spell(batch.columns[name].slice(int(faulty.argmax()), 1)))
         batch.refuse(faulty, name, "is numeric", *_remedies(name, first))

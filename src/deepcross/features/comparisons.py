@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from deepcross.data.ids import EXACT, canonical_in_onnx, items
+from deepcross.data.ids import EXACT
 from deepcross.data.spelling import lengths
 from deepcross.data.times import from_epoch
 from deepcross.features.forms import DAY, YEAR_2100, Form, Lists, Numbers
 from deepcross.features.graph import Value, looked_up
 from deepcross.features.items import Flat, Items, Padded
+from deepcross.features.onnx_ids import canonical_in_onnx, items
 from deepcross.features.tokens import LONGEST, Tokens, tokens_of
 from deepcross.features.vocabulary import RESERVED, Vocabulary
 
@@ -206,7 +207,7 @@ def _ids_in_onnx(forms: list[Form], cells: list[Any]) -> list[tuple[Items, Any]]
             present = (ids == np.floor(ids)) & (np.abs(ids) < EXACT)
             ids = ids.unless(~present, 0).astype(np.int64).astype(object)
         else:
-            ids = canonical_in_onnx(ids, merge=form.merge)
+            ids = canonical_in_onnx(ids, form.normaliser)
             present = ids != ""
         sides.append(_newest(form, Padded(present), ids.hashed()))
     return sides

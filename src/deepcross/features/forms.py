@@ -17,12 +17,13 @@ import pyarrow.compute as pc
 from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.data.digits import Era
-from deepcross.data.ids import EXACT, Unusual, marked, plain_id
+from deepcross.data.ids import EXACT, STANDARD, Normaliser, Unusual, plain_id
 from deepcross.data.limits import MAX_TOKENS
 from deepcross.data.spelling import from_lengths, lengths
 from deepcross.data.times import from_epoch
 from deepcross.data.zones import offsets_at
 from deepcross.features.letters import letters
+from deepcross.features.onnx_ids import marked
 
 DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,20})?(e[+-]?[0-9]{1,2})?")
 BRACKET = re.compile(r"[\[({]")
@@ -41,12 +42,11 @@ class Form:
     """One id in a cell. The other forms change what differs from that."""
 
     name: str
-    merge: bool = field(default=True, kw_only=True)
-    """Whether the spellings in `data/portable.py` are one value. In format 1 they are not."""
+    normaliser: Normaliser = field(default=STANDARD, kw_only=True)
 
     def read(self, batch: Batch) -> Any:
         """The column's values, as `Column.encode` takes them. A faulty cell raises `RowError`."""
-        return values.ids(batch, self.name, self.merge)
+        return values.ids(batch, self.name, self.normaliser)
 
     def shown(self, batch: Batch) -> pa.Array:
         """Each row's value or list of values as a user thinks of it, and null where missing."""
@@ -80,7 +80,7 @@ class Form:
 
 class Texts(Form):
     def read(self, batch: Batch) -> pa.DictionaryArray:
-        cells = values.texts(batch, self.name, self.merge)
+        cells = values.texts(batch, self.name, self.normaliser)
         if (pc.max(pc.binary_length(cells.dictionary)).as_py() or 0) > MAX_TOKENS:
             points, starts = letters([*cells.dictionary.to_pylist(), ""])
             long = np.diff(np.searchsorted(np.flatnonzero(points), starts)) > MAX_TOKENS
@@ -101,7 +101,7 @@ class Lists(Form):
     """How many ids are kept of a longer list: the last ones."""
 
     def read(self, batch: Batch) -> pa.ListArray:
-        lists = values.lists(batch, self.name, self.separator, self.merge)
+        lists = values.lists(batch, self.name, self.separator, self.normaliser)
         if self.longest is None:
             return lists
         kept = np.minimum(lengths(lists), self.longest)
@@ -136,7 +136,7 @@ class Numbers(Form):
     thousands: str | None = field(default=None, kw_only=True)
 
     def read(self, batch: Batch) -> np.ndarray:
-        return values.numbers(batch, self.name, self.merge, self.missing, self.thousands)
+        return values.numbers(batch, self.name, self.normaliser, self.missing, self.thousands)
 
     def shown(self, batch: Batch) -> pa.Array:
         return pa.array(self.read(batch), from_pandas=True)

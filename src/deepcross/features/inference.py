@@ -121,7 +121,7 @@ def decide(
         settings = column_settings(
             name, {"kind": kind, **guess.settings, **shared_by_kind, **given}
         )
-        state = {"merge": True, **KINDS[kind].fit(profile, settings, data.timezone)}
+        state = KINDS[kind].fit(profile, settings, data.timezone)
         column = KINDS[kind](name, settings, state)
         warning = _serving(column, profile) or guess.warning or column.doubt(profile)
         return Decision(column, guess.reason, warning, guess.spare)

@@ -6,8 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from deepcross.data.ids import canonical_in_onnx
+from deepcross.data.ids import Normaliser
 from deepcross.features.graph import Value
+from deepcross.features.onnx_ids import canonical_in_onnx
 
 BOUNDARY = 0
 
@@ -34,13 +35,13 @@ def changed_letters() -> dict[int, int]:
     return {point: lower for point in range(0x20000) if (lower := letter(point)) != point}
 
 
-def characters_in_onnx(cells: Value, merge: bool = True) -> Value:
+def characters_in_onnx(cells: Value, normaliser: Normaliser) -> Value:
     """[N, any length]: each cell's characters as strings, with spaces before and after them."""
     graph = cells.graph
     if (key := ("characters", cells.name)) in graph.kept:
         return graph.kept[key]
     # The tokenizer gives no matrix for no rows, so it gets one more, which is then cut off.
-    ids = canonical_in_onnx(cells, merge=merge)
+    ids = canonical_in_onnx(cells, normaliser)
     spaced = cells.like(" ") + graph.joined([ids, cells.like([""])], 0) + "  "
     characters = graph.add(
         "com.microsoft.Tokenizer", spaced, separators=[""], pad_value=" ", mark=0, mincharnum=1

@@ -13,8 +13,7 @@ from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.data.cells import bare, is_absent
 from deepcross.data.limits import MAX_CELL_BYTES
-from deepcross.data.lists import BRACKETED, NUMPY_SCALAR, PRINTED
-from deepcross.data.portable import portable
+from deepcross.data.portable import BRACKETED, NUMPY_SCALAR, PRINTED, portable
 from deepcross.data.spelling import NO_TEXT, holds, is_list, mask, matches
 
 HEAD_ROWS = 200

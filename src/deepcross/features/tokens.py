@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross.data.ids import items
 from deepcross.features.forms import Form, Lists
 from deepcross.features.graph import Value, looked_up
 from deepcross.features.items import Flat, Items, Padded
 from deepcross.features.letters import characters_in_onnx
+from deepcross.features.onnx_ids import items
 
 LONGEST = 512
 """How many letters of a text are read, from its start. ONNX compares every pair of tokens."""
@@ -152,13 +152,13 @@ def _in_onnx(form: Form, cells: Value) -> tuple[Padded, Value]:
     if isinstance(form, Lists):
         # Each item is taken apart by itself, and a row's items then stand end to end.
         parts = items(cells, form.separator)
-        characters = characters_in_onnx(graph.Reshape(parts, [-1]), form.merge)
+        characters = characters_in_onnx(graph.Reshape(parts, [-1]), form.normaliser)
         width = graph.Shape(parts, start=1) * graph.Shape(characters, start=1)
         characters = graph.Reshape(
             characters, graph.joined([graph.Shape(cells), width], 0), allowzero=1
         )
     else:
-        characters = characters_in_onnx(cells, form.merge)
+        characters = characters_in_onnx(cells, form.normaliser)
     listed = characters.mapped(
         np.array([*_unhashed()], object), np.array([*_unhashed().values()]), -1
     )

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
+from deepcross.data.ids import STANDARD, Normaliser
 from deepcross.data.spelling import is_list, mask, matches, plain
 
 ROWS = 2000
@@ -76,14 +77,14 @@ TRAITS = {
 }
 
 
-def traits(batch: Batch, name: str, merge: bool = True) -> dict[str, float]:
+def traits(batch: Batch, name: str, normaliser: Normaliser = STANDARD) -> dict[str, float]:
     """The share of the rows that have each trait, for those that any has."""
     batch = Batch({name: batch.columns[name]}).take(
         np.arange(0, len(batch), len(batch) // ROWS + 1)
     )
     if not len(batch) or is_list(plain(batch.columns[name]).type):
         return {}
-    cells = values.texts(batch, name, merge)
+    cells = values.texts(batch, name, normaliser)
     rows = np.bincount(cells.indices.drop_null(), minlength=len(cells.dictionary)) / len(batch)
     shares = {key: rows @ trait.among(cells.dictionary) for key, trait in TRAITS.items()}
     return {key: round(float(share), 4) for key, share in shares.items() if share}

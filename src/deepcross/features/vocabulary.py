@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross.data.ids import Unusual, canonical_in_onnx, is_canonical, plain_id
-from deepcross.data.portable import other_spellings
+from deepcross.data.ids import Normaliser, Unusual, is_canonical, plain_id
 from deepcross.features.counter import Counter
 from deepcross.features.graph import Value
 from deepcross.features.index import Index
+from deepcross.features.onnx_ids import canonical_in_onnx
 
 MISSING, UNKNOWN, RESERVED = 0, 1, 2
 MOST_OBJECTS = 2**16
@@ -62,7 +62,7 @@ class Coder:
         raise NotImplementedError
 
     @classmethod
-    def export_ids(cls, coders: Sequence[Self], cells: Value, merge: bool = True) -> Value:
+    def export_ids(cls, coders: Sequence[Self], cells: Value, normaliser: Normaliser) -> Value:
         """The codes of raw ids [N, n], by one coder for each column or one for all."""
         raise NotImplementedError
 
@@ -91,8 +91,8 @@ class Hashing(Numbered):
         return RESERVED + hashes.view(np.uint32) % self.size
 
     @classmethod
-    def export_ids(cls, coders: Sequence[Self], cells: Value, merge: bool = True) -> Value:
-        ids = canonical_in_onnx(cells, merge=merge)
+    def export_ids(cls, coders: Sequence[Self], cells: Value, normaliser: Normaliser) -> Value:
+        ids = canonical_in_onnx(cells, normaliser)
         codes = ids.hashed() % [coder.size for coder in coders] + RESERVED
         return codes.unless(ids == "", MISSING)
 
@@ -157,13 +157,17 @@ class Vocabulary(Coder):
         return np.where(same, RESERVED + order[places], UNKNOWN)
 
     @classmethod
-    def export_ids(cls, coders: Sequence[Self], cells: Value, merge: bool = True) -> Value:
-        ids = canonical_in_onnx(cells, [coder.values for coder in coders], merge)
-        return cls.export(coders, ids, missing="", merge=merge)
+    def export_ids(cls, coders: Sequence[Self], cells: Value, normaliser: Normaliser) -> Value:
+        ids = canonical_in_onnx(cells, normaliser, [coder.values for coder in coders])
+        return cls.export(coders, ids, "", normaliser)
 
     @classmethod
     def export(
-        cls, vocabularies: Sequence[Self], values: Value, missing: Any = None, merge: bool = False
+        cls,
+        vocabularies: Sequence[Self],
+        values: Value,
+        missing: Any = None,
+        normaliser: Normaliser | None = None,
     ) -> Value:
         """`codes` of values [N, n], by one vocabulary for each column or one for all.
 
@@ -174,8 +178,8 @@ class Vocabulary(Coder):
         keys, codes = [], []
         for vocabulary in vocabularies:
             known, places = vocabulary.values, np.arange(len(vocabulary.values))
-            if merge:
-                others, theirs = other_spellings(known)
+            if normaliser:
+                others, theirs = normaliser.aliases(known)
                 known, places = pa.concat_arrays([known, others]), np.append(places, theirs)
             keys.append(np.append(head, known.to_numpy(zero_copy_only=False).astype(values.dtype)))
             codes.append(np.append([MISSING] * len(head), RESERVED + places))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import PositiveInt
 
-from deepcross.data.ids import Unusual
+from deepcross.data.ids import NORMALISERS, Unusual
 from deepcross.features.encoded import Field, Number
 from deepcross.features.forms import Form
 from deepcross.features.graph import Graph, Value
@@ -80,14 +80,13 @@ class Column(Generic[S]):
         self.name, self.settings, self.state = name, settings, state
         self.owner: str = getattr(settings, "shares", name)
         """The column in whose vocabulary its tokens are counted."""
-        self.merge: bool = state.get("merge", False)
-        """See `Form.merge`."""
+        self.normaliser = self.merge = NORMALISERS[state.get("normaliser", "standard")]
         self.coder: Coder = Vocabulary.empty(self.token_type or pa.string())
 
     @cached_property
     def form(self) -> Form:
         """How its cells are read."""
-        return Form(self.name, merge=self.merge)
+        return Form(self.name, normaliser=self.normaliser)
 
     @classmethod
     def recognise(cls, profile: Profile) -> Guess | None:

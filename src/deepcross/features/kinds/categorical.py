@@ -65,9 +65,14 @@ class Categorical(Column[CategoricalSettings]):
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
         blocks = []
-        for coder in dict.fromkeys(type(column.coder) for column in columns):
-            alike = {c: x for c, x in zip(columns, inputs, strict=True) if type(c.coder) is coder}
+        rules = {column: (type(column.coder), column.normaliser) for column in columns}
+        for coder, normaliser in dict.fromkeys(rules.values()):
+            alike = {
+                c: x
+                for c, x in zip(columns, inputs, strict=True)
+                if rules[c] == (coder, normaliser)
+            }
             cells = graph.matrix([*alike.values()])
-            codes = coder.export_ids([c.coder for c in alike], cells, columns[0].merge)
+            codes = coder.export_ids([c.coder for c in alike], cells, normaliser)
             blocks.append((codes, [column.name for column in alike]))
         return Exported(codes=blocks)

@@ -186,7 +186,7 @@ class Numeric(Column[NumericSettings]):
     @cached_property
     def form(self) -> Numbers:
         missing, mark = tuple(self.settings.missing or ()), self.settings.thousands
-        return Numbers(self.name, merge=self.merge, missing=missing, thousands=mark)
+        return Numbers(self.name, normaliser=self.normaliser, missing=missing, thousands=mark)
 
     def tokens(self, values: np.ndarray) -> pa.Array:
         whole = _is_whole(values)

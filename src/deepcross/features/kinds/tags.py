@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from deepcross.data.ids import Unusual, canonical_in_onnx, is_canonical, items
+from deepcross.data.ids import Unusual, is_canonical
 from deepcross.features.encoded import Field, bag
 from deepcross.features.forms import Lists
 from deepcross.features.graph import Graph, Value
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.notation import ONE_COMMA, has_number_commas, has_units
+from deepcross.features.onnx_ids import canonical_in_onnx, items
 from deepcross.features.pretokenized import with_pretokenized
 from deepcross.features.profile import Guess, Profile
 from deepcross.features.vocabulary import Vocabulary
@@ -42,7 +43,7 @@ class Listed(Column[Any]):
     @cached_property
     def form(self) -> Lists:
         longest = getattr(self.settings, "max_length", None)
-        return Lists(self.name, self.settings.separator, longest, merge=self.merge)
+        return Lists(self.name, self.settings.separator, longest, normaliser=self.normaliser)
 
     def encode(self, values: pa.ListArray) -> Parts:
         return [bag(values.offsets, self.coder.codes(values.flatten()))], []
@@ -63,7 +64,7 @@ class Listed(Column[Any]):
     def _codes(self, cells: Value) -> Value:
         """[N, any length]: the code of each id, with MISSING wherever there is none."""
         return self.coder.export_ids(
-            [self.coder], items(cells, self.settings.separator), self.merge
+            [self.coder], items(cells, self.settings.separator), self.normaliser
         )
 
     def examples(self) -> list[str]:
@@ -102,6 +103,6 @@ class Tags(Listed):
     def _codes(self, cells: Value) -> Value:
         vocabulary, parts = cast(Vocabulary, self.coder), items(cells, self.settings.separator)
         ids = with_pretokenized(
-            self.name, canonical_in_onnx(parts, [vocabulary.values], self.merge)
+            self.name, canonical_in_onnx(parts, self.normaliser, [vocabulary.values])
         )
-        return Vocabulary.export([vocabulary], ids, missing="", merge=self.merge)
+        return Vocabulary.export([vocabulary], ids, "", self.normaliser)

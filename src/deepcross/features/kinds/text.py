@@ -71,7 +71,7 @@ class Text(Column[TextSettings]):
 
     @cached_property
     def form(self) -> Texts:
-        return Texts(self.name, merge=self.merge)
+        return Texts(self.name, normaliser=self.normaliser)
 
     def tokens(self, values: pa.DictionaryArray) -> pa.Array:
         return pc.take(*grams(values))
@@ -94,7 +94,7 @@ class Text(Column[TextSettings]):
         known = np.unique(_letters(vocabulary.values))
         lowered = {point: point for point in known.tolist()} | changed_letters()
         spelt = np.array([chr(point) for point in lowered], object)
-        characters = characters_in_onnx(cells, self.merge)
+        characters = characters_in_onnx(cells, self.normaliser)
         points = characters.mapped(spelt, np.array([*lowered.values()]), OTHER)
         before, middle, after = (
             graph.Slice(points, [start], [end], [1])

@@ -9,12 +9,12 @@ import numpy as np
 from pydantic import AfterValidator
 
 from deepcross.data.digits import Era, clock_seconds, fitting
-from deepcross.data.times import era_of, from_epoch
+from deepcross.data.times import PER_SECOND, UNIT_SIZES, era_of
 from deepcross.data.values import looks_like_times
 from deepcross.data.zones import changes_between
 from deepcross.features.encoded import Field
 from deepcross.features.forms import CYCLE, DAY, HOUR, YEAR_2000, YEAR_2100, Times
-from deepcross.features.graph import Graph, Value
+from deepcross.features.graph import Graph, Value, looked_up
 from deepcross.features.kinds.base import Column, EmbeddedSettings, Exported, Parts
 from deepcross.features.profile import ID_NAME, Guess, Profile
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered
@@ -49,6 +49,10 @@ def _digits(profile: Profile, named: bool) -> str | None:
     return (
         patterns[0] if sound and "%Y" in patterns[0] and len(profile.filled) >= FEW_TIMES else None
     )
+
+
+def from_epoch_in_onnx(numbers: Value) -> Value:
+    return numbers / looked_up(PER_SECOND, np.abs(numbers).rank_among(UNIT_SIZES))
 
 
 class TimeSettings(EmbeddedSettings):
@@ -124,7 +128,7 @@ class Time(Column[TimeSettings]):
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
         given = graph.matrix(inputs)
         missing = np.isnan(given)
-        seconds = graph.Floor(from_epoch(given)).unless(missing, 0).astype(np.int64)
+        seconds = graph.Floor(from_epoch_in_onnx(given)).unless(missing, 0).astype(np.int64)
         span = YEAR_2000 - CYCLE // 2, YEAR_2100 + CYCLE
         changes, shifts = changes_between(*span, columns[0].state["timezone"])
         if len(changes):
