@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from deepcross.data.ids import EXACT
 from deepcross.data.spelling import lengths
-from deepcross.data.times import from_epoch
 from deepcross.features.forms import DAY, YEAR_2100, Form, Lists, Numbers
 from deepcross.features.graph import Value, looked_up
 from deepcross.features.items import Flat, Items, Padded
+from deepcross.features.kinds.time import from_epoch_in_onnx
 from deepcross.features.onnx_ids import canonical_in_onnx, items
 from deepcross.features.tokens import LONGEST, Tokens, tokens_of
 from deepcross.features.vocabulary import RESERVED, Vocabulary
@@ -147,7 +147,7 @@ class ByTimes(Comparison):
     def compare(self, values: Values) -> tuple[list[Any], list[Any]]:
         a, b = (values[form.name] for form in self.forms)
         if isinstance(a, Value):
-            a, b = (from_epoch(a.graph.Unsqueeze(x, [1])) for x in (a, b))
+            a, b = (from_epoch_in_onnx(a.graph.Unsqueeze(x, [1])) for x in (a, b))
         else:
             a, b = a[:, None], b[:, None]
         gap = np.floor(b.clip(-YEAR_2100, YEAR_2100)) - np.floor(a.clip(-YEAR_2100, YEAR_2100))
