@@ -1,39 +1,15 @@
 """The compiled inner loops of training on the CPU.
 
-They are serial, since numba's `parallel=True` resets torch's threads and kills forked children.
 Indices are cast to unsigned, which spares numba the test for negative ones.
 """
-
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy import uint64
 
-
-class _Kernel:
-    """A function that is compiled, or read from numba's cache, at its first call."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.compiled(*arguments)
-
-    @cached_property
-    def compiled(self) -> Any:
-        import numba  # It takes a second to start, so a small job never calls a kernel.
-
-        fast = {"reassoc", "contract", "nsz"}
-        options = {"nogil": True, "error_model": "numpy", "fastmath": fast}
-        try:
-            return numba.njit(cache=True, **options)(self._function)
-        except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-            return numba.njit(**options)(self._function)
+from deepcross.runtime.compiled import Kernel
 
 
-@_Kernel
+@Kernel
 def distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct ids, and where each id stands among them. Its cost follows the batch alone."""
     bits = 4
@@ -53,7 +29,7 @@ def distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found[:size], places
 
 
-@_Kernel
+@Kernel
 def read_rows(
     weights: np.ndarray, sums: np.ndarray, clocks: np.ndarray, now: float, ids: np.ndarray
 ) -> np.ndarray:
@@ -73,7 +49,7 @@ def read_rows(
     return rows
 
 
-@_Kernel
+@Kernel
 def write_rows(
     weights: np.ndarray,
     sums: np.ndarray,
@@ -97,7 +73,7 @@ def write_rows(
             weights[row, j] = rows[i, j] - step * gradients[i, j]
 
 
-@_Kernel
+@Kernel
 def pool(
     rows: np.ndarray,
     ids: np.ndarray,
@@ -128,7 +104,7 @@ def pool(
                     x[line, column + j] += scale * rows[row, j]
 
 
-@_Kernel
+@Kernel
 def unpool(
     rows: np.ndarray,
     ids: np.ndarray,
