@@ -164,6 +164,12 @@ class Graph:
         constants = [numpy_helper.from_array(array, name) for name, array in self.constants.items()]
         return helper.make_graph(self.nodes, "deepcross", inputs, outputs, constants)
 
+    def numbered(self, values: Value) -> Value:
+        """For each of some values [N], a number below N that equal values share."""
+        self.Unique(values, sorted=0)
+        self.nodes[-1].output.extend(self.value(np.int64).name for _ in range(2))
+        return self.value(np.int64, self.nodes[-1].output[2])
+
     def joined(self, blocks: Sequence[Value], axis: int = 1) -> Value:
         return blocks[0] if len(blocks) == 1 else self.Concat(*blocks, axis=axis)
 

@@ -67,7 +67,24 @@ def choose_counted(
     known = np.stack(
         [np.ones_like(labels), *(logit(rates[p]) - logit(np.float32(prior)) for p in places)]
     )
-    chosen: list[tuple[int, ...]] = []
+    found = forward_selection(known, candidates, labels, sample_weight, most, rising=True)
+    return [crosses[at] for at in found]
+
+
+def forward_selection(
+    known: np.ndarray,
+    candidates: np.ndarray,
+    labels: np.ndarray,
+    sample_weight: np.ndarray,
+    most: int,
+    rising: bool = False,
+) -> list[int]:
+    """Up to `most` of the `candidates` that add to a logistic regression on the `known` features.
+
+    Both are [features, rows], and the candidates are overwritten. With `rising`, a candidate
+    counts only if the label rises with it.
+    """
+    chosen: list[int] = []
     fitted = logistic(known, labels, sample_weight)
     # In these coordinates the score test is a correlation, and joining is Gram-Schmidt.
     spread = np.sqrt(sample_weight * fitted * (1 - fitted))
@@ -81,11 +98,11 @@ def choose_counted(
     directions = np.empty((0, len(labels)), np.float32)
     evidence = SMALL_EVIDENCE if len(labels) < SMALL else EVIDENCE
     while len(chosen) < most:
-        scores = agreements / (np.sqrt(squares.clip(0)) + 1)
+        scores = (agreements if rising else np.abs(agreements)) / (np.sqrt(squares.clip(0)) + 1)
         best = int(scores.argmax())
         if scores[best] < evidence:
             break
-        chosen.append(crosses[best])
+        chosen.append(best)
         direction = candidates[best] - (directions @ candidates[best]) @ directions
         directions = np.vstack([directions, direction / np.linalg.norm(direction)])
         overlaps = candidates @ directions[-1]
