@@ -85,6 +85,8 @@ def test_a_large_model_keeps_its_weights_in_a_second_file(
     whole = mixed_onnx.stat().st_size
     limit = whole - 2 * mixed_model.summary()["parameters"]  # Half of the weights would fit.
     monkeypatch.setattr(file, "MAX_BYTES", limit)
+    monkeypatch.chdir(tmp_path)
+    Path("big.onnx.data").write_text("of an earlier export, in the current folder")
     (tmp_path / "here").mkdir()
     result = mixed_model.export(tmp_path / "here/big.onnx")
     assert [Path(name).name for name in result["files"]] == ["big.onnx", "big.onnx.data"]

@@ -1,5 +1,6 @@
 """Writers that are killed, and writers that meet."""
 
+import errno
 import signal
 import subprocess
 import sys
@@ -155,3 +156,16 @@ def test_only_the_job_that_reserved_a_model_may_save_it():
         save("mine")
     assert load() == ("mine", "mine")
     assert names() == ["model"]
+
+
+def test_locks_work_on_nfs_with_no_lock_daemon(monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    with reserved("model"):
+        with ThreadPoolExecutor(1) as pool, pytest.raises(DeepcrossError, match="Another job"):
+            pool.submit(save, "other").result()
+        save("new")
+    assert Path("model/a").read_text() == "new"
+    assert [path.name for path in Path().iterdir()] == ["model"]

@@ -4,7 +4,8 @@
 
 It prints its port, and ends when its standard input does. LOG gets a line for each part of an
 object that is fetched. A key with `refused` in it is forbidden. One with `broken` in it loses its
-connection past its first bytes, and past the first part of an upload.
+connection past its first bytes, and past the first part of an upload. One with `busy` in it gets
+`SlowDown` six times, twice what pyarrow tries.
 """
 
 import json
@@ -19,6 +20,7 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 
 REFUSAL = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
+BUSY = b"<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>"
 
 
 @contextmanager
@@ -60,12 +62,16 @@ def serve(log):
     from werkzeug.serving import make_server
 
     moto = create_backend_app("s3")
+    busy = iter(range(6))
 
     def app(request, respond):
         key, query = request["PATH_INFO"].lstrip("/"), request["QUERY_STRING"]
         if "refused" in key + query:
             respond("403 Forbidden", [("Content-Type", "application/xml")])
             return [REFUSAL]
+        if "busy" in key and request["REQUEST_METHOD"] == "GET" and next(busy, None) is not None:
+            respond("503 Slow Down", [("Content-Type", "application/xml")])
+            return [BUSY]
         later = re.search("^bytes=[1-9]|partNumber=2", request.get("HTTP_RANGE", query))
         if "broken" in key and later:
             request["werkzeug.socket"].shutdown(socket.SHUT_RDWR)

@@ -1,4 +1,7 @@
 import importlib.util
+import json
+import string
+import struct
 
 import numpy as np
 import pyarrow as pa
@@ -40,11 +43,20 @@ def test_partitions_later_columns_and_deletes_are_those_of_the_table(tmp_path):
 
 def test_a_table_with_deletion_vectors_is_read_by_its_scan(log, tmp_path):
     write_deltalake(tmp_path, log.table, configuration={"delta.enableDeletionVectors": "true"})
-    DeltaTable(tmp_path).delete("ad = 'ad3'")
+    # deltalake deletes by rewriting files, so this vector is made from the protocol: a Roaring
+    # bitmap of rows 0, 1 and 2, in Z85.
+    bitmap = struct.pack("<IQIIIHHI3H", 1681511377, 1, 0, 12346, 1, 0, 2, 16, 0, 1, 2)
+    z85 = (string.digits + string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#").encode()
+    words = struct.unpack(">10I", bitmap + bytes(2))
+    inline = bytes(z85[word // 85**at % 85] for word in words for at in range(4, -1, -1)).decode()
+    vector = {"storageType": "i", "pathOrInlineDv": inline, "sizeInBytes": 38, "cardinality": 3}
+    (commit,) = (tmp_path / "_delta_log").glob("*.json")
+    actions = [json.loads(line) for line in commit.read_text().splitlines()]
+    next(action["add"] for action in actions if "add" in action)["deletionVector"] = vector
+    commit.write_text("\n".join(map(json.dumps, actions)))
     with pytest.warns(DeepcrossWarning, match="no fixed order"):
         scores = log.model.predict(tmp_path)
-    kept = np.array(log.table["ad"]) != "ad3"
-    assert np.sort(scores) == pytest.approx(np.sort(log.scores[kept]), abs=1e-6)
+    assert np.sort(scores) == pytest.approx(np.sort(log.scores[3:]), abs=1e-6)
 
 
 def test_a_delta_table_with_no_rows_gives_no_scores(log, tmp_path):
@@ -88,3 +100,36 @@ def test_a_damaged_table_or_an_absent_library_gets_a_message(tmp_path, monkeypat
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(DeepcrossError, match=r'pip install ".\[delta\]"'):
         rows_of(tmp_path)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_table_that_only_allows_deletion_vectors_is_read_in_order(tmp_path):
+    allowed = {"delta.enableDeletionVectors": "true"}
+    for day in range(4):
+        write_deltalake(tmp_path, pa.table({"id": [day]}), mode="append", configuration=allowed)
+    assert rows_of(tmp_path) == [{"id": day} for day in range(4)]
+
+
+def test_a_percent_sign_in_a_tables_path_is_no_escape(tmp_path):
+    for name, value in [("a b", 1), ("other", 2)]:
+        write_deltalake(tmp_path / name, pa.table({"id": [value]}))
+    assert rows_of((tmp_path / "other").rename(tmp_path / "a%20b")) == [{"id": 2}]
+
+
+def test_only_the_files_that_a_spark_stream_committed_are_read(tmp_path):
+    (tmp_path / "sink/day=1").mkdir(parents=True)
+    (tmp_path / "sink/_spark_metadata").mkdir()
+    (tmp_path / "sink2").mkdir()
+    pq.write_table(pa.table({"id": [9]}), tmp_path / "sink2/part.parquet")
+    for number in range(5):
+        pq.write_table(pa.table({"id": [number]}), tmp_path / f"sink/day=1/part {number}.parquet")
+    # The compaction dropped file 0 as expired, and the batch of file 4 never finished.
+    for batch, numbers in {"8": [0], "9.compact": [1, 2], "10": [3], ".11.tmp": [4]}.items():
+        entries = [
+            json.dumps({"path": f"s3a://moved/day=1/part%20{number}.parquet", "action": "add"})
+            for number in numbers
+        ]
+        (tmp_path / "sink/_spark_metadata" / batch).write_text("\n".join(["v1", *entries]))
+    for data in ("sink", "sink/day=1", "sink/*/*.parquet"):
+        assert [row["id"] for row in rows_of(tmp_path / data)] == [1, 2, 3]
+    assert [row["id"] for row in rows_of(tmp_path)] == [1, 2, 3, 9]

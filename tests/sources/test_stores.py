@@ -16,7 +16,8 @@ from deepcross import DeepcrossError, DeepcrossWarning
 from deepcross.data.source import Source
 from deepcross.outputs import whole_file
 from deepcross.settings import DataSettings
-from deepcross.storage.stores import shown_name
+from deepcross.storage import stores
+from deepcross.storage.stores import Url, shown_name
 
 pytestmark = pytest.mark.xdist_group("stores")
 
@@ -92,17 +93,19 @@ def test_scores_go_to_the_store_whole_or_not_at_all(log, s3, command, tmp_path):
     written = s3.get("out/scores.parquet")
     assert np.array_equal(pq.read_table(io.BytesIO(written))["probability"], log.scores)
 
+    s3.put("other.csv", log.csv.read_bytes())
     (tmp_path / "bad.csv").write_text("ad,site,price\nad1,b,free\n")
     for data, out, message in [
         (tmp_path / "bad.csv", "out/scores.parquet", "holds 'free'"),
         (tmp_path / "bad.csv", "new.csv", "holds 'free'"),
         (url, "log.csv", "would overwrite an input"),
+        ("s3a://logs//other.csv", "other.csv", "would overwrite an input"),
         (url, "out", "is a folder"),
         (url, "refused.csv", "s3://logs/refused.csv cannot be written: the store refuses access"),
     ]:
         status, _, told = command("predict", log.saved, url, data, "--out", f"s3://logs/{out}")
         assert (status, message in told) == (2, True), told
-    assert s3.keys() == ["log.csv", "out/scores.parquet"]
+    assert s3.keys() == ["log.csv", "other.csv", "out/scores.parquet"]
     assert s3.get("out/scores.parquet") == written
 
 
@@ -153,11 +156,12 @@ def test_a_broken_connection_gets_a_message_and_leaves_no_object(log, s3):
         ("s3://logs/refused.csv", "the store refuses access"),
         ("s3://my-id:my/secret@logs/refused.csv?region=my-region", "s3://logs/refused.csv cannot"),
         ("s3://my-id:my-secret@logs/log.csv?my_key=my-secret", "s3://logs/log.csv cannot be read"),
+        ("s3://my-id:12/secret@logs/refused.csv", "s3://logs/refused.csv cannot"),
         ("nosuch://my-id:my-secret@logs/log.csv", "does not open that kind of URL"),
         (Path("s3://my-id:my-secret@logs/log.csv"), "Give a URL as a string"),
     ],
 )
-def test_a_fault_gets_one_message_with_no_credential(url, message, log, s3):
+def test_an_error_gets_one_message_with_no_credential(url, message, log, s3):
     with pytest.raises(DeepcrossError, match=message) as raised:
         log.model.predict(url)
     assert not [word for word in ("my-", "secret", "made-up", "127.") if word in str(raised.value)]
@@ -169,6 +173,7 @@ def test_a_model_holds_no_credential_and_no_endpoint(log, s3, tmp_path):
     saved = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     assert not [word for word in (b"my-id", b"secret", b"made-up", b"127.0.0.1") if word in saved]
     assert shown_name("s3://id:a/b@logs/day?.csv?region=x") == "s3://logs/day?.csv"
+    assert shown_name("hdfs://name:8020/user/a@b") == "hdfs://name:8020/user/a@b"
 
 
 def test_only_rows_and_scores_may_be_in_a_store(log, s3, command, tmp_path, monkeypatch):
@@ -192,3 +197,55 @@ def test_a_delta_table_in_a_store_gives_its_live_rows(log, s3, tmp_path):
     for url in ("s3://logs/table/*.parquet", "s3://logs"):
         with pytest.raises(DeepcrossError, match="s3://logs/table is a Delta table"):
             log.model.predict(url)
+
+
+def test_a_delta_table_gets_its_key_as_typed_and_the_options_of_its_url(log, s3, tmp_path):
+    write_deltalake(tmp_path, log.table)
+    for file in filter(Path.is_file, tmp_path.rglob("*")):
+        s3.put(f"a%20b c/{file.relative_to(tmp_path).as_posix()}", file.read_bytes())
+    url = "s3a://my-id:my-secret@logs/a%20b c?region=eu-west-1"
+    assert log.model.predict(url) == pytest.approx(log.scores, abs=1e-6)
+    options = Url(url.replace("a%20b c", "table")).for_deltalake[1]
+    assert (options["aws_region"], options["aws_secret_access_key"]) == ("eu-west-1", "my-secret")
+
+
+def test_a_busy_store_is_waited_for(log, s3, monkeypatch):
+    monkeypatch.setattr(stores, "_PAUSES", [0] * len(stores._PAUSES))
+    url = s3.put("busy.csv", log.csv.read_bytes())
+    assert log.model.predict(url) == pytest.approx(log.scores, abs=1e-6)
+
+
+def test_keys_with_a_double_slash_are_not_passed_over(log, s3):
+    import boto3
+
+    s3.put("days/a.csv", log.csv.read_bytes())
+    client = boto3.Session().client("s3", endpoint_url=s3.environment["AWS_ENDPOINT_URL"])
+    client.put_object(Bucket="logs", Key="days//b.csv", Body=log.csv.read_bytes())
+    try:
+        with pytest.raises(DeepcrossError, match="days cannot be read: it holds keys with //"):
+            log.model.predict("s3://logs/days")
+    finally:
+        client.delete_object(Bucket="logs", Key="days//b.csv")
+
+
+def test_a_file_url_is_a_path(log, command, tmp_path):
+    out = f"file://{tmp_path}/scores.csv"
+    for _ in range(2):
+        assert command("predict", log.saved, f"file://{log.csv}", "--out", out)[0] == 0
+    assert (tmp_path / "scores.csv").read_text().count("\n") == 3001
+    for data, out in [(log.csv, f"file://{log.csv}"), (f"file://{log.csv}", log.csv)]:
+        assert "would overwrite the input" in command("predict", log.saved, data, "--out", out)[2]
+
+
+def test_a_file_system_with_renames_replaces_an_output_whole(tmp_path):
+    """pyarrow's local file system stands in for HDFS, which needs Java and a cluster."""
+    (tmp_path / "scores.csv").write_text("old")
+    (tmp_path / "draft").write_text("new")
+    url = Url(f"file://{tmp_path}/scores.csv", "written")
+    with pytest.raises(DeepcrossError, match="cannot be written"):
+        url.upload(tmp_path / "absent")
+    assert (tmp_path / "scores.csv").read_text() == "old"
+    url.upload(tmp_path / "draft")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == dict.fromkeys(
+        ["draft", "scores.csv"], "new"
+    )

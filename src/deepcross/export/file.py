@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pyarrow as pa
 from onnx import helper
+from onnx.external_data_helper import set_external_data
 
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
@@ -35,9 +36,11 @@ def export(trained: TorchScorer, path: Path) -> dict[str, Any]:
         staged, data = folder / path.name, folder / f"{path.name}.data"
         begin("building the ONNX graph")
         model, too_large = _model(trained)
-        onnx.save_model(
-            model, staged, "protobuf", save_as_external_data=too_large, location=data.name
-        )
+        # Not by `save_as_external_data`, which refuses a name that is in the current folder.
+        for tensor in model.graph.initializer if too_large else ():
+            if len(tensor.raw_data) > 1024:
+                set_external_data(tensor, data.name)
+        onnx.save_model(model, staged, "protobuf")
         begin("checking the file")
         difference = check(trained, staged)
         files, size = [path], sum(file.stat().st_size for file in folder.iterdir())

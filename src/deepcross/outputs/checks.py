@@ -9,15 +9,18 @@ from pathlib import Path
 from deepcross.errors import DeepcrossError
 from deepcross.outputs.disk import disk_errors
 from deepcross.outputs.streams import is_stream
-from deepcross.storage.stores import Url, is_url, scheme_of
+from deepcross.storage.stores import Url, is_url, scheme_of, without_file_scheme
 
 # File managers leave these in any folder that they show.
 _LITTER = {".DS_Store", "Thumbs.db"}
 
 
 def check_file(path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
-    """Refuse a file that cannot be written, or that is an input or part of an input folder."""
-    if is_url(path):
+    """Refuse a file that cannot be written, or that is an input or part of an input folder.
+
+    An input in a store is given by its `Url.identity`.
+    """
+    if is_url(path := without_file_scheme(path)):
         return _check_stored(str(path), inputs)
     _refuse_url(path)
     with disk_errors(path):
@@ -51,17 +54,17 @@ def check_folder(
             for source in inputs:
                 if _holds(target, source):
                     raise _would_replace(path, source)
-            if fault := _reason_to_keep(target, marker, owns):
-                raise DeepcrossError(f"The output {path} {fault}")
+            if reason := _reason_to_keep(target, marker, owns):
+                raise DeepcrossError(f"The output {path} {reason}")
         _check_writable(target)
 
 
 def _check_stored(given: str, inputs: Iterable[str | Path]) -> None:
     url = Url(given, "written")
-    if str(url) in map(str, filter(is_url, inputs)):
+    if url.identity in inputs:
         raise DeepcrossError(f"The output {url} would overwrite an input.\nChoose another name.")
     url.check_bucket()
-    if not url.parts or url.iterdir():
+    if not url.parts or url.is_dir():
         raise DeepcrossError(f"The output {url} is a folder.\nGive the name of a file.")
 
 

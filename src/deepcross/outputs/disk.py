@@ -1,4 +1,4 @@
-"""A failure to write, in the user's words."""
+"""Turning a failure to write into a message with a remedy."""
 
 import errno
 import os
@@ -22,10 +22,10 @@ def disk_errors(where: str | Path) -> Iterator[None]:
     except (OSError, SafetensorError) as error:
         if isinstance(error, SafetensorError) and "I/O error" not in str(error):
             raise
-        raise DeepcrossError(f"Cannot write to {where}: {_fault(error)}") from error
+        raise DeepcrossError(f"Cannot write to {where}: {_explained(error)}") from error
 
 
-def _fault(error: Exception) -> str:
+def _explained(error: Exception) -> str:
     code = getattr(error, "errno", None)
     # safetensors and numpy give no error number, only their own words.
     if told := re.search(r"\(os error (\d+)\)", str(error)):

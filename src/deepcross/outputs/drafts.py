@@ -1,4 +1,4 @@
-"""Where drafts wait, and what becomes of them when their writer is killed.
+"""The temporary folders of atomic writes, and recovery after a writer is killed.
 
 Each writer has a hidden folder beside its output, with the draft in it. No rename replaces a
 folder, so an earlier output is first moved in there too. If the writer is killed before it has

@@ -1,22 +1,32 @@
-"""Folders that live as long as their job. The system frees a job's locks however the job ends."""
+"""Temporary folders, locked while their job runs. The system frees the lock if it is killed."""
 
+import errno
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from deepcross.runtime.signals import unwinding_on_sigterm
 
 _LOCK, _LOCKED = "lock", "claimed"
 
 
-def locked(file: Path, seconds: float = -1) -> Any:
-    """A lock to enter. It raises `TimeoutError` if another holds it for that long."""
-    from filelock import FileLock  # An install that only scores from Python goes without it.
+@contextmanager
+def locked(file: Path, seconds: float = -1) -> Iterator[None]:
+    """Raises `TimeoutError` if another job holds the lock for that long."""
+    # An install that only scores from Python goes without filelock.
+    from filelock import FileLock, SoftFileLock
 
-    return FileLock(file, timeout=seconds)
+    try:
+        lock = FileLock(file, timeout=seconds).acquire()
+    except OSError as error:
+        if error.errno != errno.ENOLCK:
+            raise
+        # NFS with no lock daemon. The lock is then a file that names its host and process.
+        lock = SoftFileLock(f"{file}.soft", timeout=seconds).acquire()
+    with lock:
+        yield
 
 
 @contextmanager

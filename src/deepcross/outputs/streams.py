@@ -1,4 +1,4 @@
-"""Outputs that are no files: pipes, devices, and names such as /dev/stdout."""
+"""Outputs that are not regular files: pipes, devices, and names such as /dev/stdout."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ def is_stream(path: Path) -> bool:
     return _descriptor(path) is not None or (path.exists() and not path.is_file())
 
 
-def pour(draft: Path, stream: Path) -> None:
+def copy_to_stream(draft: Path, stream: Path) -> None:
     # Opening /dev/stdout anew would truncate the file that the shell opened with >>.
     descriptor = _descriptor(stream)
     sink = stream.open("wb") if descriptor is None else os.fdopen(descriptor, "wb", closefd=False)

@@ -1,4 +1,4 @@
-"""Writing a draft, and putting it in place."""
+"""Atomic writes: a temporary draft, which a rename puts in place."""
 
 import os
 import stat
@@ -12,8 +12,8 @@ from deepcross.outputs.checks import check_file, check_folder, resolved
 from deepcross.outputs.disk import disk_errors
 from deepcross.outputs.drafts import EARLIER, NEW, drafts, put_back
 from deepcross.outputs.locks import reserved
-from deepcross.outputs.streams import is_stream, pour
-from deepcross.storage.stores import Url, is_url
+from deepcross.outputs.streams import copy_to_stream, is_stream
+from deepcross.storage.stores import Url, is_url, without_file_scheme
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def whole_file(path: str | Path) -> Iterator[Path]:
 
     Whatever else is written in the draft's folder goes with the block.
     """
-    if is_url(path):
+    if is_url(path := without_file_scheme(path)):
         with _uploaded(Url(str(path), "written")) as draft:
             yield draft
         return
@@ -38,7 +38,7 @@ def whole_file(path: str | Path) -> Iterator[Path]:
         draft.chmod(mode)
         yield draft
         if piped:
-            pour(draft, path)
+            copy_to_stream(draft, path)
         else:
             _seal(draft, mode)
             draft.replace(target)
@@ -70,7 +70,7 @@ def whole_folder(path: str | Path, *, marker: str, owns: Callable[[str], bool]) 
 
 @contextmanager
 def _uploaded(url: Url) -> Iterator[Path]:
-    """A store shows an object once its stream is closed, even after a fault: so draft it here."""
+    """The draft is a local file, so that nothing is uploaded unless it is complete."""
     parent = Path(tempfile.gettempdir())
     with disk_errors(parent), drafts(parent, 0o700) as folder:
         draft = folder / f"draft{url.path.suffix}"

@@ -17,7 +17,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path, PurePath
-from typing import Any, cast
+from typing import Any
 
 import pyarrow as pa
 
@@ -117,8 +117,7 @@ class Stored(Fetched):
 
     def __init__(self, url: Url, copies: Copies) -> None:
         super().__init__(url.path, copies)
-        self.location, self._url = str(url), url
-        self._file: pa.NativeFile | None = None
+        self.location, self._url = url.identity, url
 
     @property
     def size(self) -> int:
@@ -130,19 +129,29 @@ class Stored(Fetched):
     def random_access(self, whole: bool) -> Any:
         """Unless the whole file is wanted, only the columns that are read are fetched."""
         whole = whole or self._fetched > 0 or self.size <= _FOOTER_BYTES
-        return super().random_access(whole) if whole else self._open()
+        return super().random_access(whole) if whole else _Ranges(self._url)
 
     def _fetch(self, start: int, most: int) -> bytes:
-        with self._url.errors():
-            self._file = self._file or self._open()
-            size = self._file.size()
-            chunk = self._file.read_at(min(most, size - start), start) if start < size else b""
-        if not chunk:
-            self._file = None
-        return cast(bytes, chunk)
+        return self._url.read(start, most)
 
-    def _open(self) -> pa.NativeFile:
-        return self._url.store.open_input_file(self._url.key)
+
+class _Ranges(io.RawIOBase):
+    """An object as a seekable file, each read of which is one request."""
+
+    def __init__(self, url: Url) -> None:
+        self._url, self._at = url, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._url.size)[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        chunk = self._url.read(self._at, self._url.size if size < 0 else size)
+        self._at += len(chunk)
+        return chunk
 
 
 class Pipe(Fetched):

@@ -13,7 +13,7 @@ from deepcross.data.places.fetched import Copies, Pipe, Stored, is_pipe
 from deepcross.data.places.files import File, LocalFile
 from deepcross.data.places.lakehouse import Place
 from deepcross.errors import DeepcrossError
-from deepcross.storage.stores import Url, is_url, scheme_of
+from deepcross.storage.stores import Url, is_url, scheme_of, without_file_scheme
 
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -35,25 +35,26 @@ def find(given: str | os.PathLike[str], copies: Copies) -> list[File] | lakehous
     def file_at(place: Place) -> File:
         return Stored(place, copies) if isinstance(place, Url) else LocalFile(place)
 
-    place = _place(given)
+    place = _place(without_file_scheme(given))
     name = place if isinstance(place, Url) else given
     try:
         if place.is_file():
             lakehouse.warn_of_part(place)
             return [file_at(place)]
         if place.is_dir() and lakehouse.kind_of(place) == lakehouse.DELTA:
-            return lakehouse.read_delta(place, file_at)
+            return lakehouse.read_delta(place, file_at, copies)
         matches = [place] if place.is_dir() else _matching(place)
         lakehouse.refuse_parts(matches)
         found = {str(file): file for match in matches for file in _files_at(match)}
+        files = lakehouse.committed(list(found.values()), file_at)
     except OSError as error:
         raise DeepcrossError(f"{name} cannot be read: {error.strerror}.") from None
-    if not found:
+    if not files:
         if isinstance(place, Url):
             place.check_bucket()
         problem = "is a folder with no data files" if place.is_dir() else "matches no file"
         raise DeepcrossError(f"{name} {problem}. Check the path.")
-    return list(map(file_at, found.values()))
+    return list(map(file_at, files))
 
 
 def _place(given: str | os.PathLike[str]) -> Place:

@@ -1,5 +1,6 @@
 """Tables whose folders keep the files of earlier versions, and so are not folders of Parquet."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from deepcross.data.places.fetched import Copies
 from deepcross.data.places.files import File
 from deepcross.errors import DeepcrossError, require, warn
 from deepcross.storage.stores import Url
@@ -20,14 +22,13 @@ MARKS = {"_delta_log": DELTA, ".hoodie": HUDI, "metadata": ICEBERG}
 _REMEDIES = {
     DELTA: "Give the table's own folder, by itself.",
     HUDI: "In Python, pass its scan as an Arrow stream, such as "
-    "pyarrow.Table.from_batches(hudi_table.read_snapshot()).to_reader().",
+    "pyarrow.Table.from_batches(hudi_table.read()).to_reader().",
     ICEBERG: "In Python, pass its scan as an Arrow stream, such as PyIceberg's "
     "table.scan().to_arrow_batch_reader().",
 }
 _PLAIN_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
-"""With any other, a Delta table's rows are not just those of its live files."""
-_STORE = {"max_retries": "3", "allow_http": "true"}
-"""As pyarrow does: give up soon, and take an endpoint that begins with http:// as meant."""
+_OPTIONAL_FEATURES = {"deletionVectors", "columnMapping"}
+"""A Delta table may allow these and not use them. With any other, only its scan reads it right."""
 
 
 class Scan(NamedTuple):
@@ -78,20 +79,48 @@ def _tables_around(places: Sequence[Place]) -> Iterator[tuple[Place, str]]:
                     yield folder, kind
 
 
-def read_delta(folder: Place, file_at: Callable[[Place], File]) -> list[File] | Scan:
+def committed(files: list[Place], file_at: Callable[[Place], File]) -> list[Place]:
+    """Without the files that a Spark streaming job wrote, but did not enter in its log."""
+    above = {str(folder): folder for file in files for folder in _absolute(file).parents}
+    for folder in (folder for folder in above.values() if "=" not in folder.name):
+        log, logged = folder / "_spark_metadata", False
+        with suppress(OSError, DeepcrossError):  # The folders above may be forbidden.
+            logged = log.is_dir()
+        if not logged:
+            continue
+        batches = {each.name: each for each in log.iterdir()}
+        # A compacted batch holds all those before it.
+        numbers = {name: int(n) for name in batches if (n := name.split(".compact")[0]).isdigit()}
+        first = max((numbers[name] for name in numbers if name.endswith(".compact")), default=0)
+        names = set()
+        for name in (name for name in numbers if numbers[name] >= first):
+            lines = b"".join(file_at(batches[name]).chunks()).splitlines()[1:]
+            names |= {unquote(json.loads(line)["path"].rpartition("/")[2]) for line in lines}
+        inside = f"{folder / '_'}".removesuffix("_")
+        files = [f for f in files if f.name in names or not str(_absolute(f)).startswith(inside)]
+    return files
+
+
+def _absolute(place: Place) -> Place:
+    return place.absolute() if isinstance(place, Path) else place
+
+
+def read_delta(
+    folder: Place, file_at: Callable[[Place], File], copies: Copies
+) -> list[File] | Scan:
     """The live files of the newest version, oldest first, or else the library's own scan."""
     require("delta", "deltalake")
-    from deltalake import DeltaTable
-
     with _errors(folder):
-        table = DeltaTable(str(folder), storage_options=_STORE if isinstance(folder, Url) else None)
-        protocol, names = table.protocol(), [field.name for field in table.schema().fields]
+        table = _open_delta(folder, copies)
+        features = set(table.protocol().reader_features or ())
+        names = [field.name for field in table.schema().fields]
         live = pa.table(table.get_add_actions(flatten=True))
         if (
-            protocol.min_reader_version == 2
-            or set(protocol.reader_features or ()) - _PLAIN_FEATURES
+            features - _PLAIN_FEATURES - _OPTIONAL_FEATURES
+            or table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
             or not len(live)
             or any(":/" in path for path in live["path"].to_pylist())  # a shallow clone
+            or ("deletionVectors" in features and len(pa.table(table.deletion_vectors())))
         ):
             if len(live):
                 warn(
@@ -108,12 +137,32 @@ def read_delta(folder: Place, file_at: Callable[[Place], File]) -> list[File] | 
     return files
 
 
+def _open_delta(folder: Place, copies: Copies) -> Any:
+    from deltalake import DeltaTable
+
+    # deltalake takes `%20` for a space, however it is escaped, so such a table gets another path.
+    if isinstance(folder, Url):
+        if "%" not in str(folder):
+            url, options = folder.for_deltalake
+            return folder.retried(lambda: DeltaTable(url, storage_options=options))
+        (log := copies.new() / "_delta_log").mkdir(parents=True)
+        for file in filter(Url.is_file, (folder / log.name).iterdir()):
+            (log / file.name).write_bytes(file.read(0, file.size))
+        return DeltaTable(log.parent)
+    if "%" in str(folder := folder.resolve()):
+        (links := copies.new()).mkdir()
+        for each in folder.iterdir():
+            (links / each.name).symlink_to(each)
+        folder = links
+    return DeltaTable(folder)
+
+
 @contextmanager
 def _errors(folder: Place) -> Iterator[None]:
     from deltalake.exceptions import DeltaError
 
     if isinstance(folder, Url):
-        with folder.errors(DeltaError):
+        with folder.errors():
             yield
         return
     try:
