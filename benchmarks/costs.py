@@ -30,6 +30,7 @@ from speed import PEERS, peer_command
 import deepcross
 from deepcross.runtime.threads import limited, mapped
 from deepcross.scoring.output import write_scores
+from deepcross.scoring.plan import Plan
 from deepcross.scoring.predict import Stream
 from deepcross.training.runtime.hardware import uses_bfloat16
 
@@ -64,7 +65,7 @@ def reading(options, folder):
     columns = scorer.pipeline.columns
 
     def encode():
-        batches = Stream(scorer, log, {}).source.batches(scorer.columns)
+        batches = Stream(Plan(scorer, as_logged=True), log).batches()
         deque(mapped(lambda batch: columns.apply(columns.read(batch)), batches), 0)
 
     network = scorer.network.modules()

@@ -4,15 +4,15 @@ import difflib
 import importlib.util
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class DeepcrossError(ValueError):
-    """A fault in the input or the settings. The message names the cause and the remedy."""
+    """An error in the input or the settings. The message names the cause and the remedy."""
 
 
 class EchoedError(DeepcrossError):
-    """A fault of a job of several processes, as those get it that need not report it."""
+    """An error in a multi-process job, as raised in the processes that do not report it."""
 
 
 class DivergedError(DeepcrossError):
@@ -39,8 +39,18 @@ def suggest(word: str, words: Iterable[str]) -> str:
 
 
 def choices(words: list[str]) -> str:
-    more = ", ..." if len(words) > 20 else "."
-    return f"The choices are {', '.join(map(repr, words[:20]))}{more}"
+    return f"The choices are {listed(words, 20)}."
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    """The first few names, quoted, and how many more there are."""
+    more = f", and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def also_listed(heading: str, names: Sequence[str]) -> str:
+    """A further line for a message, if there are any such names."""
+    return f"\n{heading}: {listed(names)}." if names else ""
 
 
 def require(extra: str, *modules: str) -> None:

@@ -16,7 +16,7 @@ import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
 from deepcross.scoring import onnx as runner
-from deepcross.scoring.objects import used_context
+from deepcross.scoring.plan import used_context
 from deepcross.scoring.predict import predict
 from deepcross.settings.recipe import FORMAT
 

@@ -19,6 +19,7 @@ from deepcross.prepare.log import Log
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.runtime.progress import Progress
 from deepcross.runtime.threads import limited
+from deepcross.scoring.plan import Plan
 from deepcross.scoring.predict import Stream
 from deepcross.settings import DataSettings
 
@@ -83,7 +84,7 @@ def test_rows_are_scored_while_their_writer_waits(form, log, tmp_path):
         pipe.write(lines[300][5:] + b"".join(lines[301:400]).replace(b'"ad"', b'"AD"'))
 
     with named_pipe(tmp_path, write) as path, limited(2):
-        for _, found in Stream(log.model._scorer, path, {}):
+        for _, found in Stream(Plan(log.model._scorer), path):
             scores += found.predictions[:, 0].tolist()
             scored.put(len(scores))
     assert scores == pytest.approx(log.scores[: 400 - header], abs=1e-6)
@@ -95,7 +96,7 @@ def test_scoring_copies_only_the_start_of_a_pipe(log, stdin, tmp_path, monkeypat
     stdin(header + b"".join(rows) * 5)
     copied = [
         sum(file.stat().st_size for file in tmp_path.glob("*/*"))
-        for _ in Stream(log.model._scorer, "-", {})
+        for _ in Stream(Plan(log.model._scorer), "-")
     ]
     assert 0 < max(copied) <= 1 << 17
     assert list(tmp_path.glob("*/*")) == []

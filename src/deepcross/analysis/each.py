@@ -18,8 +18,8 @@ from deepcross.data.batch import Batch
 from deepcross.data.source import ONCE, Data
 from deepcross.data.spelling import plain, spell
 from deepcross.features.unfamiliar import count_unfamiliar
-from deepcross.scoring.drift import Watch
-from deepcross.scoring.predict import opened
+from deepcross.scoring.plan import Plan
+from deepcross.scoring.predict import Stream
 from deepcross.scoring.scorer import Scores, as_trained
 from deepcross.trained.scorer import TorchScorer
 from deepcross.trained.stacking import lookups_of, stacked
@@ -31,15 +31,14 @@ MOST_ORDERS = 16
 
 def explained_rows(trained: TorchScorer, data: Data) -> Iterator[dict[str, Any]]:
     """Each row's `base`, `contributions` and `values`. With several outcomes, also `outcomes`."""
-    names = [name for name in trained.columns if name not in trained.constants]
-    source, paths = opened(trained, data, names, [], ONCE), Paths(trained)
-    outcomes, watch = trained.manifest.outcomes, Watch(trained, trained.constants)
-    for batch in source.batches(names):
+    stream, paths = Stream(Plan(trained), data, ONCE), Paths(trained)
+    outcomes, watch = trained.manifest.outcomes, stream.watch
+    for batch in stream.batches():
         constants = {
             name: pa.repeat(value, len(batch)) for name, value in trained.constants.items()
         }
         batch = batch.with_columns(constants)
-        with as_trained(batch):
+        with as_trained():
             encoded = trained.pipeline.encoder(batch)
         unfamiliar = count_unfamiliar(trained.pipeline.columns, encoded)
         watch.add(batch, Scores(np.empty((len(batch), 0)), unfamiliar))

@@ -36,13 +36,13 @@ class Sample:
 def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
     reservoir = Reservoir(min(SAMPLE_ROWS, SAMPLE_CELLS // len(rows.columns)))
     start = counted = 0
-    for batch in tracked(rows.source.batches(rows.columns), "sampling", unit="rows", size=len):
+    for batch in tracked(rows.batches(), "sampling", unit="rows", size=len):
         tickets = row_uniforms(np.arange(start, start + len(batch)), seed)
         start += len(batch)
         tickets[Sample.of(rows, batch).weights == 0] = 1  # Such a ticket never wins.
         if drawn := reservoir.draw(batch, tickets):
             counted += len(drawn)
-            with as_trained(drawn):
+            with as_trained():
                 columns.read(drawn)  # A fault is raised while its file and row are still known.
     if counted < 2:
         raise DeepcrossError(

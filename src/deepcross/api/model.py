@@ -22,8 +22,8 @@ from deepcross.runtime.threads import capped
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.evaluate import evaluate
 from deepcross.scoring.labelled import Labelled
-from deepcross.scoring.objects import used_context
 from deepcross.scoring.onnx import OnnxScorer
+from deepcross.scoring.plan import used_context
 from deepcross.scoring.predict import predict
 from deepcross.scoring.rank import TOP, Ranking, rank
 from deepcross.scoring.scorer import Scorer

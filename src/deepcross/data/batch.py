@@ -1,8 +1,8 @@
 """Some rows of the input, which know where they came from."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,25 +13,35 @@ from deepcross.data.portable import portable
 from deepcross.data.spelling import plain, spell
 from deepcross.errors import DeepcrossError
 
-if TYPE_CHECKING:
-    from deepcross.data.tables import SideTable
-
 T = TypeVar("T")
 IN_MEMORY = "the table"
 
 
-class RowError(DeepcrossError):
-    """A fault in one column of some rows."""
+class InputError(DeepcrossError):
+    """An error that names an input, or a row of it: `before`, then the place, then `after`."""
 
     def __init__(
-        self, message: str, rows: Sequence[int] | np.ndarray = (), column: str = "", fault: str = ""
+        self, before: str, origin: str = "", after: str = "", row: int | None = None
     ) -> None:
-        super().__init__(message)
-        self.rows = np.asarray(rows, dtype=np.int64)
-        """The positions in the batch of all that have it."""
-        self.column = column
-        self.fault = fault
-        """The message without its place, and without a remedy that only training can follow."""
+        self.before, self.origin, self.after, self.row = before, origin, after, row
+        super().__init__(self.reworded(origin))
+
+    def reworded(self, origin: str, skipped: int = 0) -> str:
+        """The message for an input of another name, which has `skipped` further rows at its top."""
+        where = origin if self.row is None else place(origin, self.row + skipped)
+        return self.before + where + self.after
+
+
+class RowError(InputError):
+    """A bad cell in one column of some rows. The place is the first one's."""
+
+    rows: np.ndarray
+    """The positions in the batch of all the bad cells."""
+    column: str
+    rule: str
+    """What the cell breaks, such as "is numeric". Unlike the message, it quotes no value."""
+    when_trained: str
+    """`after`, without any remedy that only training can follow."""
 
 
 def place(origin: str, row: int) -> str:
@@ -43,10 +53,23 @@ def shown(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+class LinkedTable(Protocol):
+    """What the rows that are joined to a `SideTable` need of it."""
+
+    size: int
+    names: list[str]
+    rows: "Batch"
+
+    def locate(self, row: int) -> tuple[str, int]: ...
+    def whole(self, names: Mapping[str, str]) -> "Batch": ...
+    def joined(self, names: Mapping[str, str], rows: np.ndarray) -> "Batch": ...
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T: ...
+
+
 class Link(NamedTuple):
     """Where a joined column comes from."""
 
-    table: "SideTable"
+    table: LinkedTable
     name: str
 
 
@@ -70,12 +93,15 @@ class Batch:
     def number(self, position: int) -> int:
         return int(self.numbers()[position])
 
-    def place(self, position: int, name: str = "") -> str:
-        """Where a row stands or, for a joined column `name`, where its cell does."""
+    def locate(self, position: int, name: str = "") -> tuple[str, int]:
+        """The origin and number of a row or, for a joined column `name`, of its table's row."""
         rows = self.table_rows(name)
         if rows is not None and rows[position] < self.links[name].table.size:
-            return self.links[name].table.place(int(rows[position]))
-        return place(self.origin, self.number(position))
+            return self.links[name].table.locate(int(rows[position]))
+        return self.origin, self.number(position)
+
+    def place(self, position: int) -> str:
+        return place(*self.locate(position))
 
     def table_rows(self, name: str) -> np.ndarray | None:
         """The table's row for each cell of a joined column, unless the cells have been copied."""
@@ -114,6 +140,11 @@ class Batch:
         links = {name: self.links[name]} if name in self.links else {}
         return replace(self, columns={name: self.columns[name]}, links=links)
 
+    def select(self, names: Iterable[str]) -> Self:
+        """The same rows, with some of the columns."""
+        columns = {name: self.columns[name] for name in names}
+        return replace(self, columns=columns, row_numbers=self.numbers())
+
     def with_columns(self, columns: dict[str, pa.Array]) -> Self:
         """The same rows, with these columns added or replaced."""
         links = {name: link for name, link in self.links.items() if name not in columns}
@@ -147,9 +178,12 @@ class Batch:
         first = int(rows[0])
         value = (spell(self.columns[name][first : first + 1])[0].as_py() or "").strip()
         found = f"holds {shown(value)}" if value else "is blank"
-        fault = f"column {name!r} {rule}, but {found}.\n{remedy}"
+        problem = f": column {name!r} {rule}, but {found}.\n{remedy}"
+        origin, row = self.locate(first, name)
         other = f", or {in_training}" if in_training else ""
-        raise RowError(f"{self.place(first, name)}: {fault}{other}.", rows, name, f"{fault}.")
+        error = RowError("", origin, f"{problem}{other}.", row)
+        error.rows, error.column, error.rule, error.when_trained = rows, name, rule, f"{problem}."
+        raise error
 
     def refuse_long(self, too_long: np.ndarray, name: str, limit: str) -> None:
         ignore = f"pass --set features.{name}.kind=ignore"

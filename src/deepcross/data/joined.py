@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deepcross.data import values
-from deepcross.data.batch import Batch
+from deepcross.data.batch import Batch, InputError
 from deepcross.data.limits import batch_rows
 from deepcross.data.names import name_key, respell
 from deepcross.data.readers.reader import Skipped
@@ -76,11 +76,76 @@ class Joins:
 NONE = Joins()
 
 
-class Joined:
-    """A `Source` and its tables. With `every`, all their columns are wanted, as in training.
+class JoinPlanner:
+    """Works out, from column names alone, which tables supply which of the wanted columns.
 
-    An `optional` column is left out if its table's key is not there.
+    An `optional` column is left out if its table's key is not there. A name in `beside` may be
+    another spelling of a wanted one. With `every`, all the tables' columns are wanted.
     """
+
+    def __init__(
+        self,
+        joins: Joins,
+        expect: Sequence[str],
+        optional: Sequence[str] = (),
+        beside: Sequence[str] = (),
+        every: bool = False,
+    ) -> None:
+        self._joins, self._expect, self._optional, self._every = joins, expect, optional, every
+        keys = respell([table.key for table in joins.tables], [*expect, *optional])
+        self.wanted = [*expect, *optional, *keys]
+        self._offers = []
+        for table, key in zip(joins.tables, keys, strict=True):
+            names = dict(zip(respell(table.names, self.wanted), table.names, strict=True))
+            theirs = {name_key(name): name for name in table.names}
+            names |= {n: theirs[name_key(n)] for n in beside if name_key(n) in theirs}
+            self._offers.append(Step(table, key, names))
+        self.joinable = {name for offer in self._offers for name in offer.names}
+
+    def steps(
+        self, columns: Sequence[str], origin: str, paths: Sequence[object] = ()
+    ) -> list[Step]:
+        """The joins, in order, for rows that have these `columns` and were read from `paths`."""
+        present, usable = set(columns), []
+        for offer in self._offers:
+            # Rows that are the table itself, such as a catalogue, have its columns already.
+            if paths and paths == offer.table.paths:
+                continue
+            if self._every or offer.key in present or offer.names.keys() & self._expect:
+                usable.append(offer)
+                present |= offer.names.keys()
+        given = set(columns if self._joins.offered else ())
+        needed, steps = {*self._expect, *self._optional} - given, list[Step]()
+        for table, key, names in reversed(usable):
+            if used := {n: there for n, there in names.items() if self._every or n in needed}:
+                steps.insert(0, Step(table, key, used))
+                needed |= {key} - given
+
+        homes = dict.fromkeys(map(name_key, columns), origin)
+        for table, key, names in steps:
+            for name in (name for name in names if name_key(name) in homes):
+                raise InputError(
+                    f"The column {name!r} is both in ",
+                    homes[name_key(name)],
+                    f" and in {table.name}.\nRename or remove one of the two. For rows that are "
+                    f"joined already, leave out --join {key}=...",
+                )
+            homes |= dict.fromkeys(map(name_key, names), table.name)
+        return steps
+
+
+def narrowed(steps: Sequence[Step], columns: Sequence[str]) -> tuple[list[str], list[Step]]:
+    """What gives just these `columns`: the rows' own columns to read, and the joins to make."""
+    own, kept = dict.fromkeys(columns), list[Step]()
+    for table, key, names in reversed(steps):
+        if used := {name: names[name] for name in names if name in own}:
+            kept.insert(0, Step(table, key, used))
+            own = {name: None for name in [*own, key] if name not in used}
+    return list(own), kept
+
+
+class Joined:
+    """A `Source` and its tables. The arguments are those of `JoinPlanner` and `Source`."""
 
     def __init__(
         self,
@@ -97,23 +162,15 @@ class Joined:
         elsewhere: Elsewhere = NOWHERE,
     ) -> None:
         self._joins, self._told = joins, False
-        wanted = [*expect, *optional]
-        spelt = dict(zip(joins.tables, respell([t.key for t in joins.tables], wanted), strict=True))
-        wanted += spelt.values()
-        # The columns that each table gives: their names here, and their names there.
-        gives = {t: dict(zip(respell(t.names, wanted), t.names, strict=True)) for t in spelt}
-        for table, names in gives.items():
-            theirs = {name_key(name): name for name in table.names}
-            names |= {n: theirs[name_key(n)] for n in beside if name_key(n) in theirs}
-        joined = {name for names in gives.values() for name in names}
+        planner = JoinPlanner(joins, expect, optional, beside, every)
         no_rows = isinstance(data, list | tuple) and not data
         try:
             self.own = Source(
                 data,
                 settings,
-                expect=[name for name in expect if name not in joined],
+                expect=[name for name in expect if name not in planner.joinable],
                 # An empty list has every column that is asked of it.
-                optional=[n for n in wanted if not (no_rows and n in joined)],
+                optional=[n for n in planner.wanted if not (no_rows and n in planner.joinable)],
                 beside=beside,
                 saved=saved,
                 passes=passes,
@@ -123,24 +180,16 @@ class Joined:
         except AbsentError as error:
             raise self.forgotten(error.names, error.origin) or error from None
         self.name, self.paths = self.own.name, self.own.paths
-
-        present, tables = set(self.own.columns), []
-        for table in joins.tables:
-            # Rows that are the table itself, such as a catalogue, have its columns already.
-            if self.paths and self.paths == table.paths:
-                continue
-            if every or spelt[table] in present or not gives[table].keys().isdisjoint(expect):
-                tables.append(table)
-                present |= gives[table].keys()
-        given = set(self.own.columns if joins.offered else ())
-        needed = {*expect, *optional} - given
-        self.steps: list[Step] = []
-        for table in reversed(tables):
-            if names := {n: there for n, there in gives[table].items() if every or n in needed}:
-                self.steps.insert(0, Step(table, spelt[table], names))
-                needed |= {spelt[table]} - given
-        self._check()
-        self.columns = [*self.own.columns, *(n for _, _, names in self.steps for n in names)]
+        self.steps = planner.steps(self.own.columns, self.name, self.paths)
+        self.columns = list(self.own.columns)
+        for table, key, names in self.steps:
+            if name_key(key) not in map(name_key, self.columns):
+                try:
+                    self.own.require([key])
+                except AbsentError as error:
+                    after = f"{error.after}\nIt is the key of {table.name}."
+                    raise InputError(error.before, error.origin, after) from None
+            self.columns += names
 
     @property
     def tables(self) -> list[SideTable]:
@@ -162,14 +211,10 @@ class Joined:
         self, columns: Sequence[str], *, skipped: Skipped = None, share: tuple[int, int] = (0, 1)
     ) -> Iterator[Batch]:
         """As `Source.batches`. After the last of them comes any warning of absent keys."""
-        needed, steps = dict.fromkeys(columns), list[Step]()
-        for table, key, names in reversed(self.steps):
-            if used := {name: names[name] for name in names if name in needed}:
-                steps.insert(0, Step(table, key, used))
-                needed = {name: None for name in [*needed, key] if name not in used}
+        own, steps = narrowed(self.steps, columns)
         rows, lacking = 0, np.zeros(len(steps), np.int64)
         most = batch_rows(sum(table.row_bytes for table, _, _ in steps))
-        for batch in _cut(self.own.batches(list(needed), skipped=skipped, share=share), most):
+        for batch in _cut(self.own.batches(own, skipped=skipped, share=share), most):
             for at, (table, key, names) in enumerate(steps):
                 found = table.find(values.ids(batch, key))
                 lacking[at] += np.count_nonzero(found == table.size)
@@ -182,24 +227,6 @@ class Joined:
                 if count:
                     self._joins.tell(Lacking(step.table, count, rows, self.name))
 
-    def _check(self) -> None:
-        """Each key must be there before its join, and no column may come from two places."""
-        homes = {name_key(name): self.name for name in self.own.columns}
-        for table, key, names in self.steps:
-            if name_key(key) not in homes:
-                try:
-                    self.own.require([key])
-                except AbsentError as error:
-                    raise DeepcrossError(f"{error}\nIt is the key of {table.name}.") from None
-            for name in names:
-                if name_key(name) in homes:
-                    raise DeepcrossError(
-                        f"The column {name!r} is both in {homes[name_key(name)]} and in "
-                        f"{table.name}.\nRename or remove one of the two. For rows that are "
-                        f"joined already, leave out --join {key}=..."
-                    )
-            homes |= {name_key(name): table.name for name in names}
-
     def forgotten(self, absent: Sequence[str], origin: str) -> DeepcrossError | None:
         """Why some columns are absent, if training had them from a table."""
         given = {name_key(table.key): table for table in self._joins.tables}
@@ -208,15 +235,19 @@ class Joined:
         for join in forgotten or lost:
             name = next(name for name in absent if name in join.columns)
             if forgotten:
-                return DeepcrossError(
-                    f"There is no column {name!r} in {origin}, which the model needs.\n"
+                return InputError(
+                    f"There is no column {name!r} in ",
+                    origin,
+                    ", which the model needs.\n"
                     f"Training had {' '.join(join.option for join in forgotten)}. Give that again, "
-                    "or data.join in Python; the model does not keep its tables."
+                    "or data.join in Python; the model does not keep its tables.",
                 )
             table = given[name_key(join.key)]
             if name_key(name) in map(name_key, table.names):
-                return DeepcrossError(
-                    f"There is no column {join.key!r} in {origin}.\nIt is the key of {table.name}."
+                return InputError(
+                    f"There is no column {join.key!r} in ",
+                    origin,
+                    f".\nIt is the key of {table.name}.",
                 )
             return DeepcrossError(
                 f"There is no column {name!r} in {table.name}, which the model needs.\n"

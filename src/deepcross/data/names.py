@@ -4,8 +4,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from deepcross.data.batch import InputError
 from deepcross.data.limits import MAX_COLUMNS
-from deepcross.errors import DeepcrossError
 
 
 def name_key(name: str) -> str:
@@ -24,15 +24,13 @@ def respell(names: Sequence[str], wanted: Iterable[str]) -> list[str]:
 
 def check_width(count: int, origin: str) -> None:
     if count > MAX_COLUMNS:
-        raise DeepcrossError(
-            f"{origin} has {count:,} columns, and the limit is {MAX_COLUMNS:,}.\n"
-            "Drop some, or gather them into a column of tags or vectors."
-        )
+        remedy = "Drop some, or gather them into a column of tags or vectors."
+        fact = f" has {count:,} columns, and the limit is {MAX_COLUMNS:,}."
+        raise InputError("", origin, f"{fact}\n{remedy}")
 
 
 def check_unique(names: Sequence[str], origin: str) -> None:
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
-            raise DeepcrossError(
-                f"{origin} has {count} columns named {name!r}. Rename or remove all but one."
-            )
+            fact = f" has {count} columns named {name!r}."
+            raise InputError("", origin, f"{fact} Rename or remove all but one.")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
-from deepcross.data.batch import Batch
+from deepcross.data.batch import Batch, InputError
 from deepcross.data.names import check_unique, check_width, name_key, respell
 from deepcross.data.places.fetched import Copies, Pipe, is_pipe
 from deepcross.data.places.files import Constants, File, partitions
@@ -23,7 +23,7 @@ from deepcross.data.readers.reader import Reader, Skipped
 from deepcross.data.readers.records import Dicts
 from deepcross.data.readers.spool import Spool
 from deepcross.data.readers.streams import STREAM, ArrowStream
-from deepcross.errors import DeepcrossError, choices
+from deepcross.errors import DeepcrossError, also_listed, choices
 from deepcross.settings import DataSettings
 
 
@@ -70,14 +70,11 @@ class Elsewhere(NamedTuple):
 NOWHERE = Elsewhere()
 
 
-class AbsentError(DeepcrossError):
+class AbsentError(InputError):
     """Some columns are not in a file or frame."""
 
-    def __init__(
-        self, message: str, names: Sequence[str] = (), origin: str = "", hint: str = ""
-    ) -> None:
-        super().__init__(message)
-        self.names, self.origin, self.hint = names, origin, hint
+    names: Sequence[str]
+    hint: str
 
 
 class Source:
@@ -215,16 +212,21 @@ class Source:
         if nearest := difflib.get_close_matches(name_key(name), spare, n=1):
             hint = f"Did you mean {spare[nearest[0]]!r}?"
         if name == self._settings.label:
-            message = f"There is no label column {name!r} in {origin}. {hint}"
-            return AbsentError(message, [name], origin, hint)
-        needed = ", which the model needs" if self._saved and name in self._expect else ""
-        rest = f", and {len(absent) - 11:,} more" if absent[11:] else ""
-        more = f"\nAlso absent: {', '.join(map(repr, absent[1:11]))}{rest}." if absent[1:] else ""
-        # Labelled rows are past events, which come with no request.
-        if self._expect and self._settings.label not in self._expect:
-            more += time_remedy(self._settings, absent)
-        message = f"There is no column {name!r} in {origin}{needed}. {hint}{more}"
-        return AbsentError(message, absent, origin, hint)
+            error, absent = (
+                AbsentError(f"There is no label column {name!r} in ", origin, f". {hint}"),
+                [name],
+            )
+        else:
+            needed = ", which the model needs" if self._saved and name in self._expect else ""
+            more = also_listed("Also absent", absent[1:])
+            # Labelled rows are past events, which come with no request.
+            if self._expect and self._settings.label not in self._expect:
+                more += time_remedy(self._settings, absent)
+            error = AbsentError(
+                f"There is no column {name!r} in ", origin, f"{needed}. {hint}{more}"
+            )
+        error.names, error.hint = absent, hint
+        return error
 
     def _open_rows(self, data: Any) -> Reader:
         if isinstance(data, Spool):

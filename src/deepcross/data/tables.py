@@ -125,9 +125,9 @@ class SideTable:
         }
         return Batch(columns, links={name: Link(self, own) for name, own in names.items()})
 
-    def place(self, row: int) -> str:
+    def locate(self, row: int) -> tuple[str, int]:
         part = int(np.searchsorted(self._starts, row, "right")) - 1
-        return place(self._origins[part], int(self._numbers[row]))
+        return self._origins[part], int(self._numbers[row])
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives, worked out once for as long as the table is loaded."""
@@ -146,7 +146,7 @@ class SideTable:
         again = np.flatnonzero(mask(pc.equal(self._keys[1:], self._keys[:-1])))
         if len(again):
             at = int(again[self._order[again + 1].argmin()])
-            first, second = (self.place(int(row)) for row in self._order[at : at + 2])
+            first, second = (place(*self.locate(int(row))) for row in self._order[at : at + 2])
             raise DeepcrossError(
                 f"{second}: the key {self.key!r} repeats the value "
                 f"{shown(self._keys[at].as_py())} of {first}.\n"

@@ -1,7 +1,6 @@
 """The output of `rank`: each context's best candidates. The contexts stream past the candidates."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,11 +12,11 @@ from deepcross.data.batch import Batch
 from deepcross.data.joined import Joined
 from deepcross.data.source import Data, time_remedy
 from deepcross.data.spelling import plain
-from deepcross.errors import DeepcrossError, warn
+from deepcross.errors import DeepcrossError, also_listed, warn
 from deepcross.runtime.threads import mapped
 from deepcross.scoring.drift import Watch
-from deepcross.scoring.objects import Context
-from deepcross.scoring.predict import EAGER, opened
+from deepcross.scoring.plan import Plan, opened, refuse_shared
+from deepcross.scoring.predict import EAGER
 from deepcross.scoring.rank import Ranking, catalogue_watch, spelt_as
 from deepcross.scoring.scorer import Scorer, Shared, as_trained
 from deepcross.scoring.writers import kept_beside, write_tables
@@ -39,12 +38,11 @@ def write_ranks(
 ) -> int:
     """Write to a file, or else to standard output. Gives the number of rows."""
     keep = kept_beside(keep, RESULTS)
-    needed = [name for name in scorer.columns if name not in scorer.constants]
     # `--keep USER` names the column that the model spells `user`.
     kept = {name: spelt_as(scorer, name) for name in keep}
-    wanted = list(dict.fromkeys([*needed, *ranking.also, *kept.values()]))
+    wanted = list(dict.fromkeys([*scorer.inputs, *ranking.also, *kept.values()]))
     sources = [opened(scorer, data, [], wanted, EAGER) for data in (contexts, candidates)]
-    theirs, its = _shared_out(scorer, wanted, *sources)
+    theirs, its = _columns_by_side(scorer, wanted, *sources)
     if set(its).isdisjoint(kept.values()):
         warn(
             "No column of the output says which candidate a row is. "
@@ -68,10 +66,8 @@ class Side(NamedTuple):
 
     @classmethod
     def of(cls, scorer: Scorer, ranking: Ranking, batch: Batch) -> "Side":
-        names = [n for n in scorer.columns if n in batch.columns and n not in scorer.constants]
-        own = replace(batch, columns={name: batch.columns[name] for name in names})
-        with as_trained(batch):
-            prepared = scorer.prepare(own, len(batch))
+        with as_trained():
+            prepared = scorer.prepare(_only(batch, scorer.inputs), len(batch))
         has_bids = ranking.times in batch.columns
         return cls(batch, prepared, ranking.bids(batch) if has_bids else np.ones(len(batch)))
 
@@ -86,7 +82,7 @@ def _ranked(
 ) -> Iterator[pa.Table]:
     if not (catalogue := list(candidates)):
         raise DeepcrossError(f"{origin} has no rows.\nGive the candidates to rank.")
-    constants, size = Context(scorer, scorer.constants), sum(len(s.batch) for s in catalogue)
+    constants, size = Plan(scorer), sum(len(s.batch) for s in catalogue)
     kept = Batch.concat(_only(side.batch, keep.values()) for side in catalogue)
     at_once, top = max(1, PAIRS // size), min(ranking.top, size)
 
@@ -111,7 +107,7 @@ def _ranked(
         """Each row of a side is judged once, beside the other's first."""
         rows = np.arange(len(side.batch))
         shared = [*constants.shared, Shared(side.prepared, rows), Shared(other.prepared, rows[:1])]
-        ignored = {*constants.names, *other.batch.columns}
+        ignored = {*constants.from_context, *other.batch.columns}
         watching.add(side.batch, scorer.combine({}, shared, len(rows)), ignored)
 
     watches = [catalogue_watch(scorer, set()) for _ in range(2)]
@@ -139,26 +135,26 @@ def _runs(rows: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 def _only(batch: Batch, names: Iterable[str]) -> Batch:
-    return replace(batch, columns={n: batch.columns[n] for n in names if n in batch.columns})
+    return batch.select(name for name in names if name in batch.columns)
 
 
-def _shared_out(
+def _columns_by_side(
     scorer: Scorer, wanted: Sequence[str], contexts: Joined, candidates: Joined
 ) -> list[list[str]]:
     """The wanted columns of each side. Each must be on just one."""
-    for name in wanted:
-        if name in contexts.columns and name in candidates.columns:
-            raise DeepcrossError(
-                f"The column {name!r} is both in the contexts, {contexts.name}, and in the "
-                f"candidates, {candidates.name}.\nRemove it from one of them."
-            )
+    refuse_shared(
+        [name for name in wanted if name in contexts.columns and name in candidates.columns],
+        [*candidates.steps, *contexts.steps],
+        f"the contexts ({contexts.name})",
+        f"the candidates ({candidates.name})",
+    )
     present = [*contexts.columns, *candidates.columns]
     if absent := [name for name in wanted if name not in present]:
         origin = f"{contexts.name} or {candidates.name}"
         if forgotten := contexts.forgotten(absent, origin):
             raise forgotten
-        needed = ", which the model needs" if absent[0] in scorer.columns else ""
-        more = f"\nAlso absent: {', '.join(map(repr, absent[1:11]))}." if absent[1:] else ""
+        needed = ", which the model needs" if absent[0] in scorer.inputs else ""
+        more = also_listed("Also absent", absent[1:])
         nearest = get_close_matches(absent[0], [name for name in present if name not in wanted], 1)
         hint = f"Did you mean {nearest[0]!r}?" if nearest else "Add it to one of them."
         if needed and absent[0] != scorer.manifest.data.time:

@@ -14,7 +14,7 @@ from deepcross.features.forms import Vectors
 from deepcross.features.kinds.base import Column
 from deepcross.features.training_range import TrainingRange, pointed
 from deepcross.features.unfamiliar import STATES
-from deepcross.scoring.objects import Gathered
+from deepcross.scoring.objects import Cells
 from deepcross.scoring.scorer import Scorer, Scores
 
 DRIFT_ROWS = 20
@@ -27,8 +27,6 @@ UNITS = (10, 60, 100, 1000, 3600, 10**6, 10**9)
 """The usual factors between units. A sample's ratio of 900 is likely 1,000."""
 WORDS = {"missing": "missing", "unseen": "unseen or rare"}
 GENERAL = "Check how it is filled, or update the model with newer rows"
-
-Cells = Batch | Gathered
 
 
 class Watch:
@@ -110,7 +108,7 @@ def _cause(column: Column[Any], state: str, batch: Batch, rise: float) -> tuple[
         return _of_numbers(training_range, column.form.read(batch))
     if column.form.blank.dtype != object:
         return None, False
-    before, now = column.state.get("traits"), traits.traits(batch, column.name, column.merge)
+    before, now = column.state.get("traits"), traits.traits(batch, column.name, column.normaliser)
     if state == "missing":
         if before is None:
             return "A word of training's for no value, such as \\N, may now be a real null", False

@@ -42,7 +42,7 @@ def evaluate(
     also = [*filter(None, [group, *names]), *other.columns]
     labelled = Labelled(scorer, data, also, Passes(hashed=True))
     for batch, rows in labelled.scored():
-        with as_trained(batch):
+        with as_trained():
             numbers = groups(values.ids(batch, group)) if group else None
             rows = rows._replace(groups=numbers, baseline=other(batch))
             for breakdown in breakdowns:

@@ -8,10 +8,10 @@ from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.data.source import ONCE, Data, Passes
 from deepcross.errors import warn
-from deepcross.scoring.drift import Watch
 from deepcross.scoring.outcome_metrics import Scored
 from deepcross.scoring.outcomes import Observed, is_plain, observed
-from deepcross.scoring.predict import Stream, watched
+from deepcross.scoring.plan import Plan
+from deepcross.scoring.predict import Stream
 from deepcross.scoring.scorer import Scorer, as_trained
 
 
@@ -24,13 +24,12 @@ class Labelled(Stream):
     def __init__(
         self, scorer: Scorer, data: Data, also: Sequence[str] = (), passes: Passes = ONCE
     ) -> None:
-        settings = scorer.reading or scorer.manifest.data
+        self.settings = settings = scorer.reading or scorer.manifest.data
         further = [outcome.name for outcome in scorer.manifest.outcomes[1:]]
         optional = [*further, *filter(None, [settings.impressions, settings.weight])]
-        super().__init__(scorer, data, {}, [str(settings.label), *also], passes, optional)
-        self.watch = Watch(scorer, ())
-        present = [name for name in optional if name in self.source.columns]
-        self.columns = list(dict.fromkeys([*self.columns, *present]))
+        plan = Plan(scorer, also=[str(settings.label), *also], as_logged=True)
+        super().__init__(plan, data, passes, optional)
+        present = [name for name in optional if name in self.columns]
         self._weight = settings.weight if settings.weight in present else None
         # Counts and outcomes that contradict each other are common in a platform's reports.
         plain = is_plain(scorer.manifest.outcomes) and settings.impressions not in present
@@ -48,14 +47,14 @@ class Labelled(Stream):
 
     def metadata(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         """The labels as [rows, outcomes], and any weights and impressions."""
-        with as_trained(batch):
+        with as_trained():
             weights = values.weights(batch, self._weight) if self._weight else None
             labels, impressions = self._observed(batch)
         return labels, weights, impressions
 
     def scored(self) -> Iterator[tuple[Batch, Scored]]:
         skipped = 0
-        for batch, predictions in watched(self, self.watch):
+        for batch, predictions in self.watched():
             labels, weights, impressions = self.metadata(batch)
             skipped += int(np.isnan(labels[:, 0]).sum())
             yield batch, Scored(labels, predictions, weights, impressions)

@@ -1,6 +1,6 @@
 """The best of some candidates, by a blend of the outcomes times a bid."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -12,8 +12,9 @@ from deepcross.data.batch import Batch
 from deepcross.data.names import name_key, respell
 from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError, suggest
-from deepcross.scoring.drift import Cells, Watch
-from deepcross.scoring.objects import CONTEXT, Context, Used, used_context
+from deepcross.scoring.drift import Watch
+from deepcross.scoring.objects import Cells
+from deepcross.scoring.plan import CONTEXT, Plan, Used, used_context
 from deepcross.scoring.predict import scored
 from deepcross.scoring.scorer import Scorer, as_trained
 
@@ -53,7 +54,7 @@ class Ranking:
         """The `times` column of some rows."""
         name = str(self.times)
         bids, _ = values.try_numbers(batch, name)
-        with as_trained(batch, origin):
+        with as_trained(origin=origin):
             batch.refuse(
                 ~np.isfinite(bids), name, "multiplies the score", "Give every row a number"
             )
@@ -89,21 +90,19 @@ class Ranker:
     """One context, against which runs of candidates are scored. Its values are encoded once."""
 
     def __init__(self, scorer: Scorer, ranking: Ranking, context: Used) -> None:
-        self._ranking, also = ranking, ranking.also
-        self.context = Context.of(scorer, context, also)
-        # The context's value would win, and the candidates would not differ in that column.
-        self.context.alone = frozenset(self.context.names.difference(scorer.constants))
-        self.also = [name for name in also if name not in self.context.names]
-        """What the candidates must have beside the model's columns."""
-        self._bids: np.ndarray | float = 1.0
-        if self.context.row and also != self.also:
-            bids = self.context.row.only(also[0])
-            self._bids = ranking.bids(bids, "" if bids.links else CONTEXT)
+        self._ranking = ranking
+        self.plan = Plan(scorer, context, anywhere=ranking.also, exclusive=True)
+        self._bids: np.ndarray | float | None = None if ranking.times else 1.0
+        """None if each candidate has its own."""
+        if self.plan.context and ranking.times in self.plan.from_context:
+            cells = self.plan.context.only(str(ranking.times))
+            self._bids = ranking.bids(cells, "" if cells.links else CONTEXT)
 
     def scores(self, cells: Cells, predictions: np.ndarray) -> np.ndarray:
-        if not self.also:
-            return self._ranking.blend(predictions, self._bids)
-        return self._ranking.blend(predictions, self._ranking.bids(cells.only(self.also[0])))
+        ranking, bids = self._ranking, self._bids
+        if bids is None:
+            bids = ranking.bids(cells.only(str(ranking.times)))
+        return ranking.blend(predictions, bids)
 
 
 def rank(
@@ -111,8 +110,8 @@ def rank(
 ) -> tuple[np.ndarray, np.ndarray]:
     ranker = Ranker(scorer, ranking, used_context(scorer, context, ranking.also))
     parts = [np.empty(0, np.float32)]
-    watch = catalogue_watch(scorer, ranker.context.names)
-    for cells, scores in scored(scorer, candidates, ranker.context, ranker.also):
+    watch = catalogue_watch(scorer, ranker.plan.from_context)
+    for cells, scores in scored(ranker.plan, candidates):
         parts.append(ranker.scores(cells, scores.predictions))
         watch.add(cells, scores)
     watch.warn()
@@ -121,11 +120,11 @@ def rank(
 
 def spelt_as(scorer: Scorer, name: str) -> str:
     """A column's name as the model or a join spells it, if either has it."""
-    known = [*scorer.columns, *scorer.keys]
+    known = [*scorer.inputs, *scorer.constants, *scorer.keys]
     return name if name in known else respell([name], known)[0]
 
 
-def catalogue_watch(scorer: Scorer, shared: set[str]) -> Watch:
+def catalogue_watch(scorer: Scorer, shared: Set[str]) -> Watch:
     """It passes over the tables, which are no sample of a log: there, popular rows repeat."""
     joined = {name for join in scorer.manifest.joins for name in (join.key, *join.columns)}
     return Watch(scorer, shared | joined if scorer.joins.tables else shared)

@@ -3,21 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from deepcross.data.batch import IN_MEMORY, Batch, RowError, place
+from deepcross.data.batch import Batch, LinkedTable, RowError
 from deepcross.data.joined import NONE, Joins
 from deepcross.data.names import respell
 from deepcross.data.readers.records import Objects
-from deepcross.data.tables import SideTable
-from deepcross.errors import DeepcrossError
 from deepcross.features.kinds.base import Column
 from deepcross.features.stages.columns import columns_of
 from deepcross.scoring.manifest import Manifest
+from deepcross.scoring.objects import Cells, Origins
 from deepcross.settings import DataSettings
 
 
@@ -55,23 +53,23 @@ class Scorer(ABC):
         """Score `count` rows, each of whose `columns` is in `cells` or in one of the `shared`."""
 
     def score(
-        self, batch: Batch, context: Sequence[Shared] = (), skip: Container[str] = ()
+        self, rows: Cells, context: Sequence[Shared] = (), skip: Container[str] = ()
     ) -> Scores:
-        """Score a batch. The `context` stands for the columns in `skip`."""
-        own, joined = {}, dict[SideTable, dict[str, str]]()
-        for name in (name for name in self.columns if name not in skip):
-            if batch.table_rows(name) is None:
-                own[name] = batch.columns[name]
-            else:
-                joined.setdefault(batch.links[name].table, {})[name] = batch.links[name].name
-        shared = [
-            self.from_table(table, names, cast(np.ndarray, batch.table_rows(next(iter(names)))))
-            for table, names in joined.items()
-        ]
-        cells = replace(batch, columns=own, row_numbers=batch.numbers())
-        return self.combine(cells, [*context, *shared], len(batch))
+        """Score some rows. The `context` stands for the columns in `skip`."""
+        own, shared = self.split(rows, [name for name in self.columns if name not in skip])
+        return self.combine(own, [*context, *shared], len(rows))
 
-    def from_table(self, table: SideTable, names: Mapping[str, str], rows: np.ndarray) -> Shared:
+    def split(self, rows: Cells, names: Sequence[str]) -> tuple[Batch | Objects, list[Shared]]:
+        """Some columns: the cells of those that are the rows' own, and each table's, prepared."""
+        own, joined = [], dict[LinkedTable, tuple[dict[str, str], np.ndarray]]()
+        for name in names:
+            if (link := rows.links.get(name)) and (found := rows.table_rows(name)) is not None:
+                joined.setdefault(link.table, ({}, found))[0][name] = link.name
+            else:
+                own.append(name)
+        return rows.select(own), [self.from_table(table, *used) for table, used in joined.items()]
+
+    def from_table(self, table: LinkedTable, names: Mapping[str, str], rows: np.ndarray) -> Shared:
         """Some rows of a table. The whole of it is prepared once, and kept while it is loaded."""
 
         def whole() -> Any:
@@ -87,8 +85,8 @@ class Scorer(ABC):
             if prepared is not None:
                 return Shared(prepared, rows)
         distinct, picks = np.unique(rows, return_inverse=True)
-        with as_trained(cells := table.joined(names, distinct)):
-            return Shared(self.prepare(cells, len(distinct)), picks)
+        with as_trained():
+            return Shared(self.prepare(table.joined(names, distinct), len(distinct)), picks)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what can be worked out again."""
@@ -101,13 +99,9 @@ class Scorer(ABC):
         given = [table.key for table in self.joins.tables]
         return given if self.by_name.keys() >= set(given) else respell(given, self.columns)
 
-    @property
-    def known_joins(self) -> Joins:
-        return replace(self.joins, trained=self.manifest.joins)
-
     @cached_property
-    def plans(self) -> dict[Any, Any]:
-        """What `objects.py` has worked out for it."""
+    def origins(self) -> dict[tuple[Any, ...], Origins]:
+        """`Plan`'s cache, by the input's columns."""
         return {}
 
     @cached_property
@@ -118,6 +112,11 @@ class Scorer(ABC):
     @cached_property
     def columns(self) -> list[str]:
         return [column["name"] for column in self.manifest.columns]
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The columns that a caller supplies, in the rows, the context or a table."""
+        return [name for name in self.columns if name not in self.constants]
 
     @cached_property
     def by_name(self) -> dict[str, Column[Any]]:
@@ -141,11 +140,13 @@ def names_of(cells: Batch | Objects) -> tuple[str, ...]:
 
 
 @contextmanager
-def as_trained(batch: Batch | None = None, origin: str = "") -> Iterator[None]:
-    """Word a fault for a model whose columns are settled. Python values come without a batch."""
+def as_trained(origin: str = "") -> Iterator[None]:
+    """Drop the remedies that only training can follow. `origin` replaces the cell's place."""
     try:
         yield
     except RowError as error:
-        row = int(error.rows[0])
-        where = place(IN_MEMORY, row + 1) if batch is None else batch.place(row, error.column)
-        raise DeepcrossError(f"{origin or where}: {error.fault}") from None
+        if origin:
+            error.origin, error.row = origin, None
+        error.after = error.when_trained
+        error.args = (error.reworded(error.origin),)
+        raise error from None

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from deepcross.data.batch import place, shown
 from deepcross.data.names import name_key, respell
 from deepcross.errors import suggest
-from deepcross.scoring.objects import CONTEXT, Used, used_context
+from deepcross.scoring.plan import CONTEXT, Used, used_context
 from deepcross.scoring.rank import spelt_as
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.body import FORM, Refusal, parsed, too_large
@@ -115,7 +115,7 @@ class Query:
 
 def needed_columns(scorer: Scorer) -> set[str]:
     """What a request must give: the model's columns, or the keys of the tables that have them."""
-    needed = set(scorer.columns) - set(scorer.constants)
+    needed = set(scorer.inputs)
     for table, key in reversed([*zip(scorer.joins.tables, scorer.keys, strict=True)]):
         if given := needed.intersection(respell(table.names, needed)):
             needed = needed - given | {key}

@@ -3,18 +3,17 @@
 All of them share the limits, the slices and the turns.
 """
 
-import re
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from deepcross.data.batch import IN_MEMORY, place
+from deepcross.data.batch import IN_MEMORY, InputError
 from deepcross.errors import DeepcrossError
-from deepcross.scoring.drift import Cells
-from deepcross.scoring.objects import Context
+from deepcross.scoring.objects import Cells
 from deepcross.scoring.outcomes import is_plain
+from deepcross.scoring.plan import Plan
 from deepcross.scoring.predict import scored
 from deepcross.scoring.rank import Ranker, Ranking
 from deepcross.scoring.scorer import Scorer, Scores
@@ -27,9 +26,7 @@ Answer: TypeAlias = dict[str, Any]
 class Work(NamedTuple):
     """How one request is answered."""
 
-    context: Context
-    also: Sequence[str]
-    """What its rows must have beside the model's columns."""
+    plan: Plan
     each: Callable[[Cells, np.ndarray], np.ndarray]
     """What is kept of a slice's predictions."""
     answer: Callable[[np.ndarray], Answer]
@@ -40,7 +37,7 @@ class Work(NamedTuple):
 class Route:
     options: tuple[str, ...]
     """The keys that a body may have beside `rows` and `context`."""
-    plan: Callable[[Scorer, Query], Work]
+    begin: Callable[[Scorer, Query], Work]
     """Checks the options and the context before any row is scored."""
 
 
@@ -54,8 +51,7 @@ def _predict(scorer: Scorer, query: Query) -> Work:
             "predictions": {o.name: own.tolist() for o, own in zip(outcomes, each.T, strict=True)}
         }
 
-    context = Context.of(scorer, query.context)
-    return Work(context, (), lambda cells, predictions: predictions, answer)
+    return Work(Plan(scorer, query.context), lambda cells, predictions: predictions, answer)
 
 
 def _rank(scorer: Scorer, query: Query) -> Work:
@@ -66,7 +62,7 @@ def _rank(scorer: Scorer, query: Query) -> Work:
         order, best = ranking.best(scores.ravel())
         return {"order": order.tolist(), "scores": best.tolist()}
 
-    return Work(ranker.context, ranker.also, ranker.scores, answer)
+    return Work(ranker.plan, ranker.scores, answer)
 
 
 RANKING = ("top", "weights", "times")
@@ -82,25 +78,20 @@ def work(
     # A refusal is not raised across threads, where its traceback would keep the rows alive.
     try:
         query = Query.parse(body, scorer, route.options)
-        plan = route.plan(scorer, query)
+        job = route.begin(scorer, query)
         for before, rows in query.slices():
             if before:
                 yield
-            for cells, scores in scored(scorer, rows, plan.context, plan.also):
-                kept.append(plan.each(cells, scores.predictions))
+            for cells, scores in scored(job.plan, rows):
+                kept.append(job.each(cells, scores.predictions))
                 parts.append(scores.predictions)
                 unfamiliar += scores.unfamiliar
-        answer = plan.answer(np.concatenate(kept) if kept else parts[0])
+        answer = job.answer(np.concatenate(kept) if kept else parts[0])
         scores = Scores(np.concatenate(parts), unfamiliar)
         return answer | {"model_id": scorer.manifest.model_id}, scores
     except Refusal as refusal:
         return Refusal(str(refusal), refusal.status)
     except DeepcrossError as error:
-        return Refusal(_of_the_request(str(error), before))
-
-
-def _of_the_request(fault: str, before: int) -> str:
-    """A slice's fault, with its row counted from the request's first."""
-    if row := re.match(rf"{IN_MEMORY}, row ([\d,]*\d)", fault):
-        return place(ORIGIN, before + int(row[1].replace(",", ""))) + fault[row.end() :]
-    return fault.replace(IN_MEMORY, ORIGIN, 1)
+        if isinstance(error, InputError) and error.origin == IN_MEMORY:
+            return Refusal(error.reworded(ORIGIN, before))
+        return Refusal(str(error))

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.batch import IN_MEMORY, Batch
-from deepcross.data.ids import Unusual
 from deepcross.data.limits import batch_rows
 from deepcross.data.readers.reader import Skipped, with_sound_text
 from deepcross.data.readers.records import from_objects
@@ -50,8 +49,8 @@ class Frame:
                 size = batch_rows(sum(map(own_bytes, cells.values())) / rows.stop)
             start = rows.stop
 
-    def objects(self, name: str) -> list[Any]:
-        """Integers, float64 or ASCII text as Python values. All else raises `Unusual`."""
+    def objects(self, name: str) -> list[Any] | None:
+        """Integers, float64 or ASCII text as Python values. None for a column of any other type."""
         column = self._columns[self.names.index(name)]
         kind = getattr(column, "dtype", None)
         if isinstance(kind, np.dtype) and kind in (np.int64, np.float64):
@@ -59,7 +58,7 @@ class Frame:
         cells = plain(_to_arrow(column, slice(None)))
         text = cells.type == pa.string() and pc.all(pc.string_is_ascii(cells)).as_py()
         if not (text or pa.types.is_integer(cells.type) or cells.type == pa.float64()):
-            raise Unusual
+            return None
         return list(cells.to_pylist())
 
 

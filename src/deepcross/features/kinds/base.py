@@ -80,7 +80,7 @@ class Column(Generic[S]):
         self.name, self.settings, self.state = name, settings, state
         self.owner: str = getattr(settings, "shares", name)
         """The column in whose vocabulary its tokens are counted."""
-        self.normaliser = self.merge = NORMALISERS[state.get("normaliser", "standard")]
+        self.normaliser = NORMALISERS[state.get("normaliser", "standard")]
         self.coder: Coder = Vocabulary.empty(self.token_type or pa.string())
 
     @cached_property

@@ -1,0 +1,200 @@
+"""The scoring plan: whether each column comes from the context, the rows or a joined table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from deepcross.data.batch import IN_MEMORY
+from deepcross.data.joined import Joined, JoinPlanner, Step
+from deepcross.data.names import name_key, respell
+from deepcross.data.source import NOWHERE, Data, Elsewhere, Passes
+from deepcross.errors import DeepcrossError, also_listed
+from deepcross.scoring.objects import Cells, Gathered, Origins, python_columns
+from deepcross.scoring.scorer import Scorer, Scores, Shared, as_trained
+
+CONTEXT = "the context"
+MOST_CACHED, MOST_CHARACTERS = 64, 1 << 16
+"""How many sets of input columns a scorer caches, and how long one set's names may be."""
+
+
+class Used(dict[str, Any]):
+    """The values of a context that the model reads."""
+
+    spare: Sequence[str] = ()
+    """The names of the others, of which one may be misspelt."""
+
+
+class Plan:
+    """How one call's rows are scored. The context is encoded here, once.
+
+    A column comes from the first of these that has it: the model's `serve_as` constants, the
+    context, a table that the context's keys join, the rows, and a table that their keys join.
+
+    Args:
+        context: What `used_context` gave.
+        also: Further columns that the rows must have, such as the label.
+        anywhere: Further columns that the context or else the rows must have, such as a bid.
+        exclusive: Refuse a column that both the context and the rows have.
+        as_logged: Read the `serve_as` columns from the rows too.
+    """
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        context: Mapping[str, Any] = MappingProxyType({}),
+        *,
+        also: Sequence[str] = (),
+        anywhere: Sequence[str] = (),
+        exclusive: bool = False,
+        as_logged: bool = False,
+    ) -> None:
+        self.scorer = scorer
+        self._elsewhere = Elsewhere(list(context), getattr(context, "spare", ()))
+        wanted = (*scorer.inputs, *scorer.constants, *anywhere)
+        self.context: Gathered | None = None
+        self.shared: list[Shared] = []
+        """The context's columns, prepared."""
+        if given := {**context, **({} if as_logged else scorer.constants)}:
+            origins = self._context_origins(tuple(given), wanted)
+            cells = {name: [given[name]] for name in origins.own}
+            self.context = Gathered(origins, cells, 1, CONTEXT, scorer.joins.tell)
+        self.from_context = self.context.names if self.context else frozenset[str]()
+        self.columns = list(
+            dict.fromkeys([*(name for name in wanted if name not in self.from_context), *also])
+        )
+        """What the rows must supply, by themselves or through their tables."""
+        self._exclusive = self.from_context.difference(scorer.constants) if exclusive else None
+        if self.context:
+            names = [name for name in scorer.columns if name in self.from_context]
+            own, self.shared = scorer.split(self.context, names)
+            if own:
+                with as_trained(origin=CONTEXT):
+                    self.shared.insert(0, Shared(scorer.prepare(own, 1), np.zeros(1, np.int32)))
+
+    def score(self, rows: Cells) -> Scores:
+        """Score rows that have `columns`, whether `gather` or `open` gave them."""
+        with as_trained():
+            return self.scorer.score(rows, self.shared, self.from_context)
+
+    def gather(self, data: Data) -> Gathered | None:
+        """The fast path, for a few rows of Python values. None leaves the data to `open`."""
+        if not (given := python_columns(data)):
+            return None
+        if not (origins := self._row_origins(given.names)):
+            return None
+        cells = {name: given.column(name) for name in origins.own}
+        if None in cells.values():
+            return None
+        return Gathered(origins, cells, given.size, IN_MEMORY, self.scorer.joins.tell)
+
+    def open(self, data: Data, passes: Passes, optional: Sequence[str] = ()) -> Joined:
+        """Any data, as a stream of batches."""
+        source = opened(self.scorer, data, self.columns, optional, passes, self._elsewhere)
+        # An empty list has every column that is asked of it.
+        if not isinstance(data, list | tuple) or data:
+            self._check_exclusive(source.own.columns)
+        return source
+
+    def _context_origins(self, names: tuple[str, ...], wanted: tuple[str, ...]) -> Origins:
+        key = CONTEXT, names, wanted, *self.scorer.joins.tables
+        if origins := self.scorer.origins.get(key):
+            return origins
+        steps = self._optional_joins(names, wanted)
+        present = {*names, *(name for step in steps for name in step.names)}
+        return self._cached(key, names, Origins.of(steps, [n for n in wanted if n in present]))
+
+    def _row_origins(self, names: tuple[Any, ...]) -> Origins | None:
+        """None if a column is absent or spelt otherwise, which the general reader deals with."""
+        key = self._exclusive, names, tuple(self.columns), *self.scorer.joins.tables
+        if origins := self.scorer.origins.get(key):
+            return origins
+        exact = {*self.columns, *self.scorer.keys}
+        folded = set(map(name_key, exact))
+        if any(type(n) is not str or (n not in exact and name_key(n) in folded) for n in names):
+            return None
+        self._check_exclusive(names)
+        steps = JoinPlanner(self.scorer.joins, self.columns).steps(names, IN_MEMORY)
+        origins = Origins.of(steps, self.columns)
+        return self._cached(key, names, origins) if set(origins.own) <= set(names) else None
+
+    def _cached(self, key: tuple[Any, ...], names: Sequence[str], origins: Origins) -> Origins:
+        if len(self.scorer.origins) >= MOST_CACHED:
+            self.scorer.origins.clear()
+        if sum(map(len, names)) < MOST_CHARACTERS:
+            self.scorer.origins[key] = origins
+        return origins
+
+    def _optional_joins(self, names: Sequence[str], wanted: Sequence[str]) -> list[Step]:
+        """The joins that add any `wanted` column to these. A given value wins over a table's."""
+        joins = replace(self.scorer.joins, offered=True)
+        return JoinPlanner(joins, [], wanted).steps(names, IN_MEMORY)
+
+    def _check_exclusive(self, names: Sequence[str]) -> None:
+        if not self._exclusive or not self.context:
+            return
+        names = respell(names, {*self._exclusive, *self.scorer.columns, *self.scorer.keys})
+        # A key on both sides explains everything, so its table's columns are not listed.
+        refuse_shared([name for name in names if name in self._exclusive & {*self._elsewhere.used}])
+        steps = self._optional_joins(names, sorted(self._exclusive))
+        theirs = {*names, *(name for step in steps for name in step.names)}
+        refuse_shared(sorted(self._exclusive & theirs), [*steps, *self.context.steps])
+
+
+def refuse_shared(
+    both: Sequence[str],
+    steps: Sequence[Step] = (),
+    context: str = CONTEXT,
+    candidates: str = "the candidates",
+) -> None:
+    """Refuse columns that `both` sides have: the candidates would not differ in them."""
+    if both:
+        joins = (step for step in steps if both[0] in step.names)
+        how = next(
+            (f" The key {key!r} brings it from {table.name}." for table, key, _ in joins), ""
+        )
+        raise DeepcrossError(
+            f"The column {both[0]!r} is both in {context} and in {candidates}.{how}\n"
+            "Remove it from the context if it describes a candidate, or else from the "
+            f"candidates.{also_listed('Also in both', both[1:])}"
+        )
+
+
+def used_context(scorer: Scorer, context: Mapping[str, Any], also: Sequence[str] = ()) -> Used:
+    """The values of a context that the model reads, under the model's spelling of their names."""
+    if not isinstance(context, Mapping):
+        raise DeepcrossError(
+            f"The context is of type {type(context).__name__}.\n"
+            "Give it as a dict from column name to value."
+        )
+    if context.keys() <= (known := {*scorer.inputs, *scorer.constants, *scorer.keys, *also}):
+        return Used(context)
+    names = respell(list(map(str, context)), known)
+    used = Used({n: value for n, value in zip(names, context.values(), strict=True) if n in known})
+    used.spare = [name for name in names if name not in known]
+    return used
+
+
+def opened(
+    scorer: Scorer,
+    data: Data,
+    expect: Sequence[str],
+    optional: Sequence[str],
+    passes: Passes,
+    elsewhere: Elsewhere = NOWHERE,
+) -> Joined:
+    """Data with the scorer's tables joined, read as the training files were."""
+    settings, form = scorer.reading or scorer.manifest.data, ("delimiter", "encoding", "columns")
+    return Joined(
+        data,
+        settings,
+        replace(scorer.joins, trained=scorer.manifest.joins),
+        expect=expect,
+        optional=optional,
+        beside=[name for name in expect if name not in scorer.by_name],
+        saved=all(getattr(settings, k) == getattr(scorer.manifest.data, k) for k in form),
+        passes=passes,
+        elsewhere=elsewhere,
+    )
