@@ -1,4 +1,4 @@
-"""Chance that follows a row's position, so that batches and threads do not affect it."""
+"""Deterministic random numbers, one for each row, which batches and threads do not affect."""
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Reservoir:
         """The winners so far, in random order. The other rows are let go."""
         batches, parts = zip(*self.drawn, strict=True)
         tickets = np.concatenate(parts)
-        lowest = np.argsort(tickets)[: self.size]
+        lowest = np.argsort(tickets, kind="stable")[: self.size]
         self.drawn = [(Batch.concat(batches).take(lowest), tickets[lowest])]
         if len(lowest) == self.size:
             self._highest = tickets[lowest[-1]]

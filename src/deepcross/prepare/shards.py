@@ -9,9 +9,11 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from deepcross.data.groups import starts_of
 from deepcross.features.encoded import Encoded
 from deepcross.outputs import disk_errors
 from deepcross.prepare.process_group import ProcessGroup
+from deepcross.prepare.targets import list_numbers
 from deepcross.runtime.threads import mapped
 
 SHARD_ROWS = 2**16
@@ -28,13 +30,24 @@ class Rows:
 
     encoded: Encoded
     metadata: np.ndarray
-    """See `targets.new_facts`."""
+    """See `targets.new_metadata`."""
 
     def __len__(self) -> int:
         return len(self.metadata)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         return replace(self, encoded=self.encoded[rows], metadata=self.metadata[rows])
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The first row of each list."""
+        return starts_of(list_numbers(self.metadata))
+
+    def dealt(self, hands: int) -> Iterator[Self]:
+        """Its lists, dealt in turn into up to so many parts."""
+        turns = list_numbers(self.metadata) % hands
+        for turn in range(turns.max() + 1):
+            yield self[np.flatnonzero(turns == turn)] if hands > 1 else self
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -46,7 +59,7 @@ class Rows:
 
 
 class Shards:
-    """Files of rows, each small enough to shuffle in memory, to which rows are appended."""
+    """Files of rows, each small enough to shuffle in memory. A list's rows stay adjacent."""
 
     def __init__(self, folder: Path, count: int) -> None:
         self.folder = folder
@@ -72,7 +85,7 @@ class Shards:
         return self.clicks + np.ceil((self.sizes - self.clicks) * keep_negatives).astype(int)
 
     def scatter(self, rows: Rows, chosen: np.ndarray, row_uniforms: np.ndarray) -> None:
-        """Append each chosen row to the shard that its chance, uniform in [0, 1), points to."""
+        """Append each chosen row to the shard that its draw, uniform in [0, 1), points to."""
         shards = (row_uniforms[chosen] * len(self.sizes)).astype(np.int16)
         rows, sizes = rows[chosen[np.argsort(shards, kind="stable")]], np.bincount(shards)
         ends = np.cumsum(sizes)
@@ -110,7 +123,7 @@ class Shards:
 
     @property
     def pieces(self) -> int:
-        """How many `in_pieces` gives."""
+        """The most that `in_pieces` gives."""
         return int(self._cuts().sum())
 
     def _cuts(self) -> np.ndarray:
@@ -123,8 +136,7 @@ class Shards:
             rows = self.read(shard)
             if remove:
                 (self.folder / str(shard)).unlink()
-            for first in range(cuts[shard]):
-                yield rows[np.arange(first, len(rows), cuts[shard])] if cuts[shard] > 1 else rows
+            yield from rows.dealt(cuts[shard])
 
     def rewritten(
         self, folder: Path, change: Callable[[Rows], Rows], remove: bool = False

@@ -11,10 +11,11 @@ def new_metadata(rows: int, outcomes: int) -> np.ndarray:
     """What training knows of each row beside its columns.
 
     `time` is in epoch seconds, and `labels` are as they were observed. The network learns
-    `targets`, each of which counts for its `worth` in impressions.
+    `targets`, each of which counts for its `sample_weight` in impressions. The rows of a list
+    share a `list` number, which is 0 in a log without lists.
     """
     each = [(name, "f4", (outcomes,)) for name in ("labels", "targets", "sample_weight")]
-    own = [("weight", "f4"), ("impressions", "f4"), ("fold", "i4")]
+    own = [("weight", "f4"), ("impressions", "f4"), ("fold", "i4"), ("list", "i8")]
     return np.zeros(rows, [("time", "f8"), *each, *own])
 
 
@@ -31,6 +32,12 @@ def metadata_of(outcomes: Sequence[Outcome], seen: Observed, weights: np.ndarray
         )
         np.divide(label, trials * outcome.unit, out=metadata["targets"][:, at], where=known)
     return metadata
+
+
+def list_numbers(metadata: np.ndarray) -> np.ndarray:
+    """Each row's list, counted from 0. In a log without lists, each row is its own."""
+    lists = metadata["list"]
+    return np.cumsum((np.diff(lists, prepend=0) != 0) | (lists == 0)) - 1
 
 
 def as_bernoulli(metadata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Shards cut into batches. Every process of a team makes the same number of them."""
+"""Shards cut into batches. Every process of a job makes the same number of them."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,12 @@ import pyarrow as pa
 from deepcross.features.encoded import Encoded
 from deepcross.features.pipeline import Pipeline
 from deepcross.prepare.shards import Rows, Shards
-from deepcross.prepare.targets import new_metadata
+from deepcross.prepare.targets import list_numbers, new_metadata
 
 Piece = tuple[Rows, np.ndarray]
 """A shard's rows, and which of them to take, in order."""
+RUN = 32
+"""A longer list is shuffled in random runs of so many rows, so that a batch holds many lists."""
 
 
 def shuffled(shards: Shards, keep_negatives: float, random: np.random.Generator) -> Iterator[Piece]:
@@ -19,8 +21,17 @@ def shuffled(shards: Shards, keep_negatives: float, random: np.random.Generator)
     for shard in random.permutation(shards.filled()):
         rows = shards.read(shard)
         order = random.permutation(len(rows))
+        order = _by_list(order, rows, random) if rows.metadata["list"][0] else order
         negatives = np.flatnonzero(rows.metadata["targets"][order, 0] == 0)
         yield rows, np.delete(order, random.permutation(negatives)[: len(rows) - kept[shard]])
+
+
+def _by_list(order: np.ndarray, rows: Rows, random: np.random.Generator) -> np.ndarray:
+    """A random order in which the rows of a list are adjacent, as the listwise loss needs."""
+    lists = list_numbers(rows.metadata)
+    order = order[lists[order].argsort(kind="stable")]
+    runs = np.cumsum((np.arange(len(rows)) - rows.starts[lists]) % RUN == 0)
+    return order[random.permutation(runs[-1] + 1)[runs].argsort(kind="stable")]
 
 
 def batches(pieces: Iterator[Piece], total: int, steps: int, pipeline: Pipeline) -> Iterator[Rows]:
