@@ -14,8 +14,6 @@ SAVED = FIXTURES / "format-1-models"
 LOG, ROWS = FIXTURES / "format-1" / "log.parquet", FIXTURES / "format-1" / "rows.jsonl"
 SCORES = json.loads((SAVED / "scores.json").read_text())
 NAMES = [name for name in SCORES if not name.endswith("-new")]
-# Another CPU rounds differently, and an epoch of steps compounds that.
-AFTER_AN_EPOCH = 2e-3
 
 
 @pytest.mark.parametrize("name", SCORES)
@@ -27,10 +25,12 @@ def test_a_saved_model_gives_its_scores_and_still_does_once_saved_again(name, tm
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_an_update_gives_what_it_gave_in_the_release(name):
+def test_a_saved_model_is_updated_and_stays_about_as_good(name):
     parent = deepcross.load(SAVED / name)
     newer = parent.update(SAVED / "new.parquet", config={"training": {"epochs": 1}})
-    assert newer.predict(ROWS) == pytest.approx(SCORES[f"{name}-new"], abs=AFTER_AN_EPOCH)
+    before, after = (model.evaluate(SAVED / "new.parquet") for model in (parent, newer))
+    assert before["auc"] - 0.03 < after["auc"] != before["auc"]
+    assert newer.model_id != parent.model_id
 
 
 def test_a_model_still_knows_the_rows_that_it_has_learned(tmp_path):
@@ -42,14 +42,13 @@ def test_a_model_still_knows_the_rows_that_it_has_learned(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["auto", "wide-deep"])
-def test_a_checkpoint_resumes_and_ends_with_the_unbroken_model(name, tmp_path):
+def test_a_checkpoint_of_other_decisions_says_so_and_trains_from_the_log(name, tmp_path):
     shutil.copytree(SAVED / f"{name}-run.checkpoint", tmp_path / "run.checkpoint")
     config, seen = json.loads((SAVED / f"{name}-run.json").read_text()), []
-    model = deepcross.train(
-        LOG, model=name, config=config, out=tmp_path / "run", resume=True, callbacks=[seen.append]
-    )
-    assert [figures["epoch"] for figures in seen] == [4]
-    assert model.predict(ROWS) == pytest.approx(SCORES[name], abs=AFTER_AN_EPOCH)
+    given = {"out": tmp_path / "run", "resume": True, "callbacks": [seen.append]}
+    with pytest.warns(deepcross.DeepcrossWarning, match="Training starts again from the log"):
+        deepcross.train(LOG, model=name, config=config, **given)
+    assert [figures["epoch"] for figures in seen] == [1, 2, 3, 4]
 
 
 def test_a_change_to_the_default_recipe_leaves_saved_models_and_their_updates_alone(

@@ -12,6 +12,7 @@ import yaml
 import deepcross
 from deepcross.serving.app import Service
 from deepcross.settings import flat
+from deepcross.settings.models import DCNSettings
 from deepcross.settings.recipe import FORMAT
 
 
@@ -85,11 +86,26 @@ def test_every_value_of_a_settings_file_is_taken(path):
     assert {key: value for key, value in flat(model.config) if key in given} == given
 
 
-def test_a_checkpoint_resumes_and_ends_with_the_unbroken_model():
+def resumed():
+    """The model from the checkpoint, and the epochs that had to be trained."""
     seen = []
     model = deepcross.train(
         "log.parquet", config="settings.yaml", out="run", resume=True, callbacks=[seen.append]
     )
-    assert [figures["epoch"] for figures in seen] == [4]
+    return model, [figures["epoch"] for figures in seen]
+
+
+def test_a_checkpoint_resumes_and_ends_with_the_unbroken_model():
+    if json.loads(Path("model/manifest.json").read_text("utf-8"))["format"] == 1:
+        pytest.skip("its release found no words or matches: see test_format_1_models.py")
+    model, epochs = resumed()
+    assert epochs == [4]
     # Another CPU rounds differently, and an epoch of steps compounds that.
     assert model.predict("rows.jsonl") == scores("run", 2e-3)
+
+
+def test_a_checkpoint_is_not_resumed_on_features_that_only_have_the_same_shape(monkeypatch):
+    recipe = DCNSettings().recipe().model_copy(update={"count_scale": 0.5})
+    monkeypatch.setattr(DCNSettings, "recipe", lambda self: recipe)
+    with pytest.warns(deepcross.DeepcrossWarning, match="Training starts again from the log"):
+        assert resumed()[1] == [1, 2, 3, 4]

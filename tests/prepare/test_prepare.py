@@ -9,7 +9,7 @@ from deepcross.api.checks import for_training
 from deepcross.api.config import layered
 from deepcross.data.synthetic import TRUTH, ad_log
 from deepcross.features.counter import Counter
-from deepcross.training.job import encode
+from deepcross.training.job import encode, surveyed
 from deepcross.training.setup import opened
 
 ROWS = 12_000
@@ -33,7 +33,7 @@ def log():
 
 def prepared_shards(rows, config):
     with opened(rows, None, for_training(None, config, "click", None), False) as job:
-        log = encode(job)
+        log = encode(job, surveyed(job))
         return log.encoder.columns, list(log.train), list(log.valid)
 
 

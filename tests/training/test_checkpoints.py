@@ -12,7 +12,6 @@ import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
 from deepcross.prepare.process_group import ProcessGroup
-from deepcross.settings.recipe import Recipe
 from deepcross.training.checkpoints import Checkpoints
 
 SMALL = {"model": {"name": "dcn", "hidden": [16], "dropout": 0.2}}
@@ -146,6 +145,16 @@ def test_another_run_is_refused_by_name_and_the_checkpoint_stays(write_ads):
 
 
 @pytest.mark.usefixtures("interrupted")
+def test_a_checkpoint_of_another_plan_is_named_and_training_starts_again(monkeypatch):
+    monkeypatch.setattr("deepcross.prepare.split.HELD_SHARE", 0.2)
+    seen = []
+    with pytest.warns(deepcross.DeepcrossWarning, match=r"differ in .*\. Training starts again"):
+        again = train(resume=True, callbacks=[seen.append])
+    assert [figures["epoch"] for figures in seen] == [1, 2, 3]
+    assert again.model_id == train().model_id
+
+
+@pytest.mark.usefixtures("interrupted")
 def test_a_damaged_checkpoint_is_named_and_a_fresh_start_replaces_it():
     (path,) = Path("model.checkpoint").glob("*/step-*")
     assert "progress.steps" in safetensors.torch.load_file(path)  # No pickle.
@@ -196,10 +205,7 @@ def test_every_other_writer_of_the_model_is_refused_while_a_job_runs(write_ads):
 
 
 def test_a_job_restores_no_state_but_its_own():
-    mine, other = (
-        Checkpoints(Path("m.checkpoint"), {}, Recipe(network="dcn"), ProcessGroup())
-        for _ in range(2)
-    )
+    mine, other = (Checkpoints(Path("m.checkpoint"), {}, ProcessGroup()) for _ in range(2))
     state = {"weight": torch.zeros(2)}
     mine.save(5, state, {}, best=5)
     other.save(5, {"weight": torch.ones(2)}, {}, best=5)

@@ -17,11 +17,10 @@ from deepcross.api.checks import for_training
 from deepcross.cli import main
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.settings import TrainingSettings
-from deepcross.settings.recipe import Recipe
-from deepcross.training import plan
+from deepcross.training import hyperparameters
 from deepcross.training.checkpoints import Checkpoints
+from deepcross.training.hyperparameters import Hyperparameters
 from deepcross.training.learner import Learner
-from deepcross.training.plan import Plan
 from deepcross.training.runtime.hardware import claimed
 
 TRAIN = "train log.csv --label click --out model --set training.epochs=1"
@@ -105,16 +104,17 @@ def test_auto_tells_of_a_card_that_torch_does_not_see(
 def test_a_gpu_gets_larger_batches_but_still_a_hundred_steps_an_epoch():
     config = for_training(None, None, "click", None)
     sizes = [
-        [Plan.of(config, rows, 1, None, device=device).batch_size for rows in (500, 300_000, 10**7)]
+        [
+            Hyperparameters.of(config, rows, 1, None, device=device).batch_size
+            for rows in (500, 300_000, 10**7)
+        ]
         for device in ("cpu", "cuda")
     ]
     assert sizes == [[128, 1024, 1024], [128, 3000, 8192]]
 
 
 def test_a_run_resumes_with_the_batches_of_the_device_on_which_it_began(tmp_path):
-    begun, resumed = (
-        Checkpoints(tmp_path, {}, Recipe(network="dcn"), ProcessGroup()) for _ in range(2)
-    )
+    begun, resumed = (Checkpoints(tmp_path, {}, ProcessGroup()) for _ in range(2))
     begun.device = "cuda"
     begun.save(1, {"weight": torch.zeros(1)}, {}, best=1)
     assert (resumed.latest(), resumed.device) == (1, "cuda")
@@ -122,7 +122,7 @@ def test_a_run_resumes_with_the_batches_of_the_device_on_which_it_began(tmp_path
 
 def test_the_kernels_learn_what_the_torch_operations_of_a_gpu_do(train, mixed_log, monkeypatch):
     plain = train(epochs=1).predict(mixed_log)
-    monkeypatch.setattr(plan, "COMPILED_IDS", 0)
+    monkeypatch.setattr(hyperparameters, "COMPILED_IDS", 0)
     assert 0 < np.abs(train(epochs=1).predict(mixed_log) - plain).max() < 1e-3
 
 

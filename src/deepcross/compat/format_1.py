@@ -26,11 +26,10 @@ def _recipe(model: Mapping[str, Any]) -> dict[str, Any]:
         "clearly_worse": None,
         "second_try": False,
         "small_smoothing": None,
-        "rules": 1,
     }
 
 
-def factors(fields: int) -> list[int]:
+def _factors(fields: int) -> list[int]:
     """The multipliers in a cross's key. Past two fields they overflow, and keys may collide."""
     return [(4_294_967_311**power + 2**63) % 2**64 - 2**63 for power in reversed(range(fields))]
 
@@ -45,7 +44,7 @@ def manifest(saved: dict[str, Any]) -> dict[str, Any]:
             "columns": saved["columns"],
             "words": [],
             "matches": [],
-            "crosses": [c | {"factors": factors(len(c["places"]))} for c in saved["crosses"]],
+            "crosses": [c | {"factors": _factors(len(c["places"]))} for c in saved["crosses"]],
             "counts": {
                 "priors": [saved["prior"]],
                 "smoothing": model["smoothing"] if model["counting"] else [],
@@ -58,13 +57,6 @@ def manifest(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
-    model = {key: saved["identity"][f"model.{key}"] for key in ("name", "counting")}
     calibration = np.reshape(saved["record"]["calibration"], (-1, 2)).tolist()
-    return (
-        {"owner": None, "device": "cpu"}
-        | saved
-        | {
-            "recipe": _recipe(model),
-            "record": saved["record"] | {"calibration": calibration},
-        }
-    )
+    record = saved["record"] | {"calibration": calibration}
+    return {"owner": None, "device": "cpu"} | saved | {"record": record}

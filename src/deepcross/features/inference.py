@@ -16,7 +16,6 @@ from deepcross.runtime.progress import tracked
 from deepcross.runtime.threads import mapped
 from deepcross.settings import DataSettings
 from deepcross.settings.base import Features
-from deepcross.settings.recipe import FORMAT
 
 """The `features` section as the user gave it."""
 EVERY = "*"
@@ -91,7 +90,6 @@ def decide(
     features: Features,
     data: DataSettings,
     min_count: int | None = None,
-    rules: int = FORMAT,
 ) -> list[Decision]:
     """A fitted column for each of `names`, ignored ones included.
 
@@ -116,7 +114,7 @@ def decide(
             for k, v in features.get(EVERY, {}).items()
             if k in KINDS[kind].Settings.model_fields
         }
-        if min_count and kind in COUNTED and (rules > 1 or name not in shared):
+        if min_count and kind in COUNTED:
             shared_by_kind.setdefault("min_count", min_count)
         settings = column_settings(
             name, {"kind": kind, **guess.settings, **shared_by_kind, **given}

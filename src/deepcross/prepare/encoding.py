@@ -4,7 +4,7 @@ Every fault in the data is found here, before the first step of training.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,38 +18,26 @@ from deepcross.features.encoder import Encoder, Key
 from deepcross.features.unfamiliar import STATES, count_unfamiliar
 from deepcross.prepare.log import Log
 from deepcross.prepare.moments import Moments
+from deepcross.prepare.plan import TrainingPlan
 from deepcross.prepare.provenance import Digest, fingerprint, latest
 from deepcross.prepare.sampling import FOLD, FOLDS, SHARD, row_uniforms
 from deepcross.prepare.shards import Rows, Shards
-from deepcross.prepare.split import Split
 from deepcross.prepare.targets import metadata_of
-from deepcross.scoring.outcomes import Outcome, observed
-from deepcross.settings.base import Features
+from deepcross.scoring.outcomes import observed
 
 
 @dataclass(frozen=True)
-class Scheme:
-    """How a log's rows are encoded, and which of them are held out."""
-
-    encoder: Encoder
-    outcomes: Sequence[Outcome]
-    features: Features
-    """The settings of every column, as they were resolved."""
-    split: Split
-
-
-@dataclass(frozen=True)
-class EncodedLog(Scheme):
+class EncodedLog:
     """A log, encoded once. Any number of models can be trained from it."""
 
+    plan: TrainingPlan
+    encoder: Encoder
     train: Shards
     valid: Shards
     unfamiliar: dict[str, tuple[float, float, float]]
     """Each column's shares of missing, unknown and out-of-range values in the training rows."""
     fingerprints: list[Digest]
     """One for each file that has rows and is learned from."""
-    time: str | None
-    """The column of the event's time, whether it was named or noticed."""
     until: float
     """The time of the newest rows that are learned from, or 0."""
     learns_valid: bool
@@ -62,12 +50,14 @@ class EncodedLog(Scheme):
         return sorted(counted, key=lambda at: -len(fields[at].rows))[:most]
 
 
-def fit_scheme(log: Log, last: Log | None, scheme: Scheme, generation: int) -> Scheme:
-    """With the log's values in the encoder's vocabularies, and the outcomes with their scales.
+def fit_encoder(
+    log: Log, last: Log | None, plan: TrainingPlan, encoder: Encoder, generation: int
+) -> tuple[TrainingPlan, Encoder]:
+    """The plan with its outcomes' scales, and the encoder with the log's values.
 
     `last` are validation rows that will be learned from at the end.
     """
-    encoder, outcomes, split = scheme.encoder, scheme.outcomes, scheme.split
+    outcomes, split = plan.outcomes, plan.split
     # In a new model, only training rows count toward an id's own embedding row. Otherwise an id
     # could be validated with a row that was never trained. In an update all rows count, since a
     # new embedding row starts as a copy of the trained unknown row.
@@ -79,7 +69,8 @@ def fit_scheme(log: Log, last: Log | None, scheme: Scheme, generation: int) -> S
 
     with log.process_group.together():
         for each in filter(None, [log, last]):
-            for _, positions, found, metadata in _labelled(each, "counting ids", scheme, tokens):
+            batches = _labelled(each, "counting ids", plan, encoder, tokens)
+            for _, positions, found, metadata in batches:
                 held = (split.held(metadata["time"], positions) | (each is last)) & (
                     generation == 0
                 )
@@ -93,14 +84,20 @@ def fit_scheme(log: Log, last: Log | None, scheme: Scheme, generation: int) -> S
     encoder = encoder.grown(log.process_group.merged_each(others), generation, admit=False)
     if not generation:
         outcomes = log.process_group.merged(moments).scaled(outcomes, counted)
-    return replace(scheme, encoder=encoder, outcomes=outcomes)
+    return replace(plan, outcomes=outcomes), encoder
 
 
 def write_shards(
-    log: Log, valid: Log | None, scheme: Scheme, folder: Path, *, learn_valid: bool
+    log: Log,
+    valid: Log | None,
+    plan: TrainingPlan,
+    encoder: Encoder,
+    folder: Path,
+    *,
+    learn_valid: bool,
 ) -> EncodedLog:
     process_group, own = log.process_group, log.own_rows or 0
-    encoder, split, columns = scheme.encoder, scheme.split, scheme.encoder.columns
+    split, columns = plan.split, encoder.columns
     train = Shards.to_hold(own, folder / "train")
     held_rows = (valid.own_rows or 0) if valid else min(own, split.rows)
     held = Shards.to_hold(held_rows, folder / "valid")
@@ -109,9 +106,8 @@ def write_shards(
 
     for each in filter(None, [log, valid]):
         with process_group.together():
-            for origin, positions, encoded, metadata in _labelled(
-                each, "encoding", scheme, encoder
-            ):
+            batches = _labelled(each, "encoding", plan, encoder, encoder)
+            for origin, positions, encoded, metadata in batches:
                 metadata["fold"] = row_uniforms(positions, split.seed, FOLD) * FOLDS
                 rows, places = Rows(encoded, metadata), row_uniforms(positions, split.seed, SHARD)
                 validates = split.held(metadata["time"], positions) | (each is valid)
@@ -142,30 +138,29 @@ def write_shards(
     fingerprints = [Digest(name, f"{n % 2**64:016x}") for name, n in totals]
     learns_valid = bool(split.rows or learn_valid)
     return EncodedLog(
-        **vars(scheme),
+        plan=plan,
+        encoder=encoder,
         train=train,
         valid=held,
         unfamiliar=shares,
         fingerprints=fingerprints,
-        time=log.settings.time,
-        until=latest([train, held] if learns_valid else [train], process_group)
-        if log.settings.time
-        else 0,
+        until=latest([train, held] if learns_valid else [train], process_group) if plan.time else 0,
         learns_valid=learns_valid,
     )
 
 
 def _labelled(
-    log: Log, title: str, scheme: Scheme, work: Callable[[Batch], Any]
+    log: Log, title: str, plan: TrainingPlan, encoder: Encoder, work: Callable[[Batch], Any]
 ) -> Iterator[tuple[str, np.ndarray, Any, np.ndarray]]:
-    """For each batch: its file's name, its rows' positions, what `work` gave, and the facts."""
+    """For each batch: its file's name, its rows' positions, what `work` gave, and the metadata."""
 
     def read(batch: Batch) -> tuple[Any, np.ndarray]:
-        seen = observed(scheme.outcomes, batch, log.settings)
-        metadata = metadata_of(scheme.outcomes, seen, log.weights(batch) / log.mean_weight)
-        metadata["time"] = log.times(batch)
+        seen = observed(plan.outcomes, batch, log.settings)
+        weights = log.weights(batch) / plan.mean_weights[log.validates]
+        metadata = metadata_of(plan.outcomes, seen, weights)
+        metadata["time"] = log.times(batch, plan.time)
         return work(batch), metadata
 
-    names = list(scheme.encoder.columns.by_name)
+    names = [*encoder.columns.by_name, *(n for n in log.source.columns if n == plan.time)]
     for batch, positions, (result, metadata) in log.rows(title, names, read):
         yield batch.origin, positions, result, metadata

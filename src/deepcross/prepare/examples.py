@@ -1,4 +1,4 @@
-"""What one model trains on: an encoded log, with that model's crosses and counting features."""
+"""What one model trains on: an encoded log, with that model's crosses and count statistics."""
 
 import shutil
 from dataclasses import dataclass, replace
@@ -11,21 +11,23 @@ from deepcross.features.pipeline import Pipeline
 from deepcross.features.stages.counts import Counts
 from deepcross.features.stages.crosses import Crosses
 from deepcross.prepare.encoding import EncodedLog
+from deepcross.prepare.plan import TrainingPlan
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.stages.count_statistics import Folds, Timeline
 from deepcross.prepare.stages.crosses import choose_crosses, fit_crosses
+from deepcross.prepare.stages.id_dropout import IdDropout
 from deepcross.prepare.stages.selection import SMALL
-from deepcross.prepare.stages.temporal_shift import TemporalShift
+from deepcross.prepare.stages.temporal_shift import plan_for_shift
 from deepcross.settings.config import Config
 
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer
 
 FEW_VALUES = 64
-"""Further outcomes have no counting features of a field with so few values."""
+"""Further outcomes get no count statistics for a field with so few values."""
 FURTHER_SMOOTHING = 4.0
-"""The average rows that are added to a further outcome's count, for each unit of its noise."""
+"""The pseudo-count that smooths a further outcome's rates, for each unit of its noise."""
 
 
 @dataclass(frozen=True)
@@ -33,26 +35,34 @@ class Examples:
     """Shards that have been through the whole `pipeline`."""
 
     log: EncodedLog
+    plan: TrainingPlan
     pipeline: Pipeline
     train: Shards
     valid: Shards
     last: Shards | None
-    """The validation rows again as training rows, if the model is to take them in at the end."""
-    trend: np.ndarray
-    """What to add to each outcome's logit, for the time after the validation rows."""
-    notes: list[str]
-    """What was chosen, for the user."""
-    small: bool
-    """Whether they are a new model's, and few."""
+    """The validation rows again as training rows, if the model is to learn from them at the end."""
 
     def shifts(self, config: Config) -> list[float]:
         """How far each outcome's logit lies above the validation rows' when the model is used."""
-        return (self.trend + np.log(config.data.negatives_kept)).tolist()
+        return (np.array(self.plan.trend) + np.log(config.data.negatives_kept)).tolist()
+
+
+def plan_stages(
+    log: EncodedLog, config: Config, parent: "TorchScorer | None", process_group: ProcessGroup
+) -> tuple[TrainingPlan, list[str]]:
+    """The log's plan with one model's decisions added, and notes on them for the user."""
+    plan = replace(log.plan, recipe=config.recipe)
+    if not parent:
+        crosses = choose_crosses(log.encoder.columns, log.train, config, process_group)
+        counts, small = _counting(log, config, process_group)
+        stages = {**plan.stages, "crosses": crosses, "counts": counts}
+        plan = replace(plan, stages=stages, small=small)
+    return plan_for_shift(plan, log, config.model.half_life, process_group, update=bool(parent))
 
 
 def fit_stages(
     log: EncodedLog,
-    config: Config,
+    plan: TrainingPlan,
     parent: "TorchScorer | None",
     process_group: ProcessGroup,
     folder: Path,
@@ -61,19 +71,13 @@ def fit_stages(
     """Fit the stages that come after the encoder, and take the log's rows through them."""
     shutil.rmtree(folder, ignore_errors=True)
     train, valid, before = log.train, log.valid, log.encoder.contents
-    if parent:
-        crosses = parent.pipeline.crosses.after(before)
-    else:
-        crosses = Crosses(choose_crosses(log.encoder.columns, train, config, process_group), before)
-    generation = parent.manifest.generation + 1 if parent else 0
     crosses = fit_crosses(
-        crosses, [train, valid] if log.learns_valid else [train], generation, process_group
-    )
-    spec, small = (
-        (parent.pipeline.counts.spec, False) if parent else _counting(log, config, process_group)
-    )
-    temporal_shift = TemporalShift.of(
-        log, crosses.contents, spec, config, process_group, settled=bool(parent)
+        parent.pipeline.crosses.after(before)
+        if parent
+        else Crosses(plan.stages["crosses"], before),
+        [train, valid] if log.learns_valid else [train],
+        parent.manifest.generation + 1 if parent else 0,
+        process_group,
     )
 
     def crossed(rows: Rows) -> Rows:
@@ -84,38 +88,34 @@ def fit_stages(
             train = train.rewritten(folder / "crossed-train", crossed)
             valid = valid.rewritten(folder / "crossed-valid", crossed)
 
-    counts = Counts(spec | {"half_life": temporal_shift.half_life}, crosses.contents)
+    counts = Counts(plan.stages["counts"], crosses.contents)
     inherited = parent.pipeline.counts if parent else None
-    count_statistics = (
+    fold_ends = None if plan.fold_ends is None else np.array(plan.fold_ends)
+    statistics = (
         Timeline(counts, inherited, process_group)
-        if temporal_shift.half_life
-        else Folds(counts, inherited, process_group, temporal_shift.fold_ends)
+        if counts.spec["half_life"]
+        else Folds(counts, inherited, process_group, fold_ends)
     )
+    id_dropout = IdDropout(plan.id_dropout, crosses.contents, plan.split.seed)
     last = valid if last_pass and log.learns_valid else None
     if counts.places:
         # Crossed shards serve no other model, so each can go as soon as it is rewritten.
-        train = count_statistics.learn(
-            train, folder / "train", temporal_shift.id_dropout, remove=bool(crosses.spec)
-        )
+        train = statistics.learn(train, folder / "train", id_dropout, remove=bool(crosses.spec))
         with process_group.together():
-            valid = valid.rewritten(folder / "valid", count_statistics.apply)
-        last = last and count_statistics.learn(
-            last, folder / "last", temporal_shift.id_dropout, remove=False
-        )
-    elif temporal_shift.id_dropout.shares:
+            valid = valid.rewritten(folder / "valid", statistics.apply)
+        last = last and statistics.learn(last, folder / "last", id_dropout, remove=False)
+    elif id_dropout.shares:
         with process_group.together():
-            train = train.rewritten(folder / "train", temporal_shift.id_dropout)
-    pipeline = Pipeline([*log.encoder.stages, crosses, count_statistics.fitted()])
-    return Examples(
-        log, pipeline, train, valid, last, temporal_shift.trend, temporal_shift.notes, small
-    )
+            train = train.rewritten(folder / "train", id_dropout)
+    pipeline = Pipeline([*log.encoder.stages, crosses, statistics.fitted()])
+    return Examples(log, plan, pipeline, train, valid, last)
 
 
 def _counting(
     log: EncodedLog, config: Config, process_group: ProcessGroup
 ) -> tuple[dict[str, Any], bool]:
     """The spec of `Counts`, and whether the log is small."""
-    priors, impressions = _base_rates(log, process_group, weighted=config.recipe.rules > 1)
+    priors, impressions = _base_rates(log, process_group)
     fields = enumerate(log.encoder.contents.singles)
     many = [at for at, field in fields if field.counted and len(field.rows) > FEW_VALUES]
     small = impressions < SMALL
@@ -129,26 +129,20 @@ def _counting(
             "places": many,
             "added": [
                 FURTHER_SMOOTHING * (outcome.dispersion / (prior * (1 - prior))) ** 0.5
-                for outcome, prior in zip(log.outcomes[1:], priors[1:], strict=True)
+                for outcome, prior in zip(log.plan.outcomes[1:], priors[1:], strict=True)
             ],
         },
     }
     return spec, small
 
 
-def _base_rates(
-    log: EncodedLog, process_group: ProcessGroup, weighted: bool
-) -> tuple[list[float], float]:
-    """Each outcome's, and how many impressions they come from."""
-    sums = np.zeros((2, len(log.outcomes)))
+def _base_rates(log: EncodedLog, process_group: ProcessGroup) -> tuple[list[float], float]:
+    """Each outcome's base rate, and the number of impressions behind them."""
+    sums = np.zeros((2, len(log.plan.outcomes)))
     for metadata in (shard.metadata for shard in log.train):
-        sample_weight = (
-            metadata["sample_weight"].astype(np.float64)
-            if weighted
-            else np.ones(metadata["sample_weight"].shape)
-        )
+        sample_weight = metadata["sample_weight"].astype(np.float64)
         sums += [sample_weight.sum(axis=0), (sample_weight * metadata["targets"]).sum(axis=0)]
-    rows, clicks = np.sum(process_group.gather(sums), axis=0)
-    # Half a click keeps a rate away from 0 and 1.
-    added = np.array([0.5 * min(outcome.dispersion, 1) for outcome in log.outcomes])
-    return ((clicks + added) / (rows + 1)).tolist(), rows.max()
+    rows, positives = np.sum(process_group.gather(sums), axis=0)
+    # Half a positive keeps a rate away from 0 and 1.
+    added = np.array([0.5 * min(outcome.dispersion, 1) for outcome in log.plan.outcomes])
+    return ((positives + added) / (rows + 1)).tolist(), rows.max()

@@ -1,8 +1,7 @@
-"""A log that is read several times, passing over the same faulty rows each time."""
+"""A log that is read several times, passing over the same invalid rows each time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,9 +44,9 @@ class Log:
     ) -> None:
         if settings.label is None:
             raise DeepcrossError(
-                "No label is named.\nPass --label with the column that holds the clicks."
+                "No label is named.\nPass --label with the column that holds the outcome."
             )
-        self.settings, self.features = settings, features
+        self.settings, self.features, self.validates = settings, features, validates
         self.process_group, self.progress = process_group, progress
         labels = [*settings.labels, *filter(None, [settings.impressions])]
         self.metadata = [*labels, *filter(None, [settings.time, settings.weight])]
@@ -77,13 +76,12 @@ class Log:
         self.skipped = 0
         """How many rows the last pass left out."""
         self.own_rows: int | None = None
-        """How many sound rows this process had in the last pass."""
-        self.mean_weight = 1.0
-        """Found by the scan. The weights are divided by it, so that only their ratios count."""
+        """How many valid rows this process had in the last pass."""
         self.warnings: list[str] = []
+        self._time_forms: dict[str, Times] = {}
 
     def warn(self, *messages: str) -> None:
-        """Tell the user, once for the whole team, and keep the messages for the model."""
+        """Tell the user, once for all processes, and keep the messages for the model."""
         self.warnings += messages
         for message in messages if self.process_group.leads else ():
             warn(message)
@@ -104,7 +102,7 @@ class Log:
     def rows(
         self, title: str, columns: Sequence[str], read: Callable[[Batch], T]
     ) -> Iterator[tuple[Batch, np.ndarray, T]]:
-        """Each batch's sound rows, their positions in the team's input, and what `read` gave.
+        """Each batch's valid rows, their positions in the whole input, and what `read` gave.
 
         `read` runs on several threads at once. `title` names the pass in the progress bar.
         """
@@ -112,7 +110,7 @@ class Log:
         self.skipped = rows = 0
         skips = self.settings.bad_rows == "skip"
 
-        def sound(numbered: Numbered) -> tuple[int, tuple[Batch, np.ndarray, T] | None]:
+        def valid_rows(numbered: Numbered) -> tuple[int, tuple[Batch, np.ndarray, T] | None]:
             batch, positions = numbered
             while len(batch):
                 try:
@@ -123,8 +121,8 @@ class Log:
                     batch, positions = batch.without(error.rows), np.delete(positions, error.rows)
             return len(numbered[0]), None
 
-        for faulty, result in mapped(sound, self._numbered(columns, skips)):
-            self._skip(faulty)
+        for invalid, result in mapped(valid_rows, self._numbered(columns, skips)):
+            self._skip(invalid)
             if result:
                 yield result
                 rows += len(result[0])
@@ -149,31 +147,21 @@ class Log:
             return np.ones(len(batch), np.float32)
         return values.weights(batch, name)
 
-    def order_by(self, name: str | None) -> None:
-        """Take this column for `data.time` from now on."""
-        if name is None or self.settings.time:
-            return
-        self.settings = self.settings.model_copy(update={"time": name})
-        self.metadata = [*self.metadata, name] if name in self.source.columns else self.metadata
-
     def impressions(self, batch: Batch) -> np.ndarray:
         name = self.settings.impressions
         return sums(batch, name, "counts the impressions") if name else np.ones(len(batch))
 
-    def times(self, batch: Batch) -> np.ndarray:
-        """Epoch seconds. Rows without a time, and all rows without `data.time`, are the oldest."""
-        name = self.settings.time
-        if name is None or name not in self.metadata:
+    def times(self, batch: Batch, name: str | None) -> np.ndarray:
+        """The epoch seconds in column `name`. Rows without a time get 0, and so are the oldest."""
+        if name is None or name not in self.source.columns:
             return np.zeros(len(batch))
-        return np.nan_to_num(self._clock.read(batch))
+        if name not in self._time_forms:
+            self._time_forms[name] = self._time_form(name)
+        return np.nan_to_num(self._time_forms[name].read(batch))
 
-    @cached_property
-    def _clock(self) -> Times:
-        """How `data.time` is read: as a column of times is, going by the first rows that have one.
-
-        The log's rows are ordered before any sample of them is drawn.
-        """
-        name, zone = str(self.settings.time), self.settings.timezone
+    def _time_form(self, name: str) -> Times:
+        """Inferred from the first rows with a time, since times are read before any sample is."""
+        zone = self.settings.timezone
         pattern = {**self.features.get(EVERY, {}), **self.features.get(name, {})}.get("format")
         batches = () if pattern else self.source.batches([name], skipped=lambda count: None)
         eras = (era_of(batch, name, zone, None) for batch in batches)

@@ -45,9 +45,9 @@ class Periods:
     origin: str
 
     @classmethod
-    def cut(cls, log: Log, length: int, folder: Path) -> Self:
+    def cut(cls, log: Log, time: str, length: int, folder: Path) -> Self:
         def numbered(batch: Batch) -> np.ndarray:
-            seconds = log.times(batch)
+            seconds = log.times(batch, time)
             local = seconds + offsets_at(seconds, log.settings.timezone)
             return np.where(seconds, (local - FIRST_MONDAY) // length, UNDATED).astype(np.int64)
 
@@ -71,7 +71,7 @@ class Periods:
             )
         if UNDATED in rows:
             warn(
-                f"{rows[UNDATED]:,} rows have no time in {log.settings.time!r}, or the time 0. "
+                f"{rows[UNDATED]:,} rows have no time in {time!r}, or the time 0. "
                 "They count as the oldest, so they are learned from and never scored."
             )
         order = sorted(rows)

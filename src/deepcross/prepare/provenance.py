@@ -86,8 +86,6 @@ def latest(learned: Iterable[Shards], process_group: ProcessGroup) -> float:
 
 def warn_of_overlap(log: Log, train: Shards, until: float) -> None:
     """A log that has only grown has other digests. Its old rows are known by their times."""
-    if not log.settings.time:
-        return
     times = train.shared_sample(log.process_group, TIMES).metadata["time"]
     if np.mean((times != 0) & (times < until)) >= OVERLAP:
         log.warn(

@@ -26,7 +26,7 @@ def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "S
     """What the whole team finds in the log. The sample has the named `columns`."""
 
     def read(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[LabelCounter]]:
-        found = log.weights(batch), log.impressions(batch), log.times(batch)
+        found = log.weights(batch), log.impressions(batch), log.times(batch, log.settings.time)
         labels = _counters(log.settings)
         for counter in labels:
             counter.add(batch)
@@ -49,7 +49,6 @@ def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "S
         found = "only rows of weight 0" if survey.impressions else "no impressions"
         found = found if survey.rows else "no rows"
         raise DeepcrossError(f"{log.source.name} has {found}.\nGive data with labelled rows.")
-    log.mean_weight = survey.weight / survey.impressions
     return survey
 
 

@@ -1,7 +1,7 @@
 """The network and the constants that a model's name resolved to when its training began.
 
 A name such as `auto` may mean more in a later release. So it is resolved once, to a recipe, which
-is saved with the model and with its checkpoints. Loading, updating and resuming follow that.
+is saved with the model. Loading and updating follow that.
 """
 
 from typing import Any
@@ -38,11 +38,6 @@ class Recipe(BaseModel, frozen=True):
     cross_smoothing: list[float] = [2.0, 16.0]
     count_scale: float = 0.2
     """See the `Counts` stage for these two."""
-    rules: int = FORMAT
-    """The format by whose rules the log is prepared. A run that resumes must prepare it alike.
-
-    With 1, there are no matches, no words, no noticed time, and nothing that follows from one.
-    """
 
     def min_count(self, rows: int) -> int | None:
         """How often an id must occur to be embedded. A rarer one would only be memorised."""

@@ -34,16 +34,15 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
         raise DeepcrossError("A backtest runs in one process.\nStart it without torchrun.")
     job.machine.prepare()
     time = job.config.data.time or _noticed(job)
-    job.log.order_by(time)
-    job = replace(job, config=replace(job.config, data=job.log.settings))
-    periods = Periods.cut(job.log, length, job.scratch)
+    timed = replace(job.config, data=job.config.data.model_copy(update={"time": time}))
+    periods = Periods.cut(job.log, time, length, job.scratch)
     skipped = job.log.skipped
     first = f"the rows before {periods.start(periods.later[0])}"
     job.progress.say(f"training on {first}, by {time!r}")
 
     @contextmanager
     def on(numbers: list[int], parent: TorchScorer | None) -> Iterator[Job]:
-        config = for_update(parent) if parent else job.config
+        config = for_update(parent) if parent else timed
         with opened(periods.rows(numbers), None, config, False, parent) as part:
             part.log.progress = job.progress
             with warnings.catch_warnings():
@@ -86,7 +85,7 @@ def _noticed(job: Job) -> str:
     config, names = job.config, job.log.candidates()
     sample = scan(job.log, names, config.training.seed).sample()
     decisions = decide(sample, names, config.features, config.data)
-    if (clock := noticed(sample, decisions, config.data, guess=True)).name is None:
+    if (clock := noticed(sample, decisions, config.data)).name is None:
         raise DeepcrossError(
             "A backtest needs the time of each row.\nName its column with --set data.time=COL."
         )

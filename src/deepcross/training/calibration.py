@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from deepcross.settings.recipe import FORMAT
-
 DOUBT = 0.1
 """How far a network's slope is believed to lie from 1, so that few rows move it little."""
 LEVEL_DOUBT = 0.03
@@ -14,9 +12,7 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits.clip(-30, 30)))
 
 
-def calibrate(
-    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, rules: int = FORMAT
-) -> tuple[float, float]:
+def calibrate(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """Platt scaling: the slope and intercept that fit the logits to the labels."""
     if np.ptp(labels) == 0 or not weights.any():
         return 1.0, 0.0
@@ -26,7 +22,7 @@ def calibrate(
     inputs = np.stack([logits - centre, np.ones(len(logits))])
     noise = 1 / spread.sum(dtype=np.float64)
     shift = weights @ (labels - sigmoid(logits)) * noise
-    level = max(shift**2 - 3 * noise, LEVEL_DOUBT**2) if rules > 1 else DOUBT**2
+    level = max(shift**2 - 3 * noise, LEVEL_DOUBT**2)
     change, prior = np.zeros(2), np.diag([1 / DOUBT**2, 1 / level])
     for _ in range(25):
         fitted = sigmoid(logits + change @ inputs)

@@ -1,7 +1,7 @@
 """A learner's state on disk: the best one so far, and the last one, to resume from.
 
-Each process writes one safetensors file a state, whole or not at all. The loop's own record and
-the run's identity and owner travel in its metadata, as JSON.
+Each process writes one safetensors file a state, whole or not at all. Its metadata holds the loop's
+record, and the run's identity, plan and owner, as JSON.
 """
 
 import json
@@ -18,9 +18,10 @@ import safetensors
 from deepcross.compat import upgraded_checkpoint
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import disk_errors, whole_file
+from deepcross.prepare.plan import first_change
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.settings import first_difference, flat
-from deepcross.settings.recipe import FORMAT, Recipe
+from deepcross.settings.recipe import FORMAT
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,17 +32,23 @@ PIECE = 2**18
 """How many rows of a tensor are restored at a time."""
 
 
+class OutdatedCheckpointError(Exception):
+    """The checkpoint is of this data and these settings, but of other decisions about them."""
+
+
 class Checkpoints:
     """The states of one run, in a folder for each process. Every process makes the same calls."""
 
     def __init__(
-        self, folder: Path, identity: Mapping[str, Any], recipe: Recipe, process_group: ProcessGroup
+        self, folder: Path, identity: Mapping[str, Any], process_group: ProcessGroup
     ) -> None:
         """`identity` holds all that must be the same for a run to go on from another's state."""
         self.folder, self.process_group = folder / f"process-{process_group.rank}", process_group
         self.identity = dict(flat(identity)) | {"the number of processes": process_group.size}
-        self.recipe = recipe
-        """That of the run, which `latest` replaces with that of the state that it finds."""
+        self.plan: dict[str, Any] | None = None
+        """The run's `TrainingPlan` as it is saved, once the job has made it."""
+        self.earlier_release = False
+        """Whether the state that `latest` found is in an older format."""
         self.device: str | None = None
         """The type of device on which the run began. Its batches keep their size on any other."""
         self._owner: str | None = secrets.token_hex(8)
@@ -56,9 +63,8 @@ class Checkpoints:
         import safetensors.torch
 
         identity = self.identity | {"the format": FORMAT}
-        recipe = self.recipe.model_dump()
-        metadata = {"identity": identity, "owner": self._owner, "record": record, "recipe": recipe}
-        metadata["device"] = self.device
+        metadata = {"identity": identity, "owner": self._owner, "record": record}
+        metadata |= {"plan": self.plan, "device": self.device}
         texts = {key: json.dumps(value) for key, value in metadata.items()}
         with self.process_group.together():
             try:
@@ -85,6 +91,23 @@ class Checkpoints:
         self._last = max(set.intersection(*self.process_group.gather(mine)), default=None)
         return self._last
 
+    def check_fits(self, step: int, state: Mapping[str, "Tensor"]) -> None:
+        """Raise `OutdatedCheckpointError` unless a saved state has this run's plan and shapes."""
+        with self.process_group.together(), self._own(step) as file:
+            plan = _metadata_of(file).get("plan")
+            shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+        if plan and (change := first_change(plan, self.plan)):
+            self.require(False, change)
+        self.require(shapes == {k: list(t.shape) for k, t in state.items()}, "the model's inputs")
+
+    def require(self, same: bool, what: str) -> None:
+        """Give up the saved state unless `what` is the `same` in it, in every process."""
+        if not all(self.process_group.gather(same)):
+            raise OutdatedCheckpointError(
+                f"The checkpoint in {self.folder.parent} cannot be resumed, because this release "
+                f"makes other decisions from the same log (they differ in {what})."
+            )
+
     def restore(self, step: int, state: Mapping[str, "Tensor"]) -> dict[str, Any]:
         """Write a saved state into `state`, a piece at a time, and give the loop's record."""
         with self.process_group.together():
@@ -99,7 +122,8 @@ class Checkpoints:
         return record
 
     def clear(self) -> None:
-        """Remove this process's states. The leader also removes those of a larger team."""
+        """Remove this process's states. The leader also removes those of a larger group."""
+        self.device, self._last, self._resuming = None, None, False
         folders = [self.folder]
         if self.process_group.leads:
             folders += [
@@ -122,9 +146,9 @@ class Checkpoints:
             with safetensors.safe_open(self._path(step), "pt") as file:
                 yield file
         except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
-            fault = "is damaged" if self._path(step).exists() else "is gone"
+            fate = "is damaged" if self._path(step).exists() else "is gone"
             remedy = AFRESH if self._resuming else ALONE
-            raise DeepcrossError(f"The checkpoint {self._path(step)} {fault}.\n{remedy}") from None
+            raise DeepcrossError(f"The checkpoint {self._path(step)} {fate}.\n{remedy}") from None
 
     @contextmanager
     def _own(self, step: int) -> Iterator[Any]:
@@ -151,14 +175,18 @@ class Checkpoints:
             return _metadata_of(file)
 
     def _adopt(self, metadata: Mapping[str, Any]) -> None:
-        """Check that a saved state is of this run, and take its recipe and its owner's mark."""
-        saved, self._owner = metadata["identity"], metadata.get("owner")
-        self.device = metadata.get("device") or "cpu"
+        """Check that a saved state is of this run, and take its device and its owner's mark."""
+        saved, self._owner = metadata["identity"], metadata["owner"]
+        self.device = metadata["device"]
         if (version := saved.pop("the format")) > FORMAT:
             raise DeepcrossError(
                 f"The checkpoint in {self.folder.parent} has format version {version}, and this "
                 f"deepcross reads up to version {FORMAT}.\nUpgrade deepcross. {AFRESH}"
             )
+        self.earlier_release = version < FORMAT
+        if self.earlier_release:  # It cannot have recorded the settings that came later.
+            later = ("model.", "training.")
+            saved = {k: v for k, v in self.identity.items() if k.startswith(later)} | saved
         if (key := first_difference(self.identity, saved)) is not None:
             then, now = (
                 "not given" if run.get(key) is None else repr(run[key])
@@ -168,7 +196,6 @@ class Checkpoints:
                 f"The checkpoint in {self.folder.parent} is of another run: {key} was {then} "
                 f"there, and is {now} here.\nGive the same data and settings. {AFRESH}"
             )
-        self.recipe = Recipe(**metadata["recipe"])
 
 
 def _metadata_of(file: Any) -> dict[str, Any]:

@@ -17,12 +17,13 @@ from deepcross.trained.network import Network
 from deepcross.trained.scorer import TorchScorer
 from deepcross.trained.stacking import lookups_of
 from deepcross.training.checkpoints import Checkpoints
+from deepcross.training.hyperparameters import Hyperparameters
 from deepcross.training.inherit import inherit_rows
 from deepcross.training.learner import Learner
 from deepcross.training.loop import Callback, Loop
+from deepcross.training.objective import Objective
 from deepcross.training.optim.spread import SpreadTable
 from deepcross.training.optim.table import new_table
-from deepcross.training.plan import Plan
 from deepcross.training.setup import Job
 
 
@@ -35,39 +36,29 @@ def fit(
     callbacks: Sequence[Callback],
 ) -> TorchScorer | None:
     """Build the network and its tables, train them, and put the model together."""
-    config, parent, process_group, pipeline = (
-        job.config,
-        job.parent,
-        job.process_group,
+    config, parent, process_group = job.config, job.parent, job.process_group
+    log, plan, pipeline, device = (
+        examples.log,
+        examples.plan,
         examples.pipeline,
+        job.machine.claim(),
     )
-    log, device = examples.log, job.machine.claim()
     if parent:
         layout = InputLayout(pipeline.contents, parent.layout.widths, parent.layout.one_hot)
     else:
-        layout = InputLayout.planned(pipeline.contents, config.model.width, len(log.outcomes))
-    rows, ids = (
-        sum(process_group.gather(examples.train.rows)),
-        sum(process_group.gather(_ids_in(examples, layout))),
-    )
+        layout = InputLayout.planned(pipeline.contents, config.model.width, len(plan.outcomes))
+    rows = sum(process_group.gather(examples.train.rows))
+    ids = sum(process_group.gather(_ids_in(examples, layout)))
     checkpoints.device = checkpoints.device or device.type
-    emphases = tuple(outcome.emphasis for outcome in log.outcomes)
     fields = len(layout.embedded + layout.histories)
-    plan = Plan.of(
-        config,
-        rows,
-        fields,
-        parent,
-        emphases=emphases,
-        device=checkpoints.device,
-        ids=ids,
-        small=examples.small,
+    hparams = Hyperparameters.of(
+        config, rows, fields, parent, device=checkpoints.device, ids=ids, small=plan.small
     )
     with DRAWING:
         torch.manual_seed(config.training.seed)
         network = Network(layout, pipeline.priors, config.model, config.recipe, config.custom)
         own = [
-            new_table(*s, device, process_group.rank, process_group.size, plan.compiled)
+            new_table(*s, device, process_group.rank, process_group.size, hparams.compiled)
             for s in layout.shapes
         ]
     if parent:
@@ -77,9 +68,9 @@ def fit(
         SpreadTable(table, rows, process_group)
         for table, (rows, _) in zip(own, layout.shapes, strict=True)
     ]
-    learner = Learner(
-        network, spread if process_group.size > 1 else own, plan, device, process_group
-    )
+    trainable = spread if process_group.size > 1 else own
+    objective = Objective(plan.outcomes, device)
+    learner = Learner(network, trainable, objective, hparams, device, process_group)
     record = Loop(examples, layout, learner, checkpoints, job.progress, callbacks).run(start)
 
     finished = [table.finished(float(learner.now)) for table in learner.tables]
@@ -96,7 +87,7 @@ def fit(
         outcomes=[
             replace(outcome, calibration=(slope, intercept + shift))
             for outcome, (slope, intercept), shift in zip(
-                log.outcomes, record.calibration, examples.shifts(config), strict=True
+                plan.outcomes, record.calibration, examples.shifts(config), strict=True
             )
         ],
         stages=pipeline.specs(),
@@ -136,7 +127,7 @@ def _resolved(config: Config, examples: Examples) -> Config:
     }
     return replace(
         config,
-        data=config.data.model_copy(update={"time": examples.log.time}),
-        features=examples.log.features,
+        data=config.data.model_copy(update={"time": examples.plan.time}),
+        features=examples.plan.features,
         model=config.model.model_copy(update=counting),
     )

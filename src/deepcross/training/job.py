@@ -1,15 +1,15 @@
 """One job, from a raw log to a saved model. `train` is the place to start reading."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deepcross.errors import DivergedError, warn
 from deepcross.features.encoder import Encoder
-from deepcross.prepare.encoding import EncodedLog, Scheme, fit_scheme, write_shards
-from deepcross.prepare.examples import Examples, fit_stages
+from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
+from deepcross.prepare.examples import Examples, fit_stages, plan_stages
 from deepcross.prepare.findings.examine import examine
+from deepcross.prepare.plan import TrainingPlan
 from deepcross.prepare.provenance import (
     Digest,
     digests,
@@ -19,7 +19,7 @@ from deepcross.prepare.provenance import (
     with_rows,
 )
 from deepcross.prepare.scan import VALID_ROWS, Survey, scan
-from deepcross.training.checkpoints import Checkpoints
+from deepcross.training.checkpoints import Checkpoints, OutdatedCheckpointError
 from deepcross.training.setup import Job, check_target
 
 if TYPE_CHECKING:
@@ -37,7 +37,6 @@ def train(
     refuse_old(files, learned)
     checkpoints = _checkpoints(job, files, out)
     start = checkpoints.latest() if resume else None
-    job = replace(job, config=replace(job.config, recipe=checkpoints.recipe))
 
     log = encode(job, surveys)
     files = with_rows(job.log, files, log.fingerprints)
@@ -46,20 +45,26 @@ def train(
     if job.parent:
         refuse_old(log.fingerprints, learned)
         refuse_repeats(files)
-        warn_of_overlap(job.log, log.train, job.parent.manifest.until)
+        if log.plan.time:
+            warn_of_overlap(job.log, log.train, job.parent.manifest.until)
     examples = examples_of(job, log)
+    checkpoints.plan = examples.plan.saved()
     from deepcross.trained import folder  # Only now is torch needed.
     from deepcross.training.fitting import fit
 
-    if start is None:
-        checkpoints.clear()
-    else:
-        job.progress.say(f"resuming from step {start:,}")
-    try:
-        trained = fit(job, examples, files, checkpoints, start, callbacks)
-    except DivergedError:
-        checkpoints.clear()  # Resuming would only meet the same fault.
-        raise
+    while True:
+        if start is None:
+            checkpoints.clear()
+        try:
+            trained = fit(job, examples, files, checkpoints, start, callbacks)
+            break
+        except OutdatedCheckpointError as outdated:
+            start = None
+            if job.process_group.leads:
+                warn(f"{outdated} Training starts again from the log.")
+        except DivergedError:
+            checkpoints.clear()  # Resuming would only meet the same error.
+            raise
     warn_of_result(job, trained)
     with job.process_group.together():
         if trained and out:
@@ -86,39 +91,43 @@ def surveyed(job: Job) -> tuple[Survey, Survey | None]:
     return survey, scan(job.valid, [name for name in names if name in shared], seed, VALID_ROWS)
 
 
-def encode(job: Job, surveys: tuple[Survey, Survey | None] | None = None) -> EncodedLog:
-    """Settle the log's columns, its clock and its split, and write its rows to shards."""
-    log, config = job.log, job.config
-    survey, later = surveys or surveyed(job)
+def planned(job: Job, survey: Survey, valid: Survey | None) -> TrainingPlan:
+    """Decide the outcomes, the columns, the time and the split. An update keeps its parent's."""
+    config, weights = job.config, [s.weight / s.impressions for s in (survey, valid) if s]
     if job.parent:
-        outcomes, features = job.parent.manifest.outcomes, config.features
-        encoder, generation = job.parent.pipeline.encoder, job.parent.manifest.generation + 1
-        split = survey.split(given=bool(job.valid))
-    else:
-        job.progress.begin("examining the columns")
-        findings = examine(log, survey, config.recipe, matches=config.model.matches, valid=later)
-        log.warn(*findings.warnings)
-        decided = [decision.column for decision in findings.decisions]
-        outcomes, split = findings.outcomes, findings.split
-        features = {c.name: c.settings.model_dump(exclude_none=True) for c in decided}
-        encoder, generation = Encoder.unfitted(findings.specs), 0
-        for note in findings.notes:
-            job.progress.say(note)
-        for each in filter(None, [log, job.valid]):
-            each.order_by(findings.clock.name)
-    last = job.valid if config.training.learn_valid else None
-    scheme = fit_scheme(log, last, Scheme(encoder, outcomes, features, split), generation)
-    return write_shards(log, job.valid, scheme, job.scratch / "log", learn_valid=bool(last))
+        before, split = job.parent.manifest, survey.split(given=bool(valid))
+        stages, time = job.parent.pipeline.specs(), config.data.time
+        return TrainingPlan(before.outcomes, config.features, stages, time, split, weights)
+    job.progress.begin("examining the columns")
+    found = examine(job.log, survey, config.recipe, matches=config.model.matches, valid=valid)
+    job.log.warn(*found.warnings)
+    for note in found.notes:
+        job.progress.say(note)
+    columns = [decision.column for decision in found.decisions]
+    features = {c.name: c.settings.model_dump(exclude_none=True) for c in columns}
+    time = found.clock.name
+    return TrainingPlan(found.outcomes, features, found.specs, time, found.split, weights)
+
+
+def encode(job: Job, surveys: tuple[Survey, Survey | None]) -> EncodedLog:
+    """Plan the encoding, fill the vocabularies, and write the log's rows to shards."""
+    plan, parent = planned(job, *surveys), job.parent
+    encoder = parent.pipeline.encoder if parent else Encoder.unfitted(plan.stages)
+    generation = parent.manifest.generation + 1 if parent else 0
+    last = job.valid if job.config.training.learn_valid else None
+    plan, encoder = fit_encoder(job.log, last, plan, encoder, generation)
+    folder = job.scratch / "log"
+    return write_shards(job.log, job.valid, plan, encoder, folder, learn_valid=bool(last))
 
 
 def examples_of(job: Job, log: EncodedLog, last_pass: bool = True) -> Examples:
+    """Complete the plan for the job's model, and fit the later stages by it."""
     job.machine.claim()
-    job.progress.begin("counting clicks")
-    folder = job.scratch / "examples"
-    examples = fit_stages(log, job.config, job.parent, job.process_group, folder, last_pass)
-    for note in examples.notes:
+    job.progress.begin("counting outcomes")
+    plan, notes = plan_stages(log, job.config, job.parent, job.process_group)
+    for note in notes:
         job.progress.say(note)
-    return examples
+    return fit_stages(log, plan, job.parent, job.process_group, job.scratch / "examples", last_pass)
 
 
 def _checkpoints(job: Job, files: list[Digest], out: Path | None) -> Checkpoints:
@@ -137,4 +146,4 @@ def _checkpoints(job: Job, files: list[Digest], out: Path | None) -> Checkpoints
         **job.config.saved(),
     }
     place = out.with_name(f"{out.name}.checkpoint") if out else job.scratch / "checkpoint"
-    return Checkpoints(place, identity, job.config.recipe, job.process_group)
+    return Checkpoints(place, identity, job.process_group)

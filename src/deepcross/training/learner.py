@@ -12,11 +12,12 @@ from deepcross.runtime.threads import DRAWING
 from deepcross.trained.network import Network
 from deepcross.trained.own import Own
 from deepcross.trained.stacking import stacked
+from deepcross.training.hyperparameters import Hyperparameters
+from deepcross.training.objective import Objective
 from deepcross.training.optim.dense import Optimizer
 from deepcross.training.optim.pooling import stacked_by_kernel
 from deepcross.training.optim.spread import SpreadTable
 from deepcross.training.optim.table import Table
-from deepcross.training.plan import Plan
 from deepcross.training.runtime.hardware import uses_bfloat16
 from deepcross.training.runtime.processes import group_of
 from deepcross.training.staging import Staged
@@ -34,12 +35,13 @@ class Learner:
         self,
         network: Network,
         tables: Sequence[Table | SpreadTable],
-        plan: Plan,
+        objective: Objective,
+        hparams: Hyperparameters,
         device: torch.device,
         process_group: ProcessGroup,
     ) -> None:
         self.network, self.tables = network.to(device).train(), tables
-        self.plan, self.device, self.process_group = plan, device, process_group
+        self.hparams, self.device, self.process_group = hparams, device, process_group
         self.averaged = copy.deepcopy(self.network).eval().requires_grad_(False)
         """The running average of the dense weights: what is validated, and what is kept."""
         self.steps = torch.zeros((), dtype=torch.int64)
@@ -48,11 +50,11 @@ class Learner:
         self.loss = torch.zeros(2, dtype=torch.float64, device=device)
         """The sums of the loss and of the weights since the loop last cleared them."""
 
-        self._emphases = torch.tensor(plan.emphases, device=device)
+        self._objective = objective
         self._parameters: Any = [list(n.parameters()) for n in (self.averaged, self.network)]
-        self._dense = Optimizer(self.network, plan, process_group.size)
-        self._stack = stacked_by_kernel if plan.compiled and device.type == "cpu" else stacked
-        self._bfloat16 = uses_bfloat16(plan.settings.precision, device)
+        self._dense = Optimizer(self.network, hparams, process_group.size)
+        self._stack = stacked_by_kernel if hparams.compiled and device.type == "cpu" else stacked
+        self._bfloat16 = uses_bfloat16(hparams.settings.precision, device)
         self._forward: Callable[[Tensor], Tensor] = self.network
         if process_group.size > 1:
             self._forward = nn.parallel.DistributedDataParallel(
@@ -83,8 +85,8 @@ class Learner:
         }
 
     def step(self, batch: Staged, decay: float = 1.0) -> None:
-        """`decay` is the share of the plan's that applies."""
-        plan, settings, steps = self.plan, self.plan.settings, int(self.steps)
+        """`decay` is the share of the tables' weight decay that applies."""
+        hparams, settings, steps = self.hparams, self.hparams.settings, int(self.steps)
         rows = [part.requires_grad_() for part in self._rows(batch)]
         x = self._stack(rows, batch.lookups, batch.numbers)
         with DRAWING, torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
@@ -93,10 +95,7 @@ class Learner:
                 hash((settings.seed, self.process_group.rank, steps)) % 2**63
             )
             logits = self._forward(x)
-        weights = batch.sample_weight * self._emphases
-        loss = nn.functional.binary_cross_entropy_with_logits(
-            logits.float(), batch.targets, weights, reduction="sum"
-        )
+        loss = self._objective(logits.float(), batch.supervision).sum()
         for weight in self._dense.weights:
             weight.grad = None
         loss.backward()
@@ -111,11 +110,11 @@ class Learner:
                 self._clip(dense, sparse, settings.clip_norm)
             self._dense.step(dense)
             for table, gradients in zip(self.tables, sparse, strict=True):
-                table.write(gradients, plan.embedding_rate)
+                table.write(gradients, hparams.embedding_rate)
             self._average(1 / min(1 + steps / 10, AVERAGED_STEPS))
-            self.now += decay * plan.decay * plan.embedding_rate
+            self.now += decay * hparams.decay * hparams.embedding_rate
             self.steps += 1
-            self.loss += torch.stack([loss, weights.sum()])
+            self.loss += torch.stack([loss, self._objective.weights(batch.supervision).sum()])
 
     @torch.no_grad()
     def logits(self, batch: Staged) -> Tensor:
@@ -133,10 +132,10 @@ class Learner:
         squares = sum((g.square().sum() for g in sparse), torch.zeros((), device=self.device))
         if self.process_group.size > 1:
             torch.distributed.all_reduce(squares, group=group_of(self.process_group))
-        # DistributedDataParallel has divided the dense gradients by the size of the team.
+        # DistributedDataParallel has divided the dense gradients by the number of processes.
         squares += (nn.utils.get_total_norm(dense) * self.process_group.size) ** 2
         torch._foreach_mul_(
-            [*dense, *sparse], (limit * self.plan.batch_size / squares.sqrt()).clamp(max=1)
+            [*dense, *sparse], (limit * self.hparams.batch_size / squares.sqrt()).clamp(max=1)
         )
 
     def _average(self, share: float) -> None:

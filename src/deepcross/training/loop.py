@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -64,10 +64,14 @@ class Loop:
     record: Record = field(default_factory=Record)
 
     def run(self, resume_from: int | None) -> Record:
-        learner, plan, settings = self.learner, self.learner.plan, self.learner.plan.settings
-        if resume_from is not None:
-            self.record = Record(**self.checkpoints.restore(resume_from, learner.state()))
+        learner, hparams, settings = (
+            self.learner,
+            self.learner.hparams,
+            self.learner.hparams.settings,
+        )
         _, rows, steps = self._size(self.examples.train)
+        if resume_from is not None:
+            self._resume(resume_from, steps)
         # Validate up to 8 times an epoch, with at least 50 steps between two validations, and
         # with at least three rows trained on for each row validated.
         affordable = rows // (3 * sum(learner.process_group.gather(self.examples.valid.rows)))
@@ -77,14 +81,14 @@ class Loop:
 
         while (
             learner.steps < (settings.epochs or MOST_EPOCHS) * steps
-            and self.record.stale < plan.patience
+            and self.record.stale < hparams.patience
         ):
             epoch, skip = divmod(int(learner.steps), steps)
             for step in self._pass(f"epoch {epoch + 1}", self.examples.train, epoch, skip):
                 improved = step % steps in validations and self._validate(step, steps, rows)
                 if improved or step % steps == 0 or self._overdue(step):
                     self._save(step)
-                if self.record.stale == plan.patience:
+                if self.record.stale == hparams.patience:
                     break
 
         if self.record.best_step != learner.steps:
@@ -92,6 +96,23 @@ class Loop:
         if self.examples.last:
             self._last_pass(self.examples.last)
         return self.record
+
+    def _resume(self, step: int, steps: int) -> None:
+        """Restore a checkpoint, unless it was trained on differently prepared rows."""
+        checkpoints, state = self.checkpoints, self.learner.state()
+        checkpoints.check_fits(step, state)
+        record = self.record = Record(**checkpoints.restore(step, state))
+        if checkpoints.earlier_release:
+            # Its plan is not known in full, so its best weights must reproduce their validation.
+            epochs = [round(past["step"] / steps, 3) == past["epoch"] for past in record.history]
+            checkpoints.require(any(epochs) and all(epochs), "the steps of an epoch")
+            checkpoints.restore(record.best_step, state)
+            pairs = zip(self.examples.plan.outcomes, record.calibration, strict=True)
+            now = metrics_of([replace(o, calibration=c) for o, c in pairs], *self._logits())
+            same = math.isclose(loss_in(now), loss_in(record.valid or now), rel_tol=2e-5)
+            checkpoints.require(same, "the validation rows or their features")
+            checkpoints.restore(step, state)
+        self.progress.say(f"resuming from step {step:,}")
 
     def _last_pass(self, held_out: Shards) -> None:
         """Train once on the held-out rows. Validation is over, and they may be the newest rows."""
@@ -107,14 +128,14 @@ class Loop:
 
     def _size(self, shards: Shards) -> tuple[int, int, int]:
         """Of one pass: this process's rows, the whole team's rows, and the steps."""
-        plan = self.learner.plan
-        mine = int(shards.kept(plan.settings.keep_negatives).sum())
+        hparams = self.learner.hparams
+        mine = int(shards.kept(hparams.settings.keep_negatives).sum())
         rows = sum(self.learner.process_group.gather(mine))
-        return mine, rows, math.ceil(rows / plan.batch_size)
+        return mine, rows, math.ceil(rows / hparams.batch_size)
 
     def _pass(self, name: str, shards: Shards, epoch: int, skip: int = 0) -> Iterator[int]:
         """Train on `shards` once, yielding the number of steps after each."""
-        learner, settings = self.learner, self.learner.plan.settings
+        learner, settings = self.learner, self.learner.hparams.settings
         own, rows, steps = self._size(shards)
         self.progress.begin(name, rows - rows * skip // steps)
         random = np.random.default_rng([settings.seed, learner.process_group.rank, epoch])
@@ -126,7 +147,7 @@ class Loop:
             yield int(learner.steps)
 
     def _staged(self, rows: Iterator[Rows]) -> Iterator[Staged]:
-        return staged(rows, self.layout, self.learner.device, self.learner.plan.compiled)
+        return staged(rows, self.layout, self.learner.device, self.learner.hparams.compiled)
 
     def _validate(self, step: int, steps: int, rows: int) -> bool:
         """Record the figures of this step, and say whether it is the one to keep."""
@@ -138,10 +159,10 @@ class Loop:
         self.learner.loss.zero_()
         valid, outcomes, logits, metadata = self._figures(loss)
         best = loss_in(record.valid) if record.valid else math.inf
-        noise = self.learner.plan.least_gain / max(float(metadata["impressions"].sum()), 1)
+        noise = self.learner.hparams.least_gain / max(float(metadata["impressions"].sum()), 1)
         better = loss_in(valid) < best * (1 - 2e-5) - noise
         # When the user sets the number of epochs, the last weights are kept, better or not.
-        exact = bool(self.learner.plan.settings.epochs)
+        exact = bool(self.learner.hparams.settings.epochs)
         if keep := better or exact:
             record.best_step, record.valid = step, valid
             record.calibration = [outcome.calibration for outcome in outcomes]
@@ -167,13 +188,20 @@ class Loop:
 
     def _reconsider(self, excess: float) -> None:
         """Change the patience that is left, by how far the loss now lies above the best."""
-        record, plan = self.record, self.learner.plan
-        if record.stale >= max(plan.patience / 2, 2) and excess > (plan.clearly_worse or math.inf):
-            record.stale = plan.patience
+        record, hparams = self.record, self.learner.hparams
+        if record.stale >= max(hparams.patience / 2, 2) and excess > (
+            hparams.clearly_worse or math.inf
+        ):
+            record.stale = hparams.patience
         # Two columns may matter only together. Decay then holds both embeddings at zero, where
         # their cross has no gradient. A loss that stays flat shows that less decay is safe.
-        if plan.second_try and record.stale == plan.patience and not record.eased and excess < FLAT:
-            record.stale, record.eased = -plan.patience, True
+        if (
+            hparams.second_try
+            and record.stale == hparams.patience
+            and not record.eased
+            and excess < FLAT
+        ):
+            record.stale, record.eased = -hparams.patience, True
 
     def _logits(self) -> tuple[np.ndarray, np.ndarray]:
         """The logits and facts of the whole team's validation rows, without any filler rows."""
@@ -200,10 +228,8 @@ class Loop:
                 "Lower training.learning_rate, or set training.clip_norm."
             )
         # Training on only a share of the unclicked rows raised the odds by a known factor.
-        offset = math.log(learner.plan.settings.keep_negatives)
-        outcomes = recalibrated(
-            self.examples.log.outcomes, logits, metadata, offset, self.checkpoints.recipe.rules
-        )
+        offset = math.log(learner.hparams.settings.keep_negatives)
+        outcomes = recalibrated(self.examples.plan.outcomes, logits, metadata, offset)
         return metrics_of(outcomes, logits, metadata), outcomes, logits, metadata
 
     def _overdue(self, step: int) -> bool:

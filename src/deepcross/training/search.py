@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import time
 from collections.abc import Sequence
@@ -19,9 +18,10 @@ from deepcross.prepare.provenance import Digest, digests, with_rows
 from deepcross.settings.config import Config
 from deepcross.settings.models import ModelSettings
 from deepcross.training.checkpoints import Checkpoints
-from deepcross.training.job import encode, examples_of, warn_of_result
+from deepcross.training.job import encode, examples_of, surveyed, warn_of_result
+from deepcross.training.objective import excess_losses
 from deepcross.training.setup import Job
-from deepcross.training.validation import loss_in, losses, standard_errors
+from deepcross.training.validation import loss_in, standard_errors
 
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer
@@ -47,7 +47,7 @@ def tune(job: Job, minutes: float, started: float) -> TorchScorer:
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     config, deadline = job.config, started + 60 * minutes
-    log = encode(job)
+    log = encode(job, surveyed(job))
     examples = examples_of(job, log)
     files = with_rows(job.log, digests(job.log), log.fingerprints)
     best = _trial(job, examples, files)
@@ -93,7 +93,7 @@ def _trial(
         raise DeepcrossError("tune and compare run in one process.\nStart them without torchrun.")
     from deepcross.training.fitting import fit
 
-    checkpoints = Checkpoints(job.scratch / "checkpoint", {}, job.config.recipe, job.process_group)
+    checkpoints = Checkpoints(job.scratch / "checkpoint", {}, job.process_group)
     job.progress.validations = False
     return cast("TorchScorer", fit(job, examples, files, checkpoints, None, callbacks))
 
@@ -120,13 +120,12 @@ def _suggested(config: Config, trial: Any) -> Config:
 def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
     """Each model's validation figures, best first, and whether it is `worse` beyond noise."""
     results, each, logs = list[dict[str, Any]](), {}, dict[int | None, EncodedLog]()
+    surveys = surveyed(job)
     for settings in models:
         job = replace(job, config=replace(job.config, model=settings, recipe=settings.recipe()))
         # Models share an encoding if the same ids earn an embedding row in them.
         if (rule := job.config.recipe.rows_per_count) not in logs:
-            # Encoding tells a log its time. A log that knew it already would be split elsewhere.
-            fresh = replace(job, log=copy.copy(job.log), valid=copy.copy(job.valid))
-            logs[rule] = encode(replace(fresh, scratch=job.scratch / f"encoding-{rule}"))
+            logs[rule] = encode(replace(job, scratch=job.scratch / f"encoding-{rule}"), surveys)
         started, log = time.monotonic(), logs[rule]
         examples = examples_of(job, log, last_pass=False)
         trained = _trial(job, examples, [])
@@ -142,7 +141,7 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
             for o, shift in zip(trained.manifest.outcomes, shifts, strict=True)
         ]
         metadata = np.concatenate([rows.metadata for rows in log.valid])
-        each[settings.name] = losses(outcomes, logits, metadata).sum(axis=1)
+        each[settings.name] = excess_losses(outcomes, logits, metadata).sum(axis=1)
     results.sort(key=loss_in)
     results[0]["worse"] = None
     for result in results[1:]:

@@ -14,6 +14,7 @@ from torch import Tensor
 from deepcross.features.layout import InputLayout
 from deepcross.prepare.shards import Rows
 from deepcross.trained.stacking import Lookup, lookups_of
+from deepcross.training.objective import Supervision
 from deepcross.training.optim import kernels
 
 T = TypeVar("T")
@@ -28,8 +29,7 @@ class Staged:
     lookups: list[Lookup]
     """Their ids point into `needed`, not into the tables."""
     numbers: Tensor
-    targets: Tensor
-    sample_weight: Tensor
+    supervision: Supervision
     metadata: np.ndarray
 
     @classmethod
@@ -44,10 +44,7 @@ class Staged:
             needed.append(distinct)
             for i, part in zip(users, places.split([len(part) for part in ids]), strict=True):
                 lookups[i] = lookups[i]._replace(ids=part)
-        targets, sample_weight = (
-            torch.from_numpy(rows.metadata[name].copy()) for name in ("targets", "sample_weight")
-        )
-        return cls(needed, lookups, numbers, targets, sample_weight, rows.metadata)
+        return cls(needed, lookups, numbers, Supervision.of(rows.metadata), rows.metadata)
 
     def sent_to(self, device: torch.device) -> Self:
         """On its way to a GPU: from pinned memory, a copy does not make the CPU wait."""
@@ -63,8 +60,7 @@ class Staged:
                 for each in self.lookups
             ],
             numbers=send(self.numbers),
-            targets=send(self.targets),
-            sample_weight=send(self.sample_weight),
+            supervision=Supervision(*map(send, self.supervision)),
         )
 
 

@@ -6,27 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from deepcross.scoring.outcomes import Outcome, calibrated, is_plain, predicted
-from deepcross.settings.recipe import FORMAT
+from deepcross.scoring.outcomes import Outcome, is_plain, predicted
 from deepcross.training.calibration import calibrate
+from deepcross.training.objective import excess_losses
 
 EVIDENCE, LEAST_GAIN = 1.5, 0.0005
 """To have learned, a model beats a constant by so many standard errors, and this share of loss."""
 
 
 def recalibrated(
-    outcomes: Sequence[Outcome],
-    logits: np.ndarray,
-    metadata: np.ndarray,
-    offset: float = 0.0,
-    rules: int = FORMAT,
+    outcomes: Sequence[Outcome], logits: np.ndarray, metadata: np.ndarray, offset: float = 0.0
 ) -> list[Outcome]:
     """With calibrations that fit these rows. The logits are known to be too low by `offset`."""
     fitted = []
     for at, outcome in enumerate(outcomes):
         sample_weight = metadata["sample_weight"][:, at] / outcome.dispersion
         slope, intercept = calibrate(
-            logits[:, at] + offset, metadata["targets"][:, at], sample_weight, rules
+            logits[:, at] + offset, metadata["targets"][:, at], sample_weight
         )
         fitted.append(replace(outcome, calibration=(slope, intercept + slope * offset)))
     return fitted
@@ -47,24 +43,13 @@ def metrics_of(
     if is_plain(outcomes):
         return first
     total = float(metadata["weight"].astype(np.float64) @ metadata["impressions"])
-    loss = float(losses(outcomes, logits, metadata).sum()) / (total or 1)
+    loss = float(excess_losses(outcomes, logits, metadata).sum()) / (total or 1)
     return first | {"loss": loss, "outcomes": each}
 
 
 def loss_in(figures: Mapping[str, Any]) -> float:
     """The one figure by which models are compared."""
     return figures["loss"] if "loss" in figures else figures["log_loss"]
-
-
-def losses(outcomes: Sequence[Outcome], logits: np.ndarray, metadata: np.ndarray) -> np.ndarray:
-    """[rows, outcomes]: what training minimises, less the part that no model could avoid."""
-    logits, targets = calibrated(outcomes, logits.astype(np.float64)), metadata["targets"]
-    rates = targets.astype(np.float64).clip(1e-15, 1 - 1e-15)
-    floor = -rates * np.log(rates) - (1 - rates) * np.log1p(-rates)
-    emphases = np.array([outcome.emphasis for outcome in outcomes])
-    return (
-        (np.logaddexp(0, logits) - targets * logits - floor) * metadata["sample_weight"] * emphases
-    )
 
 
 def standard_errors(gains: np.ndarray) -> float:
@@ -89,8 +74,8 @@ def unlearned(
 ) -> list[str]:
     """A warning for each outcome that is predicted no better than by its logit in `priors`."""
     flat = np.broadcast_to(priors, logits.shape)
-    average = losses(recalibrated(outcomes, flat, metadata), flat, metadata)
-    gains = average - losses(outcomes, logits, metadata)
+    average = excess_losses(recalibrated(outcomes, flat, metadata), flat, metadata)
+    gains = average - excess_losses(outcomes, logits, metadata)
     return [
         f"Nothing was learned of {outcome.name!r}: on the {len(metadata):,} validation rows, the "
         "model is no better than its average, beyond noise. The likely causes are too few rows, "

@@ -6,6 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from deepcross.nn import MLP
 from deepcross.settings import TrainingSettings
+from deepcross.training.hyperparameters import Hyperparameters
 from deepcross.training.optim.dense import (
     MUON_DECAY,
     MUON_RATE,
@@ -13,7 +14,6 @@ from deepcross.training.optim.dense import (
     _orthogonal_directly,
     orthogonal,
 )
-from deepcross.training.plan import Plan
 
 
 @pytest.mark.parametrize("shape", [(8, 30), (30, 8), (1, 5)])
@@ -54,7 +54,7 @@ def test_steps_equal_those_of_torchs_optimizers(muon):
     torch.manual_seed(0)
     ours, x = MLP(20, [6]), torch.randn(50, 20)
     theirs, start = copy.deepcopy(ours), ours[0].weight.detach().clone()
-    optimizer = Optimizer(ours, Plan(TrainingSettings(), 1, 0.01, 0, 0, muon, 1), 1)
+    optimizer = Optimizer(ours, Hyperparameters(TrainingSettings(), 1, 0.01, 0, 0, muon, 1), 1)
     weight, bias = theirs.parameters()
     # This adjustment gives a step the root mean square of 0.2.
     rate = 0.01 * MUON_RATE / 0.2

@@ -30,7 +30,7 @@ class Clock(NamedTuple):
     """What was guessed, or why nothing was."""
 
 
-def noticed(sample: Batch, decisions: Sequence[Decision], data: DataSettings, guess: bool) -> Clock:
+def noticed(sample: Batch, decisions: Sequence[Decision], data: DataSettings) -> Clock:
     """The column that `data.time` names, or else the one that looks like the event's time."""
     columns = {d.column.name: d.column for d in decisions}
     found = {n: sound_times(sample, c) for n, c in columns.items() if c.settings.kind == "time"}
@@ -43,7 +43,7 @@ def noticed(sample: Batch, decisions: Sequence[Decision], data: DataSettings, gu
         return Clock(
             data.time, np.nan_to_num(found[data.time]), note if blank > 1 - FILLED else None
         )
-    if data.time or not guess or data.notice_time is False:
+    if data.time or data.notice_time is False:
         return Clock(data.time)
     found = {
         name: np.nan_to_num(times)

@@ -60,16 +60,14 @@ def examine(
     sample, seen = _sound(survey.sample(), outcomes, data)
     metadata = metadata_of(outcomes, seen, np.ones(len(sample)))
     least = recipe.min_count(survey.impressions)
-    decisions = decide(sample, names, features, data, least, recipe.rules)
-    clock = noticed(sample, decisions, data, guess=recipe.rules > 1)
+    decisions = decide(sample, names, features, data, least)
+    clock = noticed(sample, decisions, data)
     split = survey.split(bool(valid), None if data.time else clock.times, sample)
     dated, earlier = dated_columns(sample, valid, clock, split, decisions, features)
-    if dated and recipe.rules > 1:
+    if dated:
         again = {d.column.name: d for d in decide(earlier, list(dated), dated, data, least)}
         decisions = [as_dated(again[n]) if (n := d.column.name) in again else d for d in decisions]
-    compared, decisions = choose_matches(
-        sample, *as_bernoulli(metadata), decisions, matches if recipe.rules > 1 else []
-    )
+    compared, decisions = choose_matches(sample, *as_bernoulli(metadata), decisions, matches)
     warnings = [doubt for counter in survey.labels if (doubt := counter.doubt())]
     warnings += [decision.warning for decision in decisions if decision.warning]
     warnings += [
@@ -85,11 +83,10 @@ def examine(
             "Add columns, or name the kind of one with --set features.NAME.kind=KIND."
         )
     columns = [decision.column for decision in decisions]
-    words = words_of(columns) if recipe.rules > 1 else []
     return Findings(
         outcomes,
         decisions,
-        {"columns": spec_of(columns), "words": words, "matches": compared},
+        {"columns": spec_of(columns), "words": words_of(columns), "matches": compared},
         [*warnings, *leaks(sample, seen.labels, outcomes, used), *_odd(outcomes, metadata, data)],
         clock,
         split,

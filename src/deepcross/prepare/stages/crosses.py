@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from deepcross.compat import format_1
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.stages.columns import Columns
 from deepcross.features.stages.crosses import Crosses, factors
@@ -51,9 +50,7 @@ def choose_crosses(
         {
             "places": list(places),
             "weighted": weighted,
-            "factors": format_1.factors(len(places))
-            if config.recipe.rules == 1
-            else factors([bounds[place] for place in places]),
+            "factors": factors([bounds[place] for place in places]),
         }
         for weighted, chosen in ((True, listed), (False, process_group.gather(counted)[chooser]))
         for places in chosen

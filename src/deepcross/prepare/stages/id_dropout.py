@@ -1,5 +1,6 @@
-"""Ids that are mostly new in validation, and so are hidden in a share of the training rows."""
+"""Id dropout, for columns whose ids are mostly new in validation."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,8 +12,26 @@ from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.sampling import HIDE, row_uniforms
 from deepcross.prepare.shards import Rows
 
-GAP, MOST_HIDDEN = 0.25, 0.9
-"""An id is hidden in training if this much more of it is new in validation, but never always."""
+GAP, MOST_DROPPED = 0.25, 0.9
+"""A field is masked if validation has this much larger a share of new ids, but never always."""
+
+
+def dropout_shares(log: EncodedLog, valid: Rows, process_group: ProcessGroup) -> dict[int, float]:
+    """The share of the training rows in which to mask each field, by its place among the codes."""
+    fields, shares = log.encoder.contents.singles, {}
+    places = [at for at, field in enumerate(fields) if isinstance(field.coder, Vocabulary)]
+    counts = {at: np.zeros(len(fields[at].rows)) for at in places}
+    for rows in log.train:
+        for at, seen in counts.items():
+            seen += np.bincount(rows.encoded.codes[:, at], minlength=len(seen))
+    for at, seen in counts.items():
+        process_group.add_up(seen)
+        # An id that occurs once is as good as new in its own row.
+        old = np.sum(seen == 1) / seen.sum()
+        new = np.mean(seen[valid.encoded.codes[:, at]] == 0)
+        if new - old >= GAP:
+            shares[at] = min(float((new - old) / (1 - old)), MOST_DROPPED)
+    return shares
 
 
 @dataclass(frozen=True)
@@ -22,37 +41,17 @@ class IdDropout:
     Otherwise the network would lean on the id of a test or a session, which never comes again.
     """
 
-    shares: dict[int, float]
-    """By the field's place among the codes."""
+    shares: Mapping[int, float]
     contents: Contents
     seed: int
-
-    @classmethod
-    def of(
-        cls, log: EncodedLog, valid: Rows, contents: Contents, process_group: ProcessGroup
-    ) -> "IdDropout":
-        fields, shares = log.encoder.contents.singles, {}
-        places = [at for at, field in enumerate(fields) if isinstance(field.coder, Vocabulary)]
-        counts = {at: np.zeros(len(fields[at].rows)) for at in places}
-        for rows in log.train:
-            for at, seen in counts.items():
-                seen += np.bincount(rows.encoded.codes[:, at], minlength=len(seen))
-        for at, seen in counts.items():
-            process_group.add_up(seen)
-            # A value that comes once is new to its own row.
-            old = np.sum(seen == 1) / seen.sum()
-            new = np.mean(seen[valid.encoded.codes[:, at]] == 0)
-            if new - old >= GAP:
-                shares[at] = min(float((new - old) / (1 - old)), MOST_HIDDEN)
-        return cls(shares, contents, log.split.seed)
 
     def __call__(self, rows: Rows) -> Rows:
         if not self.shares:
             return rows
         codes, fields = rows.encoded.codes.copy(), self.contents.singles
         # The sum gives each shard draws of its own.
-        chance = row_uniforms(np.arange(len(rows)) + int(codes.sum()), self.seed, HIDE)
+        draws = row_uniforms(np.arange(len(rows)) + int(codes.sum()), self.seed, HIDE)
         for place, share in self.shares.items():
             users = [at for at, field in enumerate(fields) if at == place or place in field.crossed]
-            codes[np.flatnonzero(chance < share)[:, None], users] = UNKNOWN
+            codes[np.flatnonzero(draws < share)[:, None], users] = UNKNOWN
         return replace(rows, encoded=replace(rows.encoded, codes=codes))

@@ -17,7 +17,7 @@ EVIDENCE = 2.0
 """By how many standard errors fading must lower the validation loss."""
 
 
-def half_life(
+def best_half_life(
     log: EncodedLog, train: Rows, valid: Rows, prior: float, process_group: ProcessGroup
 ) -> int | None:
     """The seconds under which the ids' rates best predict the validation rows. None is never."""

@@ -1,25 +1,26 @@
 """Where each outcome's rate is heading, beyond what the columns explain."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from deepcross.features.stages.counts import smoothed
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.regression import SMOOTHING, as_inputs, logistic, out_of_fold
 from deepcross.prepare.shards import Rows
-from deepcross.prepare.stages.id_dropout import IdDropout
 from deepcross.prepare.targets import bernoulli_of
 
 STRETCHES = 8
 """Into how many stretches of equal length the log's time is cut."""
 
 
-def trend(log: EncodedLog, train: Rows, valid: Rows, id_dropout: IdDropout) -> np.ndarray:
+def trend(log: EncodedLog, train: Rows, valid: Rows, masked: Collection[int]) -> np.ndarray:
     """How far each outcome's logit will move from the validation rows to as long a time after.
 
     It is the mean move between stretches, less what the columns explain, and is taken only
     as far as the moves agree.
     """
-    sample, shifts = Rows.concat([train, valid]), np.zeros(len(log.outcomes))
+    sample, shifts = Rows.concat([train, valid]), np.zeros(len(log.plan.outcomes))
     times, later = sample.metadata["time"], valid.metadata["time"]
     dated = times[times != 0]
     if not len(dated) or not later.any():
@@ -39,7 +40,7 @@ def trend(log: EncodedLog, train: Rows, valid: Rows, id_dropout: IdDropout) -> n
         # The columns are asked only about a trend that the plain rates show.
         if not _move(stretches, labels, weights, np.full(len(labels), prior)):
             continue
-        places = [place for place in log.largest_counted() if place not in id_dropout.shares]
+        places = [place for place in log.largest_counted() if place not in masked]
         codes = (sample.encoded.codes[:, place].copy() for place in places)
         rates = [smoothed(*out_of_fold(c, labels, weights), prior, SMOOTHING) for c in codes]
         fitted = logistic(as_inputs(rates, prior, len(labels)).astype(np.float32), labels, weights)

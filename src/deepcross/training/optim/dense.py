@@ -10,7 +10,7 @@ from torch.optim.adam import adam
 
 from deepcross.nn.mlp import Hidden
 from deepcross.nn.scale import Scale
-from deepcross.training.plan import Plan
+from deepcross.training.hyperparameters import Hyperparameters
 
 MOMENTUM = 0.95
 MUON_RATE = 0.4
@@ -24,12 +24,12 @@ QUINTIC = 3.4445, -4.7750, 2.0315
 class Optimizer:
     """Steps the dense `weights`. The tables step their own rows."""
 
-    def __init__(self, network: nn.Module, plan: Plan, processes: int) -> None:
-        self.rate, self.epsilon = plan.dense_rate, 1e-8 * plan.batch_size / processes
+    def __init__(self, network: nn.Module, hparams: Hyperparameters, processes: int) -> None:
+        self.rate, self.epsilon = hparams.dense_rate, 1e-8 * hparams.batch_size / processes
         hidden = (layer.weight for layer in network.modules() if isinstance(layer, Hidden))
-        self._matrices: list[Tensor] = list(hidden) if plan.muon else []
-        self._scales = [m for m in network.modules() if isinstance(m, Scale) and plan.shrink]
-        self._shrink = plan.shrink
+        self._matrices: list[Tensor] = list(hidden) if hparams.muon else []
+        self._scales = [m for m in network.modules() if isinstance(m, Scale) and hparams.shrink]
+        self._shrink = hparams.shrink
         taken = set(self._matrices)
         self._rest = [p for p in network.parameters() if p.requires_grad and p not in taken]
         self.weights = [*self._rest, *self._matrices]

@@ -1,4 +1,4 @@
-"""The training settings of one model, with those that follow its data worked out."""
+"""One model's hyperparameters: the training settings, with the defaults that depend on the data."""
 
 import math
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ UPDATE_RATE = 0.25
 
 
 @dataclass(frozen=True)
-class Plan:
+class Hyperparameters:
     """The rates and sizes by which one model trains."""
 
     settings: TrainingSettings
@@ -35,8 +35,6 @@ class Plan:
     muon: bool
     patience: int
     """How many validations without a better loss end training."""
-    emphases: tuple[float, ...] = (1.0,)
-    """The factor of each outcome's loss."""
     compiled: bool = True
     """Whether the CPU's work on ids is done by numba's kernels, and not by torch and Arrow."""
     clearly_worse: float | None = None
@@ -55,7 +53,6 @@ class Plan:
         fields: int,
         parent: TorchScorer | None,
         *,
-        emphases: tuple[float, ...] = (1.0,),
         device: str = "cpu",
         ids: float = math.inf,
         small: bool = False,
@@ -76,10 +73,9 @@ class Plan:
             decay=settings.embedding_l2 * share,
             muon=recipe.muon,
             patience=UPDATE_PATIENCE if parent else PATIENCE,
-            emphases=emphases,
             compiled=ids >= COMPILED_IDS,
             clearly_worse=recipe.clearly_worse,
             second_try=recipe.second_try and not parent,
-            least_gain=UPDATE_GAIN if parent and recipe.rules > 1 else 0.0,
+            least_gain=UPDATE_GAIN if parent else 0.0,
             shrink=recipe.small_shrink if small else 0.0,
         )
