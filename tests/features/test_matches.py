@@ -102,6 +102,14 @@ def test_a_planted_match_is_found_and_works_on_unseen_values(kind):
     assert model.evaluate(log_of(kind, 1))["auc"] > 0.87  # The truth's is 0.9.
 
 
+def test_a_matched_id_that_differs_in_every_row_is_normalised_like_other_ids():
+    model = deepcross.train(log_of("id and tags", 0), label="click", model="logistic", config=QUICK)
+    composed, decomposed, other = model.predict(
+        {"a": ["caf\u00e9", "cafe\u0301", "tea"], "b": ["x|caf\u00e9"] * 3}
+    )
+    assert composed == decomposed > other
+
+
 def test_a_log_with_no_match_gets_none():
     log = log_of("texts", 0)
     log = log.set_column(2, "click", pa.array(np.random.default_rng(5).random(ROWS) < 0.3))
