@@ -21,8 +21,6 @@ SPELLINGS = [
 # Printed lists, such as "[1, 2]", are for files: the ONNX file takes items and their separator.
 any_text = st.text(st.characters(codec="utf-8", exclude_characters="["), max_size=8)
 ids = st.sampled_from(SPELLINGS) | any_text
-# ONNX Runtime cannot respell a fraction with an exponent, so it would hash that as it is given.
-hashed_ids = ids.filter(lambda cell: not cell.startswith(("1.5e", "1e-0")))
 words = st.sampled_from(
     ["red", "RED", "shoes", "Café", "İZMİR", "οδος", "東京", "😀", "nan", "2024.0"]
 )
@@ -33,7 +31,7 @@ rows = st.fixed_dictionaries(
         "ad": ids,
         "site": st.sampled_from(["news", "Spiele", "spiele", "新闻", ""]),
         "user": st.integers(0, 30).map("u{}".format),
-        "device": hashed_ids,
+        "device": ids,
         "price": numbers,
         "age": numbers,
         "score": numbers,
@@ -42,7 +40,7 @@ rows = st.fixed_dictionaries(
         "title": texts.map(lambda text: text[:30]),
         "ts": st.none() | st.floats(-6e10, 9e10) | st.floats(1e9, 2e9) | st.floats(1e12, 2e12),
         "history": st.lists(ids, max_size=8).map("|".join),
-        "devices": st.lists(hashed_ids, max_size=6).map("|".join),
+        "devices": st.lists(ids, max_size=6).map("|".join),
         "image": st.none() | st.lists(st.floats(-1e6, 1e6), min_size=3, max_size=3),
     }
 )
@@ -76,9 +74,7 @@ def test_every_column_counts_and_may_be_missing(agree, mixed_log):
 
 @pytest.mark.parametrize("column", ["ad", "device", "genres", "query", "history", "devices"])
 def test_ids_in_any_spelling(agree, row, column):
-    hashed = column in ("device", "devices", "query")
-    cells = [c for c in SPELLINGS if not (hashed and c.startswith(("1.5e", "1e-0")))]
-    agree([row | {column: cell} for cell in cells])
+    agree([row | {column: cell} for cell in SPELLINGS])
 
 
 def test_one_id_has_several_spellings_and_leading_zeros_make_another(agree, row):

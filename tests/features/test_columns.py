@@ -7,6 +7,7 @@ from deepcross.data.batch import Batch, RowError
 from deepcross.data.readers.records import from_objects
 from deepcross.features.encoded import Contents
 from deepcross.features.inference import decide
+from deepcross.features.kinds.numeric import Numeric
 from deepcross.features.stages.columns import Columns, spec_of
 from deepcross.features.unfamiliar import count_unfamiliar
 from deepcross.features.vocabulary import MISSING, RESERVED, UNKNOWN
@@ -141,3 +142,13 @@ def test_unfamiliar_counts_the_missing_and_the_unknown_of_every_column():
     stage = fitted({"v": [[0.5, 1.5]] * 5, "c": ["a"] * 5, "t": ["a|b"] * 5})
     rows = encoded(stage, v=[None, None, [1, 2]], c=["a", "z", None], t=["a|z", "b|y", None])
     assert count_unfamiliar(stage, rows).tolist() == [[2, 0, 1], [1, 1, 0], [1, 1, 0]]
+
+
+@pytest.mark.parametrize(("bins_only", "expected"), [(None, [-1, 1, 5, 0]), (True, [0, 0, 0, 0])])
+def test_bins_only_gives_the_bin_and_not_the_value(bins_only, expected):
+    settings = Numeric.Settings(kind="numeric", edges=[1], bins_only=bins_only)
+    state = {"by_value": False, "edges": [1], "mean": 1.0, "scale": 1.0}
+    column, values = Numeric("x", settings, state), [0.0, np.e**2 - 1, np.inf, np.nan]
+    for codes, numbers in (column.encode(np.array(values)), column.encode_few(values)[1]):
+        assert list(codes[0]) == [2, 3, 3, 0]
+        assert list(numbers[0]) == pytest.approx(expected)

@@ -24,6 +24,8 @@ def _state(column: dict[str, Any]) -> dict[str, Any]:
         state["normaliser"] = "basic"
     if kind == "numeric":
         state["range"] = state.pop("usual", None) or _estimated_range(state)
+        if column["settings"].get("bins_only"):  # It was saved as a scale of 1e300.
+            state["scale"] = 1.0
     elif kind == "vector":
         state.setdefault("distances", [0.0, 3.0])  # Their root mean square is 1.
     return state

@@ -10,7 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
-from deepcross.features.graph import Graph, Value
+from deepcross.features.graph import Value
 
 MOST_MARKS = 3
 """No character is composed of a letter and more marks than this."""
@@ -46,9 +46,7 @@ def uncomposed() -> str:
 def composed(cells: Value) -> Value:
     """The cells [n], of which there is at least one, with one more mark joined to each letter."""
     graph, (alone, pairs) = cells.graph, _tables()
-    characters = graph.add(
-        "com.microsoft.Tokenizer", cells, separators=[""], pad_value="", mark=0, mincharnum=1
-    )
+    characters = cells.characters("")
     replaced = _mapped(characters, alone)
     characters = replaced.unless(replaced == "", characters)
     blank = _blank_column(characters)
@@ -72,12 +70,9 @@ def _blank_column(matrix: Value) -> Value:
 
 def _rejoined(characters: Value) -> Value:
     """Each row as one string. A turn of the loop joins neighbours, which halves the columns."""
-    body = Graph(serials=characters.graph.serials)
-    body.inputs = [body.value(np.int64), body.value(bool), before := body.value(object)]
-    padded = body.joined([before, _blank_column(before)])
-    body.outputs = [body.Identity(True), _columns(padded, 0, -1, 2) + _columns(padded, 1, step=2)]
-    scalars = {value.name: () for value in (*body.inputs[:2], body.outputs[0])}
-    loop = characters.graph.Loop(
-        _HALVINGS, True, characters, body=body.proto(scalars), dtype=object
-    )
-    return loop.take(0)
+
+    def halved(before: Value) -> tuple[bool, Value]:
+        padded = before.graph.joined([before, _blank_column(before)])
+        return True, _columns(padded, 0, -1, 2) + _columns(padded, 1, step=2)
+
+    return characters.graph.loop(_HALVINGS, True, characters, halved).take(0)

@@ -37,6 +37,12 @@ CYCLE = 146_097 * DAY
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 
 
+def hour_and_weekday(local: Any) -> tuple[Any, Any]:
+    """Of local epoch seconds: a number, an array or a graph's integers. Monday is 0."""
+    of_week = (local + 3 * DAY) % (7 * DAY)  # The epoch fell on a Thursday.
+    return of_week % DAY // HOUR, of_week // DAY
+
+
 @dataclass(frozen=True)
 class Form:
     """One id in a cell. The other forms change what differs from that."""
@@ -171,9 +177,7 @@ class Times(Numbers):
 
     def clock(self, seconds: np.ndarray) -> np.ndarray:
         """[2, rows]: the hour and the weekday of each time, NaN where it is missing."""
-        local = np.floor(seconds) + offsets_at(seconds, self.timezone)
-        of_week = (local + 3 * DAY) % (7 * DAY)  # The epoch fell on a Thursday.
-        return np.floor([of_week % DAY / HOUR, of_week / DAY])
+        return np.array(hour_and_weekday(np.floor(seconds) + offsets_at(seconds, self.timezone)))
 
     def facets(self, batch: Batch) -> dict[str, pa.Array]:
         hours, days = (pa.array(part, from_pandas=True) for part in self.clock(self.read(batch)))

@@ -23,10 +23,12 @@ _OPERATORS = {
     "subtract": "Sub",
     "multiply": "Mul",
     "divide": "Div",
+    "floor_divide": "Div",  # Only for integers that are not negative.
     "remainder": "Mod",
     "maximum": "Max",
     "negative": "Neg",
     "absolute": "Abs",
+    "sign": "Sign",
     "floor": "Floor",
     "sqrt": "Sqrt",
     "log": "Log",
@@ -57,6 +59,8 @@ class Value(NDArrayOperatorsMixin):
             return self.graph.add(_TESTS[name], *values, dtype=bool)
         if name == "not_equal":
             return ~(values[0] == values[1])
+        if name == "log1p":  # ONNX lacks it.
+            return np.log(self + 1).unless(np.abs(self) < 1e-8, self)
         if name == "bitwise_and":
             return self.graph.add("And" if self.dtype == bool else "BitwiseAnd", *values)
         return self.graph.add("StringConcat" if self.dtype == object else _OPERATORS[name], *values)
@@ -94,9 +98,10 @@ class Value(NDArrayOperatorsMixin):
     def sum(self, axis: int, keepdims: bool = False) -> "Value":
         return self.graph.ReduceSum(self, [axis], keepdims=int(keepdims))
 
-    def rank_among(self, edges: np.ndarray) -> "Value":
-        """How many of the `edges`, along their last axis, each number reaches."""
-        return (self.graph.Unsqueeze(self, [-1]) >= edges).astype(np.int32).sum(-1).astype(np.int64)
+    def characters(self, padding: str) -> "Value":
+        """[n, any length]: the characters of each of n > 0 strings. Only ONNX Runtime has this."""
+        options = {"separators": [""], "pad_value": padding, "mark": 0, "mincharnum": 1}
+        return self.graph.add("com.microsoft.Tokenizer", self, **options)
 
     def mapped(self, keys: np.ndarray, values: np.ndarray, default: Any) -> "Value":
         """Each element looked up in a hash table."""
@@ -170,6 +175,17 @@ class Graph:
         self.nodes[-1].output.extend(self.value(np.int64).name for _ in range(2))
         return self.value(np.int64, self.nodes[-1].output[2])
 
+    def loop(
+        self, times: int, condition: Any, start: Value, step: Callable[[Value], tuple[Any, Value]]
+    ) -> Value:
+        """Apply `step` at most so many `times`. It gives the next condition and the next value."""
+        body = Graph(serials=self.serials)
+        body.inputs = [body.value(np.int64), body.value(bool), body.value(start.dtype)]
+        again, after = step(body.inputs[2])
+        body.outputs = [body.Identity(again), after]
+        scalars = {value.name: () for value in (*body.inputs[:2], body.outputs[0])}
+        return self.Loop(times, condition, start, body=body.proto(scalars), dtype=start.dtype)
+
     def joined(self, blocks: Sequence[Value], axis: int = 1) -> Value:
         return blocks[0] if len(blocks) == 1 else self.Concat(*blocks, axis=axis)
 
@@ -185,6 +201,14 @@ class Graph:
 def looked_up(table: np.ndarray, places: Any) -> Any:
     """`table[places]`, for an array of places or a graph's value."""
     return places.graph.Gather(table, places) if isinstance(places, Value) else table.take(places)
+
+
+def bin_of(numbers: Any, edges: Any) -> Any:
+    """How many of the rising `edges` each number reaches. A graph takes a row of them a column."""
+    if not isinstance(numbers, Value):
+        return np.searchsorted(edges, numbers, side="right")
+    reached = numbers.graph.Unsqueeze(numbers, [-1]) >= edges
+    return reached.astype(np.int32).sum(-1).astype(np.int64)
 
 
 def _attribute(value: Any) -> Any:

@@ -43,7 +43,4 @@ def characters_in_onnx(cells: Value, normaliser: Normaliser) -> Value:
     # The tokenizer gives no matrix for no rows, so it gets one more, which is then cut off.
     ids = canonical_in_onnx(cells, normaliser)
     spaced = cells.like(" ") + graph.joined([ids, cells.like([""])], 0) + "  "
-    characters = graph.add(
-        "com.microsoft.Tokenizer", spaced, separators=[""], pad_value=" ", mark=0, mincharnum=1
-    )
-    return graph.kept.setdefault(key, graph.Slice(characters, [0], [-1]))
+    return graph.kept.setdefault(key, graph.Slice(spaced.characters(" "), [0], [-1]))

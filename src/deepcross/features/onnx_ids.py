@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.ids import MANTISSA, POINT_ZERO, Normaliser
-from deepcross.data.spelling import spell
+from deepcross.data.spelling import matches, spell
 from deepcross.features.accents import MOST_MARKS, composed, uncomposed
-from deepcross.features.graph import Graph, Value
+from deepcross.features.graph import Value, looked_up
 
 MARK = "\uffff\ufdd0"
 """Two noncharacters, which Unicode sets aside for a program's own use."""
@@ -25,6 +25,8 @@ SPACES = (
 """What Arrow trims."""
 EXPONENT = rf"{MANTISSA}([0-2]?\d?\d|30[0-7])"
 """A float with an exponent. Past these, ONNX Runtime's Cast would fail."""
+FRACTION = r"^-?\d+(\.\d+|(\.\d+)?e[+-]\d{1,3})$"
+TENS = 10 ** np.arange(18)
 
 
 def canonical_in_onnx(
@@ -36,10 +38,8 @@ def canonical_in_onnx(
     accents are composed here, which takes an operator that only ONNX Runtime has.
     """
     graph, respelt = cells.graph, normaliser.words
-    words, compose = (
-        [re.escape(word) for word in respelt if word],
-        normaliser.composes and not known,
-    )
+    words = [re.escape(word) for word in respelt if word]
+    compose = normaliser.composes and not known
 
     def tidy(text: Value) -> Value:
         text = _rewritten(text, _padded(SPACES), _trimmed)
@@ -84,14 +84,13 @@ def _rewritten(
     def any_match(text: Value) -> Value:
         return _matches(text, pattern).astype(np.float32).sum(0).astype(bool)
 
-    # A loop's body takes a counter, a condition and the cells, and gives the last two again.
-    body = Graph(serials=cells.graph.serials)
-    body.inputs = [body.value(np.int64), body.value(bool), before := body.value(object)]
-    places = body.Reshape(body.NonZero(_matches(before, pattern), dtype=np.int64), [-1])
-    after = body.ScatterElements(before, places, rewrite(body.Gather(before, places)))
-    body.outputs = [any_match(after) if times > 1 else body.Identity(False), after]
-    scalars = {value.name: () for value in (*body.inputs[:2], body.outputs[0])}
-    return cells.graph.Loop(times, any_match(cells), cells, body=body.proto(scalars), dtype=object)
+    def step(before: Value) -> tuple[Value | bool, Value]:
+        body = before.graph
+        places = body.Reshape(body.NonZero(_matches(before, pattern), dtype=np.int64), [-1])
+        after = body.ScatterElements(before, places, rewrite(body.Gather(before, places)))
+        return times > 1 and any_match(after), after
+
+    return cells.graph.loop(times, any_match(cells), cells, step)
 
 
 def _escaped(characters: str) -> str:
@@ -130,11 +129,51 @@ def _respelt(cells: Value, words: Mapping[str, str | None]) -> Value:
 
 
 def _without_exponent(cells: Value, known: Sequence[pa.Array]) -> Value:
-    """ONNX cannot write a fraction as Arrow does, so those that a vocabulary has are listed."""
-    graph, numbers = cells.graph, cells.astype(np.float64)
-    ids = pa.chunked_array([*known, pa.array(["0.5"])]).combine_chunks()
-    fractions = ids.filter(pc.match_substring_regex(ids, r"^-?\d+(\.\d+|(\.\d+)?e[+-]\d{1,3})$"))
-    floats = fractions.cast(pa.float64()).unique()
-    listed = numbers.mapped(floats.to_numpy(), spell(floats).to_numpy(zero_copy_only=False), "")
-    whole = graph.And(graph.Floor(numbers) == numbers, graph.Abs(numbers) < 2.0**63)
-    return listed.unless(listed == "", cells).unless(whole, numbers.astype(np.int64).astype(object))
+    """Floats as `spell` writes them. A vocabulary's own are listed, in standard operators."""
+    numbers = cells.astype(np.float64)
+    if known:
+        ids = pa.chunked_array([*known, pa.array(["0.5"])]).combine_chunks()
+        floats = ids.filter(matches(ids, FRACTION)).cast(pa.float64()).unique()
+        listed = numbers.mapped(floats.to_numpy(), spell(floats).to_numpy(False), "")
+        spelt = listed.unless(listed == "", cells)
+    else:
+        spelt = cells.like("").unless(numbers < 0, "-") + _written(*_shortest(cells))
+    whole = (np.floor(numbers) == numbers) & (np.abs(numbers) < 2.0**63)
+    return spelt.unless(whole, numbers.astype(np.int64).astype(object))
+
+
+def _shortest(cells: Value) -> tuple[Value, Value, Value]:
+    """The fewest digits that give each float, how many follow the first, and the exponent.
+
+    ONNX casts a float to only 8 digits, so the cell's own are rounded (half to even) and tried.
+    """
+    graph, parts, lengths = cells.graph, _split(cells, "e"), np.arange(17)
+    mantissa, exponent = _split(parts.take(0) + ".0", "."), parts.take([1]).astype(np.int64)
+    text = np.abs(mantissa.take(0).astype(np.int64)).astype(object) + mantissa.take(1) + "0" * 17
+    digits = graph.MatMul(text.characters("").take(range(18)).astype(np.int64), TENS[::-1, None])
+    units, cut = TENS[:0:-1], graph.Unsqueeze(~_matches(text, ".{18}0*"), [1]).astype(np.int64)
+    rounded = (digits + (units // 2 - 1) + np.maximum(digits // units % 2, cut)) // units
+    tried = (rounded.astype(object) + "e" + (exponent - lengths).astype(object)).astype(np.float64)
+    same = (tried == np.abs(graph.Unsqueeze(cells.astype(np.float64), [1]))) | (lengths == 16)
+    decimals = graph.ArgMax(same.astype(np.int32), axis=1, dtype=np.int64)
+    digits = graph.GatherElements(rounded, decimals, axis=1).take(0)
+    carried = (digits == 10) & (decimals.take(0) == 0)  # 9.999999999999999547e-08 is 1e-7.
+    return digits.unless(carried, 1), decimals.take(0), exponent.take(0) + carried.astype(np.int64)
+
+
+def _written(digits: Value, decimals: Value, exponent: Value) -> Value:
+    """In positional notation for exponents from -6 to 15, and otherwise in scientific notation."""
+    positional = (exponent >= -6) & (exponent < 16)
+    decimals = (decimals - exponent.unless(~positional, 0)).clip(0, 17)
+    unit = looked_up(TENS, decimals)
+    # Adding the unit keeps the fraction's leading zeros, behind a 1 that is then cut off.
+    fraction = _split((digits % unit + unit).astype(object), "1", maxsplit=1).take(1)
+    text = (digits // unit).astype(object) + (fraction.like(".") + fraction).unless(
+        decimals == 0, ""
+    )
+    zeros = looked_up(
+        np.array(["0." + "0" * n for n in range(6)], object), (-exponent - 1).clip(0, 5)
+    )
+    suffix = text.like("e+").unless(exponent < 0, "e") + exponent.astype(object)
+    text = text.unless(positional & (exponent < 0), zeros + digits.astype(object))
+    return text.unless(~positional, text + suffix)

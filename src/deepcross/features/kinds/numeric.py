@@ -16,7 +16,7 @@ from deepcross.data.ids import EXACT
 from deepcross.data.values import try_numbers
 from deepcross.features.encoded import Field, Number
 from deepcross.features.forms import DECIMAL, Numbers
-from deepcross.features.graph import Graph, Value
+from deepcross.features.graph import Graph, Value, bin_of
 from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySettings
 from deepcross.features.notation import (
     currencies,
@@ -26,13 +26,9 @@ from deepcross.features.notation import (
     thousands,
 )
 from deepcross.features.profile import Guess, Profile
+from deepcross.features.scaling import CLIP, signed_log, standardised
 from deepcross.features.training_range import TrainingRange
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered, Vocabulary
-
-ENDLESS = 1e300
-"""A scale under which every number goes in as 0."""
-CLIP = 5.0
-"""Standard deviations beyond which a number counts for no more."""
 
 
 class NumericSettings(VocabularySettings):
@@ -76,8 +72,13 @@ class NumericSettings(VocabularySettings):
         return edges
 
 
-def signed_log(values: np.ndarray) -> np.ndarray:
-    return np.sign(values) * np.log1p(np.abs(values))
+def _bins(values: Any, edges: Any) -> Any:
+    """The codes of the bins. Like `_scaled`, it serves `encode` and `export`."""
+    return np.where(np.isnan(values), MISSING, RESERVED + bin_of(values, edges))
+
+
+def _scaled(values: Any, mean: Any, scale: Any, bins_only: Any) -> Any:
+    return np.where(bins_only, 0, standardised(signed_log(values), mean, scale))
 
 
 def _is_whole(values: np.ndarray) -> np.ndarray:
@@ -151,7 +152,6 @@ class Numeric(Column[NumericSettings]):
             edges = np.unique(known[above - 1] / 2 + known[above] / 2).tolist()
         logs = signed_log(found)
         scale = float(logs.std()) if np.ptp(logs) else 1.0
-        scale = ENDLESS if settings.bins_only else scale
         state = {"by_value": by_value, "edges": edges, "mean": float(logs.mean()), "scale": scale}
         return state | {"range": list(TrainingRange.of(found))}
 
@@ -192,55 +192,53 @@ class Numeric(Column[NumericSettings]):
         whole = _is_whole(values)
         return pa.array(np.where(whole, values, 0).astype(np.int64), mask=~whole)
 
+    @cached_property
+    def _scaling(self) -> tuple[float, float, bool]:
+        return self.state["mean"], self.state["scale"], bool(self.settings.bins_only)
+
     def encode(self, values: np.ndarray) -> Parts:
-        missing, codes = np.isnan(values), []
+        codes = []
         if self.state["by_value"]:
             ids = np.where(_is_whole(values), values, EXACT).astype(np.int64)
-            codes.append(np.where(missing, MISSING, cast(Vocabulary, self.coder).of_integers(ids)))
+            found = cast(Vocabulary, self.coder).of_integers(ids)
+            codes.append(np.where(np.isnan(values), MISSING, found))
         if (edges := self.state["edges"]) is not None:
-            bins = RESERVED + np.searchsorted(edges, values, side="right")
-            codes.append(np.where(missing, MISSING, bins))
-        scaled = (signed_log(values) - self.state["mean"]) / self.state["scale"]
-        return codes, [np.where(missing, 0, scaled.clip(-CLIP, CLIP))]
+            codes.append(_bins(values, edges))
+        return codes, [_scaled(values, *self._scaling)]
 
     def encode_few(self, cells: Sequence[Any]) -> tuple[list[float], Parts]:
-        values, state, codes = list(map(self.form.shortcut, cells)), self.state, []
-        if state["by_value"]:
+        values, codes = list(map(self.form.shortcut, cells)), []
+        if self.state["by_value"]:
             ids = [
                 None if v != v else int(v) if v % 1 == 0 and abs(v) < EXACT else EXACT
                 for v in values
             ]
             codes.append(self.coder.looked_up(ids))
-        if (edges := state["edges"]) is not None:
+        if (edges := self.state["edges"]) is not None:
             codes.append([MISSING if v != v else RESERVED + bisect(edges, v) for v in values])
-        logs = [(copysign(log1p(abs(v)), v) - state["mean"]) / state["scale"] for v in values]
-        return values, (codes, [[0.0 if v != v else max(-CLIP, min(CLIP, v)) for v in logs]])
+        mean, scale, bins_only = self._scaling
+        logs = [(copysign(log1p(abs(v)), v) - mean) / scale for v in values]
+        scaled = [0.0 if v != v or bins_only else max(-CLIP, min(CLIP, v)) for v in logs]
+        return values, (codes, [scaled])
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
-        values = graph.matrix(inputs)
-        missing, codes = np.isnan(values), []
+        values, codes = graph.matrix(inputs), []
 
-        def of(matrix: Value, places: list[int]) -> Value:
-            return matrix if len(places) == len(columns) else matrix.take(places)
+        def of(places: list[int]) -> Value:
+            return values if len(places) == len(columns) else values.take(places)
 
         if places := [i for i, column in enumerate(columns) if column.state["by_value"]]:
             vocabularies = [cast(Vocabulary, columns[i].coder) for i in places]
-            found = Vocabulary.export(vocabularies, of(values, places), missing=np.nan)
+            found = Vocabulary.export(vocabularies, of(places), missing=np.nan)
             codes.append((found, [columns[i].name for i in places]))
         if places := [i for i, column in enumerate(columns) if column.state["edges"] is not None]:
-            # Every number reaches the first edges, which stand for the reserved codes, and none
-            # reaches the padding. NaN reaches no edge at all, and so gets MISSING.
-            cuts = [[-np.inf] * RESERVED + columns[i].state["edges"] for i in places]
+            # No number reaches the padding of NaN, and there must be some edge to compare with.
+            cuts = [[*columns[i].state["edges"], np.nan] for i in places]
             edges = np.array(list(zip_longest(*cuts, fillvalue=np.nan))).T
-            names = [columns[i].name for i in places]
-            codes.append((of(values, places).rank_among(edges), names))
-
-        size = graph.Abs(values)
-        logs = graph.Sign(values) * graph.Log(size + 1).unless(size < 1e-8, size)  # As log1p.
-        mean, scale = ([column.state[key] for column in columns] for key in ("mean", "scale"))
-        scaled = ((logs - mean) / scale).clip(-CLIP, CLIP).unless(missing, 0).astype(np.float32)
-        return Exported(codes, numbers=[(scaled, [column.name for column in columns])])
+            codes.append((_bins(of(places), edges), [columns[i].name for i in places]))
+        scaled = _scaled(values, *zip(*(column._scaling for column in columns), strict=True))
+        return Exported(codes, numbers=[(scaled.astype(np.float32), [c.name for c in columns])])
 
     def examples(self) -> list[float]:
         edges = self.state["edges"] or []

@@ -13,8 +13,8 @@ from deepcross.data.times import PER_SECOND, UNIT_SIZES, era_of
 from deepcross.data.values import looks_like_times
 from deepcross.data.zones import changes_between
 from deepcross.features.encoded import Field
-from deepcross.features.forms import CYCLE, DAY, HOUR, YEAR_2000, YEAR_2100, Times
-from deepcross.features.graph import Graph, Value, looked_up
+from deepcross.features.forms import CYCLE, YEAR_2000, YEAR_2100, Times, hour_and_weekday
+from deepcross.features.graph import Graph, Value, bin_of, looked_up
 from deepcross.features.kinds.base import Column, EmbeddedSettings, Exported, Parts
 from deepcross.features.profile import ID_NAME, Guess, Profile
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered
@@ -52,7 +52,7 @@ def _digits(profile: Profile, named: bool) -> str | None:
 
 
 def from_epoch_in_onnx(numbers: Value) -> Value:
-    return numbers / looked_up(PER_SECOND, np.abs(numbers).rank_among(UNIT_SIZES))
+    return numbers / looked_up(PER_SECOND, bin_of(np.abs(numbers), UNIT_SIZES))
 
 
 class TimeSettings(EmbeddedSettings):
@@ -120,9 +120,8 @@ class Time(Column[TimeSettings]):
         if self.form.timezone != "UTC":
             return super().encode_few(cells)
         times = list(map(self.form.shortcut, cells))
-        hours = [MISSING if t != t else RESERVED + int(t // HOUR % 24) for t in times]
-        days = [MISSING if t != t else RESERVED + int((t // DAY + 3) % 7) for t in times]
-        return times, ([hours, days], [])
+        parts = zip(*map(hour_and_weekday, times), strict=True) if times else ((), ())
+        return times, ([[MISSING if x != x else RESERVED + int(x) for x in p] for p in parts], [])
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
@@ -133,12 +132,10 @@ class Time(Column[TimeSettings]):
         changes, shifts = changes_between(*span, columns[0].state["timezone"])
         if len(changes):
             within = seconds.unless(seconds >= YEAR_2100, YEAR_2100 + (seconds - YEAR_2100) % CYCLE)
-            seconds = seconds + graph.Gather(shifts, within.rank_among(changes))
+            seconds = seconds + graph.Gather(shifts, bin_of(within, changes))
         else:
             seconds = seconds + shifts
-        of_week = (seconds + 3 * DAY) % (7 * DAY)  # The epoch fell on a Thursday.
-        parts = [of_week % DAY / HOUR, of_week / DAY]
-        names = [column.name for column in columns]
+        parts, names = hour_and_weekday(seconds), [column.name for column in columns]
         return Exported([((part + RESERVED).unless(missing, MISSING), names) for part in parts])
 
     def examples(self) -> list[float]:

@@ -15,8 +15,8 @@ from deepcross.features.encoded import Number
 from deepcross.features.forms import Vectors
 from deepcross.features.graph import Graph, Value
 from deepcross.features.kinds.base import Column, ColumnSettings, Exported, Parts
-from deepcross.features.kinds.numeric import CLIP
 from deepcross.features.profile import Guess, Profile
+from deepcross.features.scaling import standardised
 from deepcross.features.training_range import SLACK, TAIL, TrainingRange
 
 FLOAT = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -94,18 +94,17 @@ class Vector(Column[ColumnSettings]):
 
     def encode(self, values: np.ndarray) -> Parts:
         """The centred vector, zero where it is missing, and a flag that says so."""
-        scaled = (values - np.float32(self.state["mean"])) / np.float32(self.state["scale"])
-        missing = np.isnan(values)
-        return [], [np.where(missing, 0, scaled.clip(-CLIP, CLIP)), missing.all(axis=1)]
+        return [], [self._scaled(values), np.isnan(values).all(axis=1)]
+
+    def _scaled(self, values: Any) -> Any:
+        return standardised(values, np.float32(self.state["mean"]), np.float32(self.state["scale"]))
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
         blocks = []
         for column, given in zip(columns, inputs, strict=True):
-            values, missing = given.astype(np.float32), np.isnan(given)
-            scaled = ((values - column.state["mean"]) / column.state["scale"]).clip(-CLIP, CLIP)
-            flag = graph.ReduceMin(missing.astype(np.float32), [1])
-            numbers = graph.joined([scaled.unless(missing, 0), flag])
+            flag = graph.ReduceMin(np.isnan(given).astype(np.float32), [1])
+            numbers = graph.joined([column._scaled(given.astype(np.float32)), flag])
             blocks.append((numbers, [column.name] * len(column.numbers())))
         return Exported(numbers=blocks)
 

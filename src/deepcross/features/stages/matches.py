@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from deepcross.features.comparisons import COMPARISONS, Comparison
 from deepcross.features.encoded import Contents, Encoded, Field, InGraph, Number, Wanted
-from deepcross.features.kinds.numeric import CLIP
+from deepcross.features.scaling import standardised
 from deepcross.features.stages.base import Limits, Stage
 
 CAPACITY = 2**18
@@ -76,7 +76,6 @@ class Matches(Stage):
             blocks, own = comparison.compare(values)
             raw = np.hstack([block.astype(blocks[0].dtype) for block in blocks])
             mean, scale = (np.array(match[key], raw.dtype) for key in ("mean", "scale"))
-            scaled = ((raw - mean) / scale).clip(-CLIP, CLIP)
-            numbers.append(np.where(np.isnan(raw), 0, scaled).astype(np.float32))
+            numbers.append(standardised(raw, mean, scale).astype(np.float32))
             bags += own
         return numbers, bags

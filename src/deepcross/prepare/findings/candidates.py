@@ -17,8 +17,8 @@ from deepcross.features.encoded import Contents, Encoded
 from deepcross.features.forms import Lists, Times, Vectors
 from deepcross.features.index import ODD
 from deepcross.features.kinds.base import Column
-from deepcross.features.kinds.numeric import CLIP
 from deepcross.features.kinds.text import PHRASE
+from deepcross.features.scaling import standardised
 from deepcross.features.stages.matches import Matches
 from deepcross.features.tokens import tokens_of
 
@@ -108,7 +108,7 @@ class Sampled:
         raw = np.ma.masked_invalid(np.hstack(comparison.compare(self.values)[0], dtype=np.float64))
         mean, scale = raw.mean(axis=0).filled(0), raw.std(axis=0).filled(0)
         scale = np.where(scale > 1e-4 * np.abs(mean), scale, 1)
-        numbers = ((raw - mean) / scale).filled(0).clip(-CLIP, CLIP)
+        numbers = standardised(raw.filled(np.nan), mean, scale)
         return spec | {"mean": mean.tolist(), "scale": scale.tolist()}, numbers
 
     def apart(self, spec: Mapping[str, Any]) -> np.ndarray:
@@ -119,7 +119,7 @@ class Sampled:
             cells, donors = values[name], np.roll(np.arange(len(self.sound)), 1)
             values[name] = cells[donors] if isinstance(cells, np.ndarray) else cells.take(donors)
             raw = np.hstack(comparison.compare(values)[0])
-            total += np.nan_to_num((raw - spec["mean"]) / spec["scale"]).clip(-CLIP, CLIP)
+            total += standardised(raw, spec["mean"], spec["scale"])
         return np.asarray(total) / 2
 
 
