@@ -16,7 +16,7 @@ import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
 from deepcross.scoring import onnx as runner
-from deepcross.scoring.plan import used_context
+from deepcross.scoring.plan import Plan, used_context
 from deepcross.scoring.predict import predict
 from deepcross.settings.recipe import FORMAT
 
@@ -86,7 +86,7 @@ def test_ordinary_dicts_do_not_go_through_arrow(loaded, mixed_model, mixed_log, 
     context |= {"devices": "d1|d2", "position": 3}
     expected = mixed_model.predict(rows, context=context)
     monkeypatch.delattr(runner, "as_batch")
-    monkeypatch.delattr(runner.Scorer, "score")
+    monkeypatch.delattr(Plan, "open")
     assert loaded.predict(rows, context=context) == pytest.approx(expected, abs=1e-5)
 
 

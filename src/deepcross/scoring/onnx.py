@@ -1,6 +1,5 @@
 """Scoring with an exported file, in ONNX Runtime and without torch."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,22 +16,19 @@ from deepcross.features.graph import PREFIX
 from deepcross.features.pretokenized import fed_name, padded
 from deepcross.features.ranges import Ranges
 from deepcross.runtime.threads import mapped
-from deepcross.scoring.manifest import Manifest, damaged, too_new
+from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.scoring.onnx_pretokenized import Pretokenizer, as_batch, is_long
-from deepcross.scoring.onnx_session import session
+from deepcross.scoring.onnx_session import described, session
 from deepcross.scoring.outcomes import output_names
 from deepcross.scoring.scorer import Scorer, Scores, Shared, names_of
-from deepcross.settings.recipe import FORMAT
 
 UNFAMILIAR = f"{PREFIX}unfamiliar"
 MANIFEST = "deepcross"
 """The key of the manifest in the file's metadata."""
-STATED_FORMAT = re.compile(MANIFEST.encode() + rb'\x12.{1,5}\{"format": ?(\d{1,9})', re.DOTALL)
-"""That key in a file's bytes, the tag and the length of its value, and how a manifest starts."""
 CHUNK = 512
 """Rows in one run of the graph."""
 FEW = 256
-"""Up to this many Python values are read sooner one by one than through Arrow."""
+"""Up to this many Python values are faster to convert one by one than through Arrow."""
 PADDED = 2**17
 """The graph pads each cell of a run to the longest. This bounds rows times that length."""
 
@@ -43,10 +39,12 @@ class OnnxScorer(Scorer):
     def __init__(self, content: bytes, path: Path) -> None:
         require("onnx", "onnxruntime")
         self._content, self._path = content, path.resolve()
-        self._session = self._opened(path, {})
-        metadata = self._session.get_modelmeta().custom_metadata_map
+        metadata, initializers = described(content)
         if MANIFEST not in metadata:
-            raise _foreign(path)
+            raise DeepcrossError(
+                f"{path} is not a whole ONNX file from deepcross.\n"
+                "Give a model's folder, or a file that `deepcross export` wrote."
+            )
         self.manifest = Manifest.read(metadata[MANIFEST], str(path))
         self._outputs = [*output_names(self.manifest.outcomes), UNFAMILIAR]
         columns = self.by_name
@@ -57,23 +55,12 @@ class OnnxScorer(Scorer):
             n for m in self.manifest.stages["matches"] if m["by"] == "words" for n in m["columns"]
         ]
         logged = {name: self._forms[name].blank.dtype for name in self.constants}
-        # The first release's files cannot be fed.
-        self._feeding = Pretokenizer(
-            self.manifest, columns if fed_name("").encode() in content else {}
-        )
-        if more := logged | self._feeding.inputs:  # Only the manifest says that these are wanted.
-            del self._session
-            self._session = self._opened(path, more)
-
-    def _opened(self, path: Path, inputs: Mapping[str, np.dtype]) -> Any:
+        takes_tokens = any(name.startswith(fed_name("")) for name in initializers)
+        self._pretokenizer = Pretokenizer(self.manifest, columns if takes_tokens else {})
+        inputs = logged | self._pretokenizer.inputs
         try:
-            return session(self._content, self._path.parent, inputs, UNFAMILIAR)
+            self._session = session(content, self._path.parent, inputs, UNFAMILIAR)
         except Exception as error:  # ONNX Runtime's errors share no other base class.
-            if UNFAMILIAR.encode() not in self._content:
-                raise _foreign(path) from None
-            # A newer format may need operators that this ONNX Runtime lacks.
-            if (stated := STATED_FORMAT.search(self._content)) and int(stated[1]) > FORMAT:
-                raise too_new(path, int(stated[1])) from None
             raise damaged(path, f"ONNX Runtime cannot load it ({str(error).strip()})") from None
 
     @classmethod
@@ -91,12 +78,12 @@ class OnnxScorer(Scorer):
         )
 
     def prepare(self, cells: Batch | Objects, count: int) -> dict[str, Any]:
-        """The file's inputs. Its graph is one whole, so only the reading is shared."""
+        """The graph's inputs. The graph cannot be split, so rows share only the parsing."""
         inputs: dict[str, Any] = {}
         for name in names_of(cells):
             long = name in self._bags and is_long(cells, name)
-            if long and name in self._feeding.columns:
-                inputs |= self._feeding.pretokenized(as_batch(cells, name), name)
+            if long and name in self._pretokenizer.columns:
+                inputs |= self._pretokenizer.pretokenized(as_batch(cells, name), name)
             else:
                 inputs[name] = _input(self._forms[name], as_batch(cells, name) if long else cells)
         return inputs
@@ -117,8 +104,8 @@ class OnnxScorer(Scorer):
         return Scores(np.concatenate(probabilities), np.sum(unfamiliar, axis=0))
 
     def run(self, inputs: Mapping[str, Any]) -> Scores:
-        """Score the file's own inputs."""
-        if pretokenized := self._feeding.inputs.keys() & inputs.keys():
+        """Run the graph once."""
+        if pretokenized := self._pretokenizer.inputs.keys() & inputs.keys():
             inputs = {**inputs, **{name: padded(inputs[name]) for name in pretokenized}}
         *each, unfamiliar = self._session.run(self._outputs, inputs)
         return Scores(np.array(each).T, self._ranges.added_to(unfamiliar, inputs, len(each[0])))
@@ -128,7 +115,7 @@ class OnnxScorer(Scorer):
         longest = np.zeros(rows, np.int64)
         for name in self._bags:
             longest = np.maximum(longest, np.fromiter(map(len, inputs[name]), np.int64, rows))
-        for name in self._feeding.inputs.keys() & inputs.keys():
+        for name in self._pretokenizer.inputs.keys() & inputs.keys():
             longest = np.maximum(longest, np.diff(inputs[name].offsets.to_numpy()))
         return longest
 
@@ -138,13 +125,6 @@ def _input(form: Form, cells: Batch | Objects) -> np.ndarray:
         with suppress(Unusual):
             return np.array(list(map(form.shortcut, cells[form.name])), form.blank.dtype)
     return form.as_input(form.read(as_batch(cells, form.name)))
-
-
-def _foreign(path: Path) -> DeepcrossError:
-    return DeepcrossError(
-        f"{path} is not a whole ONNX file from deepcross.\n"
-        "Give a model's folder, or a file that `deepcross export` wrote."
-    )
 
 
 def _chunks(lengths: np.ndarray, start: int, stop: int) -> Iterator[slice]:

@@ -1,4 +1,4 @@
-"""Taking long texts and tags apart in Arrow, for the inputs that `features/fed.py` describes."""
+"""Tokenising long texts and tags in Arrow, for the inputs of `features/pretokenized.py`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,12 +15,12 @@ from deepcross.features.stages.words import Words
 from deepcross.scoring.manifest import Manifest
 
 LONG = 4000
-"""From this many characters in a column's cells together, Arrow is the quicker."""
+"""Above this many characters in a column, Arrow tokenises faster than the graph."""
 
 
 class Pretokenizer:
     def __init__(self, manifest: Manifest, columns: Mapping[str, Column[Any]]) -> None:
-        # A match takes the strings apart for itself.
+        # A match tokenises the raw strings inside the graph, so its columns must be given whole.
         matched = {name for pair in manifest.matches for name in pair}
         self.columns = {
             name: column
@@ -29,7 +29,7 @@ class Pretokenizer:
         }
         self._words = {}
         self.inputs: dict[str, np.dtype] = {}
-        """What the file must be asked to take."""
+        """The further inputs to declare in the graph."""
         for name, column in self.columns.items():
             spec = [text for text in manifest.stages["words"] if text["column"] == name]
             before = Contents(bags=(Field(name, column.coder),), forms={name: column.form})
@@ -38,7 +38,7 @@ class Pretokenizer:
             self.inputs |= {fed_name(own): dtype for own in (name, *self._words[name].limits)}
 
     def pretokenized(self, cells: Batch, name: str) -> dict[str, Any]:
-        """A blank for each cell, and each row's tokens as lists."""
+        """The inputs for one column: empty strings for its cells, and each row's tokens."""
         column = self.columns[name]
         values = column.form.read(cells)
         rows = Encoded(np.empty(0), [], np.empty(0), {name: values})

@@ -1,51 +1,78 @@
 """Opening an exported file in ONNX Runtime, with more inputs and outputs than it declares.
 
-The file declares only what every caller needs. deepcross also wants its count of unfamiliar
-values, and to feed tokens, and the logged values of a `serve_as` column. Protocol buffers that are
-joined merge, so a few bytes after the file's own declare all these, without the onnx package.
+The file declares only what every caller needs. deepcross also reads its drift counts, and feeds it
+pre-tokenised text and the logged values of `serve_as` columns. ONNX Runtime has no setting for
+that, so the declarations are added to the model as it is loaded.
 """
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-# The numbers of fields, and of element types, in onnx.proto.
-GRAPH, INPUT, OUTPUT = 7, 11, 12
-ELEMENTS = {"float32": 1, "int64": 7, "object": 8, "float64": 11}
-LENGTH_FOLLOWS = 2
+# The part of onnx.proto that is used here. ONNX Runtime installs protobuf, whereas the onnx package
+# is not in the install for scoring alone, and takes longer to import than a model takes to load.
+SCHEMA = """
+name: "deepcross_onnx.proto"
+message_type { name: "Model"
+  field { name: "graph" number: 7 type_name: "Graph" }
+  field { name: "metadata_props" number: 14 type_name: "Entry" label: LABEL_REPEATED } }
+message_type { name: "Entry"
+  field { name: "key" number: 1 type: TYPE_STRING }
+  field { name: "value" number: 2 type: TYPE_STRING } }
+message_type { name: "Graph"
+  field { name: "initializer" number: 5 type_name: "Tensor" label: LABEL_REPEATED }
+  field { name: "input" number: 11 type_name: "ValueInfo" label: LABEL_REPEATED }
+  field { name: "output" number: 12 type_name: "ValueInfo" label: LABEL_REPEATED } }
+message_type { name: "Tensor" field { name: "name" number: 8 type: TYPE_STRING } }
+message_type { name: "ValueInfo"
+  field { name: "name" number: 1 type: TYPE_STRING }
+  field { name: "type" number: 2 type_name: "Type" } }
+message_type { name: "Type" field { name: "tensor_type" number: 1 type_name: "TensorType" } }
+message_type { name: "TensorType" field { name: "elem_type" number: 1 type: TYPE_INT32 } }
+"""
+ELEMENT_TYPES = {"float32": 1, "int64": 7, "object": 8, "float64": 11}
+
+
+@cache
+def _model_class() -> Any:
+    from google.protobuf import descriptor_pb2, message_factory, text_format
+
+    schema = text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())
+    return message_factory.GetMessages([schema])["Model"]
+
+
+def described(content: bytes) -> tuple[dict[str, str], set[str]]:
+    """A file's metadata and the names of its initializers. Both are empty if it is not ONNX."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = _model_class().FromString(content)
+    except DecodeError:
+        return {}, set()
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    return metadata, {tensor.name for tensor in model.graph.initializer}
 
 
 def session(content: bytes, folder: Path, inputs: Mapping[str, np.dtype], output: str) -> Any:
-    """A session on one thread: it has no pool to wake for a row, or to lose in a fork."""
+    """A single-threaded session: it has no pool to wake for one row, or to lose in a fork."""
     import onnxruntime
 
-    declarations = [_declared(INPUT, name, dtype) for name, dtype in inputs.items()]
-    declarations.append(_declared(OUTPUT, output, np.dtype(np.float32)))
+    added = _model_class()()
+    for name, dtype in inputs.items():
+        added.graph.input.add(name=name).type.tensor_type.elem_type = ELEMENT_TYPES[dtype.name]
+    added.graph.output.add(name=output).type.tensor_type.elem_type = ELEMENT_TYPES["float32"]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.log_severity_level = 4  # Its faults are raised as well.
+    options.log_severity_level = 4  # Its errors are raised as well.
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(folder)
     )
     return onnxruntime.InferenceSession(
-        content + _field(GRAPH, b"".join(declarations)),
+        content + added.SerializeToString(),  # Concatenated messages parse as one, merged.
         options,
         providers=["CPUExecutionProvider"],
         enable_fallback=False,
     )
-
-
-def _declared(role: int, name: str, dtype: np.dtype) -> bytes:
-    """A ValueInfoProto: the name, and a tensor's type with no shape."""
-    tensor = _field(1, bytes([1 << 3, ELEMENTS[dtype.name]]))
-    return _field(role, _field(1, name.encode()) + _field(2, tensor))
-
-
-def _field(number: int, body: bytes) -> bytes:
-    head, length = [number << 3 | LENGTH_FOLLOWS], len(body)
-    while length > 0x7F:
-        head.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes([*head, length]) + body
