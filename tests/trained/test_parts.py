@@ -22,12 +22,13 @@ from deepcross.scoring.predict import predict
 from deepcross.settings import DataSettings
 from deepcross.settings.models import model_settings
 from deepcross.trained import assembly
+from deepcross.trained.stacking import lookups_of, stacked
 
 pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
 
 
 @pytest.fixture(scope="module")
-def opening_model(train_mixed):
+def linear_first_model(train_mixed):
     """Without histories, so that its first layer is a sum over the parts."""
     names = ["ad", "site", "user", "price", "score", "age", "genres", "query", "title", "image"]
     with pytest.MonkeyPatch.context() as patch:
@@ -39,8 +40,29 @@ def opening_model(train_mixed):
 def whole(scorer, rows):
     cells = {name: from_objects([row[name] for row in rows]) for name in scorer.columns}
     encoded = scorer.pipeline.encoder(Batch(cells))
-    predictions = predicted(scorer.manifest.outcomes, scorer.logits(encoded))
+    with torch.no_grad():
+        logits = scorer.network(training_input(scorer, encoded)).numpy()
+    predictions = predicted(scorer.manifest.outcomes, logits)
     return predictions, count_unfamiliar(scorer.pipeline.columns, encoded)
+
+
+def training_input(scorer, encoded):
+    """The network's input as training stacks it, which shares no code with the parts."""
+    rows = scorer.pipeline.counts.apply(scorer.pipeline.crosses.apply(encoded))
+    return stacked(scorer.tables, *lookups_of(scorer.layout, rows))
+
+
+def test_explanations_get_the_input_and_the_logits_of_training(
+    mixed_model, linear_first_model, mixed_log
+):
+    for scorer in (mixed_model._scorer, linear_first_model._scorer):
+        cells = {name: from_objects([row[name] for row in mixed_log]) for name in scorer.columns}
+        encoded = scorer.pipeline.encoder(Batch(cells))
+        expected = training_input(scorer, encoded)
+        torch.testing.assert_close(torch.cat(list(scorer.network_inputs(encoded))), expected)
+        with torch.no_grad():
+            logits = scorer.network(expected).numpy()
+        assert scorer.logits(encoded) == pytest.approx(logits, abs=1e-5)
 
 
 def joined_to(scorer, patch, **tables):
@@ -50,9 +72,9 @@ def joined_to(scorer, patch, **tables):
 @settings(max_examples=12)
 @given(data=st.data())
 def test_any_division_of_the_columns_gives_the_same_scores(
-    mixed_model, opening_model, mixed_log, data
+    mixed_model, linear_first_model, mixed_log, data
 ):
-    scorer = data.draw(st.sampled_from([opening_model, mixed_model]))._scorer
+    scorer = data.draw(st.sampled_from([linear_first_model, mixed_model]))._scorer
     homes = {name: data.draw(st.sampled_from("rct")) for name in scorer.columns}
     rows = mixed_log[: data.draw(st.sampled_from([1, 5, 60]))]
 
@@ -71,31 +93,44 @@ def test_any_division_of_the_columns_gives_the_same_scores(
     assert found.unfamiliar == pytest.approx(unfamiliar, rel=1e-3)
 
 
-def test_the_default_model_shares_its_first_layer(opening_model):
+def test_the_default_model_shares_its_first_layer(linear_first_model):
     with torch.no_grad():
-        assert opening_model._scorer.network.opening().periodic
+        assert linear_first_model._scorer.network.opening().periodic
 
 
-@pytest.mark.parametrize("outcomes", [1, 2])
-@pytest.mark.parametrize("name", [*MODELS, "normed"])
-@torch.no_grad()
-def test_an_opening_is_the_network(name, outcomes):
+LINEAR_FIRST = ["auto", "dcn", "mlp", "normed"]
+
+
+def random_network(name, layout):
     chosen = model_settings(
         {"name": "dcn", "batch_norm": True} if name == "normed" else {"name": name}
     )
-    layout = Layout((4, 4), 0, 5, (9, 11), outcomes)
     network = NETWORKS[chosen.recipe().network](layout, chosen, **chosen.recipe().options).eval()
     for parameter in network.parameters():
         parameter.normal_(0, 0.1)
-    opening = getattr(network, "opening", lambda: None)()
-    assert opening or name not in ("auto", "dcn", "mlp", "normed")
-    if opening:
-        x, parts = torch.randn(6, layout.dim), np.array_split(np.arange(layout.dim), [3, 6, 7, 10])
-        sums = sum(
-            opening.narrowed(own)([x[:, at] for at in own])
-            for own in (parts[:1], parts[1:4], parts[4:])
-        )
-        torch.testing.assert_close(opening.rest(sums), network(x))
+    return network
+
+
+@pytest.mark.parametrize("outcomes", [1, 2])
+@pytest.mark.parametrize("name", LINEAR_FIRST)
+@torch.no_grad()
+def test_a_first_layer_summed_over_parts_gives_the_networks_logits(name, outcomes):
+    layout = Layout((4, 4), 0, 5, (9, 11), outcomes)
+    network = random_network(name, layout)
+    first = network.opening()
+    x, parts = torch.randn(6, layout.dim), np.array_split(np.arange(layout.dim), [3, 6, 7, 10])
+    sums = sum(
+        first.narrowed(own)([x[:, at] for at in own]) for own in (parts[:1], parts[1:4], parts[4:])
+    )
+    torch.testing.assert_close(first.rest(sums), network(x))
+
+
+@torch.no_grad()
+def test_every_other_model_gets_its_parts_concatenated():
+    """So the test above misses no model, and the test of any division covers the rest."""
+    networks = {name: random_network(name, Layout((4, 4), 0, 5, (9, 11), 1)) for name in MODELS}
+    split = {name for name, net in networks.items() if hasattr(net, "opening") and net.opening()}
+    assert split == set(LINEAR_FIRST) - {"normed"}
 
 
 def test_a_table_is_encoded_once_and_a_context_once_for_each_call(stored, monkeypatch):
@@ -116,29 +151,31 @@ def test_a_table_is_encoded_once_and_a_context_once_for_each_call(stored, monkey
     assert encoded == [(3,), ("user", 1), ("item", 3)]
 
 
-def test_a_tables_faulty_cell_is_a_fault_only_for_its_rows(opening_model, mixed_log, monkeypatch):
-    scorer = opening_model._scorer
+def test_a_tables_faulty_cell_is_a_fault_only_for_its_rows(
+    linear_first_model, mixed_log, monkeypatch
+):
+    scorer = linear_first_model._scorer
     joined_to(scorer, monkeypatch, k={"k": [1, 2], "price": ["5", "free"]})
     context = {name: cell for name, cell in mixed_log[0].items() if name != "price"}
     expected, _ = whole(scorer, [context | {"price": 5}])
-    assert opening_model.predict([{"k": 1}], context=context) == pytest.approx(
+    assert linear_first_model.predict([{"k": 1}], context=context) == pytest.approx(
         expected[0], abs=1e-6
     )
     with pytest.raises(DeepcrossError, match="for 'k', row 2: column 'price' is numeric"):
-        opening_model.predict([{"k": 1}, {"k": 2}], context=context)
+        linear_first_model.predict([{"k": 1}, {"k": 2}], context=context)
 
 
 def test_a_context_that_overrides_a_tables_column_keeps_no_copy(
-    opening_model, mixed_log, monkeypatch
+    linear_first_model, mixed_log, monkeypatch
 ):
-    scorer, names = opening_model._scorer, ["price", "age", "site"]
+    scorer, names = linear_first_model._scorer, ["price", "age", "site"]
     joined_to(
         scorer, monkeypatch, k=[{"k": at} | {n: mixed_log[at][n] for n in names} for at in range(9)]
     )
     context = {name: cell for name, cell in mixed_log[0].items() if name not in names}
     sizes, prepare = [], scorer.prepare
     monkeypatch.setitem(vars(scorer), "prepare", lambda c, n: sizes.append(n) or prepare(c, n))
-    found = opening_model.predict({"k": [4, 2, 4]}, context=context | {"age": 30})
+    found = linear_first_model.predict({"k": [4, 2, 4]}, context=context | {"age": 30})
     rows = [context | {n: mixed_log[at][n] for n in names} | {"age": 30} for at in (4, 2, 4)]
     assert found == pytest.approx(whole(scorer, rows)[0][:, 0], abs=1e-6)
     assert sizes == [1, 2]

@@ -1,8 +1,8 @@
-"""Why each row scores as it does: its logit as a base, and a share for each column.
+"""Per-row explanations: the logit as a base value plus a Shapley value for each column.
 
-The network's input goes from an average row's to the row's own, a column at a time, and each
-column is given the step that it makes. The steps are averaged over a few orders and their
-reverses, which estimates Shapley values, and is exact where columns interact only in pairs.
+The network's input moves from the average row's to the row's own, one column at a time, and each
+column is credited with the change in the logit. Averaging over a few permutations and their
+reverses (antithetic sampling) estimates Shapley values, exactly if columns interact only in pairs.
 """
 
 from collections.abc import Iterator
@@ -17,12 +17,9 @@ from deepcross.analysis.swaps import effects
 from deepcross.data.batch import Batch
 from deepcross.data.source import ONCE, Data
 from deepcross.data.spelling import plain, spell
-from deepcross.features.unfamiliar import count_unfamiliar
 from deepcross.scoring.plan import Plan
 from deepcross.scoring.predict import Stream
-from deepcross.scoring.scorer import Scores, as_trained
 from deepcross.trained.scorer import TorchScorer
-from deepcross.trained.stacking import lookups_of, stacked
 
 STEPS = 200
 """About how many times the network is run for a row, if that gives two orders or more."""
@@ -31,21 +28,16 @@ MOST_ORDERS = 16
 
 def explained_rows(trained: TorchScorer, data: Data) -> Iterator[dict[str, Any]]:
     """Each row's `base`, `contributions` and `values`. With several outcomes, also `outcomes`."""
-    stream, paths = Stream(Plan(trained), data, ONCE), Paths(trained)
-    outcomes, watch = trained.manifest.outcomes, stream.watch
+    stream = Stream(Plan(trained), data, ONCE)
+    outcomes, paths = trained.manifest.outcomes, Paths(trained)
     for batch in stream.batches():
+        # Scoring the rows first gives the same errors and drift warnings as `predict`.
+        stream.watch.add(batch, stream.plan.score(batch))
         constants = {
             name: pa.repeat(value, len(batch)) for name, value in trained.constants.items()
         }
         batch = batch.with_columns(constants)
-        with as_trained():
-            encoded = trained.pipeline.encoder(batch)
-        unfamiliar = count_unfamiliar(trained.pipeline.columns, encoded)
-        watch.add(batch, Scores(np.empty((len(batch), 0)), unfamiliar))
-        inputs = (
-            stacked(trained.tables, *lookups_of(trained.layout, chunk))
-            for chunk in trained.pipeline.finished(encoded, trained.chunk)
-        )
+        inputs = trained.network_inputs(trained.pipeline.encoder(batch))
         found = (
             shares for x in inputs for part in x.split(paths.rows) for shares in paths.shares(part)
         )
@@ -62,11 +54,11 @@ def explained_rows(trained: TorchScorer, data: Data) -> Iterator[dict[str, Any]]
                 | {"values": values}
                 | ({"outcomes": each} if outcomes[1:] else {})
             )
-    watch.warn()
+    stream.watch.warn()
 
 
 class Paths:
-    """The ways from the average input to a row's. They are the same for every row."""
+    """The permutations of the columns. Every row uses the same ones."""
 
     @torch.inference_mode()
     def __init__(self, trained: TorchScorer) -> None:
@@ -75,10 +67,10 @@ class Paths:
         pairs = np.clip(STEPS // count, 2, MOST_ORDERS) // 2
         turns = np.array([random.permutation(count) for _ in range(pairs)])
         self._turns = np.vstack([turns, count - 1 - turns])
-        """[orders, columns]: at which step each column comes."""
+        """[orders, columns]: the step at which each column is switched on."""
         number = {name: at for at, name in enumerate(trained.columns)}
         sources = [[number[name] for name in names] or [0] for names in trained.layout.sources()]
-        # A cross or a match comes with the last of its columns.
+        # A cross or a match is switched on with the last of its columns.
         self._comes = torch.from_numpy(np.array([self._turns[:, at].max(1) for at in sources]).T)
         self.rows = max(1, trained.chunk // count)
         """How many rows to give `shares` at once."""

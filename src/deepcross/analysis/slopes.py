@@ -1,4 +1,4 @@
-"""What swapping each column would do to a logit, estimated for all columns in one pass."""
+"""A first-order estimate of permuting each column, for all columns in one backward pass."""
 
 import copy
 
@@ -9,13 +9,12 @@ from scipy import sparse
 from deepcross.features.encoded import Encoded
 from deepcross.runtime.progress import tracked
 from deepcross.trained.scorer import TorchScorer
-from deepcross.trained.stacking import lookups_of, stacked
 
 
 def estimated_shifts(trained: TorchScorer, own: Encoded, donors: Encoded) -> np.ndarray:
-    """[columns, rows, outcomes]: a logit's slope, times the way from a row's input to its donor's.
+    """[columns, rows, outcomes]: the logit's gradient, times the donor's input minus the row's.
 
-    A part of the input that is made from several columns counts for each of them.
+    A feature that is made from several columns counts for each of them.
     """
     number, sources = (
         {name: at for at, name in enumerate(trained.columns)},
@@ -25,13 +24,13 @@ def estimated_shifts(trained: TorchScorer, own: Encoded, donors: Encoded) -> np.
     owners = sparse.csr_array(
         (np.ones(len(owned), np.float32), np.transpose(owned)), (len(number), len(sources))
     )
-    chunks = zip(*(trained.pipeline.finished(r, trained.chunk) for r in (own, donors)), strict=True)
+    chunks = zip(trained.network_inputs(own), trained.network_inputs(donors), strict=True)
     shifts = []
     with torch.inference_mode(False), torch.enable_grad():
         network = copy.deepcopy(trained.network).requires_grad_(False)
         for pair in tracked(chunks, "screening the columns", len(own), "rows", lambda p: len(p[0])):
-            x, theirs = (stacked(trained.tables, *lookups_of(trained.layout, c)) for c in pair)
-            totals, way = network(x.requires_grad_()).sum(0), theirs - x.detach()
+            x, theirs = pair
+            totals, change = network(x.requires_grad_()).sum(0), theirs - x.detach()
             slopes = (torch.autograd.grad(total, x, retain_graph=True)[0] for total in totals)
-            shifts.append(np.dstack([owners @ (slope * way).numpy().T for slope in slopes]))
+            shifts.append(np.dstack([owners @ (slope * change).numpy().T for slope in slopes]))
     return np.hstack(shifts)

@@ -1,10 +1,10 @@
 """All that stands between a raw row and the network, as a list of stages."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, cast
 
 from deepcross.features import encoder
-from deepcross.features.encoded import Contents, Encoded
+from deepcross.features.encoded import Contents
 from deepcross.features.stages.base import Stage
 from deepcross.features.stages.counts import Counts
 from deepcross.features.stages.crosses import Crosses
@@ -37,10 +37,3 @@ class Pipeline:
 
     def saved(self) -> dict[str, Any]:
         return {name: part for stage in self.stages for name, part in stage.saved().items()}
-
-    def finished(self, rows: Encoded, size: int) -> Iterator[Encoded]:
-        """The encoder's output taken through the other stages, in chunks of `size` rows."""
-        rows = self.crosses.apply(rows)
-        # The counts make a row many times wider, so they are added a chunk at a time.
-        for start in range(0, len(rows), size):
-            yield self.counts.apply(rows[start : start + size])

@@ -1,6 +1,6 @@
-"""Putting each row's parts together, and taking it through the rest of the network."""
+"""The forward pass of a trained model: combine each row's parts, and run the network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -19,7 +19,7 @@ from deepcross.trained.parts import Part, Prepared
 
 MOST_PARTS = 64
 KEPT_NUMBERS = 2**26
-"""A table's vectors are kept if they are no more than this."""
+"""A table's vectors are cached if they hold no more than this many floats."""
 
 
 class Assembly:
@@ -34,13 +34,13 @@ class Assembly:
         chunk: int,
     ) -> None:
         with torch.inference_mode():
-            opening = network.opening()
-        self._network, self._opening, self._chunk = network, opening, chunk
-        self._columns = len(pipeline.columns.by_name)
+            linear = network.opening()
+        self._network, self._linear, self._chunk = network, linear, chunk
+        self._columns = tuple(pipeline.columns.by_name)
 
         @lru_cache(MOST_PARTS)
-        def part(names: tuple[str, ...], last: bool) -> Part:
-            return Part(names, last, pipeline, layout, tables, opening)
+        def part(names: tuple[str, ...], last: bool, projected: bool = True) -> Part:
+            return Part(names, last, pipeline, layout, tables, linear if projected else None)
 
         self._part = part
 
@@ -48,10 +48,10 @@ class Assembly:
     def prepare(self, cells: Batch | Objects, count: int) -> Prepared:
         part = self._part(names_of(cells), False)
         own = part.encoded(cells, count)
-        width = self._opening.weight.shape[1] if self._opening else len(part.places)
+        width = self._linear.weight.shape[1] if self._linear else len(part.places)
         too_large = count * width > KEPT_NUMBERS
         kind = np.float16 if too_large else np.float32
-        unfamiliar = part.judge.each(own).transpose(2, 0, 1).astype(kind, "C")
+        unfamiliar = part.drift.each(own).transpose(2, 0, 1).astype(kind, "C")
         values = {name: own.values[name] for name in part.matched & own.values.keys()}
         rows = part.finished(own)
         vectors: Tensor | Encoded
@@ -67,11 +67,11 @@ class Assembly:
     def combine(
         self, cells: Batch | Objects, shared: Sequence[Shared], count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The network's logits, and the counts of unfamiliar values."""
+        """The logits, and each column's counts of missing, unseen and out-of-range values."""
         part = self._part(names_of(cells), True)
-        rows, unfamiliar = part.encoded(cells, count), np.zeros((len(STATES), self._columns))
-        if len(part.judged):
-            unfamiliar[:, part.judged] = part.judge.each(rows).sum(axis=2)
+        rows, unfamiliar = part.encoded(cells, count), np.zeros((len(STATES), len(self._columns)))
+        if len(part.columns):
+            unfamiliar[:, part.columns] = part.drift.each(rows).sum(axis=2)
         values = dict(rows.values)
         for prepared, picks in shared:
             found = prepared.unfamiliar.take(picks, axis=0)
@@ -80,29 +80,41 @@ class Assembly:
                 if len(picks) > 1
                 else found[0] * np.float32(count)
             )
-            unfamiliar[:, prepared.part.judged] = sums
+            unfamiliar[:, prepared.part.columns] = sums
             for name, theirs in prepared.values.items():
                 values[name] = picked(theirs, np.broadcast_to(picks, count).copy())
         rows = part.finished(Encoded(rows.codes, rows.bags, rows.numbers, values))
+        return self._logits(part, rows, shared), unfamiliar.T
 
+    @torch.inference_mode()
+    def logits(self, rows: Encoded) -> np.ndarray:
+        """The logits of rows that are encoded already."""
+        return self._logits(self._part(self._columns, True), rows, ())
+
+    def inputs(self, rows: Encoded) -> Iterator[Tensor]:
+        """The network's input for rows that are encoded already, in chunks."""
+        part = self._part(self._columns, True, False)
+        return (part.vectors(rows[chunk]) for chunk in self._chunks(len(rows)))
+
+    def _logits(self, part: Part, rows: Encoded, shared: Sequence[Shared]) -> np.ndarray:
         parts, logits = [part, *(prepared.part for prepared, _ in shared)], []
-        for chunk in self._chunks(count):
+        for chunk in self._chunks(len(rows)):
             others = [(each, picks[chunk] if len(picks) > 1 else picks) for each, picks in shared]
             vectors = [part.vectors(rows[chunk], others)]
             vectors += [prepared.vectors_at(picks) for prepared, picks in others]
-            logits.append(self._logits(parts, vectors).numpy())
-        return np.concatenate(logits), unfamiliar.T
+            logits.append(self._forward(parts, vectors).numpy())
+        return np.concatenate(logits)
 
-    def _logits(self, parts: Sequence[Part], vectors: Sequence[Tensor]) -> Tensor:
-        """A vector of one row stands for all."""
+    def _forward(self, parts: Sequence[Part], vectors: Sequence[Tensor]) -> Tensor:
+        """A vector of one row is broadcast to all rows."""
         first, *others = vectors
-        if self._opening:
+        if self._linear:
             common = [vector for vector in others if len(vector) == 1]
             for vector in (vector for vector in others if len(vector) > 1):
                 first += vector
             if common:
                 first += sum(common[1:], common[0])
-            return self._opening.rest(first)
+            return self._linear.rest(first)
         if not others:
             return self._network(first)
         order = torch.from_numpy(np.concatenate([part.places for part in parts]).argsort())
@@ -110,6 +122,6 @@ class Assembly:
         return self._network(x.index_select(1, order))
 
     def _chunks(self, count: int) -> list[slice]:
-        """Even ones, so that the last is not of a few rows."""
+        """Chunks of even size, so that the last is not tiny."""
         size = -(-count // -(-count // self._chunk))
         return [slice(start, start + size) for start in range(0, count, size)]

@@ -1,9 +1,9 @@
-"""The network's input in parts, so that what many rows share is worked out once.
+"""The network's input split by source, so that features shared by many rows are computed once.
 
-A *part* is all that is made from some columns, each by itself: a context's, a table's, or the
-rows' own. The last part also holds what is made from several: the matches and the crosses. Where
-the network opens with a linear map, each part goes through its own rows of that map, and a row's
-parts are added up. Otherwise they are put side by side.
+A *part* holds the single-column features of the context, of one joined table, or of the rows. The
+rows' part, the last, also holds the multi-column features: matches and crosses. If the network
+starts with a linear layer, each part is multiplied by its own slice of that layer's weight, and the
+products are summed. Otherwise the parts are concatenated.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from deepcross.features.unfamiliar import Judge
 from deepcross.nn.first_linear import FirstLinear
 from deepcross.trained.stacking import blocks_of
 
-RECENT = 128
+CACHED_CONTEXTS = 128
 
 
 class Part:
@@ -34,17 +34,17 @@ class Part:
         pipeline: Pipeline,
         layout: InputLayout,
         tables: Sequence[Tensor],
-        opening: FirstLinear | None,
+        first_linear: FirstLinear | None,
     ) -> None:
         own, self._tables = set(names), tables
 
         def wanted(columns: tuple[str, ...]) -> bool:
             return columns[0] in own if len(columns) == 1 else last
 
-        self._columns = pipeline.columns.only(wanted)
-        self.judge = Judge(self._columns)
+        self._stage = pipeline.columns.only(wanted)
+        self.drift = Judge(self._stage)
         stages = (stage.only(wanted) for stage in pipeline.encoder.stages[1:])
-        self._stages = [stage for stage in stages if stage.spec]
+        self._later = [stage for stage in stages if stage.spec]
         self._crosses = pipeline.crosses if last and pipeline.crosses.spec else None
         self._counts, self._layout = pipeline.counts.only(wanted), _narrowed(layout, wanted)
         later = [stage.made_from(e) for stage in pipeline.encoder.stages[1:] for e in stage.spec]
@@ -52,47 +52,47 @@ class Part:
         self.matched = {name for columns in later if len(columns) > 1 for name in columns}
         singles = pipeline.encoder.contents.singles
         self._width = len(singles)
-        self.codes = _places([wanted(field.columns) for field in singles])
-        """Where its codes stand among the encoder's."""
+        self.codes = _indices([wanted(field.columns) for field in singles])
+        """The indices of its codes among all the encoder's."""
         crossed = {place for cross in pipeline.crosses.spec for place in cross["places"]}
-        self._crossed = _places([place in crossed for place in self.codes])
+        self._crossed = _indices([place in crossed for place in self.codes])
         self.crossed = self.codes[self._crossed]
-        """Where those stand that a cross needs."""
-        self.judged = _places([name in own for name in pipeline.columns.by_name])
-        """Where its columns stand among the model's."""
-        self.places = _places([wanted(columns) for columns in layout.sources()])
-        """Where it stands in the stacked input."""
-        # The counts also give those of each cross's first field, which may be another part's.
+        """Those of `codes` that a cross uses."""
+        self.columns = _indices([name in own for name in pipeline.columns.by_name])
+        """The indices of its columns among the model's."""
+        self.places = _indices([wanted(columns) for columns in layout.sources()])
+        """The indices of its features in the network's input."""
+        # A cross's statistics come with its first field's, which may belong to another part.
         kept = [wanted(number.columns) for number in self._counts.contents.numbers]
         kept[:0] = [True] * sum(layout.one_hot[field.name] for _, field in self._layout.plain)
         spans = [[layout.spans[field.name] for field in g.fields] for g in self._layout.groups]
         blocks, numbers = [np.r_[tuple(each)] for each in spans], np.full(len(kept), -1)
-        numbers[_places(kept)] = self.places[sum(map(len, blocks)) :]
-        self._kept = torch.from_numpy(_places(kept))
-        self._map = opening and opening.narrowed([*blocks, numbers])
+        numbers[_indices(kept)] = self.places[sum(map(len, blocks)) :]
+        self._kept = torch.from_numpy(_indices(kept))
+        self._linear = first_linear and first_linear.narrowed([*blocks, numbers])
         self._recent: dict[bytes, Tensor] = {}
 
     def encoded(self, cells: Batch | Objects, count: int) -> Encoded:
-        """Its columns, read and encoded. Every fault in a cell is raised here."""
+        """Its columns, parsed and encoded. Any bad cell raises here."""
         if isinstance(cells, Batch):
-            return self._columns.apply(self._columns.read(cells), cells)
-        return self._columns.of_objects(cells, count, self._in_full)
+            return self._stage.apply(self._stage.read(cells), cells)
+        return self._stage.of_objects(cells, count, self._in_full)
 
     def crossed_codes(self, rows: Encoded) -> np.ndarray:
         return rows.codes.T[self._crossed]
 
     def finished(self, rows: Encoded) -> Encoded:
-        """Through the encoder's other stages."""
-        for stage in self._stages:
+        """Apply the encoder's remaining stages."""
+        for stage in self._later:
             rows = stage.apply(rows)
         return rows
 
     def vectors(
         self, rows: Encoded, others: Sequence[tuple["Prepared", np.ndarray]] = ()
     ) -> Tensor:
-        """From what `finished` gave: its places of the input, or their share of the opening.
+        """Its slice of the network's input, times the first linear layer if it was given one.
 
-        The crosses need the codes of the `others`, at their picks.
+        `rows` come from `finished`. Crosses also read the `others`' codes, at the given indices.
         """
         codes = np.zeros((self._width, len(rows)), np.int32)
         codes[self.codes] = rows.codes.T
@@ -103,18 +103,18 @@ class Part:
         *blocks, numbers = blocks_of(
             self._layout, self._tables, self._counts.apply(rows, order="F")
         )
-        if self._map:
-            return self._map([*blocks, numbers])
+        if self._linear:
+            return self._linear([*blocks, numbers])
         whole = len(self._kept) == numbers.shape[1]
         return torch.cat([*blocks, numbers if whole else numbers[:, self._kept]], 1)
 
     def vector(self, row: Encoded) -> Tensor:
-        """`vectors` of one row. Contexts that encode alike, as in one hour and page, share it."""
+        """`vectors` of one row, cached: contexts often repeat, as for one page within an hour."""
         if row.bags:
             return self.vectors(row)
         key = row.codes.tobytes() + row.numbers.tobytes()
         if (found := self._recent.get(key)) is None:
-            if len(self._recent) >= RECENT:
+            if len(self._recent) >= CACHED_CONTEXTS:
                 self._recent.clear()
             found = self._recent[key] = self.vectors(row)
         return found
@@ -122,17 +122,17 @@ class Part:
 
 @dataclass(frozen=True)
 class Prepared:
-    """A part that many rows share, worked out for each of its own rows."""
+    """A part computed for each row of a context or table, for the scored rows to index."""
 
     part: Part
     codes: np.ndarray
     """[part.crossed, rows]"""
     values: dict[str, object]
-    """Those of its columns that a match compares."""
+    """The parsed values of the columns that a match compares."""
     unfamiliar: np.ndarray
     """[rows, states, columns]"""
     vectors: Tensor | Encoded
-    """Where they would take too much memory, what they are made from."""
+    """The cached vectors, or the encoded rows if the vectors are too large."""
 
     def vectors_at(self, rows: np.ndarray) -> Tensor:
         if isinstance(self.vectors, Tensor):
@@ -143,12 +143,12 @@ class Prepared:
         return self.part.vectors(self.vectors[distinct])[torch.from_numpy(places)]
 
 
-def _places(chosen: Sequence[bool]) -> np.ndarray:
+def _indices(chosen: Sequence[bool]) -> np.ndarray:
     return np.flatnonzero(np.array(chosen, bool))
 
 
 def _narrowed(layout: InputLayout, wanted: Wanted) -> InputLayout:
-    """A layout whose lookups give only the wanted fields, from rows that have only those bags."""
+    """The layout of just the wanted fields, for rows that hold no other bags."""
     bags = [at for at, field in enumerate(layout.contents.bags) if wanted(field.columns)]
     narrowed = copy(layout)
     narrowed.plain = [(at, field) for at, field in layout.plain if wanted(field.columns)]

@@ -1,7 +1,7 @@
 """A trained model in torch: the pipeline, the embedding tables and the network together."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,10 +25,9 @@ from deepcross.trained.assembly import Assembly
 from deepcross.trained.network import Network
 from deepcross.trained.own import Own
 from deepcross.trained.parts import Prepared
-from deepcross.trained.stacking import lookups_of, stacked
 
 CHUNK, CHUNK_NUMBERS = 1024, 2**19
-"""Rows in one pass through the network, few enough for the cache; and the most of their numbers."""
+"""The most rows, and input floats, in one forward pass: few enough to fit the CPU's cache."""
 
 
 @dataclass(eq=False, repr=False)
@@ -40,7 +39,7 @@ class TorchScorer(Scorer):
     layout: InputLayout
     tables: list[Tensor]
     accumulators: list[Tensor]
-    """Each table row's sum of squared gradients, from which an update carries on."""
+    """Each table row's sum of squared gradients, from which a warm start continues."""
     network: Network
 
     def prepare(self, cells: Batch | Objects, count: int) -> Prepared:
@@ -54,12 +53,13 @@ class TorchScorer(Scorer):
     def _assembly(self) -> Assembly:
         return Assembly(self.pipeline, self.layout, self.tables, self.network, self.chunk)
 
-    @torch.inference_mode()
     def logits(self, rows: Encoded) -> np.ndarray:
         """The network's logits, [rows, outcomes], from the encoder's output."""
-        chunks = self.pipeline.finished(rows, self.chunk)
-        logits = [self.network(stacked(self.tables, *lookups_of(self.layout, c))) for c in chunks]
-        return torch.cat(logits).numpy()
+        return self._assembly.logits(rows)
+
+    def network_inputs(self, rows: Encoded) -> Iterator[Tensor]:
+        """The network's input in chunks of [rows, width], from the encoder's output."""
+        return self._assembly.inputs(rows)
 
     @property
     def chunk(self) -> int:
@@ -105,7 +105,7 @@ class TorchScorer(Scorer):
         }
 
     def digest(self) -> str:
-        """Of all that the scores depend on, so equal digests mean equal models."""
+        """A hash of all that the scores depend on, so equal digests mean equal models."""
         digest = hashlib.sha256(
             self.manifest.model_dump_json(include={"outcomes", "stages", "recipe"}).encode()
         )
