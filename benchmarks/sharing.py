@@ -1,6 +1,6 @@
 """Two trainings side by side, against one alone.
 
-    python benchmarks/sharing.py [--set movielens] [--turns 3]
+    python benchmarks/sharing.py [--set movielens] [--turns 3] [--spins N]
 
 Each job has its default threads, which is all of the CPUs, and no variable that concerns threads.
 """
@@ -30,9 +30,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--set", default="movielens")
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--spins", help="a GOMP_SPINCOUNT to try in place of the default")
     options = parser.parse_args()
     for name in [name for name in os.environ if name.startswith(("OMP_", "GOMP_", "MKL_"))]:
         del os.environ[name]
+    if options.spins:
+        os.environ["GOMP_SPINCOUNT"] = options.spins
     log = sets.real(options.set)
     together(log, 1)  # This fills the caches, numba's included.
     turns = [[together(log, jobs) for jobs in (1, 2)] for _ in range(options.turns)]

@@ -1,3 +1,4 @@
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_info
 import deepcross
 from deepcross.cli import main
 from deepcross.data.synthetic import TRUTH, ad_log
-from deepcross.runtime.threads import granted, limited, mapped
+from deepcross.runtime.threads import granted, limit_spinning, limited, mapped
 from deepcross.trained.scorer import TorchScorer
 from deepcross.training.learner import Learner
 
@@ -145,3 +146,13 @@ def test_fits_in_two_threads_give_their_seeds_results_while_a_third_loads(tmp_pa
             deepcross.load(tmp_path / "m")
     for model, future in zip(alone, fits, strict=True):
         assert (future.result().predict(rows) == model.predict(rows)).all()
+
+
+@pytest.mark.parametrize(
+    ("given", "spins"),
+    [({}, "1000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "ACTIVE"}, None)],
+)
+def test_spinning_is_limited_unless_the_user_chose_a_policy(monkeypatch, given, spins):
+    monkeypatch.setattr(os, "environ", dict(given))
+    limit_spinning()
+    assert os.environ.get("GOMP_SPINCOUNT") == spins

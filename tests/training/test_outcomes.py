@@ -38,6 +38,18 @@ def model():
     return deepcross.train(log, config=CONFIG)
 
 
+@pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
+def test_a_callback_gets_flat_numbers_under_keys_that_a_tracker_takes():
+    log, seen = shop(300)[0].rename(columns={"buy": "buy (%)"}).drop(columns="spend"), []
+    config = {"data": {"label": "click", "outcomes": {"buy (%)": {}}}, "training": {"epochs": 1}}
+    valid = log.assign(**{"buy (%)": 0})
+    model = deepcross.train(log, valid=valid, config=config, callbacks=[seen.append])
+    (metrics,) = seen
+    assert {type(value) for value in metrics.values()} == {int, float}
+    assert metrics["outcomes.click.auc"] == model.valid["outcomes"]["click"]["auc"]
+    assert np.isnan(metrics["outcomes.buy ___.auc"])
+
+
 def test_each_outcome_is_predicted_for_a_row_that_is_shown(model):
     rows, truth = shop(2000, seed=1)
     found = model.predict(rows)

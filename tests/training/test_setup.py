@@ -4,33 +4,24 @@ import json
 import subprocess
 import sys
 
-# torch cannot be imported until the log is encoded, so whatever waits for it fails or hangs.
-HELD_BACK = """
-import builtins, json, os, sys, threading
+LOADED = """
+import json, os, sys
 from deepcross.cli import main
-from deepcross.training import job
 
-asked, encoded = threading.Event(), threading.Event()
+class Watch:
+    def find_spec(self, name, *_):
+        if name == "torch":
+            spins.append(os.environ.get("GOMP_SPINCOUNT"))
 
-def gate(name, *rest, load=builtins.__import__, **named):
-    if name.partition(".")[0] == "torch":
-        asked.set()
-        encoded.wait(120) or os._exit(1)
-    return load(name, *rest, **named)
-
-def encode(*given, encode=job.encode):
-    assert asked.wait(120)
-    log = encode(*given)
-    encoded.set()
-    return log
-
-builtins.__import__ = gate
-job.encode = encode
+spins = []
+sys.meta_path.insert(0, Watch())
+for name in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY"):
+    os.environ.pop(name, None)
 for command in sys.argv[1:]:
     try:
         main(command.split())
     except SystemExit as end:
-        print(json.dumps([end.code, asked.is_set(), "numba" in sys.modules]), file=sys.stderr)
+        print(json.dumps([end.code, spins[:1], "numba" in sys.modules]), file=sys.stderr)
 """
 TRAIN = "train log.csv --label click --out model"
 REFUSED = {
@@ -49,38 +40,12 @@ REFUSED = {
 }
 
 
-def test_faults_need_no_torch_and_a_log_is_encoded_during_its_import(tmp_path, write_ads):
+def test_errors_need_no_torch_and_it_is_loaded_with_spinning_limited(tmp_path, write_ads):
     write_ads(tmp_path / "log.csv", 200)
-    command = [sys.executable, "-c", HELD_BACK, *REFUSED, f"{TRAIN} --set training.epochs=1"]
+    command = [sys.executable, "-c", LOADED, *REFUSED, f"{TRAIN} --set training.epochs=1"]
     said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
-    *refusals, trained = said.split("[2, false, false]\n")
+    *refusals, trained = said.split("[2, [], false]\n")
     for words, refusal in zip(REFUSED.values(), refusals, strict=True):
         assert words in refusal
     # A job this small has no use for numba either.
-    assert json.loads(trained.splitlines()[-1]) == [0, True, False], trained
-
-
-INTERRUPTED = """
-import _imp, sys, deepcross
-from deepcross.training import job
-from deepcross.training.runtime import machine
-
-def interrupted(*_):
-    _imp.acquire_lock()  # As when the signal comes just after importlib has taken it.
-    raise KeyboardInterrupt
-
-job.scan, machine._import_torch = interrupted, lambda: taken.wait() and __import__("wave")
-import threading
-taken = threading.Event()
-try:
-    deepcross.train({"x": [1, 2], "y": [0, 1]}, label="y")
-except KeyboardInterrupt:
-    taken.set()
-    for thread in set(threading.enumerate()) - {threading.main_thread()}:
-        thread.join(60)
-    print("wave" in sys.modules)
-"""
-
-
-def test_an_interrupted_job_does_not_leave_the_import_waiting_for_a_lock():
-    assert subprocess.check_output([sys.executable, "-c", INTERRUPTED], text=True) == "True\n"
+    assert json.loads(trained.splitlines()[-1]) == [0, ["1000"], False], trained

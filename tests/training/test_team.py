@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,7 +17,7 @@ import torch
 from safetensors.torch import load_file
 
 import deepcross
-from deepcross.training.runtime.processes import _round
+from deepcross.training.runtime.processes import _round, joined
 
 HERE = Path(__file__).parent
 ADS = {
@@ -271,3 +271,19 @@ def test_each_round_agrees_on_a_new_name_despite_workers_that_died_while_asking(
         with ThreadPoolExecutor(3) as pool:
             names += set(pool.map(lambda rank: _round(store, rank, 3), range(3)))
     assert len(names) == len(set(names)) == 2
+
+
+@pytest.mark.parametrize("error", [None, MemoryError, KeyboardInterrupt, deepcross.DeepcrossError])
+def test_a_process_that_fails_aborts_its_group_before_the_shutdown_that_would_wait(
+    monkeypatch, error
+):
+    dist, calls = torch.distributed, []
+    abort, destroy = dist.ProcessGroup.abort, dist.destroy_process_group
+    monkeypatch.setattr(dist, "rendezvous", lambda _: iter([(dist.HashStore(), 0, 1)]))
+    monkeypatch.setattr(dist.ProcessGroup, "abort", lambda g: calls.append("abort") or abort(g))
+    monkeypatch.setattr(dist, "destroy_process_group", lambda g: calls.append("end") or destroy(g))
+    with pytest.raises(error) if error else nullcontext(), joined(torch.device("cpu")):
+        if error:
+            raise error("in this process alone")
+    assert calls == (["abort", "end"] if error else ["end"])
+    assert not dist.is_initialized()

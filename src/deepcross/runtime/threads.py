@@ -13,8 +13,6 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from deepcross.runtime.spinning import yielding
-
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -24,6 +22,8 @@ TRAINING = threading.RLock()
 """Held by the thread that trains. The pools of threads are the whole process's."""
 DRAWING = threading.RLock()
 """Held from seeding torch's generator, which all threads share, to the last draw from it."""
+SPINS = 1000
+"""How long an idle OpenMP thread spins before it sleeps: some tens of microseconds."""
 _SETTING, _own = threading.Lock(), threading.local()
 
 
@@ -38,9 +38,19 @@ def granted() -> int:
     return max(1, joblib.cpu_count() // int(processes))
 
 
+def limit_spinning() -> None:
+    """Call it before torch is imported, which is when GNU OpenMP reads its environment.
+
+    By default idle threads spin for milliseconds, and on a busy machine they take the CPU from
+    the thread that they wait for.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
+
+
 @contextmanager
 def limited(threads: int | None) -> Iterator[None]:
-    """Bind Arrow, BLAS and, if it is loaded, torch."""
+    """Limit the threads of Arrow, BLAS and, if it is loaded, torch."""
     from threadpoolctl import threadpool_limits
 
     threads = threads or granted()
@@ -52,14 +62,12 @@ def limited(threads: int | None) -> Iterator[None]:
             stack.callback(limit, current())
             limit(threads)
         stack.enter_context(threadpool_limits(threads, user_api="blas"))
-        if torch:
-            stack.enter_context(yielding(threads, _start_team))
         yield
 
 
 @contextmanager
 def capped(threads: int | None) -> Iterator[None]:
-    """Bind the scoring that this thread does. Unlike `limited`, it leaves other threads alone."""
+    """Limit the threads that this thread scores with. Unlike `limited`, it affects no other."""
     if threads is None:
         yield
         return
@@ -73,7 +81,7 @@ def capped(threads: int | None) -> Iterator[None]:
 
 
 def mapped(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map` on as many threads as are allowed, the caller's included. Faults come in order."""
+    """`map` on as many threads as are allowed, the caller's included. Errors come in order."""
     workers = min(getattr(_own, "most", None) or pa.cpu_count(), MOST_WORKERS)
     calls, waiting = _calls(function, items), deque[Future[R]]()
     first = list(islice(calls, workers))
@@ -103,18 +111,13 @@ def mapped_between_waits(
 
 
 def _calls(function: Callable[[T], R], items: Iterable[T]) -> Iterator[Callable[[], R]]:
-    """A fault in making an item becomes a last call, which raises it."""
+    """An error in making an item becomes a last call, which raises it."""
     try:
         yield from (partial(function, item) for item in items)
     except Exception as error:
-        fault = Future[R]()
-        fault.set_exception(error)
-        yield fault.result
-
-
-def _start_team(threads: int) -> None:
-    _set_own_torch(threads)
-    _torch().ones(2**17)  # Enough for torch to share out.
+        failed = Future[R]()
+        failed.set_exception(error)
+        yield failed.result
 
 
 def _start_worker() -> None:

@@ -22,7 +22,14 @@ from deepcross.training.calibration import levelled
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.learner import Learner
 from deepcross.training.staging import Staged, staged
-from deepcross.training.validation import loss_in, metrics_of, recalibrated, unchecked, unlearned
+from deepcross.training.validation import (
+    for_trackers,
+    loss_in,
+    metrics_of,
+    recalibrated,
+    unchecked,
+    unlearned,
+)
 
 Callback = Callable[[dict[str, Any]], object]
 
@@ -182,7 +189,7 @@ class Loop:
         record.history.append(figures)
         self.progress.validated(figures, better and not exact)
         for callback in self.callbacks if process_group.leads else ():
-            callback(dict(figures))
+            callback(for_trackers(figures))
         self._timed = time.monotonic(), step
         return keep
 

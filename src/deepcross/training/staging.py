@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from deepcross.prepare.shards import Rows
 from deepcross.trained.stacking import Lookup, lookups_of
 from deepcross.training.objective import Supervision
 from deepcross.training.optim import kernels
+from deepcross.training.optim.table import to_device
 
 T = TypeVar("T")
 
@@ -47,11 +49,8 @@ class Staged:
         return cls(needed, lookups, numbers, Supervision.of(rows.metadata), rows.metadata)
 
     def sent_to(self, device: torch.device) -> Self:
-        """On its way to a GPU: from pinned memory, a copy does not make the CPU wait."""
-
-        def send(tensor: Tensor) -> Tensor:
-            return tensor.pin_memory().to(device, non_blocking=True)
-
+        """With its copies to a GPU under way."""
+        send = partial(to_device, device=device)
         return replace(
             self,
             needed=[ids.pin_memory() for ids in self.needed],

@@ -1,5 +1,7 @@
 """Judging a network by its logits for the validation rows."""
 
+import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from deepcross.scoring.outcomes import Outcome, is_plain, predicted
+from deepcross.settings import flat
 from deepcross.training.calibration import calibrate
 from deepcross.training.objective import excess_losses
 
@@ -52,6 +55,14 @@ def loss_in(figures: Mapping[str, Any]) -> float:
     return figures["loss"] if "loss" in figures else figures["log_loss"]
 
 
+def for_trackers(metrics: Mapping[str, Any]) -> dict[str, float]:
+    """Flat, with only numbers as values, and only the characters that MLflow allows in a key."""
+    return {
+        re.sub(r"[^\w. -]", "_", key): math.nan if value is None else value
+        for key, value in flat(metrics)
+    }
+
+
 def standard_errors(gains: np.ndarray) -> float:
     """By how many the sum of the rows' `gains` lies above zero."""
     return float(gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-30))
@@ -73,8 +84,8 @@ def unlearned(
     outcomes: Sequence[Outcome], priors: np.ndarray, logits: np.ndarray, metadata: np.ndarray
 ) -> list[str]:
     """A warning for each outcome that is predicted no better than by its logit in `priors`."""
-    flat = np.broadcast_to(priors, logits.shape)
-    average = excess_losses(recalibrated(outcomes, flat, metadata), flat, metadata)
+    constant = np.broadcast_to(priors, logits.shape)
+    average = excess_losses(recalibrated(outcomes, constant, metadata), constant, metadata)
     gains = average - excess_losses(outcomes, logits, metadata)
     return [
         f"Nothing was learned of {outcome.name!r}: on the {len(metadata):,} validation rows, the "

@@ -1,4 +1,4 @@
-"""A table spread over a team: row `r` lives in process `r % size`.
+"""A table sharded by row over the processes: row `r` lives in process `r % size`.
 
 TorchRec's fused optimizers cannot decay an untouched row by its own accumulator, as our rule does,
 so the rows travel by all-to-all and each process applies the rule to its own.
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.training.optim import kernels
-from deepcross.training.optim.table import CHUNK, Table
+from deepcross.training.optim.table import CHUNK, Table, to_device
 from deepcross.training.runtime.processes import group_of
 
 
@@ -34,13 +34,13 @@ class SpreadTable:
         self._asked = self._exchange(sent, [1] * size, [1] * size).tolist()
         asked = self._exchange(ids[order] // size, self._sent, self._asked)
         distinct, places = map(torch.from_numpy, kernels.distinct(asked.numpy()))
-        self._places, self._order = (part.to(device, non_blocking=True) for part in (places, order))
-        self._rows = self.mine.read(distinct, now)
+        self._places, self._order = to_device(places, device), to_device(order, device)
+        self._rows = self.mine.read(to_device(distinct, device), now)
         rows = self._exchange(self._rows.index_select(0, self._places), self._asked, self._sent)
         return torch.empty_like(rows).index_copy_(0, self._order, rows)
 
     def gradients(self, gradients: Tensor) -> Tensor:
-        """The whole team's gradients for this process's rows of the last `read`."""
+        """All processes' gradients for this process's rows of the last `read`."""
         received = self._exchange(gradients.index_select(0, self._order), self._sent, self._asked)
         return torch.zeros_like(self._rows).index_add_(0, self._places.long(), received)
 

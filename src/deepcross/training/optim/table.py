@@ -91,6 +91,11 @@ def new_table(
     return (KernelTable if compiled and device.type == "cpu" else Table)(weights, sums)
 
 
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy to a GPU is asynchronous only if it is made from pinned memory."""
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
 def _zeros(device: torch.device, *shape: int, dtype: type = np.float32) -> Tensor:
     """Unlike torch, numpy asks for huge pages, in which scattered rows are found sooner."""
     return torch.from_numpy(np.zeros(shape, dtype)).to(device)

@@ -1,11 +1,11 @@
-"""Joining the processes that torchrun has started into one team."""
+"""Joining the processes that torchrun has started into one process group."""
 
 import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Processes(ProcessGroup):
-    """A team of several, which exchanges values through `torch.distributed`."""
+    """Several processes, which exchange values through `torch.distributed`."""
 
     group: dist.ProcessGroup | None = None
     """Without it, the default group."""
@@ -36,7 +36,7 @@ class Processes(ProcessGroup):
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[ProcessGroup]:
-    """The team that torchrun started this process in."""
+    """The processes that torchrun started with this one."""
     backend, group = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", None
     if not dist.is_initialized():
         store, rank, size = next(dist.rendezvous("env://"))
@@ -48,10 +48,13 @@ def joined(device: torch.device) -> Iterator[ProcessGroup]:
     process_group = Processes(dist.get_rank(), dist.get_world_size(), group)
     try:
         yield process_group
-    except DeepcrossError as error:
-        if process_group.leads:
-            raise
-        raise EchoedError(str(error)) from None
+    except BaseException as error:
+        # Under NCCL an orderly shutdown waits for the other processes. They may be waiting for
+        # this one in a collective, and torchrun stops them only when it has exited.
+        cast(dist.ProcessGroup, group or dist.group.WORLD).abort()
+        if isinstance(error, DeepcrossError) and not process_group.leads:
+            raise EchoedError(str(error)) from None
+        raise
     finally:
         dist.destroy_process_group(group)
 
