@@ -9,6 +9,9 @@ import deepcross
 
 # Tests run in two processes, and their tensors are too small to gain from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# The guide's MLflow example stays in its own folder.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 settings.register_profile(
     "seeded",

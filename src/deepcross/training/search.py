@@ -19,9 +19,7 @@ from deepcross.settings.config import Config
 from deepcross.settings.models import ModelSettings
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.job import encode, examples_of, surveyed, warn_of_result
-from deepcross.training.objective import excess_losses
 from deepcross.training.setup import Job
-from deepcross.training.validation import loss_in, standard_errors
 
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer
@@ -49,6 +47,8 @@ def tune(job: Job, minutes: float, started: float) -> TorchScorer:
     config, deadline = job.config, started + 60 * minutes
     log = encode(job, surveyed(job))
     examples = examples_of(job, log)
+    from deepcross.training.validation import loss_in  # Only now is torch needed.
+
     files = with_rows(job.log, digests(job.log), log.fingerprints)
     best = _trial(job, examples, files)
     curve = dict(enumerate(map(loss_in, best.manifest.history)))
@@ -61,8 +61,8 @@ def tune(job: Job, minutes: float, started: float) -> TorchScorer:
     def objective(trial: optuna.Trial) -> float:
         nonlocal best
 
-        def report(figures: dict[str, Any]) -> None:
-            trial.report(loss_in(figures), next(counter))
+        def report(metrics: dict[str, Any]) -> None:
+            trial.report(loss_in(metrics), next(counter))
             if trial.should_prune() or time.monotonic() > deadline:
                 raise optuna.TrialPruned
 
@@ -118,9 +118,13 @@ def _suggested(config: Config, trial: Any) -> Config:
 
 
 def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
-    """Each model's validation figures, best first, and whether it is `worse` beyond noise."""
+    """Each model's validation metrics, best first, and whether it is `worse` beyond noise."""
     results, each, logs = list[dict[str, Any]](), {}, dict[int | None, EncodedLog]()
     surveys = surveyed(job)
+    job.machine.claim()
+    from deepcross.training.objective import excess_losses  # Only now is torch needed.
+    from deepcross.training.validation import loss_in, standard_errors
+
     for settings in models:
         job = replace(job, config=replace(job.config, model=settings, recipe=settings.recipe()))
         # Models share an encoding if the same ids earn an embedding row in them.
@@ -130,8 +134,8 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
         examples = examples_of(job, log, last_pass=False)
         trained = _trial(job, examples, [])
         valid, seconds = trained.manifest.valid, time.monotonic() - started
-        figures = {key: valid[key] for key in COMPARED if key in valid} | {"seconds": seconds}
-        results.append({"model": settings.name, **figures, "parameters": trained.parameters})
+        metrics = {key: valid[key] for key in COMPARED if key in valid} | {"seconds": seconds}
+        results.append({"model": settings.name, **metrics, "parameters": trained.parameters})
         job.progress.say(f"{settings.name}: loss {loss_in(valid):.4f}")
         logits = np.concatenate([trained.logits(rows.encoded) for rows in log.valid])
         # The model is calibrated for rows to come, and these are rows of the log.
