@@ -1,4 +1,4 @@
-"""Whether an exported file scores as its model does."""
+"""The parity check of an exported file against its model."""
 
 from pathlib import Path
 

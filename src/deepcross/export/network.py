@@ -17,7 +17,7 @@ OPSETS = {"": 20, "ai.onnx.ml": 4, "com.microsoft": 1}
 
 
 def inlined(source: onnx.GraphProto, given: Value) -> Value:
-    """Add a graph of one input and one output to that of `given`."""
+    """Append a graph of one input and one output to the graph of `given`."""
     graph = given.named(source.input[0].name).graph
     graph.nodes += source.node
     graph.constants |= {t.name: onnx.numpy_helper.to_array(t) for t in source.initializer}
@@ -44,17 +44,17 @@ def network_graph(trained: TorchScorer) -> onnx.GraphProto:
         ) from error
     assert program is not None
     graph = program.model_proto.graph
-    _forget_sources(graph)
+    _drop_stack_traces(graph)
     return onnx.compose.add_prefix_graph(graph, f"{PREFIX}network/")
 
 
-def _forget_sources(graph: onnx.GraphProto) -> None:
-    """torch notes a stack trace on each node."""
+def _drop_stack_traces(graph: onnx.GraphProto) -> None:
+    """torch attaches one to each node, with this machine's paths."""
     for node in graph.node:
         node.ClearField("metadata_props")
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                _forget_sources(attribute.g)
+                _drop_stack_traces(attribute.g)
 
 
 @contextmanager

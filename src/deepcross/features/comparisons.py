@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from deepcross.data.ids import EXACT
 from deepcross.data.spelling import lengths
 from deepcross.features.forms import DAY, YEAR_2100, Form, Lists, Numbers
 from deepcross.features.graph import Value, looked_up
 from deepcross.features.items import Flat, Items, Padded
+from deepcross.features.kinds.numeric import is_whole
 from deepcross.features.kinds.time import from_epoch_in_onnx
 from deepcross.features.onnx_ids import canonical_in_onnx, items
 from deepcross.features.tokens import LONGEST, Tokens, tokens_of
@@ -21,7 +21,7 @@ Values = Mapping[str, Any]
 
 class Comparison:
     bags: ClassVar[dict[str, str]] = {}
-    """What is embedded of a comparison, and the vocabulary that each of those bags is coded in."""
+    """The bags of tokens that it embeds, each with the name of its vocabulary."""
     counted: ClassVar[tuple[str, ...]] = ()
     """Its vocabularies."""
 
@@ -38,7 +38,7 @@ class Comparison:
 
 
 class ByWords(Comparison):
-    """How much of each text is in the other. An id or a list of tags may stand for a text."""
+    """Token overlap of two texts, plain and IDF-weighted. Ids and tags count as text."""
 
     bags: ClassVar = {
         "shared": "first",
@@ -49,11 +49,11 @@ class ByWords(Comparison):
 
     def __init__(self, forms: list[Form], vocabularies: Mapping[str, Vocabulary]) -> None:
         super().__init__(forms, vocabularies)
-        self._rarities = {}
+        self._idf = {}
         for name, vocabulary in vocabularies.items():
-            # The 3 keeps a token that was seen once close to one that was never seen.
+            # Smoothing by 3 keeps the IDF of a token seen once close to that of an unseen one.
             counts = np.append(np.zeros(RESERVED), vocabulary.counts) + 3
-            self._rarities[name] = np.log(counts.max() / counts).astype(np.float32) + 0.1
+            self._idf[name] = np.log(counts.max() / counts).astype(np.float32) + 0.1
 
     def tokens(self, values: Values) -> Iterator[tuple[str, pa.Array]]:
         for form, own in zip(self.forms, ("first", "second"), strict=True):
@@ -86,23 +86,25 @@ class ByWords(Comparison):
 
     def _words(self, text: Tokens, found: dict[str, Any], codes: dict[str, Any]) -> list[Any]:
         words = text.words[0]
-        rarities = [looked_up(self._rarities[name], codes[name]) for name in codes]
-        # A word is nearly there if its grams are, which forgives plurals and slips of the keys.
-        nearly = np.maximum(found["words"], text.inner_share(found["grams"]))
-        weights = [*_by_place(words), *rarities, text.numerals]
+        idfs = [looked_up(self._idf[name], codes[name]) for name in codes]
+        # A word matches fuzzily if its grams do, which tolerates plurals and typos.
+        fuzzy = np.maximum(found["words"], text.inner_share(found["grams"]))
+        weights = [*_position_weights(words), *idfs, text.numerals]
         return [
-            *covered(words, weights, found["words"], nearly),
-            words.largest(rarities, 1 - nearly),
+            *_coverage(words, weights, found["words"], fuzzy),
+            words.largest(idfs, 1 - fuzzy),
         ]
 
     def _runs(self, text: Tokens, found: dict[str, Any]) -> list[Any]:
-        numbers = covered(text.chunks[0], [text.chunks[0].place >= 0], found["chunks"])
+        numbers = _coverage(text.chunks[0], [text.chunks[0].place >= 0], found["chunks"])
         for unit, short in (("pairs", 1), ("grams", 2)):
             runs, keys = getattr(text, unit)
-            rarity = looked_up(self._rarities[unit], runs.codes(self.vocabularies[unit], keys))
-            # The first few are cut short by the start of the text, and do not count.
+            idf = looked_up(self._idf[unit], runs.codes(self.vocabularies[unit], keys))
+            # The first n-grams of a text are incomplete, and do not count.
             whole = (runs.place >= short).astype(np.float32)
-            numbers += covered(runs, [whole * w for w in (*_by_place(runs), rarity)], found[unit])
+            numbers += _coverage(
+                runs, [whole * w for w in (*_position_weights(runs), idf)], found[unit]
+            )
         return numbers
 
 
@@ -117,11 +119,11 @@ class ByIds(Comparison):
         for form, (ids, _), found in zip(
             self.forms, sides, mine.shared(keys, *theirs), strict=True
         ):
-            every, _, late = _by_place(ids)
+            every, _, late = _position_weights(ids)
             if isinstance(form, Lists):
                 newest = ids.largest([late], found)
                 numbers += [
-                    *covered(ids, [every, late], found),
+                    *_coverage(ids, [every, late], found),
                     newest,
                     np.log(newest + 0.5 / LONGEST),
                 ]
@@ -163,8 +165,8 @@ COMPARISONS: dict[str, type[Comparison]] = {
 }
 
 
-def covered(items: Items, weights: list[Any], *founds: Any) -> list[Any]:
-    """Under each of the `weights`: the share that is found, how much is, and how much is not."""
+def _coverage(items: Items, weights: list[Any], *founds: Any) -> list[Any]:
+    """For each of the `weights`: the matched share, and the logs of the matched and the rest."""
     whole, *parts = items.sums(weights, 1, *founds)
     return [
         block
@@ -173,8 +175,8 @@ def covered(items: Items, weights: list[Any], *founds: Any) -> list[Any]:
     ]
 
 
-def _by_place(items: Items) -> list[Any]:
-    """Three weights: the same for all, most for the first of a row, and most for the last."""
+def _position_weights(items: Items) -> list[Any]:
+    """Three position weights: uniform, decaying from the start, and decaying from the end."""
     early, late = (1 / (x.astype(np.float32) + 1) for x in (items.place, items.left))
     return [early * 0 + 1, early, late]
 
@@ -182,7 +184,7 @@ def _by_place(items: Items) -> list[Any]:
 def id_lists(cells: Any) -> tuple[np.ndarray, pa.Array]:
     """How many ids each row has, and all of them as text. Whole numbers are ids too."""
     if isinstance(cells, np.ndarray):
-        whole = (cells == np.floor(cells)) & (np.abs(cells) < EXACT)
+        whole = is_whole(cells)
         return whole.astype(int), pa.array(cells[whole].astype(np.int64)).cast(pa.string())
     if pa.types.is_list(cells.type):
         return lengths(cells), cells.flatten()
@@ -204,7 +206,7 @@ def _ids_in_onnx(forms: list[Form], cells: list[Any]) -> list[tuple[Items, Any]]
             else given.graph.Unsqueeze(given, [1])
         )
         if isinstance(form, Numbers):
-            present = (ids == np.floor(ids)) & (np.abs(ids) < EXACT)
+            present = is_whole(ids)
             ids = ids.unless(~present, 0).astype(np.int64).astype(object)
         else:
             ids = canonical_in_onnx(ids, form.normaliser)
@@ -214,7 +216,7 @@ def _ids_in_onnx(forms: list[Form], cells: list[Any]) -> list[tuple[Items, Any]]
 
 
 def _newest(form: Form, ids: Items, keys: Any) -> tuple[Items, Any]:
-    """A long list is compared by its last ids."""
+    """Truncate a long list to its last ids."""
     kept, (keys,) = ids.kept(
         ids.left < min(getattr(form, "longest", None) or LONGEST, LONGEST), keys
     )

@@ -18,7 +18,7 @@ Wanted = Callable[[tuple[str, ...]], bool]
 
 @dataclass(frozen=True)
 class Field:
-    """Something that is embedded: one code in each row or, with a `pooling`, a bag of codes."""
+    """An embedded (sparse) input: one code a row or, with a `pooling`, a bag of codes."""
 
     name: str
     coder: Coder
@@ -30,13 +30,13 @@ class Field:
     """The field whose embedding rows this one uses."""
     max_length: int = 0
     crossed: tuple[int, ...] = ()
-    """For a combination of other fields, their places among the codes."""
+    """For a combination of other fields, their indices among the codes."""
     columns: tuple[str, ...] = ()
     """The columns that it is made from."""
 
     @property
     def rows(self) -> np.ndarray:
-        """The embedding row of each code, counted from the field's first."""
+        """The embedding row of each code, relative to the field's offset in its table."""
         return self.coder.rows
 
     @property
@@ -46,25 +46,25 @@ class Field:
 
 @dataclass(frozen=True)
 class Number:
-    """A value that goes into the network as it is."""
+    """A dense input of the network."""
 
     columns: tuple[str, ...]
     """The columns that it is made from."""
     continuous: bool = False
-    """Whether it is a quantity that no id stands for."""
+    """Whether it is a quantity whose values are not also embedded as ids."""
     flag: bool = False
     """Whether it is 1 where its column is missing, and 0 elsewhere."""
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What stands at each place of an `Encoded`."""
+    """The schema of an `Encoded`: its single-code fields, its bags and its dense inputs."""
 
     singles: tuple[Field, ...] = ()
     bags: tuple[Field, ...] = ()
     numbers: tuple[Number, ...] = ()
     forms: Mapping[str, Form] = field(default_factory=dict)
-    """That of each column among the `values`."""
+    """The parser of each column in `Encoded.values`."""
 
     def plus(self, fields: Sequence[Field] = (), numbers: Sequence[Number] = ()) -> "Contents":
         return Contents(
@@ -98,7 +98,7 @@ class Encoded:
     numbers: np.ndarray
     """float32 [rows, numbers], or float16 in shards that hold counting features."""
     values: Mapping[str, Any] = field(default_factory=dict)
-    """What was read from each column. A selection of the rows goes without it, as shards do."""
+    """Each column's parsed values. Indexing drops them, and shards do not store them."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -110,7 +110,7 @@ class Encoded:
         return type(self)(self.codes.take(rows, axis=0), bags, self.numbers.take(rows, axis=0))
 
     def first(self, contents: Contents) -> "Encoded":
-        """The part that an earlier stage gave, since later ones only add to it."""
+        """The output of an earlier stage: a prefix, since later stages only append."""
         codes, numbers = (
             self.codes[:, : len(contents.singles)],
             self.numbers[:, : len(contents.numbers)],
@@ -140,7 +140,7 @@ class InGraph(NamedTuple):
 
 
 def picked(values: Any, rows: np.ndarray) -> Any:
-    """Those rows of what a form has read, or of a field's codes."""
+    """Those rows of a column's parsed values, or of a field's codes."""
     if isinstance(values, np.ndarray | list):
         return np.take(values, rows, axis=0)
     taken = values.take(rows)
@@ -155,6 +155,6 @@ def side_by_side(columns: Sequence[Any], rows: int, dtype: type) -> np.ndarray:
     """Lists, or arrays of shape [rows] or [rows, n], as one matrix, even if there are none."""
     if not columns:
         return np.empty((rows, 0), dtype)
-    # Filling the transpose writes whole lines of memory, which is several times faster.
+    # Filling the transpose writes contiguous memory, which is several times faster.
     lines = [line for c in columns for line in (c.T if getattr(c, "ndim", 1) > 1 else [c])]
     return np.array(lines, dtype).T.copy()

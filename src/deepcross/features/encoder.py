@@ -1,4 +1,4 @@
-"""The stages that need a row's own values. What they give is what shards hold."""
+"""The stages that need a row's raw values. Training's shards store their output."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, cast
@@ -16,7 +16,7 @@ from deepcross.features.stages.words import Words
 STAGES: tuple[type[Stage], ...] = (Columns, Words, Matches)
 
 Key = tuple[int, str]
-"""A stage's place, and the name of one of its vocabularies."""
+"""A stage's index, and the name of one of its vocabularies."""
 
 
 class Encoder:

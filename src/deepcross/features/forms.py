@@ -1,4 +1,4 @@
-"""The forms that a cell can have: how each is read, and how it goes into the ONNX file.
+"""Cell parsers ("forms"): how raw cells are read, and how they are passed to the ONNX file.
 
 Several kinds of column may share a form, as tags and sequences share `Lists`.
 """
@@ -45,21 +45,21 @@ def hour_and_weekday(local: Any) -> tuple[Any, Any]:
 
 @dataclass(frozen=True)
 class Form:
-    """One id in a cell. The other forms change what differs from that."""
+    """One id in a cell. It is also the base class of the other forms."""
 
     name: str
     normaliser: Normaliser = field(default=STANDARD, kw_only=True)
 
     def read(self, batch: Batch) -> Any:
-        """The column's values, as `Column.encode` takes them. A faulty cell raises `RowError`."""
+        """The column's values, as `Column.encode` takes them. An invalid cell raises `RowError`."""
         return values.ids(batch, self.name, self.normaliser)
 
     def shown(self, batch: Batch) -> pa.Array:
-        """Each row's value or list of values as a user thinks of it, and null where missing."""
+        """Each row's value or list of values for display, and null where missing."""
         return self.read(batch)
 
     def facets(self, batch: Batch) -> dict[str, pa.Array]:
-        """What an explanation can say of each row, by name, in the form of `shown`."""
+        """The views by which an explanation groups rows, such as a time's hour, as `shown`."""
         return {self.name: self.shown(batch)}
 
     @property
@@ -76,10 +76,10 @@ class Form:
         return pa.array(inputs.tolist())
 
     def shortcut(self, cell: Any) -> Any:
-        """The twin of `read` and `as_input` for one Python object, which spares the cost of Arrow.
+        """The fast path of `read` and `as_input`: one Python object, without Arrow.
 
-        A cell that could be a fault, or that needs interpreting, raises `Unusual` and is left to
-        `read`. So its score, or its message, is the same either way.
+        A cell that could be invalid, or that needs parsing, raises `Unusual` and is left to `read`.
+        So its score, or its error, is the same either way.
         """
         return plain_id(cell)
 
@@ -187,14 +187,14 @@ class Times(Numbers):
         }
 
     def as_input(self, read: np.ndarray) -> np.ndarray:
-        """The far future moves back by whole cycles, lest its seconds be taken for milliseconds."""
+        """Times past 2100 go back by whole cycles, or the graph would read them as milliseconds."""
         return np.where(read > YEAR_2100, YEAR_2100 + (np.floor(read) - YEAR_2100) % CYCLE, read)
 
     def as_cells(self, inputs: np.ndarray) -> pa.Array:
         return pa.array(inputs, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s", "UTC"))
 
     def shortcut(self, cell: Any) -> float:
-        """It takes epochs, and ISO 8601 that needs no zone's rules."""
+        """Handles epochs, and ISO 8601 that needs no time zone lookup."""
         iso = ISO_TIME.fullmatch(cell) if type(cell) is str else None
         if iso and (iso[2] or self.timezone == "UTC"):
             try:
@@ -220,7 +220,7 @@ class Vectors(Numbers):
         return values.vectors(batch, self.name, self.length)
 
     def shown(self, batch: Batch) -> pa.Array:
-        """A digest of each vector: spelt out, they would take long and fill the memory."""
+        """A hash of each vector, since their text would be slow to make and large."""
         vectors = np.ascontiguousarray(self.read(batch))
         digests = np.array([mmh3.hash64(row.tobytes())[0] for row in vectors], np.int64)
         return pa.array(digests, mask=np.isnan(vectors).all(axis=1))

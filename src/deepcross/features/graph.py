@@ -1,4 +1,4 @@
-"""A builder of ONNX graphs, through which each kind of column and each stage exports itself.
+"""An ONNX graph builder, with which each column kind and each stage exports itself.
 
 `graph.Gather(table, codes, axis=1)` adds that operator, and arithmetic on a `Value` adds its own.
 The onnx package is imported only when a graph is built, so scoring does not need it.
@@ -84,6 +84,7 @@ class Value(NDArrayOperatorsMixin):
         return self.graph.Clip(self, self.like(low), self.like(high))
 
     def unless(self, condition: "Value", instead: Any) -> "Value":
+        """`np.where(condition, instead, self)`."""
         return self.graph.Where(condition, self.like(instead), self, dtype=self.dtype)
 
     def take(self, places: Sequence[int] | np.ndarray | int, axis: int = 1) -> "Value":
@@ -123,7 +124,7 @@ class Graph:
     outputs: list[Value] = field(default_factory=list)
     serials: Iterator[int] = field(default_factory=count)
     kept: dict[Any, Value] = field(default_factory=dict)
-    """Values that several stages need, by any key that those agree on."""
+    """A cache of values that several stages need."""
 
     def __getattr__(self, operator: str) -> Callable[..., Value]:
         if not operator[0].isupper():
@@ -199,7 +200,7 @@ class Graph:
 
 
 def looked_up(table: np.ndarray, places: Any) -> Any:
-    """`table[places]`, for an array of places or a graph's value."""
+    """`table[places]`, for an array of indices or a graph's value."""
     return places.graph.Gather(table, places) if isinstance(places, Value) else table.take(places)
 
 

@@ -1,4 +1,4 @@
-"""A hash table of whole numbers that is built once. Arrow's `index_in` builds one on each call."""
+"""A reusable hash table of int64 keys. Arrow's `index_in` builds one on each call."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Index:
-    """The keys' hashes in order, and where those with each prefix begin."""
+    """The keys' sorted hashes, and the offset of each bucket of their leading bits."""
 
     def __init__(self, keys: np.ndarray) -> None:
         hashes = keys.view(np.uint64) * ODD
@@ -20,10 +20,10 @@ class Index:
         self._starts = (np.cumsum(sizes) - sizes).astype(np.int32)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
-        """Each int64's place among the keys, or -1."""
+        """Each int64's index among the keys, or -1."""
         hashes = keys.view(np.uint64) * ODD
         at = self._starts.take((hashes >> self._shift).view(np.int64)).astype(np.int64)
-        # A step or two nearly always arrives. Bisection bounds the time for any keys.
+        # Two linear probes nearly always suffice. Binary search bounds the worst case.
         for _ in range(2):
             at += self._hashes.take(at) < hashes
         behind = (self._hashes.take(at) < hashes).nonzero()[0]

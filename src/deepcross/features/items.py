@@ -1,7 +1,7 @@
-"""Several items in each row, such as a text's words or a list's ids.
+"""Ragged arrays, such as a text's words or a list's ids, in numpy and in ONNX.
 
-A rule about items is written once, against these two classes. In `Flat`, a value for each item is
-a numpy array of all the rows' items in turn. In `Padded`, it is an ONNX matrix of [N, any length].
+Code on ragged data is written once, against these two classes. With `Flat`, a value per item is a
+numpy array of all the rows' items, concatenated. With `Padded`, it is a matrix [N, any length].
 """
 
 from collections.abc import Sequence
@@ -30,16 +30,16 @@ class Flat:
 
     @cached_property
     def place(self) -> Any:
-        """How many items of its row come before each."""
+        """Each item's position in its row."""
         return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], self.sizes)
 
     @cached_property
     def left(self) -> Any:
-        """How many come after it."""
+        """How many items follow each in its row."""
         return np.repeat(self.sizes - 1, self.sizes) - self.place
 
     def before(self, x: Any) -> Any:
-        """That of the item before each, or 0 for the first of a row."""
+        """`x` of the previous item, or 0 for the first of a row."""
         shifted = np.roll(x, 1)
         shifted[self._starts] = 0
         return shifted
@@ -53,11 +53,11 @@ class Flat:
         return kept, [x.take(at) for x in xs]
 
     def runs(self, starts: Any) -> "FlatRuns":
-        """Each run of items as one item. `starts` marks the first of each, and of each row."""
+        """Group consecutive items. `starts` marks each group's first, and so each row's."""
         return FlatRuns(self, np.flatnonzero(starts))
 
     def shared(self, mine: Any, other: Self, theirs: Any) -> tuple[Any, Any]:
-        """For each item on either side, whether its key is on the other side of the same row."""
+        """For the items of both sides, whether the other side has that key in the same row."""
         if len(mine) > len(theirs):
             return other.shared(theirs, self, mine)[::-1]
         few, many = (
@@ -99,16 +99,16 @@ class FlatRuns(Flat):
         self._firsts, self._lengths = firsts, np.diff(firsts, append=parts.offsets[-1])
 
     def total(self, x: Any) -> Any:
-        """Each run's sum of a value of its parts."""
+        """The segment sum: `x` added up within each run."""
         return np.add.reduceat(x, self._firsts)
 
     def spread(self, x: Any) -> Any:
-        """For each part, a value of its run."""
+        """Each run's `x`, repeated for its items."""
         return np.repeat(x, self._lengths)
 
 
 class Padded:
-    """Its members mean what `Flat`'s do. What stands in the padding counts for nothing."""
+    """`Flat`'s interface in ONNX. Values in the padding are ignored."""
 
     def __init__(self, present: Value) -> None:
         self.graph, self.present = present.graph, present
@@ -165,7 +165,7 @@ class Padded:
 class PaddedRuns(Padded):
     def __init__(self, parts: Padded, starts: Value) -> None:
         graph, counted = parts.graph, starts.astype(np.int64)
-        # Runs are numbered from 1. Padding goes to a place 0, which is then cut off.
+        # Runs are numbered from 1. Padding goes to position 0, which is then sliced off.
         self._numbers = graph.CumSum(counted, 1).unless(~parts.present, 0)
         most = graph.ReduceMax(graph.joined([counted.sum(1), graph.constant([1])], 0))
         self._shape = graph.joined([graph.Shape(counted, end=1), most + 1], 0)

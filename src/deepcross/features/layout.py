@@ -1,4 +1,4 @@
-"""Where everything stands in the network's input, and in the embedding tables.
+"""The offset of each field in the network's input, and in the embedding tables.
 
 From left to right, the input holds the embedded fields, the crossed ids' weights, the histories
 that await attention, the one-hot fields and the numbers. All fields of one width share a table.
@@ -15,7 +15,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.encoded import Contents, Field
 
 Placed = tuple[int, Field]
-"""A field, and its place among the codes or among the bags."""
+"""A field, and its index among the codes or among the bags."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Group:
 
 
 class InputLayout:
-    """The one account of the stacked input, which training, scoring and export all follow.
+    """The layout of the concatenated input, shared by training, scoring and export.
 
     A model sees only the public `deepcross.models.Layout`, which `Network` works out from this.
     """
@@ -56,7 +56,7 @@ class InputLayout:
         table_widths = sorted(set(widths.values()), reverse=True)
         sizes = [0] * len(table_widths)
         self.homes: dict[str, tuple[int, int]] = {}
-        """The table of each field that has rows of its own, and the first of them."""
+        """The table and the row offset of each field that has its own embeddings."""
         for _, field in singles + bags:
             if not field.shares:
                 table = table_widths.index(widths[field.name])
@@ -78,7 +78,7 @@ class InputLayout:
         self.groups = [self._group(part) for part in [*parts, crossed, *histories] if part]
 
         self.spans: dict[str, slice] = {}
-        """Where each field stands in the input."""
+        """Each field's slice of the input."""
         end = 0
         for field in [*self.embedded, *self.crossed, *self.histories, *(f for _, f in self.plain)]:
             copies = field.max_length if field.pooling == "attention" else 1
@@ -118,7 +118,7 @@ class InputLayout:
         return summed
 
     def sources(self) -> list[tuple[str, ...]]:
-        """The columns that each place of the input is made from."""
+        """The source columns of each position of the input."""
         by_name = {field.name: field.columns for field in self.fields}
         spans = self.spans.items()
         fields = [by_name[name] for name, span in spans for _ in range(span.start, span.stop)]

@@ -40,7 +40,7 @@ def characters_in_onnx(cells: Value, normaliser: Normaliser) -> Value:
     graph = cells.graph
     if (key := ("characters", cells.name)) in graph.kept:
         return graph.kept[key]
-    # The tokenizer gives no matrix for no rows, so it gets one more, which is then cut off.
+    # The tokenizer fails on zero rows, so it gets an extra one, which is then sliced off.
     ids = canonical_in_onnx(cells, normaliser)
     spaced = cells.like(" ") + graph.joined([ids, cells.like([""])], 0) + "  "
     return graph.kept.setdefault(key, graph.Slice(spaced.characters(" "), [0], [-1]))

@@ -32,10 +32,10 @@ TENS = 10 ** np.arange(18)
 def canonical_in_onnx(
     cells: Value, normaliser: Normaliser, known: Sequence[pa.Array] = ()
 ) -> Value:
-    """Ids of any shape in their one spelling, and "" where missing. `known` are vocabularies.
+    """Ids of any shape in canonical form, and "" where missing. `known` are vocabularies.
 
-    In place of `Normaliser.unified`, a vocabulary lists its values' `aliases`. Without one,
-    accents are composed here, which takes an operator that only ONNX Runtime has.
+    A vocabulary replaces `Normaliser.unified` by listing its values' `aliases`. Without one,
+    accents are composed here, with an operator that only ONNX Runtime has.
     """
     graph, respelt = cells.graph, normaliser.words
     words = [re.escape(word) for word in respelt if word]
@@ -79,7 +79,7 @@ def _split(cells: Value, delimiter: str, **limit: int) -> Value:
 def _rewritten(
     cells: Value, pattern: str, rewrite: Callable[[Value], Value], times: int = 1
 ) -> Value:
-    """The cells [n], with those that match rewritten while they do, at most that many `times`."""
+    """Rewrite the cells [n] that match `pattern`, while any does, at most `times` times."""
 
     def any_match(text: Value) -> Value:
         return _matches(text, pattern).astype(np.float32).sum(0).astype(bool)
@@ -115,7 +115,7 @@ def _trimmed(cells: Value) -> Value:
 
 
 def _stripped(cells: Value) -> Value:
-    """Without the plain spaces at their ends, which a split that makes no cut drops."""
+    """Strip plain spaces, as a side effect of splitting on whitespace with `maxsplit=0`."""
     graph = cells.graph
     parts = graph.StringSplit(cells, maxsplit=0)
     return graph.Concat(

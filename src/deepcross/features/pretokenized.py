@@ -1,7 +1,7 @@
-"""A way into the ONNX graph past its work on strings, which is several times slower than Arrow's.
+"""Optional pre-tokenised inputs of the ONNX graph, whose own tokenising is slower than Arrow's.
 
-Where the graph looks up the tokens of a text or of tags, a constant of no columns joins them.
-`OnnxScorer` feeds long cells there, already taken apart, and leaves the column's own input blank.
+The graph concatenates a text's or a list's tokens with an empty initializer. For long cells,
+`OnnxScorer` overrides that initializer with its own tokens, and passes empty strings as the cells.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 from deepcross.features.graph import PREFIX, Value
 
 NO_KEY = -1
-"""Pads numbers, as the empty string pads ids."""
+"""The padding of integer tokens. That of strings is ""."""
 
 
 def fed_name(vocabulary: str) -> str:
@@ -18,7 +18,7 @@ def fed_name(vocabulary: str) -> str:
 
 
 def with_pretokenized(vocabulary: str, tokens: Value) -> Value:
-    """The graph's own `tokens` of [N, any length], and beside them any that are fed."""
+    """The graph's own `tokens` of [N, any length], concatenated with any pre-tokenised ones."""
     graph, name = tokens.graph, fed_name(vocabulary)
     graph.constants[name] = np.empty((1, 0), tokens.dtype)
     shape = graph.Concat(graph.Shape(tokens, end=1), [1], axis=0)
@@ -26,7 +26,7 @@ def with_pretokenized(vocabulary: str, tokens: Value) -> Value:
 
 
 def padded(lists: pa.ListArray) -> np.ndarray:
-    """Each row's tokens as `with_fed` takes them."""
+    """Each row's tokens as the padded matrix that the graph takes."""
     lengths, tokens = np.diff(lists.offsets.to_numpy()), lists.flatten()
     if tokens.type == pa.string():
         coded = tokens.dictionary_encode()

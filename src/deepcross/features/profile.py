@@ -1,4 +1,4 @@
-"""What a sample of a column looks like, for the kinds to recognise."""
+"""Statistics of a column's sample, for type inference."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -32,7 +32,7 @@ class Guess:
 
 @dataclass(frozen=True)
 class Profile:
-    """One column of the sample. Each question is answered when it is first asked."""
+    """One column of the sample. Each statistic is computed on first use."""
 
     sample: Batch
     name: str
@@ -51,7 +51,7 @@ class Profile:
 
     @cached_property
     def head(self) -> Self:
-        """The first few cells that hold something, for questions that are costly on long cells."""
+        """The first few cells that hold something, for checks that are slow on long cells."""
         cells = self.sample.columns[self.name]
         filled = mask(pc.not_equal(cells, "") if self.type == pa.string() else cells.is_valid())
         rows = np.flatnonzero(filled)[:HEAD_ROWS]
@@ -72,7 +72,7 @@ class Profile:
             return {}
         cells = values.texts(self.sample, self.name).dictionary
         counts = {c: np.count_nonzero(mask(pc.match_substring(cells, c))) for c in choices}
-        # A bar is seldom part of a value, and a space often is.
+        # `|` is seldom part of a value, and a space often is.
         found = max(choices, key=lambda c: (counts[c] > 0, c == "|", c != " ", counts[c]))
         return {"separator": found} if counts[found] else {}
 
@@ -141,7 +141,7 @@ class Profile:
         return len(self.distinct) == len(self.cells) >= max(20, len(self.sample) / 2)
 
     def holds(self, characters: bytes) -> bool:
-        """Whether any value has one of them. It spares the compiling of a regular expression."""
+        """Whether any value has one of them. Faster than compiling a regular expression."""
         return holds(self.distinct, characters)
 
     def share_matching(self, pattern: str) -> float:

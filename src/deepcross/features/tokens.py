@@ -1,6 +1,6 @@
-"""Text as words, pairs of words and letter grams, each a number that follows from its spelling.
+"""A tokeniser: text as hashed words, word bigrams and letter trigrams.
 
-So two of them can be compared even if training saw neither. Case, accents and the width of a
+So two tokens can be compared even if training saw neither. Case, accents and the width of a
 character make no difference. A word ends at a space or a mark, and where letters meet digits. In a
 script that is written without spaces, each character is a word.
 """
@@ -38,7 +38,7 @@ UNSPACED = [
     (0xAC00, 0xD7A3),  # Hangul, whose words take their particles without a space
 ]
 FACTORS = np.array([mmh3.hash(str(place), signed=False) >> 2 | 1 for place in range(LONGEST + 1)])
-"""A word's number is the sum of its codes, each times the factor of its place."""
+"""A word's hash is the sum of its codes, each times the factor of its position."""
 
 
 def code(point: int) -> int:
@@ -71,7 +71,7 @@ def _unhashed() -> dict[str, int]:
 
 
 class Tokens:
-    """One column's tokens. Each unit gives the items, and a number for each."""
+    """One column's tokens. Each unit gives the ragged layout, and each token's hash."""
 
     def __init__(self, characters: Items, codes: Any) -> None:
         kind = codes & 3
@@ -117,14 +117,14 @@ class Tokens:
         return self._runs.total(x * inside) / np.maximum(self._runs.total(inside), 1)
 
     def _joined(self, begins: Any) -> tuple[Items, Any, Any]:
-        """The runs of letters, each letter's place in its run, and each run's number."""
+        """The runs of letters, each letter's position in its run, and each run's hash."""
         runs, place = self.letters.runs(begins != 0), self.letters.place
         within = place - runs.spread(runs.total(place * begins.astype(np.int64)))
         return runs, within, runs.total(self._codes * looked_up(FACTORS, within))
 
 
 def tokens_of(form: Form, values: Mapping[Any, Any]) -> Tokens:
-    """Those of a column of text, ids or lists. They stay in `values` for other stages."""
+    """The tokens of a column of text, ids or lists, cached in `values` for other stages."""
     if (key := (form.name, Tokens)) not in values:
         cells = values[form.name]
         found = _in_onnx(form, cells) if isinstance(cells, Value) else _in_arrow(cells)
@@ -150,7 +150,7 @@ _remembered = lru_cache(1 << 16)(code)
 def _in_onnx(form: Form, cells: Value) -> tuple[Padded, Value]:
     graph = cells.graph
     if isinstance(form, Lists):
-        # Each item is taken apart by itself, and a row's items then stand end to end.
+        # Each item is split into characters, and a row's items are then concatenated.
         parts = items(cells, form.separator)
         characters = characters_in_onnx(graph.Reshape(parts, [-1]), form.normaliser)
         width = graph.Shape(parts, start=1) * graph.Shape(characters, start=1)

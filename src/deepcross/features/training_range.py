@@ -1,11 +1,11 @@
-"""The range of a column's numbers in training, by which a change of unit shows."""
+"""The range of a column's numbers in training, to detect drift such as a change of unit."""
 
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 TAIL = 0.005
-"""The share at each end that does not stretch the range."""
+"""The share of outliers at each end that the range leaves out."""
 SLACK = 0.1
 
 
@@ -15,9 +15,9 @@ class TrainingRange(NamedTuple):
     low: Any
     high: Any
     least: Any
-    """The smallest size but zero. Milliseconds that become seconds may stay above `low`."""
+    """The smallest magnitude above zero. Milliseconds that become seconds may stay above `low`."""
     typical: Any
-    """The median size, zeros aside."""
+    """The median magnitude above zero."""
     thousands: Any
     """Whether it reaches 1,000 and never has three decimals, so that `1.234` would be odd."""
 
@@ -34,14 +34,14 @@ class TrainingRange(NamedTuple):
         slack, sizes = SLACK * self.high - SLACK * self.low, np.abs(numbers)
         outside = (numbers < self.low - slack) | (numbers > self.high + slack)
         outside |= (sizes > 0) & (sizes < self.least / 1.5)
-        doubted = self.thousands & (numbers > np.floor(numbers))
-        if doubted.any():
-            outside[doubted] |= pointed(numbers[doubted])
+        suspect = self.thousands & (numbers > np.floor(numbers))
+        if suspect.any():
+            outside[suspect] |= pointed(numbers[suspect])
         return outside
 
 
 def pointed(numbers: np.ndarray) -> np.ndarray:
-    """Which numbers are as `1.234` is, where the point may mark thousands."""
+    """Which numbers look like `1.234`, where the point may be a thousands separator."""
     thousandths = np.abs(numbers).clip(0, 1000) * 1000
     whole = np.rint(thousandths)
     return (whole > 1000) & (whole % 10 != 0) & (np.abs(thousandths - whole) < 1e-6)

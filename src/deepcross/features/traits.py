@@ -1,4 +1,4 @@
-"""How a column's ids are written. When they are no longer known, a changed trait tells why."""
+"""Formatting traits of a column's ids, which explain a rise in out-of-vocabulary values."""
 
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -1,7 +1,7 @@
 """Values to codes, and codes to rows of an embedding table.
 
-A *code* identifies a value for good, however rare it is: counting features are kept by code. A
-*row* is where its embedding lives. Rare values share the unknown row until they earn their own.
+A *code* is a value's stable index, however rare the value is: count statistics are kept by code.
+A *row* is the index of its embedding. Values under `min_count` share the unknown row.
 """
 
 from collections.abc import Sequence
@@ -71,12 +71,12 @@ class Coder:
         return ["a", "7"]
 
     def surviving(self, earlier: Any) -> np.ndarray:
-        """The codes that mean here what they meant in `earlier`, from which this one grew."""
+        """The codes whose value is unchanged since `earlier`, from which this one grew."""
         return np.arange(len(self.rows))
 
 
 class Numbered(Coder):
-    """A fixed number of codes that a column works out by itself, each with its own row."""
+    """A fixed range of codes that the column computes, such as bins. Each has its own row."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -84,7 +84,7 @@ class Numbered(Coder):
 
 
 class Hashing(Numbered):
-    """Codes by MurmurHash3, which is the same in every run and which ONNX Runtime also has."""
+    """The hashing trick, by MurmurHash3, which is deterministic and which ONNX Runtime also has."""
 
     def find(self, values: pa.Array) -> np.ndarray:
         hashes = np.fromiter(map(mmh3.hash, values.to_pylist()), np.int32, len(values))
@@ -171,8 +171,8 @@ class Vocabulary(Coder):
     ) -> Value:
         """`codes` of values [N, n], by one vocabulary for each column or one for all.
 
-        However many there are, it takes two hash tables: one numbers the values of them all, and
-        the other gives the code of such a number in a column.
+        However many there are, it takes two hash tables: one maps each distinct value to an
+        integer, and the other maps that integer and a column to the code.
         """
         head = np.array([] if missing is None else [missing], values.dtype)
         keys, codes = [], []
@@ -203,7 +203,7 @@ class Vocabulary(Coder):
         ).to_pylist()
 
     def grown(self, counter: Counter, generation: int) -> Self:
-        """With the counter's values added. Past its capacity, they take the stalest codes."""
+        """With the counter's values added. Past its capacity, they evict the stalest."""
         totals = counter.totals()
         if totals is None:
             return self
@@ -226,7 +226,7 @@ class Vocabulary(Coder):
         return type(self)(values.take(keep), counts[keep], seen[keep], admitted[keep])
 
     def admitting(self, min_count: int, max_values: int) -> Self:
-        """With a row for each value seen `min_count` times: the freshest, then the commonest."""
+        """With an embedding for values seen `min_count` times: most recent, then most frequent."""
         eligible = np.flatnonzero(self.counts >= min_count)
         order = np.lexsort((-self.counts[eligible], -self.seen[eligible]))
         admitted = np.zeros(len(self.counts), bool)

@@ -59,7 +59,7 @@ class ScaledDCN(DCN):
         nn.init.zeros_(self.deep.logit.weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        # The opening scales the weights and not the rows, and makes one product of two.
+        # The fused path scales the weights instead of the batch, and does two products in one.
         fused = self.training and not torch.is_autocast_enabled(x.device.type)
         if fused and (opening := self.opening()):
             return opening(x, self.learned)

@@ -14,7 +14,7 @@ class DeepCrossing(nn.Module):
     def __init__(self, layout: Layout, settings: DeepCrossingSettings) -> None:
         super().__init__()
         self.sizes = [layout.embedded, layout.dim - layout.embedded]
-        # Above the tables' first values: one that the ReLU cut off would never get a gradient.
+        # Above the tables' initial values, or the ReLU would block some gradients for good.
         self.bias = nn.Parameter(torch.full((layout.embedded,), 0.05))
         self.units = nn.Sequential(*(ResidualUnit(layout.dim, width) for width in settings.hidden))
         self.logit = Logit(layout.dim, layout.outcomes)

@@ -18,7 +18,7 @@ class Logistic(nn.Module):
 
     def __init__(self, layout: Layout, settings: ModelSettings) -> None:
         super().__init__()
-        # The tables learn these columns' weights, so here they count once or not at all.
+        # The embedding tables hold these weights, so their coefficients are fixed at 1 or 0.
         count = layout.outcomes
         widths = [*layout.widths, *[count] * (layout.crossed // count)]
         lasts = [torch.eye(width)[:, width - count :] for width in widths]

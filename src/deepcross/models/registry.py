@@ -33,4 +33,4 @@ _CLASSES: dict[str, type[nn.Module]] = {
 MODELS = {name: (_CLASSES[name], settings) for name, settings in SETTINGS.items()}
 NETWORKS: dict[str, Any] = {n: MODELS[n][0] for n in MODELS if n != "auto"}
 NETWORKS["scaled-dcn"] = ScaledDCN
-"""What a saved recipe may name. So none of these may ever change what it computes."""
+"""The networks that saved recipes name, so none may ever change what it computes."""

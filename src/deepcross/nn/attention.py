@@ -8,7 +8,7 @@ SHORTEST = 1e-3  # A vector near zero has no direction, and would get a huge gra
 
 
 class TargetAttention(nn.Module):
-    """``mean(history) + sum_i a[i] * (history[i] + found)``: ``a[i]`` is likeness to the target.
+    """``mean(history) + sum_i a[i] * (history[i] + found)``: ``a[i]`` is its attention weight.
 
     Items score by a weighted cosine with the target, which works however small the embeddings
     are. They compete in a softmax with a threshold that stands for "none of them", so the learned

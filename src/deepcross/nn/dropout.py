@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 def masks(x: Tensor, rate: float, dropped: float, kept: float) -> Tensor:
-    """A mask for [..., dim], whose rows are the successive windows of one strip of draws.
+    """A mask for [..., dim], whose rows are sliding windows over one vector of random numbers.
 
     Within a row, units are dropped independently and at the exact rate, as in torch's own.
     """

@@ -1,4 +1,7 @@
-"""A network that opens with a linear map, which is a sum over the places of its input."""
+"""A network split at its first linear layer, whose output is a sum over blocks of the input.
+
+So a block that many rows share, such as a user's features, is multiplied only once.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,9 +32,9 @@ class FirstLinear:
         return self.rest(_Product.apply(x, added, self.weight.T, learned))
 
     def narrowed(self, blocks: Sequence[np.ndarray]) -> Callable[[Sequence[Tensor]], Tensor]:
-        """Maps some blocks of `x`, given by their places, to their share of the product.
+        """A function from some blocks of `x`, given by index, to their partial product.
 
-        A place of -1 counts for nothing. Only the last block may hold continuous numbers.
+        An index of -1 is ignored. Only the last block may hold continuous numbers.
         """
         *others, last = map(torch.from_numpy, blocks)
         periodic = None
@@ -63,10 +66,15 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *outputs: Tensor) -> tuple[Tensor | None, ...]:
-        (x, added, weight), (slopes,), learned = ctx.saved_tensors, outputs, ctx.learned
-        of_x, dim = torch.empty_like(x), x.shape[1]
-        of_x[:, learned:].zero_()
-        of_x[:, :learned].addmm_(slopes, weight[:, :learned], beta=0)
+        (x, added, weight), (gradient,), learned = ctx.saved_tensors, outputs, ctx.learned
+        x_gradient, dim = torch.empty_like(x), x.shape[1]
+        x_gradient[:, learned:].zero_()
+        x_gradient[:, :learned].addmm_(gradient, weight[:, :learned], beta=0)
         if added is None:
-            return of_x, None, slopes.T @ x, None
-        return of_x, slopes @ weight[:, dim:], torch.cat([slopes.T @ x, slopes.T @ added], 1), None
+            return x_gradient, None, gradient.T @ x, None
+        return (
+            x_gradient,
+            gradient @ weight[:, dim:],
+            torch.cat([gradient.T @ x, gradient.T @ added], 1),
+            None,
+        )

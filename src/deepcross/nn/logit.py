@@ -13,7 +13,7 @@ def precise_product(x: Tensor, weight: Tensor) -> Tensor:
 
 
 def uniform_weight(*shape: int) -> nn.Parameter:
-    """Weights whose last axis meets the input, drawn as `torch.nn.Linear` draws its own."""
+    """Weights whose last axis is the fan-in, initialised as in `torch.nn.Linear`."""
     bound = shape[-1] ** -0.5
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
 

@@ -38,7 +38,7 @@ class Hidden(nn.Linear):
         return self.activated(functional.linear(x, *self.affine()))
 
     def affine(self) -> tuple[Tensor, Tensor | None]:
-        """The weight and the bias. They take dropout's scale, to spare a pass over [B, width]."""
+        """The weight and the bias. Dropout's scale is folded in, to save a pass over the batch."""
         if self.norm is not None or not (self.training and self.dropout):
             return self.weight, self.bias
         scale = 1 / (1 - self.dropout)
@@ -49,7 +49,7 @@ class Hidden(nn.Linear):
         y = y if self.norm is None else self.norm(y)
         if self.training and self.dropout:
             y = y if self.norm is None else y * (1 / (1 - self.dropout))
-            # A unit is dropped by sinking it below ReLU's threshold, so backward has no work.
+            # Adding -inf before the ReLU drops a unit, so dropout needs no backward step.
             y.add_(masks(y, self.dropout, -math.inf, 0.0))
         return y.relu_()
 

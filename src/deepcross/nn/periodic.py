@@ -29,13 +29,13 @@ class Periodic(nn.Module):
         return torch.cat([x, self.embedded(x)], dim=1)
 
     def embedded(self, x: Tensor) -> Tensor:
-        """What is appended."""
+        """The embeddings alone, [B, self.added]."""
         numbers = x.index_select(1, self.places).T[:, :, None]
         waves = torch.cos(numbers * (self.pace * self.frequency) + self.phase)
         return (waves @ (self.pace * self.weight)).transpose(0, 1).flatten(1)
 
     def narrowed(self, places: Tensor) -> tuple["Periodic | None", Tensor]:
-        """The layer for ``x[:, places]``, and where its additions stand among this one's."""
+        """The layer for ``x[:, places]``, and the indices of its embeddings among this one's."""
         chosen, among = (self.places[:, None] == places).nonzero().T
         width = self.weight.shape[2]
         added = (chosen[:, None] * width + torch.arange(width)).flatten()

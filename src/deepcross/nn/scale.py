@@ -10,7 +10,7 @@ LOWEST = -6.0
 class Scale(nn.Module):
     """``x * largest * sigmoid(pace * w + first)``, with a weight for each input of [B, dim].
 
-    With a low `first`, an input has to earn its scale. `pace` multiplies the learning rate.
+    A low `first` starts each input near zero. `pace` multiplies the learning rate.
     """
 
     def __init__(self, dim: int, *, largest: float, first: float, pace: float) -> None:

@@ -1,4 +1,4 @@
-"""The kinds of column, in the order in which they are asked to recognise one."""
+"""The kinds of column, in the order in which type inference tries them."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What a kind of column must do: recognise, fit, encode and export."""
+"""The base class of the column kinds: infer, fit, encode and export."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -23,7 +23,7 @@ Parts = tuple[list[Any], list[Any]]
 
 
 Block = tuple[Value, Sequence[str]]
-"""A matrix [N, n], and for each of its n places the name of the column that it belongs to."""
+"""A matrix [N, n], and for each of its n positions the name of the source column."""
 
 
 class Exported(NamedTuple):
@@ -39,7 +39,7 @@ class Exported(NamedTuple):
 
 class ColumnSettings(Settings):
     separators: ClassVar[str] = ""
-    """What `separator` may be, for a kind that has that setting and is left to find it."""
+    """The candidates for `separator`, if the kind has that setting and it is not given."""
 
     kind: str
     """How the column is read. Without it, it is inferred."""
@@ -68,10 +68,10 @@ S = TypeVar("S", bound=ColumnSettings)
 
 
 class Column(Generic[S]):
-    """One column of the log. All that it has learned is in `state` (JSON) and in `coder`.
+    """One column of the log. Its fitted state is `state` (JSON) and `coder`.
 
     A kind defines `Settings`, `form`, `recognise`, `fit`, `fields` or `numbers`, `encode` and
-    `export`. The members after those are for a kind that has a vocabulary.
+    `export`. The members after those are for kinds with a vocabulary.
     """
 
     Settings: ClassVar[type[ColumnSettings]]
@@ -79,28 +79,28 @@ class Column(Generic[S]):
     def __init__(self, name: str, settings: S, state: Mapping[str, Any]) -> None:
         self.name, self.settings, self.state = name, settings, state
         self.owner: str = getattr(settings, "shares", name)
-        """The column in whose vocabulary its tokens are counted."""
+        """The column whose vocabulary it uses: itself, unless it `shares` another's."""
         self.normaliser = NORMALISERS[state.get("normaliser", "standard")]
         self.coder: Coder = Vocabulary.empty(self.token_type or pa.string())
 
     @cached_property
     def form(self) -> Form:
-        """How its cells are read."""
+        """How its raw cells are parsed."""
         return Form(self.name, normaliser=self.normaliser)
 
     @classmethod
     def recognise(cls, profile: Profile) -> Guess | None:
-        """Why the sampled column is of this kind, if it is. Kinds are asked in their order."""
+        """A guess if the sampled column looks like this kind, or None to try the next kind."""
         return None
 
     @classmethod
     def implied(cls, profile: Profile) -> dict[str, Any]:
-        """The settings that the cells show, for a column whose kind is known."""
+        """Settings inferred from the cells, for a column whose kind is known."""
         return profile.separator(cls.Settings.separators)
 
     @classmethod
     def fit(cls, profile: Profile, settings: S, timezone: str) -> dict[str, Any]:
-        """The state, from a sample that may still hold faulty cells."""
+        """The fitted state, from a sample that may still hold invalid cells."""
         return {"traits": traits(profile.sample, profile.name)}
 
     def doubt(self, profile: Profile) -> str | None:
@@ -113,26 +113,26 @@ class Column(Generic[S]):
         return None
 
     def measured(self, values: Any) -> np.ndarray:
-        """For each row, the number that `usual` is the range of."""
+        """For each row, the number to check against `training_range`."""
         return np.asarray(values)
 
     def fields(self) -> list[Field]:
-        """What is embedded of it."""
+        """Its embedded inputs."""
         return []
 
     def numbers(self) -> list[Number]:
-        """What is stacked of it as it is."""
+        """Its dense inputs."""
         return []
 
     def encode(self, values: Any) -> Parts:
-        """Its fields' codes and its numbers, from what its form has read."""
+        """Its fields' codes and its numbers, from the output of `form.read`."""
         raise NotImplementedError
 
     def encode_few(self, cells: Sequence[Any]) -> tuple[Any, Parts]:
-        """The twin of `form.read` and `encode` for a few Python values, which spares Arrow's cost.
+        """The fast path of `form.read` and `encode`: a few Python values, without Arrow.
 
-        It gives any numbers that it read, and the parts, in which lists may stand for arrays. As
-        `Form.shortcut` does, it raises `Unusual` for whatever it leaves to those two.
+        It returns any parsed numbers, and the parts, which may be lists instead of arrays. Like
+        `Form.shortcut`, it raises `Unusual` for a cell that needs the general path.
         """
         form = self.form
         if form.blank.dtype == object:
@@ -142,7 +142,7 @@ class Column(Generic[S]):
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:
-        """`encode` in ONNX, for all such columns at once, since each operator costs time."""
+        """`encode` in ONNX, for all such columns at once, since each operator adds latency."""
         raise NotImplementedError
 
     @property
@@ -155,9 +155,9 @@ class Column(Generic[S]):
         return values
 
     def spelt(self, tokens: pa.Array) -> pa.Array:
-        """Values of the vocabulary as text for the user."""
+        """Vocabulary values as text to show the user."""
         return tokens.cast(pa.string())
 
     def examples(self) -> list[Any]:
-        """Inputs on which to check an export, beside a missing one."""
+        """Test inputs for the export check, which adds a missing value itself."""
         return [*self.coder.examples(), "never seen"]

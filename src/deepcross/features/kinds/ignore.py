@@ -46,7 +46,7 @@ class Ignore(Column[IgnoreSettings]):
 
 
 class _Unread(Form):
-    """Nothing in an ignored column can be a fault."""
+    """No cell of an ignored column raises an error."""
 
     def read(self, batch: Batch) -> pa.Array:
         return super().read(Profile.of(batch, self.name).sample)

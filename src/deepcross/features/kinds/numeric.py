@@ -1,4 +1,4 @@
-"""Numbers. They go in as a scaled logarithm and as an embedded bin; whole ones also as ids."""
+"""Numeric columns: a standardised signed log, an embedded quantile bin, and integers as ids."""
 
 import shlex
 from bisect import bisect
@@ -52,7 +52,7 @@ class NumericSettings(VocabularySettings):
             words = words.split(",")
         if isinstance(words, list):
             words = [str(word).strip() for word in words]
-            # The ONNX file takes numbers, and would not know such a one from the others.
+            # The ONNX file takes numbers, and cannot treat one of them as missing.
             if any(DECIMAL.fullmatch(word) for word in words):
                 raise ValueError("list words, not numbers")
         return words
@@ -81,7 +81,7 @@ def _scaled(values: Any, mean: Any, scale: Any, bins_only: Any) -> Any:
     return np.where(bins_only, 0, standardised(signed_log(values), mean, scale))
 
 
-def _is_whole(values: np.ndarray) -> np.ndarray:
+def is_whole(values: Any) -> Any:
     return (values == np.floor(values)) & (np.abs(values) < EXACT)
 
 
@@ -103,7 +103,7 @@ class Numeric(Column[NumericSettings]):
                 f"those cells, or pass --set features.{profile.name}.kind=categorical.",
             )
         if profile.wordy or not len(found):
-            # `1,234` is ambiguous. As a number it gets a message; as a category it would get none.
+            # `1,234` is ambiguous: read as a number it raises an error, where a category is silent.
             return Guess("numbers") if has_number_commas(profile) else None
         if profile.leading_zeros or (
             profile.share_matching(r"^-?\d{16,}$")
@@ -138,7 +138,7 @@ class Numeric(Column[NumericSettings]):
         if by_value is None:
             by_value = bool((found % 1 == 0).all()) and settings.edges is None
         edges = settings.edges
-        # Bins say nothing new about a few values that each have their own row.
+        # Bins add nothing to a few values that each have their own embedding.
         if (
             edges is None
             and settings.bins
@@ -148,7 +148,7 @@ class Numeric(Column[NumericSettings]):
             # The lowest value is often a common one, such as 0, and gets a bin to itself.
             known = np.unique(found)
             above = np.unique(np.maximum(np.searchsorted(known, cuts), 1))[: len(known) - 1]
-            # Halfway between two values, so that a format's rounding moves neither across.
+            # Halfway between two values, so that a file format's rounding changes neither's bin.
             edges = np.unique(known[above - 1] / 2 + known[above] / 2).tolist()
         logs = signed_log(found)
         scale = float(logs.std()) if np.ptp(logs) else 1.0
@@ -189,7 +189,7 @@ class Numeric(Column[NumericSettings]):
         return Numbers(self.name, normaliser=self.normaliser, missing=missing, thousands=mark)
 
     def tokens(self, values: np.ndarray) -> pa.Array:
-        whole = _is_whole(values)
+        whole = is_whole(values)
         return pa.array(np.where(whole, values, 0).astype(np.int64), mask=~whole)
 
     @cached_property
@@ -199,7 +199,7 @@ class Numeric(Column[NumericSettings]):
     def encode(self, values: np.ndarray) -> Parts:
         codes = []
         if self.state["by_value"]:
-            ids = np.where(_is_whole(values), values, EXACT).astype(np.int64)
+            ids = np.where(is_whole(values), values, EXACT).astype(np.int64)
             found = cast(Vocabulary, self.coder).of_integers(ids)
             codes.append(np.where(np.isnan(values), MISSING, found))
         if (edges := self.state["edges"]) is not None:

@@ -1,4 +1,4 @@
-"""A history of ids, oldest first, in the vocabulary and the embedding rows of another column."""
+"""A history of ids, oldest first, that shares another column's vocabulary and embeddings."""
 
 from typing import Annotated, Literal
 
@@ -40,7 +40,7 @@ class Sequence(Listed):
         absent = codes == MISSING
         present = graph.Not(absent).astype(np.int64)
         too_old = graph.Max(present.sum(1, keepdims=True) - length, 0)
-        # Whatever is not kept lands in a place before the first, which is then cut off.
+        # Dropped ids are scattered to an extra first position, which is then sliced off.
         places = graph.Max(graph.CumSum(present, 1) - too_old, 0).unless(absent, 0)
         kept = graph.ScatterElements(
             graph.zeros(codes, 1 + length, np.int64), places, codes, axis=1

@@ -27,7 +27,7 @@ class TagsSettings(VocabularySettings):
     """What stands between two tags. Without it, the cells show which of `|`, `,` and `;`."""
 
 
-def _doubt(profile: Profile) -> str | None:
+def _decimal_comma_warning(profile: Profile) -> str | None:
     if not profile.all_bare(ONE_COMMA):
         return None
     return (
@@ -85,12 +85,12 @@ class Tags(Listed):
         for separator in "|,;":
             if profile.share_matching(f"[{separator}]") < 0.1:
                 continue
-            # Titles and place names hold these marks too, but their parts have spaces, and are new.
+            # Titles and addresses have these marks too, but their parts have spaces and are rare.
             tags = pc.utf8_trim_whitespace(pc.split_pattern(profile.distinct, separator).flatten())
             reused = len(tags.unique()) < 0.8 * len(profile.distinct)
             if reused or not profile.share_matching(" "):
                 reason = f"values joined by {separator!r}"
-                return Guess(reason, {"separator": separator}, _doubt(profile))
+                return Guess(reason, {"separator": separator}, _decimal_comma_warning(profile))
         return None
 
     @property

@@ -21,13 +21,13 @@ from deepcross.features.vocabulary import Vocabulary
 BITS = 21
 """The bits of a code point. Three of them make one gram, an int64."""
 OTHER = (1 << BITS) - 1
-"""All those bits, which is no code point: in ONNX, a letter that no known gram has."""
+"""Not a code point. In ONNX it stands for any letter that is in no known gram."""
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{4}"
 PHRASE = rf"\pL\S* +\S|\S +\pL|{UNSPACED}"
 
 
 def grams(cells: pa.DictionaryArray) -> tuple[pa.ListArray, pa.Array]:
-    """The grams of each distinct cell, and which of those lists each row has.
+    """The grams of each distinct cell, and each row's index among those lists.
 
     There is one gram for each letter: the letter with its two neighbours.
     """

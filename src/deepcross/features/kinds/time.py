@@ -1,4 +1,4 @@
-"""A moment, which goes in as its hour and its weekday."""
+"""Timestamps, embedded as the hour of the day and the day of the week."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ TIME_NAME = re.compile(
 )
 DATE_NAME = re.compile(r"hour|day|(^|[\W_])(dt|ds|ymd)($|[\W_])", re.I)
 FEW_TIMES = 5
-"""So few different numbers may all be sound dates by chance."""
+"""With fewer distinct numbers than this, all may be valid dates by chance."""
 
 
 def _a_pattern(text: str | None) -> str | None:
@@ -37,7 +37,7 @@ Pattern = Annotated[str | None, AfterValidator(_a_pattern)]
 
 
 def _digits(profile: Profile, named: bool) -> str | None:
-    """The form of a column of times in digits. With a full year, enough of them need no name."""
+    """The pattern of digits such as 20240305. With a full year, any column name will do."""
     if not profile.head.share_matching(r"^\d{8,14}$"):
         return None
     numbers = profile.numbers
@@ -45,9 +45,9 @@ def _digits(profile: Profile, named: bool) -> str | None:
         return None
     if named:
         return patterns[0]
-    sound = not np.isnan(clock_seconds(numbers, patterns[0])).any()
+    valid = not np.isnan(clock_seconds(numbers, patterns[0])).any()
     return (
-        patterns[0] if sound and "%Y" in patterns[0] and len(profile.filled) >= FEW_TIMES else None
+        patterns[0] if valid and "%Y" in patterns[0] and len(profile.filled) >= FEW_TIMES else None
     )
 
 

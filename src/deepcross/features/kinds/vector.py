@@ -34,7 +34,7 @@ class Vector(Column[ColumnSettings]):
             head.share_matching(FLOATS) < 0.9 or head.share_matching(TWO_POINTS) < 0.5
         ):
             return None
-        found = cls._sound_vectors(head.sample, head.name)
+        found = cls._valid_vectors(head.sample, head.name)
         if head.share_matching("""['"]""") and len(found) < 0.9 * len(head.sample):
             return None  # Tags, some of which look like numbers.
         if (found != np.floor(found))[~np.isnan(found)].any():
@@ -50,7 +50,7 @@ class Vector(Column[ColumnSettings]):
 
     @classmethod
     def fit(cls, profile: Profile, settings: ColumnSettings, timezone: str) -> dict[str, Any]:
-        found = cls._sound_vectors(profile.sample, profile.name)
+        found = cls._valid_vectors(profile.sample, profile.name)
         found = found[np.isfinite(found).all(axis=1)].astype(np.float64)
         if not found.size:
             raise DeepcrossError(
@@ -71,7 +71,7 @@ class Vector(Column[ColumnSettings]):
         return TrainingRange(near * (1 - SLACK), far * (1 + SLACK) + 1e-3, 0.0, 1.0, False)
 
     def measured(self, values: np.ndarray) -> np.ndarray:
-        """How far each vector is from training's centre. Another embedding model changes that."""
+        """Each vector's distance from the training mean. A new embedding model changes that."""
         centred = values - self._centre
         squares = np.einsum("ij,ij->i", centred, centred)
         return np.sqrt(squares / len(self._centre)) / float(self.state["scale"])
@@ -81,7 +81,7 @@ class Vector(Column[ColumnSettings]):
         return np.array(self.state["mean"])
 
     @classmethod
-    def _sound_vectors(cls, sample: Batch, name: str) -> np.ndarray:
+    def _valid_vectors(cls, sample: Batch, name: str) -> np.ndarray:
         """The vectors of the commonest length. The others are reported later, with their rows."""
         return sample.sound(lambda rows: vectors(rows, name, None))[2]
 

@@ -14,7 +14,7 @@ from deepcross.features.vocabulary import Vocabulary
 
 
 class Limits(NamedTuple):
-    """What one vocabulary may hold."""
+    """The size limits of one vocabulary."""
 
     type: pa.DataType
     capacity: int
@@ -25,16 +25,16 @@ class Limits(NamedTuple):
 
 
 class Stage(ABC):
-    """One step of the pipeline. It never changes: fitting gives a new one.
+    """One step of the feature pipeline. It is immutable: fitting returns a new one.
 
-    `spec` is what the manifest says of it, and `before` is what the stage before it gives. All
-    else that it has learned is in its vocabularies, which begin empty.
+    `spec` is its entry in the manifest, and `before` is the previous stage's output schema. The
+    rest of its fitted state is in its vocabularies, which start empty.
     """
 
     key: ClassVar[str]
     """The name of its spec in the manifest, and by default of its vocabularies' folder."""
     contents: Contents
-    """What it gives."""
+    """Its output schema."""
 
     def __init__(
         self, spec: Any, before: Contents, vocabularies: Mapping[str, Vocabulary] | None = None
@@ -62,7 +62,7 @@ class Stage(ABC):
     def only(self, wanted: Wanted) -> Self:
         """A stage whose `apply` adds only what is `wanted`, in the same order.
 
-        This serves a stage whose spec lists the `columns` of each thing that it adds.
+        This default suits a spec that is a list, with one entry for each feature that it adds.
         """
         stage = copy(self)
         stage.spec = [entry for entry in self.spec if wanted(self.made_from(entry))]
@@ -81,11 +81,11 @@ class Stage(ABC):
         return {name: Counter(limits.capacity) for name, limits in self.limits.items()}
 
     def after(self, before: Contents) -> Self:
-        """The same stage, after one that has grown."""
+        """The same stage on a new input schema, as when earlier vocabularies have grown."""
         return type(self)(self.spec, before, self.vocabularies)
 
     def grown(self, counters: Mapping[str, Counter], generation: int, admit: bool = True) -> Self:
-        """With the counted values in its vocabularies and, if `admit`, the common ones in rows."""
+        """A copy with the counted values added. With `admit`, frequent ones get embeddings."""
         grown = {}
         for name, (_, _, min_count, max_values) in self.limits.items():
             grown[name] = self.vocabularies[name].grown(counters[name], generation)
@@ -94,7 +94,7 @@ class Stage(ABC):
         return type(self)(self.spec, self.before, grown)
 
     def saved(self) -> Mapping[str, Vocabulary | np.ndarray]:
-        """What a model's folder keeps of it, by name."""
+        """Its state to save in a model's folder, by name."""
         return {self._file(place): v for place, v in enumerate(self.vocabularies.values())}
 
     @classmethod

@@ -21,7 +21,7 @@ from deepcross.features.ranges import Ranges
 from deepcross.features.stages.base import Limits, Stage
 
 FEW = 48
-"""Up to this many distinct cells of a column are encoded sooner one by one than through Arrow."""
+"""Up to this many distinct cells of a column are encoded faster in Python than through Arrow."""
 
 
 class Columns(Stage):
@@ -59,7 +59,7 @@ class Columns(Stage):
         return Contents(forms={n: c.form for n, c in self.by_name.items()}).plus(fields, numbers)
 
     def read(self, batch: Batch) -> Encoded:
-        """What this stage is applied to. Every fault in a cell is raised here."""
+        """Parse the cells into the input of `apply`. Every cell error is raised here."""
         values = {
             name: picked(*found) if (found := _in_table(column, batch)) else column.form.read(batch)
             for name, column in self.by_name.items()
@@ -79,7 +79,7 @@ class Columns(Stage):
         return _stacked(parts, len(rows), rows.values)
 
     def of_objects(self, cells: Objects, count: int, in_full: Container[str]) -> Encoded:
-        """`read` and `apply` for Python values. Later stages want the values that are `in_full`."""
+        """`read` and `apply` for Python values. Columns `in_full` skip the fast path."""
         parts, values = [], {}
         for name, column in self.by_name.items():
             try:
@@ -130,7 +130,7 @@ def _in_table(column: Column[Any], batch: Batch) -> tuple[Any, np.ndarray] | Non
     table, there = batch.links[column.name]
 
     def read() -> Any:
-        with suppress(RowError):  # It is a fault only for the rows that are joined to it.
+        with suppress(RowError):  # A bad cell is an error only for the rows that join to it.
             return column.form.read(table.whole({column.name: there}))
 
     values = table.kept((column.form, there), read)
@@ -189,7 +189,7 @@ def columns_of(spec: Sequence[Mapping[str, Any]]) -> dict[str, Column[Any]]:
 
 
 def _ordered(blocks: Sequence[Block], order: Sequence[str]) -> Value:
-    """The blocks as one matrix, with its columns in the order of their owners."""
+    """The blocks as one matrix, with its columns in the order of their source columns."""
     ranks = {name: rank for rank, name in enumerate(order)}
     places = np.argsort([ranks[name] for _, names in blocks for name in names], kind="stable")
     matrix = blocks[0][0].graph.joined([value for value, _ in blocks])

@@ -1,4 +1,4 @@
-"""The last stage: counting features, which say how often each id was seen and clicked."""
+"""The last stage: count and target-encoding features of each id."""
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
@@ -13,34 +13,39 @@ from deepcross.features.stages.base import Stage
 
 EDGE = 1e-6
 """Rates stay this far from 0 and 1."""
+SAVED_AS = "tally"
+"""The name of the statistics in the weights file, which is public."""
 CHUNK = 512
-"""Rows whose features are worked out at once: few enough to stay in the cache."""
+"""Rows whose features are computed at once: few enough to stay in the CPU cache."""
 
 
 def logit(rate: Any) -> Any:
     return np.log(rate / (1 - rate))
 
 
-def smoothed(rows: Any, clicks: Any, prior: Any, added: Any) -> Any:
-    """The click rate, as if there were `added` more rows at the rate `prior`."""
-    return ((clicks + prior * added) / (rows + added)).clip(EDGE, 1 - EDGE)
+def smoothed(rows: Any, positives: Any, prior: Any, added: Any) -> Any:
+    """The positive rate with additive smoothing: `added` pseudo-rows at the rate `prior`."""
+    return ((positives + prior * added) / (rows + added)).clip(EDGE, 1 - EDGE)
 
 
 @lru_cache(256)
 def _for_each(places: tuple[int, ...], strengths: tuple[float, ...]) -> tuple[Any, Any]:
-    """Every place with every strength, as [n] and as [n, 1]."""
+    """Every index paired with every smoothing strength, as [n] and as [n, 1]."""
     added = np.repeat(np.array(strengths, np.float32), len(places))[:, None]
     return np.tile(places, len(strengths)), added
 
 
 class Counts(Stage):
-    """It learns a *tally*, [slots, 2 * outcomes]: the rows and clicks of each counted code.
+    """Log counts and smoothed target encodings, from `statistics` [slots, 2 * outcomes].
 
-    Its spec has each outcome's base rate among the `priors`. A field's rate is drawn toward that
-    by each number of rows in `smoothing`, and a cross's toward the rate of its first field by each
-    in `cross_smoothing`. The logarithm of a count is multiplied by `scale`. With no `smoothing`,
-    nothing is counted. That is for the first outcome. A `further` one gets just one rate, with its
-    own number of rows `added`, of each of some `places`. Counts fade by any `half_life` in seconds.
+    Each counted code has a slot, with its rows and positives for each outcome. The spec holds:
+
+    - `priors`: each outcome's base rate.
+    - `smoothing`: the strengths with which a field's rate shrinks to the first outcome's prior,
+      one feature each. If it is empty, nothing is counted.
+    - `cross_smoothing`: the same for a cross, whose prior is the rate of its first field.
+    - `scale`: the factor of the log counts. `half_life`: their time decay in seconds, if any.
+    - `further`: each other outcome gets one rate, of strength `added`, for the fields at `places`.
     """
 
     key = "counts"
@@ -51,7 +56,7 @@ class Counts(Stage):
         self.places = [at for at, f in enumerate(fields) if f.counted and self.spec["smoothing"]]
         """Which of the codes are counted: fields of the columns, then crosses."""
         self.starts = np.cumsum([0, *(len(fields[at].rows) for at in self.places)])
-        """Where the slots of each begin in the tally."""
+        """The offset of each one's slots in `statistics`."""
         self.singles = [fields[at] for at in self.places if not fields[at].crossed]
         self.crosses = [fields[at] for at in self.places if fields[at].crossed]
         self._parents = [self.places.index(cross.crossed[0]) for cross in self.crosses]
@@ -65,7 +70,7 @@ class Counts(Stage):
             *self.crosses * len(self.spec["cross_smoothing"]),
             *[fields[self.places[at]] for at in self._further] * (len(self.spec["priors"]) - 1),
         ]
-        # A counted cross is never embedded, so its codes end here.
+        # A counted cross is never embedded, so its codes are dropped from the output.
         kept = replace(self.before, singles=fields[: len(fields) - len(self.crosses)])
         return kept.plus(numbers=[Number(f.columns) for f in sources])
 
@@ -75,7 +80,7 @@ class Counts(Stage):
         return stage
 
     def only(self, wanted: Wanted) -> Self:
-        """It takes all the codes, and the wanted numbers. A cross brings its first field's too."""
+        """Takes all codes but only the wanted numbers. A cross also needs its first field."""
         fields = self.before.singles
         chosen = {at for at in self.places if wanted(fields[at].columns)}
         chosen |= {first for at in chosen for first in fields[at].crossed[:1]}
@@ -89,9 +94,9 @@ class Counts(Stage):
     def apply(
         self, rows: Encoded, folds: np.ndarray | None = None, order: Literal["C", "F"] = "C"
     ) -> Encoded:
-        """`folds` picks each row's own part of a tally of [slots, folds, 2 * outcomes].
+        """In training, `folds` picks each row's out-of-fold statistics: [slots, folds, ...].
 
-        The `order` F is the quicker to fill, and C the quicker to pick rows from.
+        The memory `order` F is faster to fill, and C is faster to take rows from.
         """
         own, entries = rows.numbers.shape[1], self.statistics.reshape(-1, self.statistics.shape[-1])
         numbers = np.empty((len(rows), len(self.contents.numbers)), np.float32, order)
@@ -115,19 +120,19 @@ class Counts(Stage):
         return rows._replace(codes=rows.codes.take(kept), numbers=numbers)
 
     def _features(self, found: Any) -> list[Any]:
-        """Blocks of [n, rows], from each of the tally's sums as [places, rows].
+        """Blocks of [n, rows], from each column of `statistics` as [counted fields, rows].
 
-        This runs on arrays and on a graph's values alike. A rate goes in as its log odds against
-        the rate that it was drawn toward.
+        This runs on arrays and on a graph's values alike. A rate is given as its logit minus that
+        of its prior.
         """
 
         def rates(which: Sequence[int], prior: Any, strengths: Sequence[float]) -> Any:
             # Each ONNX operator adds to a request's time, so one serves all the strengths.
             each, added = _for_each(tuple(which), tuple(strengths))
-            return smoothed(rows.take(each, 0), clicks.take(each, 0), prior, added)
+            return smoothed(rows.take(each, 0), positives.take(each, 0), prior, added)
 
         singles, crossed = len(self.singles), self.spec["cross_smoothing"]
-        rows, clicks, prior = found[0], found[1], self.spec["priors"][0]
+        rows, positives, prior = found[0], found[1], self.spec["priors"][0]
         own = rates(range(singles), prior, self.spec["smoothing"])
         odds = logit(own)
         blocks = [np.log(rows + 1) * self.spec["scale"], odds - float(logit(prior))]
@@ -136,13 +141,13 @@ class Counts(Stage):
             theirs = rates(range(singles, len(self.places)), own.take(parents, 0), crossed)
             blocks.append(logit(theirs) - odds.take(parents, 0))
         for at, added in enumerate(self.spec["further"]["added"] if self._further else (), 1):
-            rows, clicks, prior = found[2 * at], found[2 * at + 1], self.spec["priors"][at]
+            rows, positives, prior = found[2 * at], found[2 * at + 1], self.spec["priors"][at]
             blocks.append(logit(rates(self._further, prior, [added])) - float(logit(prior)))
         return blocks
 
     def saved(self) -> Mapping[str, np.ndarray]:
-        return {"tally": self.statistics}
+        return {SAVED_AS: self.statistics}
 
     @classmethod
     def loaded(cls, spec: Any, before: Contents, read: Callable[[str], Any]) -> Self:
-        return cls(spec, before).with_statistics(read("tally"))
+        return cls(spec, before).with_statistics(read(SAVED_AS))

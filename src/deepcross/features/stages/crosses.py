@@ -1,4 +1,4 @@
-"""Combinations of ids, each treated as one more id."""
+"""Feature crosses: combinations of ids, each treated as one more id."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,10 +20,9 @@ MIN_COUNT = 5
 
 
 def factors(bounds: Sequence[int]) -> list[int]:
-    """What to multiply codes by, each below its bound, so that their sum tells them apart.
+    """Mixed-radix multipliers, which map each combination of codes to a distinct int64.
 
-    Where 64 bits are too few for that, the factors are random, and a clash is as rare as in any
-    hash of 64 bits.
+    If the `bounds` multiply to more than 63 bits, the factors are random and act as a 64-bit hash.
     """
     if math.prod(bounds) < 2**63:
         return [math.prod(bounds[place + 1 :]) for place in range(len(bounds))]
@@ -83,7 +82,7 @@ class Crosses(Stage):
 
     @cached_property
     def _together(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, Index, np.ndarray]:
-        """A random salt sets each cross's keys apart, as surely as a hash of 64 bits would."""
+        """One index for all the crosses. A random 64-bit salt separates each one's keys."""
         places, multiples = (
             np.array([*zip_longest(*(cross[key] for cross in self.spec), fillvalue=0)], np.int64)
             for key in ("places", "factors")

@@ -1,4 +1,4 @@
-"""Matches: two columns of one row, compared by value, so that unseen words and ids match too."""
+"""Match features: the similarity of two columns by value, so unseen words and ids match too."""
 
 from collections.abc import Iterator
 from dataclasses import replace

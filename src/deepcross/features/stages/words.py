@@ -1,4 +1,4 @@
-"""The words of a text and its pairs of words, embedded beside its letter grams."""
+"""Word unigrams and bigrams of a text, embedded beside its letter trigrams."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -61,7 +61,7 @@ class Words(Stage):
         return (entry["column"],)
 
     def _units(self, values: Any) -> Iterator[tuple[Any, ...]]:
-        """The name of each vocabulary, with its items and their numbers."""
+        """The name of each vocabulary, with its tokens and their keys."""
         for name in (text["column"] for text in self.spec):
             tokens = tokens_of(self.before.forms[name], values)
             yield from ((f"{name} ({unit})", *getattr(tokens, unit)) for unit in UNITS)
