@@ -32,6 +32,8 @@ def batch(cells, kind=None, comma=False):
         ([True, False, None], ["true", "false", None]),
         (["True", "FALSE"], ["true", "false"]),
         ([Decimal("7.00")], ["7"]),
+        ([Decimal("0E-9"), Decimal("1.000000000")], ["0", "1"]),
+        (["0E-18"], ["0"]),
         ([b"a", b"\xff"], ["a", "\\xff"]),
         ([None, None], [None, None]),
     ],
@@ -257,3 +259,63 @@ def test_batch_emptied_of_its_rows_still_converts():
         values.vectors(empty, "x", 2),
     ]
     assert list(map(len, converted)) == [0] * 5
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "05/Mar/2024:14:00:00 +0000",
+        "[05/Mar/2024:09:00:00 -0500]",
+        "05/Mar/2024:23:00:00",
+        "Tue, 05 Mar 2024 14:00:00 GMT",
+        "Tue, 5 Mar 2024 14:00:00 -0000",
+        "5 Mar 2024 15:00 +0100 (CET)",
+        "Tue, 05 Mar 2024 09:00:00 EST",
+        "Tue Mar 05 14:00:00 +0000 2024",
+        "Tue Mar  5 23:00:00 2024",
+        "Tuesday, March 5, 2024 11:00 PM",
+        "2024年3月5日 23:00",
+        "2024年03月05日23時00分00秒",
+        "2024년 3월 5일 23시 00분",
+    ],
+)
+def test_times_of_web_logs_mail_and_east_asia(cell):
+    cells = batch([cell, "0000-00-00", "0000-00-00 00:00:00"])
+    assert values.looks_like_times(cells, "x")
+    assert_array_equal(values.times(cells, "x", "Asia/Tokyo"), [MARCH_5_AT_14, NAN, NAN])
+
+
+def test_a_zone_that_is_not_known_is_refused_and_not_dropped():
+    with pytest.raises(RowError, match=r"features\.x\.format"):
+        values.times(batch(["Tue, 05 Mar 2024 15:00:00 CET"]), "x", "UTC")
+
+
+def test_a_day_past_the_twelfth_settles_the_order_unless_another_contradicts_it():
+    march = MARCH_5_AT_14 - 14 * 3600 + np.array([0, 9, -4]) * 86_400
+    cells = batch(["05.03.2024", "14.03.2024", "2024年3月1日"])
+    assert_array_equal(values.times(cells, "x", "UTC"), march)
+    with pytest.raises(RowError, match="both day-first and month-first"):
+        values.times(batch(["14/03/2024", "03/14/2024"]), "x", "UTC")
+
+
+@pytest.mark.parametrize(
+    ("cells", "comma", "counts", "expected"),
+    [
+        (["1,428", "2,000"], False, True, [1428, 2000]),
+        (["1,428", "1,23,456", "1429"], False, True, [1428, 123456, 1429]),
+        (["1.428", "9"], True, True, [1428, 9]),
+        (["1,428", "9"], True, True, [1428, 9]),
+        (["1.000", "9"], False, True, [1000, 9]),
+        (["5.000", "12.000"], False, True, [5, 12]),
+        (["2.375", "0.5"], False, True, [2.375, 0.5]),
+        (["1,428", "9"], False, False, [1428, 9]),
+        (["$1,428"], False, False, [1428]),
+        (["1,428", "9"], True, False, [1.428, 9]),
+        (["1,428", "2,500"], False, False, [NAN, NAN]),
+        (["1,428", "0,500", "9"], False, True, [NAN, NAN, 9]),
+    ],
+)
+def test_labels_and_weights_may_have_digit_groups(cells, comma, counts, expected):
+    found, invalid = values.quantities(batch(cells, comma=comma), "x", counts)
+    assert_array_equal(found, expected)
+    assert_array_equal(invalid, np.isnan(expected))

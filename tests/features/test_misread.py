@@ -148,8 +148,8 @@ def test_numbers_as_a_sheet_shows_them_are_numbers(write, factor):
     )
 
 
-def test_bare_thousands_are_refused_until_their_mark_is_named():
-    cells = [f"{price:,.0f}" for price in PRICES]
+def test_thousands_that_could_be_decimals_are_refused_until_their_mark_is_named():
+    cells = [f"{price + 1000:,.0f}" for price in PRICES]
     with pytest.raises(DeepcrossError, match=r"features\.c\.thousands=,"):
         as_read(decided(cells), cells)
     assert as_read(decided(cells, thousands=","), ["13,640"]).tolist() == [13640]
@@ -161,14 +161,49 @@ def test_bare_thousands_are_refused_until_their_mark_is_named():
     [
         (lambda price: f"{price:,.0f} €".replace(",", "."), "points that may mark thousands"),
         (lambda price: f"{price:,.0f}".replace(",", "."), "points that may mark thousands"),
-        (lambda price: f"{price:,.2f} zł".replace(",", " "), "holds quantities"),
+        (lambda price: f"{price:,.2f} lei".replace(",", " "), "holds quantities"),
         ("{:.2f}-".format, "holds quantities"),
         ('="{:.2f}"'.format, "holds quantities"),
-        (lambda price: "<1000" if price < 1000 else str(price), "also holds '<1000'"),
+        (lambda price: "9000+" if price > 9000 else str(price), "also holds '9000+'"),
     ],
 )
 def test_numbers_that_are_not_read_for_certain_get_a_warning(write, words):
     assert words in decided(list(map(write, PRICES))).warning
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,428", "842", "12,034", " --"], [1428, 842, 12034, np.nan]),
+        (["Rs.201.68", "Rs. 1,23,456", "Rs 5"], [201.68, 123456, 5]),
+        (["SEK 1,200.50", "kr. 7.25", "1 200 zł", "98元"], [1200.5, 7.25, 1200, 98]),
+        (
+            ["< 10%", "12.50%", "47.11%", "50%", "> 90%", "--"],
+            [0.1, 0.125, 0.4711, 0.5, 0.9, np.nan],
+        ),
+    ],
+)
+def test_a_reports_numbers_are_numbers(cells, numbers):
+    np.testing.assert_array_equal(as_read(decided(cells * 20), cells), numbers)
+
+
+def test_bounds_alone_and_lists_of_short_ids_are_no_numbers():
+    assert decided(["<10", ">10"] * 50).column.settings.kind == "categorical"
+    assert "thousands" not in decided(["101,205", "330", "205,330,417"] * 50).reason
+
+
+@pytest.mark.parametrize("form", ["%d.%m.%Y", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d-%m-%Y"])
+def test_the_order_of_day_and_month_is_learned_from_the_column(form):
+    decision = decided([hour.strftime(form) for hour in HOURS])
+    ambiguous = dt.datetime(2024, 5, 3, tzinfo=dt.UTC)
+    assert as_read(decision, [ambiguous.strftime(form)]).tolist() == [ambiguous.timestamp()]
+
+
+@pytest.mark.parametrize(
+    "form", ["%d avril %Y", "%d-APR-%y %I.%M.%S %p", "%b %d %H:%M:%S", "%Y年%m月%d日(金) %H:%M"]
+)
+def test_times_that_are_not_read_get_a_warning_that_names_format(form):
+    assert "features.c.format=" in decided([hour.strftime(form) for hour in HOURS]).warning
 
 
 def test_lakhs_are_numbers():

@@ -16,16 +16,22 @@ _NO_NUMBER = (
 )
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 
+_GROUPS = {",": r"[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,\d{3}", ".": r"[1-9]\d{0,2}(\.\d{3})+"}
+"""Digits in groups, by their mark. `1,23,456` is in lakhs."""
 # Separators of thousands, where nothing else can be meant: (the whole cell, the separator).
 _GROUPED = (
-    (r"^[+-]?[1-9]\d?(,\d\d)+,\d{3}\.\d+$", ","),  # Lakhs and crores.
-    (r"^[+-]?[1-9]\d{0,2}(,\d{3})+\.\d+$", ","),
+    (rf"^[+-]?({_GROUPS[',']})\.\d+$", ","),
     (r"^[+-]?[1-9]\d{0,2}([\x{a0}\x{202f}'’]\d{3})+([.,]\d+)?$", r"[\x{a0}\x{202f}'’]"),  # noqa: RUF001
     (r"^[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?$", " "),
 )
-CURRENCY = r"(?:(?:US|[ACR]|AU|CA|HK|NZ)?\p{Sc}|USD|EUR|GBP|CHF)"
-IN_CURRENCY = b"$UGC\xc2\xd6\xd8\xdf\xe0\xe1\xe2\xea\xef\xf0"
+CURRENCY = (
+    r"(?:(?:US|[ACRS]|AU|CA|HK|MX|NT|NZ)?\p{Sc}|R[sp]\.?|RM|kr\.?|zł|Kč|Ft|[元円원]|USD|EUR|GBP|CHF"
+    r"|AED|AUD|BRL|CAD|CNY|CZK|DKK|HKD|IDR|INR|JPY|KRW|MXN|NOK|NZD|PLN|RUB|SAR|SEK|SGD|TRY|ZAR)"
+)
+IN_CURRENCY = b"$CDFKNPRUYkz\xc2\xd6\xd8\xdf\xe0\xe1\xe2\xe5\xea\xec\xef\xf0"
 """Each currency has one of these bytes, in UTF-8."""
+_BOUND = r"^[<>≤≥]=?\pZ*([\d.\p{Sc}])"
+"""Reports clip a number to `< 10%` or `> 90%`. It is read as that bound."""
 _DIGITS = r"([\d.,][\d.,'\x{2019}\pZ]*?)"
 # A sheet's ways to show money, rewritten in turn to the bare number.
 _DRESSED = (
@@ -73,7 +79,7 @@ def with_decimal_points(cells: pa.Array, commas: bool | np.ndarray) -> pa.Array:
 def parse_numbers(
     cells: pa.Array, decimal_comma: bool | np.ndarray = False, thousands: str | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """float64 values, NaN where missing or faulty, and the mask of the faulty.
+    """float64 values, NaN where missing or invalid, and the mask of the invalid cells.
 
     `thousands` is the mark between groups of digits, where the column is known to have one.
     """
@@ -93,28 +99,63 @@ def parse_numbers(
     for pattern, separator in _GROUPED if holds(text, _GROUPING) else ():
         text = _remove(text, separator, matches(text, pattern))
     if not np.any(decimal_comma) or not holds(text, b","):
-        values, faulty = _read(text)
-        return values[rows], faulty[rows]
-    values, faulty = _read_with_commas(text)
-    point_values, point_faulty = _read(text)
+        values, invalid = _read(text)
+        return values[rows], invalid[rows]
+    values, invalid = _read_with_commas(text)
+    point_values, point_invalid = _read(text)
     return (
         np.where(decimal_comma, values[rows], point_values[rows]),
-        np.where(decimal_comma, faulty[rows], point_faulty[rows]),
+        np.where(decimal_comma, invalid[rows], point_invalid[rows]),
     )
 
 
 def bare(text: pa.StringArray) -> pa.StringArray:
-    """Trimmed numbers without their currency, and with a minus for an accountant's brackets."""
+    """Trimmed numbers without a currency or `<`, and with a minus for an accountant's brackets."""
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    if holds(text, b"<>\xe2"):
+        text = pc.replace_substring_regex(text, _BOUND, r"\1")
     if holds(text, b"(" + IN_CURRENCY) and matches(text, rf"{CURRENCY}|^\(").any():
         for pattern, replacement in _DRESSED:
             text = pc.replace_substring_regex(text, pattern, replacement)
     return text
 
 
+def thousands_mark(
+    values: pa.StringArray, decimal_comma: bool | np.ndarray, counts: bool = False
+) -> str | None:
+    """The mark between groups of digits, where a column's distinct values leave no doubt of it.
+
+    `counts` are whole, so for them `1,428` and `1.428` need no further evidence.
+    """
+    values = values.filter(~is_absent(values))
+    text, commas = bare(values), bool(np.any(decimal_comma))
+    for mark, other in (",.", ".,"):
+        marked = matches(text, f"[{mark}]")
+        grouped = matches(text, rf"^[+(-]?({_GROUPS[mark]})([{other}]\d+)?\)?%?$")
+        small = matches(text, rf"^[+(-]?\d{{1,3}}([{other}]\d+)?\)?%?$")
+        if not marked.any() or (marked & ~grouped).any():
+            continue
+        if not counts and (grouped | small).mean() < 0.95:
+            continue
+        # Were they three decimals, every cell would have them. Lists of three-digit ids look the
+        # same, but none of those begins with a shorter group.
+        short = matches(text, rf"^\D?\d\d?[{mark}]").any()
+        varied = short and (small.any() or matches(text, f"[{mark}].*[{mark}]").any())
+        if mark == "," and not commas:
+            priced = matches(values, r"[$£¥₹]|Rs").mean() > 0.5
+            if counts or varied or priced or matches(text, r",.*\.").any():
+                return mark
+        elif counts:
+            if varied or not matches(text.filter(marked), rf"^\d+[{mark}]000$").all():
+                return mark
+        elif mark == "." and matches(text, ",").any() and matches(text, r"\..*[.,]").any():
+            return mark
+    return None
+
+
 def _ungrouped(text: pa.StringArray, mark: str, decimal_comma: bool | np.ndarray) -> pa.StringArray:
     other = "," if mark == "." else "."
-    grouped = matches(text, rf"^[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d+)?$")
+    grouped = matches(text, rf"^[+-]?({_GROUPS[mark]})([{other}]\d+)?%?$")
     if mark == ",":
         return _remove(text, ",", grouped & ~np.asarray(decimal_comma))
     # An exponent keeps what was `1,234` from being doubted as a thousand and more.
@@ -127,16 +168,16 @@ def _read_with_commas(text: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
     # Beside decimal commas, `1.234` may well be over a thousand.
     doubtful = matches(text, r"^[+-]?[1-9]\d{0,2}\.\d{3}$") & matches(text, r"\d,\d").any()
     text = _remove(text, r"\.", matches(text, r"^[+-]?[1-9]\d{0,2}(\.\d{3})+,\d+$"))
-    values, faulty = _read(pc.replace_substring(text, ",", "."))
-    return np.where(doubtful, np.nan, values), faulty | doubtful
+    values, invalid = _read(pc.replace_substring(text, ",", "."))
+    return np.where(doubtful, np.nan, values), invalid | doubtful
 
 
 def _read(text: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
     if holds(text, b"%"):
         text = pc.replace_substring_regex(text, r"(\d)\pZ?%$", r"\1e-2")
     numeric = matches(text, _NUMBER)
-    faulty = ~numeric & ~is_absent(text)
-    return _floats(pc.if_else(numeric, text, NO_TEXT)), faulty
+    invalid = ~numeric & ~is_absent(text)
+    return _floats(pc.if_else(numeric, text, NO_TEXT)), invalid
 
 
 def is_absent(text: pa.StringArray) -> np.ndarray:

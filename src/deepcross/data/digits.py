@@ -20,12 +20,14 @@ NEARLY_ALL, MANY = 0.95, 20
 
 
 class Era(NamedTuple):
-    """What training saw of a column of times. It settles how a number in that column is read."""
+    """The range and notation of a time column in training, which settle ambiguous cells."""
 
     first: float
     last: float
     digits: str | None
     """The form of its numbers, if they were not epochs."""
+    day_first: bool | None = None
+    """The order of dates such as `14/03/2024`, if it had any that showed it."""
 
     @property
     def patterns(self) -> list[str]:
@@ -48,8 +50,8 @@ def fitting(numbers: np.ndarray) -> list[str]:
     found = []
     for pattern, (low, high, factor) in PATTERNS.items():
         within = np.count_nonzero((numbers >= low) & (numbers < high))
-        sound = np.count_nonzero(~np.isnan(clock_seconds(numbers, pattern)))
-        if sound > max(NEARLY_ALL * within, 0.05 * np.count_nonzero(~np.isnan(numbers))) and (
+        valid = np.count_nonzero(~np.isnan(clock_seconds(numbers, pattern)))
+        if valid > max(NEARLY_ALL * within, 0.05 * np.count_nonzero(~np.isnan(numbers))) and (
             pattern not in AMONG_EPOCHS or _varied(numbers * factor)
         ):
             found.append(pattern)
@@ -57,7 +59,7 @@ def fitting(numbers: np.ndarray) -> list[str]:
 
 
 def _varied(to_the_second: np.ndarray) -> bool:
-    """The epochs of one minute may all be sound times, but they would share their hour."""
+    """The epochs of one minute may all be valid times, but they would share their hour."""
     hours = np.unique(to_the_second // 10**4)
     return len(np.unique(to_the_second)) >= MANY and len(hours[~np.isnan(hours)]) > 2
 
@@ -73,7 +75,7 @@ def clock_seconds(numbers: np.ndarray, pattern: str) -> np.ndarray:
     month, day, hour, minute, second = (full // 10**place % 100 for place in (8, 6, 4, 2, 0))
     months = ((full // 10**10 - 1970) * 12 + month - 1).astype("datetime64[M]")
     start, end = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
-    sound = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
-    sound &= (hour < 24) & (minute < 60) & (second < 60) & (numbers[rows] % 1 == 0)
-    seconds[rows[sound]] = ((start + day - 1) * 86_400 + hour * 3600 + minute * 60 + second)[sound]
+    valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
+    valid &= (hour < 24) & (minute < 60) & (second < 60) & (numbers[rows] % 1 == 0)
+    seconds[rows[valid]] = ((start + day - 1) * 86_400 + hour * 3600 + minute * 60 + second)[valid]
     return seconds

@@ -90,7 +90,8 @@ class Normaliser:
 class _Standard(Normaliser):
     """Also unifies accents, times, intervals, printed lists and a database's null."""
 
-    words = {**Normaliser.words, "\\N": None}  # noqa: RUF012
+    # Arrow, Java and Python all write a zero with seven decimals or more as `0E-9`.
+    words = {**Normaliser.words, "\\N": None} | {f"0E-{scale}": "0" for scale in range(7, 39)}
     composes = True
     cells = staticmethod(portable.portable)
     timestamps = staticmethod(portable.spell_stamps)

@@ -1,9 +1,10 @@
 """Times as epoch seconds. The machine's own zone plays no part."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,33 @@ from deepcross.data.spelling import holds, mask, matches
 from deepcross.data.zones import instants
 from deepcross.errors import warn
 
-_YEAR_FIRST = r"^\d{4}(-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?($|[T ,]+\d\d?:)"
+_YEAR_FIRST = (
+    r"^\d{4}((-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?|[年년] ?\d\d?[月월] ?\d\d?[日일])"
+    r"($|[T ,]*\d\d?[:時时시])"
+)
 _YEAR_LAST = (
     r"^([0-3]?\d[/-][0-3]?\d[/-](\d\d)?|[0-3]?\d\.[0-3]?\d\.\d\d|[0-3]\d\.[01]\d\.)\d\d"
     r"($|[T ,]+\d\d?:)"
 )
+_FULL_YEAR_LAST = r"^(\d\d?)[/.-](\d\d?)[/.-](\d{4}),?"
+_OVER_12 = r"(1[3-9]|2\d|3[01])"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_NAMED_MONTH = rf"(?i)^(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )\d{{4}}($|[ ,]+\d\d?:)"
+_WEEKDAY = "(?i)^((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_NAMED_MONTH = rf"{_WEEKDAY}(\d\d?[ /-]{_MONTH}[ /-]|{_MONTH} \d\d?,? )\d{{4}}($|[ ,]+\d\d?:)"
+_WEB_LOG = rf"(?i)^\[?\d\d/{_MONTH}/\d{{4}}:\d\d:"
+# RFC 2822, and the `ctime` forms that its parser also takes. It ignores any other zone's name.
+_ZONE = r"( ([+-]\d{4}|UTC?|GMT|[ECMP][SD]T))?"
+_MAIL = (
+    rf"{_WEEKDAY}(\d\d? {_MONTH} \d{{4}} \d\d?:[\d:]+{_ZONE}( \(.*\))?"
+    rf"|{_MONTH} +\d\d? \d\d?:[\d:]+{_ZONE} \d{{4}})$"
+)
+_ZERO_DATE = r"^0000-00-00([T ]00:00[0:.]*Z?)?$"
+"""MySQL's missing date."""
+_RESEMBLES = (
+    r"^\D{0,12}(\d\d?\.?[ /-]?(de )?\pL{3,10}\.?[ /-](de )?(19|20)\d\d|\d\d-\pL{3}-\d\d"
+    r"|\pL{3,10}\.? +\d\d?\D{1,4}((\d\d:)+|19|20)\d\d|\d\d?\D{1,2}\d\d?\D{1,2}(19|20)\d\d"
+    r"|(19|20)\d\d(\D{1,2}\d\d?\D{1,2}\d\d?|-W\d\d))(\W{0,2}$|\D.{0,12}\d[:.h]\d\d)"
+)
 # As in `20240305T1400Z`, and as folders are named: `20240305_14`, `2024-03-05-14`.
 _COMPACT = (
     r"^((19|20)\d\d[01]\d[0-3]\d[T _]|\d{4}-[01]\d-[0-3]\d[T _-])"
@@ -35,6 +56,10 @@ _ZONED = r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
 
 # Other ways to write a year-first time, rewritten in turn to ISO 8601.
 _TO_ISO = (
+    (r"^(\d{4})[年년] ?(\d+)[月월] ?(\d+)[日일] ?", r"\1-\2-\3 "),
+    (r"(\d+)[時时시] ?(\d\d)[分분] ?(\d\d)[秒초]$", r"\1:\2:\3"),
+    (r"(\d+)[時时시] ?(\d\d)[分분]$", r"\1:\2"),
+    (r" $", ""),
     (r"^(\d{4})[/.](\d\d?)[/.]", r"\1-\2-"),
     (r"^(\d{4})-(\d)-", r"\1-0\2-"),
     (r"^(\d{4}-\d\d)-(\d)($|[T ])", r"\1-0\2\3"),
@@ -49,10 +74,10 @@ _FROM_COMPACT = (
     (r"( \d\d)(\d\d)", r"\1:\2"),
     (r"( \d\d:\d\d)(\d\d)", r"\1:\2"),
 )
-_DATED = (_YEAR_FIRST, _COMPACT, _YEAR_LAST, _NAMED_MONTH)
+_DATED = (_YEAR_FIRST, _COMPACT, _YEAR_LAST, _NAMED_MONTH, _WEB_LOG, _MAIL)
 _WORDED = [
     f"{date}{clock}"
-    for date in ("%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
+    for date in ("%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d/%b/%Y", "%b %d %Y", "%B %d %Y")
     for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 ]
 _SHEET_DAYS = (36_526, 54_789)
@@ -72,14 +97,19 @@ def looks_like_times(batch: Batch, name: str) -> bool:
         return _is_time(cells.type)
     codes, text = distinct(cells)
     rows = np.bincount(codes, minlength=len(text))
-    present = rows @ ~is_absent(text)
+    present = rows @ ~_is_missing(text)
     dated = rows @ matches(text, "|".join(f"(?:{form})" for form in _DATED))
     return bool(present and dated >= 0.9 * present)
 
 
+def resembles_times(text: pa.StringArray) -> bool:
+    """Whether nearly all the values have the parts of a date, in a form that may not be read."""
+    return len(text) > 1 and bool(matches(text, _RESEMBLES).mean() >= 0.9)
+
+
 def era_of(batch: Batch, name: str, timezone: str, format: str | None) -> Era | None:
-    """What a sample shows of a column, if it holds any time. Faulty cells are passed over."""
-    cells = portable(batch.columns[name])
+    """What a sample shows of a column, if it holds any time. Bad cells are skipped."""
+    cells, day_first = portable(batch.columns[name]), None
     if _is_time(cells.type):
         seconds, digits = _seconds(cells, timezone), None
     elif format:
@@ -91,14 +121,15 @@ def era_of(batch: Batch, name: str, timezone: str, format: str | None) -> Era | 
         if digits:
             seconds = instants(clock_seconds(numbers, digits), timezone)
         codes, text = distinct(cells.filter(unread))
-        written = _from_text(text, timezone, None)
+        day_first = _is_day_first(text)
+        written = _from_text(text, timezone, None, day_first)
         seconds = np.append(seconds, written[codes])
     seconds = seconds[np.isfinite(seconds)]
     if not len(seconds):
         return None
     # Logs mark "never" with the year 1970 or 9999, which must not stretch the era.
     first, last = np.quantile(seconds, [0.05, 0.95], method="nearest").tolist()
-    return Era(first, last, digits)
+    return Era(first, last, digits, day_first)
 
 
 def times(
@@ -128,10 +159,12 @@ def times(
     if unread.any():
         codes, text = distinct(text_of(batch, name))
         rows = codes.to_numpy()
-        written = _from_text(text, timezone, format)
+        known = era.day_first if era else None
+        day_first = _is_day_first(text) if known is None and format is None else known
+        written = _from_text(text, timezone, format, day_first)
         seconds = np.where(unread, written[rows], seconds)
-        unread &= (np.isnan(written) & ~is_absent(text))[rows]
-        if format is None and unread.any():
+        unread &= (np.isnan(written) & ~_is_missing(text))[rows]
+        if format is None and day_first is None and unread.any():
             batch.refuse(
                 unread & matches(text, _YEAR_LAST)[rows],
                 name,
@@ -152,6 +185,17 @@ def times(
 
 def _is_time(kind: pa.DataType) -> bool:
     return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
+def _is_missing(text: pa.StringArray) -> np.ndarray:
+    return is_absent(text) | matches(text, _ZERO_DATE)
+
+
+def _is_day_first(text: pa.StringArray) -> bool | None:
+    """A day past the 12th shows the order of `14.03.2024`. None if no date does, or both occur."""
+    dates = text.filter(matches(text, _FULL_YEAR_LAST))
+    first, second = (matches(dates, rf"^{lead}{_OVER_12}\D").any() for lead in ("", r"\d+\D"))
+    return None if first == second else bool(first)
 
 
 def _seconds(stamps: pa.Array, timezone: str) -> np.ndarray:
@@ -210,22 +254,22 @@ def _warn_of_rounding(cells: pa.Array, name: str) -> None:
         )
 
 
-def _from_text(text: pa.StringArray, timezone: str, format: str | None) -> np.ndarray:
+def _from_text(
+    text: pa.StringArray, timezone: str, format: str | None, day_first: bool | None
+) -> np.ndarray:
     """NaN where the text is no time."""
     seconds = np.full(len(text), np.nan)
     if format is not None:
         seconds = _from_pattern(BASIC.canonical(text), timezone, format)
-    year_first = np.isnan(seconds) & matches(text, _YEAR_FIRST)
-    seconds[year_first] = _from_year_first(text.filter(year_first), timezone)
-    if np.isnan(seconds).any() and (compact := np.isnan(seconds) & matches(text, _COMPACT)).any():
-        spelt = text.filter(compact)
-        for pattern, replacement in _FROM_COMPACT:
-            spelt = pc.replace_substring_regex(spelt, pattern, replacement)
-        seconds[compact] = _from_year_first(spelt, timezone)
-    named = np.isnan(seconds) & matches(text, _NAMED_MONTH)
-    seconds[named] = _one_by_one(
-        pc.replace_substring(text.filter(named), ",", ""), timezone, _WORDED
-    )
+    elif day_first is not None:
+        order = r"\3-\2-\1" if day_first else r"\3-\1-\2"
+        text = pc.replace_substring_regex(text, _FULL_YEAR_LAST, order)
+    for form, rewrites, read in _READERS:
+        if np.isnan(seconds).any() and (rows := np.isnan(seconds) & matches(text, form)).any():
+            cells = text.filter(rows)
+            for pattern, replacement in rewrites:
+                cells = pc.replace_substring_regex(cells, pattern, replacement)
+            seconds[rows] = read(cells, timezone)
     return seconds
 
 
@@ -241,7 +285,7 @@ def _from_year_first(text: pa.StringArray, timezone: str) -> np.ndarray:
         try:
             seconds[group] = _seconds(text.filter(group).cast(pa.timestamp("us", zone)), timezone)
         except pa.ArrowInvalid:
-            seconds[group] = _one_by_one(text.filter(group), timezone, [None, *_WORDED])
+            seconds[group] = _by_any(datetime.fromisoformat, *_WORDED)(text.filter(group), timezone)
     return seconds
 
 
@@ -250,23 +294,41 @@ def _from_pattern(text: pa.StringArray, timezone: str, format: str) -> np.ndarra
     stamps = pc.strptime(text, format, "s", error_is_null=True)
     trusted = mask(pc.equal(pc.strftime(stamps.cast(pa.timestamp("s", "+00:00")), format), text))
     seconds = _seconds(stamps, timezone)
-    seconds[~trusted] = _one_by_one(text.filter(~trusted), timezone, [format])
+    seconds[~trusted] = _by_any(format)(text.filter(~trusted), timezone)
     return seconds
 
 
-def _one_by_one(text: pa.StringArray, timezone: str, formats: Sequence[str | None]) -> np.ndarray:
-    """Python's reading of each cell by the first format that fits; `None` is ISO 8601."""
-    moments = [_parse(cell or "", formats) for cell in text.to_pylist()]
-    naive = [None if moment is None or moment.tzinfo else moment for moment in moments]
-    zoned = [moment if moment and moment.tzinfo else None for moment in moments]
-    return np.fmax(
-        _seconds(pa.array(naive, pa.timestamp("us")), timezone),
-        _seconds(pa.array(zoned, pa.timestamp("us", "UTC")), timezone),
-    )
+def _by_any(*parsers: str | Callable[[str], datetime]) -> Callable[[pa.Array, str], np.ndarray]:
+    """Reads each cell in Python, by whichever strptime pattern or function takes it."""
+
+    def read(text: pa.StringArray, timezone: str) -> np.ndarray:
+        order = list(parsers)
+        moments = [_parse(cell or "", order) for cell in text.to_pylist()]
+        naive = [None if moment is None or moment.tzinfo else moment for moment in moments]
+        zoned = [moment if moment and moment.tzinfo else None for moment in moments]
+        return np.fmax(
+            _seconds(pa.array(naive, pa.timestamp("us")), timezone),
+            _seconds(pa.array(zoned, pa.timestamp("us", "UTC")), timezone),
+        )
+
+    return read
 
 
-def _parse(text: str, formats: Sequence[str | None]) -> datetime | None:
-    for format in formats:
+def _parse(text: str, parsers: list[Any]) -> datetime | None:
+    """The parser that fits moves to the front, since the next cell is likely of the same form."""
+    for at, parser in enumerate(parsers):
         with suppress(ValueError, re.error):
-            return datetime.strptime(text, format) if format else datetime.fromisoformat(text)
+            moment = datetime.strptime(text, parser) if isinstance(parser, str) else parser(text)
+            parsers.insert(0, parsers.pop(at))
+            return moment
     return None
+
+
+_READERS: Sequence[tuple[str, Sequence[tuple[str, str]], Callable[[pa.Array, str], np.ndarray]]] = (
+    (_YEAR_FIRST, (), _from_year_first),
+    (_COMPACT, _FROM_COMPACT, _from_year_first),
+    (_WEB_LOG, [(r"[\[\]]", "")], _by_any("%d/%b/%Y:%H:%M:%S %z", "%d/%b/%Y:%H:%M:%S")),
+    (_MAIL, [(" -0000", " +0000")], _by_any(parsedate_to_datetime)),  # Python makes -0000 naive.
+    (_NAMED_MONTH, [(_WEEKDAY, ""), (",", "")], _by_any(*_WORDED)),
+)
+"""Each written form, its rewrites in order, and what then reads it."""

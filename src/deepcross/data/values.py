@@ -13,11 +13,12 @@ from deepcross.data.cells import (
     distinct,
     parse_numbers,
     text_of,
+    thousands_mark,
     with_decimal_points,
 )
 from deepcross.data.ids import STANDARD, Normaliser, canonical
 from deepcross.data.lists import lists, vectors
-from deepcross.data.spelling import mask, matches, spell
+from deepcross.data.spelling import holds, mask, matches, spell
 from deepcross.data.times import looks_like_times, times
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "lists",
     "looks_like_times",
     "numbers",
+    "quantities",
     "texts",
     "times",
     "try_numbers",
@@ -61,19 +63,19 @@ def try_numbers(
     missing: Sequence[str] = (),
     thousands: str | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The values, NaN where missing or faulty, and the mask of cells that are not numbers.
+    """The values, NaN where missing or invalid, and the mask of cells that are not numbers.
 
     A duration is its seconds. `missing` has the column's own words for a missing number.
     """
     cells = normaliser.cells(batch.columns[name])
-    values, faulty = parse_numbers(cells, batch.commas(name), thousands)
-    if faulty.any():
-        rows = np.flatnonzero(faulty)
+    values, invalid = parse_numbers(cells, batch.commas(name), thousands)
+    if invalid.any():
+        rows = np.flatnonzero(invalid)
         codes, text = distinct(spell(cells).take(rows))
         values[rows] = normaliser.seconds(text)[codes]
         absent = mask(pc.is_in(canonical(text), pa.array(missing, pa.string())))
-        faulty[rows] = np.isnan(values[rows]) & ~absent[codes]
-    return values, faulty
+        invalid[rows] = np.isnan(values[rows]) & ~absent[codes]
+    return values, invalid
 
 
 def numbers(
@@ -84,10 +86,10 @@ def numbers(
     thousands: str | None = None,
 ) -> np.ndarray:
     """float64, NaN where missing."""
-    values, faulty = try_numbers(batch, name, normaliser, missing, thousands)
-    if faulty.any():
-        first = pc.utf8_trim_whitespace(spell(batch.columns[name].slice(int(faulty.argmax()), 1)))
-        batch.refuse(faulty, name, "is numeric", *_remedies(name, first))
+    values, invalid = try_numbers(batch, name, normaliser, missing, thousands)
+    if invalid.any():
+        first = pc.utf8_trim_whitespace(spell(batch.columns[name].slice(int(invalid.argmax()), 1)))
+        batch.refuse(invalid, name, "is numeric", *_remedies(name, first))
     return values
 
 
@@ -110,9 +112,17 @@ def _remedies(name: str, cell: pa.StringArray) -> tuple[str, str]:
     )
 
 
+def quantities(batch: Batch, name: str, counts: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """`try_numbers` for a label, impressions or weights, whose cells must show any digit groups."""
+    cells, commas = STANDARD.cells(batch.columns[name]), batch.commas(name)
+    grouped = cells.type == pa.string() and holds(cells, b",." if counts else b",")
+    mark = thousands_mark(distinct(cells)[1], commas, counts) if grouped else None
+    return parse_numbers(cells, False, mark) if mark else try_numbers(batch, name)
+
+
 def weights(batch: Batch, name: str) -> np.ndarray:
     """float32, finite and not negative."""
-    values, _ = try_numbers(batch, name)
+    values, _ = quantities(batch, name)
     usable = (values >= 0) & (values <= np.finfo(np.float32).max)
     remedy = "Give every row a finite weight of 0 or more, or leave data.weight out"
     batch.refuse(~usable, name, "gives the row's weight", remedy)

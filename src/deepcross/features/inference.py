@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from deepcross.data.batch import Batch, RowError
+from deepcross.data.times import resembles_times
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column, ColumnSettings
@@ -121,7 +122,8 @@ def decide(
         )
         state = KINDS[kind].fit(profile, settings, data.timezone)
         column = KINDS[kind](name, settings, state)
-        warning = _serving(column, profile) or guess.warning or column.doubt(profile)
+        unread = not given and data.unlisted != "ignore" and _unread_times(kind, profile)
+        warning = _serving(column, profile) or unread or guess.warning or column.doubt(profile)
         return Decision(column, guess.reason, warning, guess.spare)
 
     each = tracked(mapped(decided, names), "examining the columns", len(names))
@@ -142,6 +144,16 @@ def _recognise(profile: Profile, given: Mapping[str, Any]) -> tuple[str, Guess]:
     if guess := lookalike(profile):
         return "categorical", guess
     return next((name, guess) for name in KINDS if (guess := KINDS[name].recognise(profile)))
+
+
+def _unread_times(kind: str, profile: Profile) -> str | None:
+    if kind in ("time", "numeric", "vector") or not resembles_times(cells := profile.head.filled):
+        return None
+    return (
+        f"Column {profile.name!r} holds {cells[0].as_py()!r}, which looks like a time but is not "
+        "read as one. Write it as 2024-03-05 14:00, or give its strptime pattern, such as "
+        f"--set 'features.{profile.name}.format=%d %B %Y'."
+    )
 
 
 def _implied(kind: str, profile: Profile) -> dict[str, Any]:

@@ -18,9 +18,9 @@ MOST_LABELS, MOST_RANGES = 256, 50
 def lookalike(profile: Profile) -> Guess | None:
     """Why the column is categories, whatever the other kinds would make of it."""
     head = profile.head
-    if profile.type != pa.string() or not head.holds(b",;."):
+    if profile.type != pa.string() or not head.holds(b",;.<>\xe2"):
         return None
-    if head.holds(b",;"):
+    if head.holds(b",;<>\xe2"):
         if head.share_matching(HALF_OPEN) >= 0.1 or head.share_matching(BAND) >= 0.5:
             return Guess("ranges")
         if head.share_matching(PAIR) > 0.9 and _adjoin(profile.filled):

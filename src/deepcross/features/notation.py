@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross.data.cells import CURRENCY, IN_CURRENCY
+from deepcross.data.cells import CURRENCY, IN_CURRENCY, thousands_mark
 from deepcross.data.spelling import matches
 from deepcross.features.profile import Profile
 
@@ -18,7 +18,7 @@ WITH_UNIT = (
     rf"^-?({_NUMBER}\pZ?(\pL{{1,4}}\.?|[%°]\pL?)|(\p{{Lu}}{{3}}\pZ|\p{{Sc}}\pZ?){_NUMBER}[kKMB]?)$"
     r"""|^(\d+\.\d+-|'-?\d+\.\d+|="-?\d+\.\d+")$"""
 )
-"""As `12.5 kg`, `1.2K` and `SEK 1,200` are, and the `12.50-`, `'12.5` and `="12.5"` of exports."""
+"""As `12.5 kg`, `1.2K` and `ISK 1,200` are, and the `12.50-`, `'12.5` and `="12.5"` of exports."""
 _BESIDE_NUMBER = r"^-?\d([.,\d]|\D\d{3})*\D{1,6}$|^\D{1,5}\d([.,\d]|\D\d{3})*\D?$"
 """A rough `WITH_UNIT` that is quick to compile."""
 MOST_WORDS = 3
@@ -52,14 +52,8 @@ def thousands(profile: Profile) -> dict[str, Any]:
     """The setting for the mark of thousands, where the column leaves no doubt of it."""
     if profile.type != pa.string() or not profile.holds(b","):
         return {}
-    if profile.all_bare(POINTED_THOUSANDS) and profile.any_bare(r"\.\d{3}[.,]"):
-        return {"thousands": "."} if profile.any_bare(",") else {}
-    if len(profile.strays) and not np.any(profile.sample.commas(profile.name)):
-        beside_points = profile.any_bare(r",\d{3}\.")
-        dollars = profile.share_matching(r"[$£¥]") > 0.5
-        if profile.all_bare(THOUSANDS) and (beside_points or dollars):
-            return {"thousands": ","}
-    return {}
+    mark = thousands_mark(profile.distinct, profile.sample.commas(profile.name))
+    return {"thousands": mark} if mark and (mark == "." or len(profile.strays)) else {}
 
 
 def may_have_thousands_points(profile: Profile) -> bool:
@@ -83,7 +77,7 @@ def stand_ins(profile: Profile) -> list[str]:
 
 
 def mostly_numbers(profile: Profile) -> bool:
-    """Whether a few other values, such as `unknown` or `<10`, stand among many numbers."""
+    """Whether a few other values, such as `unknown` or `10+`, stand among many numbers."""
     few = 0 < len(profile.strays.unique()) <= MOST_WORDS
     return few and len(np.unique(profile.numbers)) >= MANY_NUMBERS
 
