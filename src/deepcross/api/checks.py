@@ -45,9 +45,10 @@ def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
     for key, then, now in (
         ("features", before.features, after.features),
         ("model", before.model, after.model),
+        ("data.outcomes", _outcomes(before.data), _outcomes(after.data)),
         *(
             (f"data.{k}", getattr(before.data, k), getattr(after.data, k))
-            for k in ("label", "outcomes", "positive", "timezone", "group")
+            for k in ("label", "positive", "timezone", "group")
         ),
     ):
         if then != now:
@@ -56,6 +57,11 @@ def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
                 "Leave them out, or train a new model."
             )
     return after
+
+
+def _outcomes(data: DataSettings) -> dict[str, Any]:
+    """Without `blank`, which describes the files and not the model."""
+    return {name: each.model_dump(exclude={"blank"}) for name, each in data.labels.items()}
 
 
 def for_reading(saved: Sections, config: Given) -> DataSettings | None:

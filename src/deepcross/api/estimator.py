@@ -13,6 +13,7 @@ from deepcross.api import config as layers
 from deepcross.api.train import train
 from deepcross.data.names import check_unique
 from deepcross.errors import DeepcrossError
+from deepcross.settings import DataSettings
 
 LABEL, WEIGHT = "(y)", "(sample_weight)"
 
@@ -72,6 +73,11 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
                 "sample_weight is zero for every row of a class.\nGive weight to both classes."
             )
         config = self._config(WEIGHT if sample_weight is not None else None)
+        data = DataSettings.parse(config["data"] | {"label": LABEL}, "data")
+        # The caller chose the columns of X, so none is left out as a leak.
+        for name in columns if data.unlisted == "infer" else ():
+            if name.strip() and name not in data.reserved:
+                config["features"].setdefault(name, {})
         self.model_ = train(
             columns, label=LABEL, model=self.model, config=config, preset=self.preset
         )

@@ -1,6 +1,7 @@
-"""Reading a label: which of its two values is the click, or else its count or amount."""
+"""Reading a label: which of its two values is the positive one, or else its count or amount."""
 
 import re
+import shlex
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,6 @@ import pyarrow as pa
 
 from deepcross.data.batch import Batch, shown
 from deepcross.data.ids import canonical
-from deepcross.data.spelling import mask
 from deepcross.data.values import ids, try_numbers
 from deepcross.errors import DeepcrossError
 
@@ -19,6 +19,8 @@ _NEGATIVES = {"0", "-1"}
 _MOST_CLASSES = 100
 _NUMBER = re.compile(r"\d[\d.,]*(e[-+]?\d+)?")
 SKIP = "pass --set data.bad_rows=skip to train without such rows"
+MOST_SKIPPED = 0.05
+"""Skipping a larger share of the rows, the impressions or an outcome would bias the model."""
 
 
 def class_of(value: str) -> str:
@@ -26,18 +28,33 @@ def class_of(value: str) -> str:
     return _SYNONYMS.get(value.casefold(), value.casefold())
 
 
-def _cells(batch: Batch, name: str, blanks: bool) -> tuple[np.ndarray, list[str]]:
+def may_skip(skipped: float, total: float, typical: float = 1) -> bool:
+    """Whether so little may be left out. In a tiny log, two `typical` rows always may."""
+    return skipped <= max(MOST_SKIPPED * total, 2 * typical)
+
+
+def blank_remedy(name: str) -> str:
+    zero, unknown = (shlex.quote(f"data.outcomes.{name}.blank={m}") for m in ("zero", "unknown"))
+    return f"--set {zero} if a blank means 0, or --set {unknown} if it means not known yet"
+
+
+def refuse_blanks(batch: Batch, name: str, blanks: np.ndarray) -> None:
+    remedy = f"pass {blank_remedy(name)}, or {SKIP}"
+    batch.refuse(blanks, name, "is the label", "Correct the row", remedy)
+
+
+def _cells(batch: Batch, name: str) -> tuple[np.ndarray, list[str]]:
     """Each row's position among the label's values, and those values. A blank comes after them."""
     cells = ids(batch, name)
-    if not blanks:
-        batch.refuse(mask(cells.is_null()), name, "is the label", "Correct the row", SKIP)
     return cells.indices.fill_null(len(cells.dictionary)).to_numpy(), cells.dictionary.to_pylist()
 
 
 def sums(batch: Batch, name: str, rule: str, blanks: bool = False) -> np.ndarray:
     """Counts or amounts, which are zero or more. With `blanks`, a blank cell gives NaN."""
     found, faulty = try_numbers(batch, name)
-    faulty = faulty | (found < 0) | (found > np.finfo(np.float32).max)
+    remedy = "Write 0 there, and keep refunds and other corrections in a column of their own"
+    batch.refuse(found < 0, name, f"{rule}, a number of 0 or more", remedy, SKIP)
+    faulty = faulty | (found > np.finfo(np.float32).max)
     faulty |= np.isnan(found) & (not blanks)
     batch.refuse(faulty, name, f"{rule}, a number of 0 or more", "Correct the row", SKIP)
     return found
@@ -50,17 +67,19 @@ class Labels:
     negative: str
 
     def read(self, batch: Batch, blanks: bool = False) -> np.ndarray:
-        """float32: 1 for a click, and 0 for none. With `blanks`, a blank cell gives NaN."""
-        codes, values = _cells(batch, self.name, blanks)
+        """float32: 1 for the positive class, and 0 for the other. With `blanks`, a blank is NaN."""
+        codes, values = _cells(batch, self.name)
+        if not blanks:
+            refuse_blanks(batch, self.name, codes == len(values))
         keys = [class_of(value) for value in values]
         classes = {class_of(self.positive): 1, class_of(self.negative): 0}
         # -1 may stand for 0, or 0 for -1, but side by side they are two classes.
         if "1" in classes and (known := _NEGATIVES & set(classes)) and not known & set(keys):
             classes |= dict.fromkeys(_NEGATIVES, classes[known.pop()])
-        clicks = np.array([*(classes.get(key, -1) for key in keys), np.nan], np.float32)[codes]
+        labels = np.array([*(classes.get(key, -1) for key in keys), np.nan], np.float32)[codes]
         rule = f"is the label, {shown(self.positive)} or {shown(self.negative)}"
-        batch.refuse(clicks < 0, self.name, rule, "Correct the row", SKIP)
-        return clicks
+        batch.refuse(labels < 0, self.name, rule, "Correct the row", SKIP)
+        return labels
 
 
 @dataclass(frozen=True)
@@ -73,14 +92,18 @@ class _Class:
 class LabelCounter:
     """Counts the label's values over batches, files and processes."""
 
-    def __init__(self, name: str, further: bool = False) -> None:
-        """A `further` label is any but the first, and may be blank."""
-        self.name, self._further = name, further
+    def __init__(self, name: str, further: bool = False, blank: str | None = None) -> None:
+        """A `further` label is any but the first. `blank` is the outcome's setting."""
+        self.name, self._further, self._blank = name, further, blank
+        self._blanks = 0
         self._classes: dict[str, _Class] = {}
 
     def add(self, batch: Batch) -> None:
         """Count a batch; nothing of it, if it raises."""
-        codes, values = _cells(batch, self.name, self._further)
+        codes, values = _cells(batch, self.name)
+        if not (self._further or self._blank):
+            refuse_blanks(batch, self.name, codes == len(values))
+        self._blanks += int(np.sum(codes == len(values)))
         counts = np.bincount(codes, minlength=len(values))[: len(values)]
         for code in np.argsort(-counts, kind="stable")[:_MOST_CLASSES]:
             place = batch.place(int(np.argmax(codes == code)))
@@ -88,6 +111,7 @@ class LabelCounter:
         self._keep_commonest()
 
     def merge(self, other: "LabelCounter") -> None:
+        self._blanks += other._blanks
         for found in other._classes.values():
             self._count(found)
         self._keep_commonest()
@@ -103,52 +127,59 @@ class LabelCounter:
         remedies = self._remedies() if all(map(_NUMBER.fullmatch, classes)) else ""
         listed = ", ".join(shown(found.value) for found in list(classes.values())[:5])
         listed += ", ..." if len(classes) > 5 else ""
+        if len(classes) == 1 and self._blanks and not classes.keys() & _NEGATIVES:
+            if self._blank == "zero":
+                classes["0"] = _Class("0", self._blanks, "")
+                positive = positive or next(iter(classes.values())).value
+            elif not self._blank:
+                raise DeepcrossError(
+                    f"The label {self.name!r} is {listed} or blank in every row.\n"
+                    f"Pass {blank_remedy(self.name)}."
+                )
         if len(classes) == 1:
             raise DeepcrossError(
                 f"The label {self.name!r} has one class only: it is {listed} in every row.\n"
-                "Training needs rows with a click and rows without."
-                + (" A blank cell means not known yet, so write 0 for no." * self._further)
+                "Training needs rows of both classes."
             )
         if len(classes) > 2 and not skip:
             rarest = min(classes.values(), key=lambda found: found.rows)
-            stray = f" Otherwise correct the row, or {SKIP}.{remedies}"
+            stray = (
+                f" Otherwise correct the row, or {SKIP}."
+                if self._has_strays_only()
+                else " Otherwise map each of its values to 0 or 1."
+            )
             raise DeepcrossError(
                 f"{rarest.first_place}: the label {self.name!r} holds {shown(rarest.value)}, "
                 f"but a label has two values, and this one has {listed.removesuffix('.')}.\n"
-                f"If the label is another column, name that.{remedies if self._sums else stray}"
+                f"If the label is another column, name that.{stray}{remedies}"
             )
         if positive is None:
             two = set(list(classes)[:2])
             if "1" not in two or not two & _NEGATIVES:
                 raise DeepcrossError(
                     f"The label {self.name!r} holds {listed}, and it is not evident which is "
-                    f"the click.\nSay which with --set {setting}=VALUE.{remedies}"
+                    f"the positive class.\nSay which with --set {setting}=VALUE.{remedies}"
                 )
             positive = "1"
         key = class_of(canonical(pa.array([positive.strip()]))[0].as_py() or "")
         if key not in classes:
             raise DeepcrossError(
                 f"{setting} is {positive!r}, but the label {self.name!r} holds {listed}.\n"
-                "Set it to the one that means a click."
+                "Set it to the positive class."
             )
         return Labels(self.name, classes.pop(key).value, next(iter(classes.values())).value)
 
     def doubt(self) -> str | None:
-        """A warning, for when the rows with further values are skipped."""
-        if not self._sums:
+        if self._has_strays_only():
             return None
-        return (
-            f"The label {self.name!r} holds many numbers, and the rows with any but the commonest "
-            "two are skipped, so the scores will not be rates."
-            + self._remedies().replace("\n", " ")
-        )
+        remedies = self._remedies().replace("\n", " ")
+        return f"Many rows are skipped, so the scores will not be rates.{remedies}"
 
-    @property
-    def _sums(self) -> bool:
-        """Whether it holds counts or amounts, and not two values with a few slips."""
+    def _has_strays_only(self) -> bool:
+        """Whether values beyond the commonest two are rare. Numbers may be counts of positives."""
         rows = [found.rows for found in self._classes.values()]
-        many = len(rows) > 4 or sum(rows[2:]) > max(sum(rows[1:2]) / 10, 5)
-        return many and all(map(_NUMBER.fullmatch, self._classes))
+        counts = all(map(_NUMBER.fullmatch, self._classes))
+        return may_skip(sum(rows[2:]), sum(rows[counts:]))
 
     def _remedies(self) -> str:
         return (

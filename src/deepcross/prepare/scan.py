@@ -23,7 +23,7 @@ POSITION = " position"
 
 
 def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "Survey":
-    """What the whole team finds in the log. The sample has the named `columns`."""
+    """What all the processes find in the log. The sample has the named `columns`."""
 
     def read(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[LabelCounter]]:
         found = log.weights(batch), log.impressions(batch), log.times(batch, log.settings.time)
@@ -55,7 +55,7 @@ def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "S
 def _counters(data: DataSettings) -> list[LabelCounter]:
     """One for each label that has two values."""
     return [
-        LabelCounter(name, further=name != data.label)
+        LabelCounter(name, further=name != data.label, blank=outcome.blank)
         for name, outcome in data.labels.items()
         if outcome.kind == "binary" and not data.impressions
     ]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deepcross.data.batch import Batch
-from deepcross.data.labels import SKIP, Labels, sums
+from deepcross.data.labels import SKIP, Labels, refuse_blanks, sums
 from deepcross.metrics import AmountScoreboard, Scoreboard
 from deepcross.settings import DataSettings
 
@@ -36,6 +36,8 @@ class Outcome(Labels):
     """How much more a row's rate varies than that of so many coin tosses would."""
     emphasis: float = 1.0
     """The factor of its loss in training."""
+    implied_zeros: bool = False
+    """Whether the log leaves it blank, for 0, in the rows without the outcome that it follows."""
 
     def scoreboard(self) -> Scoreboard | AmountScoreboard:
         return Scoreboard() if self.kind == "binary" else AmountScoreboard()
@@ -69,16 +71,23 @@ def observed(outcomes: Sequence[Outcome], batch: Batch, settings: DataSettings) 
         if name not in batch.columns:
             continue
         if outcome.kind == "amount":
-            labels[:, at] = sums(batch, name, "is an amount", blanks=at > 0)
+            labels[:, at] = sums(batch, name, "is an amount", blanks=True)
         elif shown is None:
-            labels[:, at] = replace(outcome, name=name).read(batch, blanks=at > 0)
+            labels[:, at] = replace(outcome, name=name).read(batch, blanks=True)
         else:
-            labels[:, at] = sums(batch, name, "counts successes", blanks=at > 0)
+            labels[:, at] = sums(batch, name, "counts successes", blanks=True)
             rule = f"cannot exceed the row's {column!r}"
             batch.refuse(labels[:, at] > shown, name, rule, "Correct the row", SKIP)
+        given, blanks = (settings.outcomes or {}).get(outcome.name), np.isnan(labels[:, at])
+        if given and given.blank == "zero":
+            labels[blanks, at] = 0
+        elif at == 0 and not (given and given.blank):
+            refuse_blanks(batch, name, blanks)
     for at, outcome in enumerate(outcomes):
         if outcome.after is not None:
             own, before = labels[:, at], labels[:, outcome.after]
+            if outcome.implied_zeros and names[at] in batch.columns:
+                own[np.isnan(own) & (before == 0)] = 0
             faulty = own > before if outcome.kind == "binary" else (own > 0) & (before == 0)
             rule = f"can only follow {names[outcome.after]!r}, of which the row has too few"
             batch.refuse(faulty, names[at], rule, "Correct the row", SKIP)

@@ -21,6 +21,8 @@ class OutcomeSettings(Settings):
     """The binary outcome that this one can only follow, as a purchase follows a click."""
     positive: str | None = None
     """As `data.positive`, for a further binary outcome."""
+    blank: Literal["zero", "unknown"] | None = None
+    """What a blank cell means: nothing happened, or the outcome is not known yet."""
 
 
 class DataSettings(Settings):
@@ -51,7 +53,9 @@ class DataSettings(Settings):
     columns: list[str] | None = None
     """The names of the columns of a file that has no header."""
     bad_rows: Literal["error", "skip"] = "error"
-    """Whether a faulty row stops training, or is passed over and counted."""
+    """Whether a faulty row stops training, or is skipped. At most 5% of a log may be skipped."""
+    complete: bool | None = None
+    """With `true`, a sudden fall in an outcome's rate is real, and not late or lost outcomes."""
     unlisted: Literal["infer", "ignore", "error"] = "infer"
     """What happens to a column that `features` does not list."""
     negatives_kept: Share = 1.0

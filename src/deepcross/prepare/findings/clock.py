@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.features.inference import Decision
 from deepcross.features.kinds.base import Column
+from deepcross.prepare.findings import column_names
+from deepcross.prepare.findings.cells import codes_of
 from deepcross.prepare.scan import POSITION
 from deepcross.settings import DataSettings
 
@@ -45,19 +46,22 @@ def noticed(sample: Batch, decisions: Sequence[Decision], data: DataSettings) ->
         )
     if data.time or data.notice_time is False:
         return Clock(data.time)
+    # A report's rows are often sorted by their campaigns' schedule, which is no time of theirs.
+    planned = {name for name in found if column_names.is_scheduled(name, bool(data.impressions))}
     found = {
         name: np.nan_to_num(times)
         for name, times in found.items()
         if np.isfinite(times).mean() >= FILLED
         and len(np.unique(times)) > FEW
         and name not in sample.links
+        and not (data.impressions and name in planned)
     }
     positions = sample.columns[POSITION].to_numpy()
     order = {name: abs(correlation(times, positions)) for name, times in found.items()}
     if ordered := [name for name in found if order[name] >= IN_ORDER]:
         name, reason = max(ordered, key=order.__getitem__), "the rows are in its order"
     else:
-        own = [name for name, times in found.items() if not _of_an_id(times, sample, columns)]
+        own = [n for n in found if n not in planned and not _of_an_id(found[n], sample, columns)]
         if len(own) != 1:
             return Clock(note=_asking(list(found)) if found else None)
         name, reason = own[0], "no other time could be"
@@ -87,7 +91,7 @@ def _of_an_id(times: np.ndarray, sample: Batch, columns: Mapping[str, Column[Any
     """Whether the time belongs to something that recurs, as a user's day of joining does."""
     owners = [n for n, c in columns.items() if c.token_type and not c.fields()[0].pooling]
     for name in owners[:MOST_OWNERS]:
-        ids = values.ids(sample, name).indices.fill_null(-1).to_numpy()
+        ids = codes_of(sample, name)
         order = np.argsort(ids, kind="stable")
         again = (np.diff(ids[order]) == 0) & (ids[order][1:] >= 0)
         if again.sum() >= max(REPEATS, len(ids) / 20) and not np.diff(times[order])[again].any():

@@ -77,7 +77,7 @@ def _following(
         left = np.mean((new < old[known].min()) | (new > old[known].max())) >= OUTSIDE
         if left or (times is not None and abs(correlation(old[known], times[known])) >= IN_ORDER):
             # Whole numbers may be ids that are given out in turn, and those still say something.
-            ids = column.state["by_value"] and column.name not in features
+            ids = column.state["by_value"] and not features.get(column.name)
             binned = column.settings.model_dump(exclude_none=True) | {"bins_only": True}
             found[column.name] = {"kind": "categorical"} if ids else binned
     return found
