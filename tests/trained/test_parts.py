@@ -95,7 +95,7 @@ def test_any_division_of_the_columns_gives_the_same_scores(
 
 def test_the_default_model_shares_its_first_layer(linear_first_model):
     with torch.no_grad():
-        assert linear_first_model._scorer.network.opening().periodic
+        assert linear_first_model._scorer.network.first_linear().periodic
 
 
 LINEAR_FIRST = ["auto", "dcn", "mlp", "normed"]
@@ -117,7 +117,7 @@ def random_network(name, layout):
 def test_a_first_layer_summed_over_parts_gives_the_networks_logits(name, outcomes):
     layout = Layout((4, 4), 0, 5, (9, 11), outcomes)
     network = random_network(name, layout)
-    first = network.opening()
+    first = network.first_linear()
     x, parts = torch.randn(6, layout.dim), np.array_split(np.arange(layout.dim), [3, 6, 7, 10])
     sums = sum(
         first.narrowed(own)([x[:, at] for at in own]) for own in (parts[:1], parts[1:4], parts[4:])
@@ -129,7 +129,11 @@ def test_a_first_layer_summed_over_parts_gives_the_networks_logits(name, outcome
 def test_every_other_model_gets_its_parts_concatenated():
     """So the test above misses no model, and the test of any division covers the rest."""
     networks = {name: random_network(name, Layout((4, 4), 0, 5, (9, 11), 1)) for name in MODELS}
-    split = {name for name, net in networks.items() if hasattr(net, "opening") and net.opening()}
+    split = {
+        name
+        for name, net in networks.items()
+        if hasattr(net, "first_linear") and net.first_linear()
+    }
     assert split == set(LINEAR_FIRST) - {"normed"}
 
 

@@ -23,7 +23,7 @@ def backtest(
 ) -> dict[str, Any]:
     """Train on the first half of a log, then score each later period before learning from it.
 
-    Gives `periods`, each with the figures of that `updated` model and of the `stale` first one.
+    Gives `periods`, each with the metrics of that `updated` model and of the `stale` first one.
 
     Args:
         every: The length of a period, such as `30m`, `6h`, `1d` or `2w`.

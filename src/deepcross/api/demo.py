@@ -19,7 +19,7 @@ OTHERS_SHOWN = 3
 def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
     """Write the log, the model and its report under `out`.
 
-    Gives the test figures of three predictors; the `crosses` that the model found, which are the
+    Gives the test metrics of three predictors; the `crosses` that the model found, which are the
     strongest few and every planted pair; whether each of the `planted` was `found`; and the
     model's `matches`.
     """
@@ -35,11 +35,11 @@ def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
         "model": model.predict(out / "test.csv"),
         "truth": future[TRUTH].to_numpy(),
     }
-    figures: dict[str, Any] = {}
+    metrics: dict[str, Any] = {}
     for name, probabilities in predictions.items():
         board = Scoreboard()
         board.add(future["click"].to_numpy(), probabilities)
-        figures[name] = board.figures()
+        metrics[name] = board.figures()
     found = model.report(out / "test.csv", out / "report.html")["explain"]["crosses"]
     # A cross of three columns shows as each of its three pairs.
     every = (*PLANTED, MATCHED)
@@ -50,7 +50,7 @@ def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
     ]
     others = [cross for cross in ranked if not cross["planted"]][:OTHERS_SHOWN]
     missed = [cross["planted"] for cross in ranked if cross["rank"] > others[0]["rank"]]
-    return figures | {
+    return metrics | {
         "crosses": [cross for cross in ranked if cross["planted"] or cross in others],
         "planted": [{"features": list(p), "found": list(p) not in missed} for p in every],
         "matches": model.summary()["matches"],

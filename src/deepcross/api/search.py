@@ -1,4 +1,4 @@
-"""For those who want more than the defaults: tuning, and comparing models."""
+"""Hyperparameter search (`tune`), and model comparison."""
 
 import os
 import time
@@ -74,10 +74,10 @@ def compare(
     given = {key: value for key, value in sections["model"].items() if key != "name"}
     keys = {name: type(model_settings({"name": name})).model_fields.keys() for name in names}
     # A key that none of them has goes to all, and is refused.
-    strays = given.keys() - set().union(*keys.values())
+    unknown = given.keys() - set().union(*keys.values())
     each = [
         model_settings(
-            {key: given[key] for key in given if key in keys[name] or key in strays}
+            {key: given[key] for key in given if key in keys[name] or key in unknown}
             | {"name": name}
         )
         for name in names

@@ -24,19 +24,19 @@ def train(
     resume: bool = False,
     progress: bool = False,
 ) -> Model:
-    """Train a click model on raw rows.
+    """Train a model on raw rows.
 
     Args:
         data: Paths, a pandas or polars frame, an Arrow table, or a list of dicts.
-        label: The column that says whether a row was clicked, or a list of several outcomes.
+        label: The column to predict, such as a click, or a list of several (multi-task).
         valid: Rows that decide when to stop. Without them, some of `data` is held out.
         model: A model's name, or a `torch.nn.Module` class that takes a `deepcross.models.Layout`.
         config: A settings file, or the same as a mapping.
         preset: The name of built-in settings, which `config` overrides.
-        callbacks: Functions that get the figures of each validation.
+        callbacks: Functions that get the metrics of each validation.
         out: A folder to save the model in. Checkpoints are written beside it.
         resume: Go on from the checkpoint beside `out`, if there is one.
-        progress: Show a progress bar and the validation figures on standard error.
+        progress: Show a progress bar and the validation metrics on standard error.
 
     Under torchrun, the first process gets the model and the others get None.
     """

@@ -21,7 +21,7 @@ def summary(
     json: o.Json = False,
     threads: o.Threads = None,
 ) -> None:
-    """Show a model's columns, layers and validation figures."""
+    """Show a model's columns, layers and validation metrics."""
     o.spare(svg, model)
     with o.loaded(model, threads) as loaded:
         result = loaded.summary(svg=svg)

@@ -46,8 +46,8 @@ def _table(result: dict[str, Any], name: str) -> None:
     rows = []
     for period in [*result["periods"], result]:
         ours, theirs = (period[side]["outcomes"][name] for side in ("updated", "stale"))
-        figures = [side[key] for key in keys for side in (ours, theirs)]
-        rows.append([period.get("start", "all"), ours["rows"], *figures])
+        metrics = [side[key] for key in keys for side in (ours, theirs)]
+        rows.append([period.get("start", "all"), ours["rows"], *metrics])
     show.grid(
         ["start", "rows", *(title for key in keys for title in (SHOWN[key], "if stale"))], rows
     )

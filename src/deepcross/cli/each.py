@@ -11,7 +11,7 @@ SHOWN, LONGEST = 8, 40
 
 
 def as_json(rows: Iterator[dict[str, Any]]) -> None:
-    """One object, with a line for each row. A fault in the first rows prints none of it."""
+    """One object, with a line for each row. An error in the first rows prints nothing."""
     lines = (json.dumps(row, allow_nan=False) for row in rows)
     waiting = next(lines, "")
     show.line('{"rows": [')
@@ -22,7 +22,7 @@ def as_json(rows: Iterator[dict[str, Any]]) -> None:
 
 
 def as_tables(rows: Iterator[dict[str, Any]], kinds: dict[str, str]) -> None:
-    """`kinds` has each outcome's."""
+    """`kinds` maps each outcome's name to its kind."""
     for number, row in enumerate(rows, 1):
         for name, own in row.get("outcomes", dict.fromkeys(kinds, row)).items():
             _table(f"Row {number:,}", name, kinds[name] == "amount", own, row["values"])

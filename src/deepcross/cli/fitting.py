@@ -24,7 +24,7 @@ def inspect(
     ] = None,
     json: o.Json = False,
 ) -> None:
-    """Show what each column is taken for, and why."""
+    """Show the kind that is inferred for each column, and why."""
     o.spare(out, log.config)
     found = deepcross.inspect(log.data, out=out, **log.arguments())
     if json:
@@ -72,7 +72,7 @@ def update(
     resume: o.Resume = False,
     json: o.Json = False,
 ) -> None:
-    """Carry a model on with new rows only."""
+    """Warm-start a model on new rows only."""
     started = time.monotonic()
     log.check_before(model)
     arguments = log.arguments()
@@ -88,7 +88,7 @@ def tune(
     model: o.ModelName = None,
     json: o.Json = False,
 ) -> None:
-    """Search for better settings, and save the best model."""
+    """Search for better hyperparameters, and save the best model."""
     started = time.monotonic()
     best = deepcross.tune(log.data, minutes=minutes, model=model, out=out, **log.arguments())
     _show_trained(best, out, started, json)

@@ -18,7 +18,7 @@ def predict(
         Option(metavar="COL", help="A column to copy beside the scores; repeatable."),
     ] = None,
 ) -> None:
-    """Write the probability of a click for each row."""
+    """Write each row's predicted probability or amount."""
     from deepcross.scoring.output import write_scores
 
     with log.loaded(model, out) as loaded:

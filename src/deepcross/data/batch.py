@@ -1,4 +1,4 @@
-"""Some rows of the input, which know where they came from."""
+"""A batch of input rows, with their file and row numbers for error messages."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -127,7 +127,7 @@ class Batch:
         return self.take(np.delete(np.arange(len(self)), indices))
 
     def sound(self, read: Callable[[Self], T]) -> tuple[Self, np.ndarray, T]:
-        """The rows in which `read` finds no fault, their places, and what it gives for them."""
+        """The rows that `read` accepts, their positions, and its result for them."""
         rows, places = self, np.arange(len(self))
         while True:
             try:

@@ -1,4 +1,4 @@
-"""Values that each library writes its own way, in one way that they all share.
+"""One spelling for values that libraries print differently, such as durations and lists.
 
 `portable` takes a frame's own types to numbers or text, and `unified` takes text to one spelling.
 These are the steps that the standard normaliser (`ids.py`) adds to the basic one.

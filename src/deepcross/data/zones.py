@@ -19,15 +19,15 @@ _FIRST, _LAST = -62_135_000_000, 253_402_000_000
 
 
 def offsets_at(seconds: np.ndarray, timezone: str) -> np.ndarray:
-    """What to add to each instant for the time on the zone's clocks."""
+    """The UTC offset at each epoch time, in seconds."""
     changes, offsets = _near(seconds, timezone)
     return offsets[changes.searchsorted(seconds, "right")]
 
 
 def instants(local: np.ndarray, timezone: str) -> np.ndarray:
-    """Epoch seconds, from times on the zone's clocks.
+    """Epoch seconds, from local times.
 
-    A time that comes twice is its first, and one that is skipped is the moment of the change.
+    An ambiguous time takes its first occurrence, and a nonexistent one that of the clock change.
     """
     changes, offsets = _near(local, timezone)
     period = (changes + offsets[:-1]).searchsorted(local, "right")

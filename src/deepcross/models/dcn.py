@@ -28,10 +28,10 @@ class DCN(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.cross(x, onto=self.combination) + self.deep(x)
 
-    def opening(self) -> FirstLinear | None:
-        if not (deep := self.deep.opening()):
+    def first_linear(self) -> FirstLinear | None:
+        if not (deep := self.deep.first_linear()):
             return None
-        weight, crossed = self.cross.opening(self.combination)
+        weight, crossed = self.cross.first_linear(self.combination)
         sizes = [deep.weight.shape[1], weight.shape[1]]
 
         def rest(sums: Tensor) -> Tensor:
@@ -61,12 +61,12 @@ class ScaledDCN(DCN):
     def forward(self, x: Tensor) -> Tensor:
         # The fused path scales the weights instead of the batch, and does two products in one.
         fused = self.training and not torch.is_autocast_enabled(x.device.type)
-        if fused and (opening := self.opening()):
-            return opening(x, self.learned)
+        if fused and (linear := self.first_linear()):
+            return linear(x, self.learned)
         return super().forward(self.scale(self.periodic(x)))
 
-    def opening(self) -> FirstLinear | None:
-        if not (opening := super().opening()):
+    def first_linear(self) -> FirstLinear | None:
+        if not (linear := super().first_linear()):
             return None
         periodic = self.periodic if isinstance(self.periodic, Periodic) else None
-        return FirstLinear(self.scale(opening.weight.T).T, opening.rest, periodic)
+        return FirstLinear(self.scale(linear.weight.T).T, linear.rest, periodic)

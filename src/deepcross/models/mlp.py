@@ -24,7 +24,7 @@ class Deep(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.logit(self.layers(x))
 
-    def opening(self) -> FirstLinear | None:
+    def first_linear(self) -> FirstLinear | None:
         if not self.layers:
             return None
         first, *others = cast(list[Hidden], list(self.layers))

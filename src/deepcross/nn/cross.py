@@ -25,10 +25,10 @@ class CrossNet(nn.Module):
         if onto is None:
             scale = _scale(precise_product(x, self.weight.T), self._shifts())
             return scale[:, None] * x + self.bias.sum(0)
-        weight, rest = self.opening(onto)
+        weight, rest = self.first_linear(onto)
         return rest(precise_product(x, weight))
 
-    def opening(self, onto: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    def first_linear(self, onto: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         """A `weight` and a function, such that ``self(x) @ onto`` is that of ``x @ weight``."""
         layers, heads = len(self.weight), onto.view(len(onto), -1).T
         shifts, bias = self._shifts(), (self.bias.sum(0) * heads).sum(1)

@@ -34,7 +34,7 @@ class Assembly:
         chunk: int,
     ) -> None:
         with torch.inference_mode():
-            linear = network.opening()
+            linear = network.first_linear()
         self._network, self._linear, self._chunk = network, linear, chunk
         self._columns = tuple(pipeline.columns.by_name)
 

@@ -62,13 +62,13 @@ class Network(nn.Module):
             )
         return self.model(x).reshape(-1, len(self.centres)) + self.centres
 
-    def opening(self) -> FirstLinear | None:
+    def first_linear(self) -> FirstLinear | None:
         """The same function, if it opens with a linear map. A history makes it open otherwise."""
-        opening = getattr(self.model, "opening", lambda: None)()
-        if not opening or self.histories or self.means:
+        linear = getattr(self.model, "first_linear", lambda: None)()
+        if not linear or self.histories or self.means:
             return None
-        rest, centres = opening.rest, self.centres
-        return replace(opening, rest=lambda sums: rest(sums).reshape(-1, len(centres)) + centres)
+        rest, centres = linear.rest, self.centres
+        return replace(linear, rest=lambda sums: rest(sums).reshape(-1, len(centres)) + centres)
 
     def _attended(self, x: Tensor) -> Tensor:
         """With each history reduced to one vector, which goes after the embedded fields."""

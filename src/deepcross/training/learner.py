@@ -119,7 +119,7 @@ class Learner:
     @torch.no_grad()
     def logits(self, batch: Staged) -> Tensor:
         x = self._stack(self._rows(batch), batch.lookups, batch.numbers)
-        return (self.averaged.opening() or self.averaged)(x)
+        return (self.averaged.first_linear() or self.averaged)(x)
 
     def _rows(self, batch: Staged) -> list[Tensor]:
         return [

@@ -1,4 +1,4 @@
-"""Batches set aside in files, to be read again just as they came."""
+"""Batches spilled to disk, to be read back unchanged."""
 
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ def set_aside(batch: Batch, path: Path) -> None:
 
 @dataclass
 class Spool:
-    """A `Reader` of such files. A fault is still named by its first file and row."""
+    """A `Reader` of such files. Errors still name the original file and row."""
 
     origin: str
     names: list[str]
