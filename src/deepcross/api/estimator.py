@@ -86,11 +86,11 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """[rows, 2]: the probability of each of `classes_`."""
         check_is_fitted(self, "model_")
-        clicks = self.model_.predict(self._columns(X, reset=False)).astype(np.float64)
-        return np.column_stack([1 - clicks, clicks])
+        positive = self.model_.predict(self._columns(X, reset=False)).astype(np.float64)
+        return np.column_stack([1 - positive, positive])
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likelier class. Clicks are rare, so rank and score by `predict_proba` instead."""
+        """The likelier class. With rare positives, rank and score by `predict_proba` instead."""
         likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
 
@@ -132,9 +132,9 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
             columns = list(X.T)
         named = bool(names) and all(isinstance(name, str) for name in names)
         if reset:
-            # scikit-learn keeps only the names that are strings. A pickle may have neither.
+            # scikit-learn keeps only the names that are strings.
             self._other_names = [] if named else names
-        elif names and (fitted := getattr(self, "_other_names", [])):
+        elif names and (fitted := self._other_names):
             return {f"x{at}": X[name] for at, name in enumerate(_as_named(fitted, names))}
         if reset or not (named and hasattr(self, "feature_names_in_")):
             validate_data(self, X, reset=reset, skip_check_array=True)

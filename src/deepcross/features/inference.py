@@ -1,4 +1,4 @@
-"""Deciding the kind of each column, from the user's settings and a sample of the rows."""
+"""Type inference: the kind of each column, from the user's settings and a sample of the rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,11 +18,10 @@ from deepcross.runtime.threads import mapped
 from deepcross.settings import DataSettings
 from deepcross.settings.base import Features
 
-"""The `features` section as the user gave it."""
 EVERY = "*"
 """Settings under this name go to every column whose kind has them."""
 COUNTED = ("categorical", "numeric")
-"""The kinds whose values get counting features, which can stand for the rare ones."""
+"""The kinds that get count features, which describe values too rare to embed."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def column_settings(name: str, values: Mapping[str, Any]) -> ColumnSettings:
 
 
 def check_features(features: Features) -> None:
-    """Refuse, before any data is read, what is wrong whatever the data holds."""
+    """Validate the `features` section as far as possible before any data is read."""
     keys = {key for kind in KINDS.values() for key in kind.Settings.model_fields}
     for name, values in features.items():
         if name == EVERY and (fixed := sorted(values.keys() & {"kind", "shares", "serve_as"})):
@@ -63,22 +62,22 @@ def check_features(features: Features) -> None:
             raise DeepcrossError(f"There is no setting features.{name}.{unknown[0]}. {hint}")
         else:
             for part in [{k: v} for k, v in values.items()] if name == EVERY else [values]:
-                _fitting(name, part)
+                _kinds_accepting(name, part)
 
 
-def _fitting(name: str, given: Mapping[str, Any]) -> list[str]:
-    """The kinds that take the given settings. If none does, the last one's objection is raised."""
-    kinds, objection = [], None
+def _kinds_accepting(name: str, given: Mapping[str, Any]) -> list[str]:
+    """The kinds that take the given settings. If none does, the last one's error is raised."""
+    kinds, failure = [], None
     for kind in KINDS:
         if given.keys() <= KINDS[kind].Settings.model_fields.keys():
-            # Settings for every column leave it to each history to say what it shares.
+            # `shares` is required of a sequence, but cannot be set under `*`.
             rest = {"shares": name} if name == EVERY and kind == "sequence" else {}
             try:
                 kinds.append(column_settings(name, {"kind": kind, **rest, **given}).kind)
             except DeepcrossError as error:
-                objection = error
+                failure = error
     if not kinds:
-        raise objection or DeepcrossError(
+        raise failure or DeepcrossError(
             f"No kind of column has all of the settings {', '.join(given)}.\n"
             f"Remove one from features.{name}."
         )
@@ -101,7 +100,7 @@ def decide(
     def decided(name: str) -> Decision:
         profile, given = Profile.of(sample, name), features.get(name, {})
         if "kind" in given:
-            kind, guess = given["kind"], Guess("set by you", _implied(given["kind"], profile))
+            kind, guess = given["kind"], Guess("set by you", KINDS[given["kind"]].implied(profile))
         elif shared.get(name, name) != name:
             kind, guess = "categorical", Guess(f"its ids are shared with {shared[name]!r}")
         elif name not in features and data.unlisted == "ignore":
@@ -123,7 +122,9 @@ def decide(
         state = KINDS[kind].fit(profile, settings, data.timezone)
         column = KINDS[kind](name, settings, state)
         unread = not given and data.unlisted != "ignore" and _unread_times(kind, profile)
-        warning = _serving(column, profile) or unread or guess.warning or column.doubt(profile)
+        warning = (
+            _check_serve_as(column, profile) or unread or guess.warning or column.doubt(profile)
+        )
         return Decision(column, guess.reason, warning, guess.spare)
 
     each = tracked(mapped(decided, names), "examining the columns", len(names))
@@ -138,9 +139,9 @@ def decide(
 
 def _recognise(profile: Profile, given: Mapping[str, Any]) -> tuple[str, Guess]:
     """The one kind that has all the given settings, or else the first to recognise the column."""
-    fitting = [kind for kind in _fitting(profile.name, given) if kind != "ignore"]
+    fitting = [kind for kind in _kinds_accepting(profile.name, given) if kind != "ignore"]
     if len(fitting) == 1:
-        return fitting[0], Guess("implied by its settings", _implied(fitting[0], profile))
+        return fitting[0], Guess("implied by its settings", KINDS[fitting[0]].implied(profile))
     if guess := lookalike(profile):
         return "categorical", guess
     return next((name, guess) for name in KINDS if (guess := KINDS[name].recognise(profile)))
@@ -156,11 +157,7 @@ def _unread_times(kind: str, profile: Profile) -> str | None:
     )
 
 
-def _implied(kind: str, profile: Profile) -> dict[str, Any]:
-    return KINDS[kind].implied(profile)
-
-
-def _serving(column: Column[Any], profile: Profile) -> str | None:
+def _check_serve_as(column: Column[Any], profile: Profile) -> str | None:
     """Refuse a `serve_as` that the column cannot read, and warn of one that it never holds."""
     name, value = column.name, column.settings.serve_as
     if value is None:
