@@ -24,6 +24,7 @@ from deepcross.api.checks import checked
 from deepcross.api.config import layered
 from deepcross.data.synthetic import TRUTH, ad_log
 from deepcross.serving import server
+from deepcross.serving.upkeep import Upkeep
 from deepcross.settings import read_yaml
 from deepcross.training import search
 
@@ -98,6 +99,11 @@ def prepared(tmp_path_factory):
     return folder
 
 
+def _serve_nobody(setup, listener, workers):
+    with setup.started() as (_, service):
+        Upkeep(service, setup.join).tick()
+
+
 @pytest.fixture
 def _in_a_small_world(prepared, tmp_path, monkeypatch, quick_exports):
     """Training stops early, a search ends after its first trial, and a server scores one row."""
@@ -107,8 +113,8 @@ def _in_a_small_world(prepared, tmp_path, monkeypatch, quick_exports):
     monkeypatch.setattr("deepcross.api.demo.TEST_ROWS", 200)
     tune, listen = search.tune, server.listen
     monkeypatch.setattr(search, "tune", lambda job, minutes, started: tune(job, 0, started))
-    monkeypatch.setattr(server, "listen", lambda host, port: listen("127.0.0.1", 0))
-    monkeypatch.setattr(server, "serve", lambda model, listener, reload: model.ready())
+    monkeypatch.setattr(server, "listen", lambda host, port, no_auth: listen("127.0.0.1", 0))
+    monkeypatch.setattr(server, "serve", _serve_nobody)
 
 
 @pytest.mark.xdist_group("docs")

@@ -1,3 +1,7 @@
+import asyncio
+import os
+import shutil
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -5,8 +9,12 @@ from contextlib import contextmanager
 import httpx
 import numpy as np
 import pytest
+import redis
 
 import deepcross
+from deepcross.serving.app import Service
+from deepcross.serving.store import open_store
+from deepcross.serving.upkeep import Upkeep
 
 FEATURES = {
     "ad": {"kind": "categorical"},
@@ -85,7 +93,7 @@ def _started(model, prelude="", *flags):
             with httpx.Client(base_url=line.split()[-1], trust_env=False, timeout=60) as client:
                 yield process, client
         finally:
-            process.kill()
+            process.kill()  # Any workers end with their parent.
 
 
 @pytest.fixture(scope="session")
@@ -98,3 +106,59 @@ def started():
 def client(served, folder):
     with _started(folder) as (_, client):
         yield client
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    """A Redis of our own on loopback: its process and its URL."""
+    if not shutil.which("redis-server") and not os.environ.get("CI"):
+        pytest.skip("needs redis-server")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    folder = tmp_path_factory.mktemp("redis")
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("Ready to accept" in line for line in process.stdout)
+            yield process, f"redis://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    with redis.Redis.from_url(redis_server[1]) as client:
+        client.config_set("maxmemory", 0)
+        client.flushall()
+    return redis_server[1]
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def any_store(request, tmp_path):
+    """What `--store` takes, for an empty store of each kind."""
+    redis_kind = request.param == "redis"
+    return request.getfixturevalue("redis_url") if redis_kind else str(tmp_path / "store.db")
+
+
+class Worker:
+    """A service in this process, on a store that others may share."""
+
+    def __init__(self, scorer, store, within, join=None):
+        self.service = Service(scorer, store and open_store(str(store), 86_400))
+        self._client, self.tick = within(self.service), Upkeep(self.service, join or {}).tick
+        self.tick()
+
+    def post(self, route, status=200, key=None, **body):
+        headers = {"Idempotency-Key": key} if key else {}
+        answer = asyncio.run(self._client.post(route, json=body, headers=headers))
+        assert answer.status_code == status, answer.text
+        return answer.json() if status == 200 else answer.json()["error"]
+
+    def has(self, *metrics):
+        lines = asyncio.run(self._client.get("/metrics")).text.splitlines()
+        return {f"deepcross_{metric}" for metric in metrics} <= set(lines)
+
+
+@pytest.fixture
+def worker(within):
+    return lambda scorer, store, join=None: Worker(scorer, store, within, join)

@@ -1,37 +1,53 @@
 import asyncio
+import gc
 import shutil
+import weakref
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import pytest
 
 import deepcross
 from deepcross.serving import request
 from deepcross.serving.app import Service
-from deepcross.serving.reload import Watched
+from deepcross.serving.reload import Reloader
 
 ITEMS = ["i4", "i0", "i7", "i9"]
 
 
+class Scene(NamedTuple):
+    ask: Callable
+    look: Callable
+    reloader: Reloader
+    service: Service
+
+
 @pytest.fixture
 def scene(stored, within, tmp_path):
-    """A server of the stored model, whose table of users may change."""
-    folder = stored[1]
-    join = {
-        "user": str(shutil.copy(folder / "users.csv", tmp_path)),
-        "item": folder / "items.parquet",
-    }
-    config = {"data": {"join": join}}
-    watched = Watched(
-        folder / "m",
-        lambda: deepcross.load(folder / "m", config=config)._scorer,
-        [f"{tmp_path}/*.csv"],
-    )
-    service = Service(watched.ready())
+    """A server of the stored model, whose files may change."""
+    for name in ("users.csv", "items.parquet"):
+        shutil.copy(stored[1] / name, tmp_path)
+    model = shutil.copytree(stored[1] / "m", tmp_path / "m")
+    join = {"user": f"{tmp_path}/*.csv", "item": f"{tmp_path}/items.parquet"}
+    reloader = Reloader(model, lambda: deepcross.load(model)._scorer, join, ["price"])
+    service = Service(reloader.ready(), times=["price"])
 
     def ask(route, **body):
         client = within(service)
         return asyncio.run(client.post(route, json=body) if body else client.get(route))
 
-    return ask, lambda: [asyncio.run(watched.look(service)) for _ in range(2)]
+    def look(times=2):
+        for _ in range(times):
+            asyncio.run(reloader.look(service))
+
+    return Scene(ask, look, reloader, service)
+
+
+def renamed_over(path, frame):
+    draft = path.with_suffix(".draft")
+    frame.to_csv(draft, index=False) if path.suffix == ".csv" else frame.to_parquet(draft)
+    draft.replace(path)
 
 
 @pytest.mark.parametrize("slice_bytes", [1, 10_000])
@@ -94,23 +110,108 @@ def test_a_forgotten_join_is_named_after_the_address(started, stored, given):
 
 
 def test_changed_tables_are_taken_up_and_a_broken_one_is_not(scene, stored, tmp_path):
-    ask, look = scene
+    ask, look, *_ = scene
+    whole = (tmp_path / "users.csv").read_text()
 
     def scores():
         return ask("/rank", rows={"item": ITEMS}, context={"user": 99}).json()["scores"]
 
     before = scores()
     assert 'deepcross_absent_keys_total{key="user"} 1.0' in ask("/metrics").text
-    for broken in ("user,city\n99,a\n99,b\n", "user,town\n99,a\n", f"user,city\n1,{'x' * 2**20}\n"):
-        (tmp_path / "users.csv").write_text(broken)
+    for broken in (f"{whole}1,a\n", whole.replace("city", "town"), f"{whole}98,{'x' * 2**20}\n"):
+        (tmp_path / "users.csv").write_text(f"{broken}99,a\n")
         look()
         assert scores() == before
     assert "deepcross_reload_failures_total 3.0" in ask("/metrics").text
-    (tmp_path / "users.csv").write_text("user,city\n99,a\n")
+    (tmp_path / "users.csv").write_text(f"{whole}99,a\n")
     look()
     _, expected = stored[0].rank({"item": ITEMS}, context={"user": 99, "city": "a"})
     assert scores() == pytest.approx(expected.tolist(), abs=1e-6)
     assert scores() != before
+    assert "deepcross_model_stale 0.0" in ask("/metrics").text
+
+
+def sizes(scene):
+    return [table.size for table in scene.service.scorer.joins.tables]
+
+
+def test_no_part_of_a_table_that_is_slowly_written_in_place_is_served(scene, tmp_path):
+    text = (tmp_path / "users.csv").read_text() + "30,abc\n"
+    served = scene.service.scorer
+    for length in [*range(0, len(text), 13), len(text) - 2]:
+        (tmp_path / "users.csv").write_text(text[:length])
+        scene.look()
+        assert scene.service.scorer is served
+    (tmp_path / "users.csv").write_text(text)
+    scene.look()
+    assert sizes(scene) == [31, 20]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda users: users[:15], "has lost 15 of its 30 keys"),
+        (lambda users: users.assign(city=None), "has 'city' in 0% of its rows"),
+    ],
+)
+def test_a_table_that_has_lost_much_is_taken_up_only_if_asked(
+    scene, stored, tmp_path, capsys, change, words
+):
+    served = scene.service.scorer
+    renamed_over(tmp_path / "users.csv", change(stored[4]["user"]))
+    scene.look(3)
+    assert scene.service.scorer is served
+    assert words in capsys.readouterr().err
+    assert "deepcross_model_stale 1.0" in scene.ask("/metrics").text
+    scene.reloader.insisted = True
+    scene.look(1)
+    assert scene.service.scorer is not served
+    assert "deepcross_model_stale 0.0" in scene.ask("/metrics").text
+
+
+def test_only_the_table_that_changed_is_read_and_encoded_again(
+    scene, stored, tmp_path, monkeypatch
+):
+    users, items = scene.service.scorer.joins.tables
+    items, kind, counts = weakref.ref(items), type(scene.service.scorer), []
+    real = kind.prepare
+    monkeypatch.setattr(kind, "prepare", lambda *given: counts.append(given[2]) or real(*given))
+    renamed_over(tmp_path / "items.parquet", stored[4]["item"][:18])
+    scene.look()
+    assert scene.service.scorer.joins.tables[0] is users
+    assert max(counts) == 18 + 1
+    gc.collect()
+    assert items() is None
+
+
+def test_neither_a_bad_table_nor_a_restless_one_holds_up_a_model(scene, stored, tmp_path):
+    other = stored[0].update(stored[2][:200], config={"data": {"join": stored[4]}})
+    renamed_over(tmp_path / "users.csv", stored[4]["user"].rename(columns={"city": "town"}))
+    for model in (other, stored[0]):
+        model.save(tmp_path / "m")
+        for _ in range(2):
+            renamed_over(tmp_path / "items.parquet", stored[4]["item"])
+            scene.look(1)
+        assert scene.ask("/health").json()["model_id"] == model.model_id
+
+
+def test_a_tables_column_multiplies_the_score_only_if_it_is_listed(scene, stored, tmp_path):
+    def rank(times, **context):
+        return scene.ask("/rank", rows={"item": ITEMS}, context={"user": 3, **context}, times=times)
+
+    users = stored[4]["user"]
+    renamed_over(tmp_path / "users.csv", users.assign(email="ann@example.com", age=41))
+    scene.look()
+    for name in ("email", " AGE", "city"):
+        assert rank(name).status_code == 422
+        assert "keeps to itself" in rank(name).json()["error"]
+    assert rank("age", age=2).json()["scores"] == pytest.approx(
+        [2 * score for score in rank(None).json()["scores"]]
+    )
+    assert rank("price").status_code == 200
+    scene.service.served = replace(scene.service.served, times=["email"])
+    assert rank("email").status_code == 422
+    assert "example" not in rank("email").text
 
 
 def test_the_description_asks_only_for_what_no_table_gives(scene):

@@ -12,7 +12,7 @@ import deepcross
 from deepcross import DeepcrossWarning
 from deepcross.serving import routes
 from deepcross.serving.app import Service
-from deepcross.serving.reload import Watched
+from deepcross.serving.reload import Reloader
 
 
 class Scene:
@@ -27,13 +27,13 @@ class Scene:
             self.after_load()
             return scorer
 
-        self.watched = Watched(path, load)
-        self.service = Service(self.watched.ready())
+        self.reloader = Reloader(path, load)
+        self.service = Service(self.reloader.ready())
         self.client = within(self.service)
 
     def look(self, times=2):
         for _ in range(times):
-            asyncio.run(self.watched.look(self.service))
+            asyncio.run(self.reloader.look(self.service))
         return self.get("/health").json()["model_id"]
 
     def get(self, route):

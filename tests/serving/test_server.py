@@ -1,11 +1,14 @@
 """The process: its port, slow clients, overload and stopping."""
 
 import json
+import os
+import re
 import signal
 import socket
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
+from pathlib import Path
 
 import pytest
 
@@ -16,12 +19,12 @@ GATED = """
 import os, sys, time
 from deepcross.serving import app, body, routes, server, turns
 
-def scored(self, rows, context, also, real=routes.scored):
-    if "ad" in context.names:
+def scored(plan, rows, real=routes.scored):
+    if "ad" in plan.from_context:
         print("scoring", file=sys.stderr)
         while os.path.exists({gate!r}):
             time.sleep(0.01)
-    return real(self, rows, context, also)
+    return real(plan, rows)
 
 routes.scored = scored
 {settings}
@@ -66,7 +69,7 @@ def test_a_busy_server_stays_healthy_and_finishes_its_work_after_sigterm(
     gate.touch()
     body = json.dumps({"rows": rows, "context": {"ad": 1}}).encode()
     with ExitStack() as stack:
-        settings = "body.BODY_SECONDS, app.MAX_IN_FLIGHT = 1, turns.WORKERS"
+        settings = "body.BODY_SECONDS, app.MAX_IN_FLIGHT = 1, turns.THREADS"
         prelude = GATED.format(gate=str(gate), settings=settings)
         process, client = stack.enter_context(started(folder, prelude))
         with sent(client, b"{", length=9):
@@ -132,3 +135,56 @@ def test_an_onnx_file_is_served_without_torch(started, mixed_model, mixed_onnx, 
         assert refusal.status_code == 422
         assert "row 2: column 'image'" in refusal.json()["error"]
         assert 'deepcross_unseen_values_total{column="site"} 2.0' in client.get("/metrics").text
+
+
+def test_beyond_loopback_a_token_is_needed_before_anything_listens(monkeypatch, capsys):
+    monkeypatch.delenv("DEEPCROSS_TOKEN", raising=False)
+    with pytest.raises(SystemExit, match="2"):
+        main(["serve", "model", "--host", "0.0.0.0", "--port", "0"])
+    assert "DEEPCROSS_TOKEN" in capsys.readouterr().err
+
+
+def test_idle_connections_are_closed_and_the_file_limit_is_no_flood(started, mixed_onnx):
+    prelude = """
+import resource
+from deepcross.serving import connections
+resource.setrlimit(resource.RLIMIT_NOFILE, (60, 60))
+connections.IDLE_SECONDS = 1
+"""
+    with started(mixed_onnx, prelude) as (process, client), ExitStack() as stack:
+        address = client.base_url.host, client.base_url.port
+        idle = [stack.enter_context(socket.create_connection(address, 60)) for _ in range(100)]
+        idle[-1].sendall(b"POST /rank HTTP/1.1\r\nHost:")
+        assert client.get("/health").status_code == 200
+        for connection in idle:
+            with suppress(ConnectionResetError):
+                assert connection.recv(1) == b""
+        process.terminate()
+        (line,) = process.stderr.read().splitlines()
+        assert "Out of open files" in line
+
+
+def test_workers_share_a_token_a_store_and_their_metrics_and_are_replaced(
+    started, mixed_onnx, mixed_log, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("DEEPCROSS_TOKEN", "sésame")
+    flags = "--workers", "2", "--store", tmp_path / "store.db"
+    with started(mixed_onnx, "", *flags) as (process, client):
+        assert client.get("/health").status_code == 200
+        for route in ("/metrics", "/openapi.json", "/rank"):
+            assert client.get(route, headers={"Authorization": "Bearer s"}).status_code == 401
+        client.headers = {b"Authorization": "Bearer sésame".encode(), b"Connection": b"close"}
+        answers = [client.post("/rank", json={"rows": mixed_log[:2]}).json() for _ in range(6)]
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        workers = [p for p in children if "spawn_main" in Path(f"/proc/{p}/cmdline").read_text()]
+        assert len(workers) == 2
+        os.kill(int(workers[0]), signal.SIGKILL)
+        assert re.match(f"warning: worker {workers[0]} ended", process.stderr.readline())
+        for answer in answers * 2:
+            given = {"request_id": answer["request_id"], "position": 1, "outcomes": {"click": 1}}
+            assert client.post("/feedback", json=given).status_code == 200
+        lines = client.get("/metrics").text.splitlines()
+        assert {"deepcross_rows_total 12.0", "deepcross_feedback_total 6.0"} <= set(lines)
+        assert client.get("/openapi.json").json()["security"] == [{"token": []}]
+        process.terminate()
+        assert process.wait(60) == 0

@@ -38,6 +38,7 @@ COMMANDS: list[Callable[..., None]] = [
     analysis.report,
     export.export,
     serve.serve,
+    serve.collect,
     fitting.update,
     backtest.backtest,
     fitting.tune,

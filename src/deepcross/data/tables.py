@@ -155,9 +155,13 @@ class SideTable:
 
 
 def load_tables(settings: DataSettings) -> list[SideTable]:
-    """Those of `data.join`. One whose key comes from another table follows that table."""
+    """Those of `data.join`."""
     given: Mapping[str, Any] = settings.join or {}
-    waiting = [SideTable(key, data, settings) for key, data in given.items()]
+    return in_join_order([SideTable(key, data, settings) for key, data in given.items()])
+
+
+def in_join_order(waiting: list[SideTable]) -> list[SideTable]:
+    """A table whose key comes from another table follows that table."""
     ordered: list[SideTable] = []
     while waiting:
         added = {name_key(name) for table in waiting for name in table.names}

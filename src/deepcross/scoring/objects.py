@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -106,10 +107,11 @@ class Gathered:
         """The rows of a table whose key is a column of an earlier one."""
         earlier, there = self.links[step.key]
         keys = earlier.whole({step.key: there})
-        found = earlier.kept(
-            (step.table, step.key), lambda: step.table.find(values.ids(keys, step.key))
-        )
-        return found[self._rows[earlier]]
+        # Weak, since a server may replace the later table many times and keep the earlier one.
+        found = earlier.kept(("chained", step.key), WeakKeyDictionary[object, np.ndarray])
+        if step.table not in found:
+            found[step.table] = step.table.find(values.ids(keys, step.key))
+        return found[step.table][self._rows[earlier]]
 
 
 Cells: TypeAlias = Batch | Gathered

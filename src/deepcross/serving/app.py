@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Collection
+from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
@@ -11,10 +13,14 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
 from deepcross.scoring.scorer import Scorer
+from deepcross.serving.auth import RequireToken
 from deepcross.serving.body import Refusal, received
 from deepcross.serving.metrics import Metrics
 from deepcross.serving.openapi import document
 from deepcross.serving.routes import ROUTES, Route, work
+from deepcross.serving.served import Served
+from deepcross.serving.store import Store
+from deepcross.serving.store.breaker import Breaker
 from deepcross.serving.turns import Turns
 
 MAX_IN_FLIGHT = 128
@@ -24,9 +30,15 @@ MAX_IN_FLIGHT = 128
 class Service:
     """Only the event loop's thread touches it, so it needs no lock."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        self.metrics = Metrics(scorer)
-        self._scorer, self._turns = scorer, Turns()
+    def __init__(
+        self,
+        scorer: Scorer,
+        store: Store | None = None,
+        times: Collection[str] = (),
+        token: str = "",
+    ) -> None:
+        self.metrics, self._turns, self._token = Metrics(scorer), Turns(), token
+        self.served = Served(scorer, self.metrics, store and Breaker(store, self.metrics), times)
         self._in_flight: set[asyncio.Timeout] = set()
         self._description: dict[str, Any] | None = None
         # The two pages that FastAPI would add load their scripts from another host.
@@ -37,14 +49,16 @@ class Service:
         app.get("/health")(self.health)
         app.get("/metrics", response_class=Response, name="metrics")(self.exposed)
         app.exception_handler(HTTPException)(_no_route)
+        if token:
+            app.add_middleware(RequireToken, token)
 
     @property
     def scorer(self) -> Scorer:
-        return self._scorer
+        return self.served.scorer
 
     def take_up(self, scorer: Scorer) -> None:
         """Answer with another model. Requests in flight end with the one that they began with."""
-        self._scorer, self._description = scorer, None
+        self.served, self._description = replace(self.served, scorer=scorer), None
         self.metrics.reloaded(scorer)
 
     def give_up(self) -> int:
@@ -56,21 +70,21 @@ class Service:
 
     async def health(self) -> dict[str, str]:
         """Answers once the model is loaded, however busy the server is."""
-        return {"status": "ok", "model_id": self._scorer.manifest.model_id}
+        return {"status": "ok", "model_id": self.scorer.manifest.model_id}
 
     async def exposed(self) -> Response:
         """Requests, latency, and each column's missing and unseen values, for Prometheus."""
-        return Response(generate_latest(self.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(self.metrics), media_type=CONTENT_TYPE_LATEST)
 
     def _describe(self) -> dict[str, Any]:
-        self._description = self._description or document(self.app, self._scorer)
+        self._description = self._description or document(self.app, self.scorer, bool(self._token))
         return self._description
 
     def _add(self, path: str, route: Route) -> None:
         async def timed(request: Request) -> Response:
             started, status = time.perf_counter(), 500
             try:
-                response = await self._in_its_turn(route, request)
+                response = await self._admitted(route, request)
                 status = response.status_code
                 return response
             finally:
@@ -79,7 +93,7 @@ class Service:
         # Starlette's own kind of route, which spends no time on FastAPI's dependencies.
         self.app.add_route(path, timed, ["POST"], include_in_schema=False)
 
-    async def _in_its_turn(self, route: Route, request: Request) -> Response:
+    async def _admitted(self, route: Route, request: Request) -> Response:
         if len(self._in_flight) >= MAX_IN_FLIGHT:
             error = f"{MAX_IN_FLIGHT} requests are already waiting.\nTry again, or add servers."
             return _json({"error": error}, HTTPStatus.TOO_MANY_REQUESTS, {"Retry-After": "1"})
@@ -98,13 +112,9 @@ class Service:
             body = await received(request)
         except Refusal as refusal:
             return _refused(refusal)
-        scorer = self._scorer
-        result = await self._turns.run(work(route, scorer, body), len(body))
-        if isinstance(result, Refusal):
-            return _refused(result)
-        answer, scores = result
-        self.metrics.scored(scorer, scores)
-        return _json(answer)
+        steps = work(route, self.served, body, request.headers.get("idempotency-key"))
+        result = await self._turns.run(steps, len(body))
+        return _refused(result) if isinstance(result, Refusal) else _json(result)
 
 
 async def _no_route(request: Request, error: HTTPException) -> Response:
@@ -115,7 +125,8 @@ async def _no_route(request: Request, error: HTTPException) -> Response:
 
 
 def _refused(refusal: Refusal) -> Response:
-    return _json({"error": str(refusal)[:2000]}, refusal.status)
+    retry = {"Retry-After": "1"} if refusal.status == HTTPStatus.SERVICE_UNAVAILABLE else None
+    return _json({"error": str(refusal)[:2000]}, refusal.status, retry)
 
 
 def _json(content: Any, status: int = 200, headers: Any = None) -> Response:

@@ -2,26 +2,31 @@
 
 import asyncio
 import codecs
+from collections.abc import Collection
 from http import HTTPStatus
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect, Request
+
+from deepcross.data.batch import shown
+from deepcross.errors import suggest
 
 MAX_BODY_BYTES = 8 << 20
 BODY_SECONDS = 20
 MAX_CONTAINERS = 200_000
-"""The parser holds the interpreter, and health checks with it. Lists and objects cost it most."""
+"""Parsing holds the GIL, which stalls health checks. Lists and objects take the longest."""
 MAX_DEPTH = 200
 """The parser's own limit on nesting."""
 
 FORM = 'Send {"rows": [{"column": value, ...}, ...]}, with an optional "context" object.'
+NESTED = {list, dict}
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 class Refusal(Exception):
-    """Why a request gets no scores, and the status of its answer."""
+    """An error that a client is told, with its HTTP status."""
 
     def __init__(self, message: str, status: int = 422) -> None:
         super().__init__(message)
@@ -50,7 +55,27 @@ async def received(request: Request) -> bytes:
     return bytes(body)
 
 
-def parsed(body: bytes) -> Any:
+def fields(body: bytes, keys: Collection[str], form: str) -> dict[str, Any]:
+    """A body that is an object with no other keys than these. `form` shows a valid one."""
+    given = parsed(body, form)
+    if not isinstance(given, dict):
+        raise Refusal(f"The body is {shown_json(given)}, not an object.\n{form}")
+    for key in (key for key in given if key not in keys):
+        raise Refusal(f"The body has the key {shown(key)}. {suggest(key[:60], keys)}\n{form}")
+    return given
+
+
+def is_flat(value: Any) -> bool:
+    """Whether it can be a cell: a scalar, or a list of scalars."""
+    return NESTED.isdisjoint(map(type, value if isinstance(value, list) else [value]))
+
+
+def shown_json(value: Any) -> str:
+    text = to_json(value).decode()
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def parsed(body: bytes, form: str = FORM) -> Any:
     # Counting every bracket is quick, and nearly always enough.
     if body.count(b"[") + body.count(b"{") > MAX_CONTAINERS and (
         (containers := int(np.count_nonzero(brackets(body) > 0))) > MAX_CONTAINERS
@@ -69,7 +94,7 @@ def parsed(body: bytes) -> Any:
                 f"The body's lists and objects are nested {depth:,} deep, and the limit is "
                 f"{MAX_DEPTH}."
             )
-        raise Refusal(f"{message}\n{FORM}", HTTPStatus.BAD_REQUEST) from None
+        raise Refusal(f"{message}\n{form}", HTTPStatus.BAD_REQUEST) from None
 
 
 def brackets(body: bytes) -> np.ndarray:

@@ -1,11 +1,11 @@
-"""The OpenAPI description, which FastAPI writes from a model of the request.
+"""The OpenAPI description, which FastAPI writes from pydantic models of the bodies.
 
-The server does not check requests by that model: `request.py` is quicker, and says more.
+The server does not check requests by them: its own checks are quicker, and say more.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, FastAPI, Header
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, Field, create_model
 
@@ -24,7 +24,7 @@ _REFUSALS = {
     f"lists and objects, or the context's size times the rows is over {MAX_SHARED_BYTES:,} bytes.",
     422: "A column is absent, or a value cannot be read. Rows count from 1.",
     429: "Too many requests are waiting.",
-    503: "The server is stopping.",
+    503: "The server is stopping, or its store did not take a write.",
 }
 
 
@@ -41,14 +41,33 @@ class Predictions(BaseModel):
 class Ranked(BaseModel):
     order: list[int] = Field(description="Places in `rows`, from 0, best first.")
     scores: list[float]
+    propensities: list[float] = Field(
+        [], description="With `explore`: each row's probability of being in that very place."
+    )
+    request_id: str | None = Field(None, description="With a store. Null if the store failed.")
     model_id: str
+
+
+class Feedback(BaseModel, extra="forbid"):
+    request_id: str
+    position: int = Field(ge=0, description="The item's place in the answer, from 0.")
+    outcomes: dict[str, Scalar] = Field(description="Values by the names of the model's labels.")
+
+
+class Events(BaseModel, extra="forbid"):
+    table: str
+    rows: list[dict[str, Scalar]] | dict[str, list[Scalar]]
+
+
+class Accepted(BaseModel):
+    accepted: int
 
 
 class Refused(BaseModel):
     error: str
 
 
-def document(app: FastAPI, scorer: Scorer) -> dict[str, Any]:
+def document(app: FastAPI, scorer: Scorer, token: bool) -> dict[str, Any]:
     """Describe the app's routes, and those that score with the model's own columns."""
     cells: dict[str, Any] = {}
     needed = needed_columns(scorer)
@@ -76,14 +95,35 @@ def document(app: FastAPI, scorer: Scorer) -> dict[str, Any]:
             None, description="Each outcome's weight in the score. Without it, the first alone."
         )
         times: str | None = Field(None, description="A column to multiply the score by.")
+        explore: float = Field(0, ge=0, le=1, description="The share of slots to fill at random.")
 
     def rank(query: RankQuery) -> Ranked:  # type: ignore[empty-body]
         """The best rows."""
 
-    described = APIRouter()
-    refusals: Any = {k: {"description": v, "model": Refused} for k, v in _REFUSALS.items()}
+    def events(events: Events, idempotency_key: Annotated[str, Header()] = "") -> Accepted:  # type: ignore[empty-body]
+        """Add events to a table, all or none. A retry with the same key counts once."""
+
+    def feedback(feedback: Feedback) -> Accepted:  # type: ignore[empty-body]
+        """Add outcomes to an item that was returned. A repeat counts once."""
+
+    def errors(own: dict[int, str]) -> Any:
+        every = _REFUSALS | own | ({401: "The token is absent or wrong."} if token else {})
+        return {k: {"description": every[k], "model": Refused} for k in sorted(every)}
+
+    described, refusals = APIRouter(), errors({})
     answer = Answer if is_plain(scorer.manifest.outcomes) else Predictions
     described.post("/predict", responses=refusals, response_model=answer)(predict)
     described.post("/rank", responses=refusals)(rank)
+    reused = {409: "The server has no store, or the key was used for other events."}
+    described.post("/events", responses=errors(reused))(events)
+    unknown = {
+        404: "No answer has that id, or it has expired.",
+        409: "The server has no store, or the outcome has another value already.",
+    }
+    described.post("/feedback", responses=errors(unknown))(feedback)
     routes = [*described.routes, *app.routes]
-    return get_openapi(title="deepcross", version=scorer.manifest.model_id, routes=routes)
+    whole = get_openapi(title="deepcross", version=scorer.manifest.model_id, routes=routes)
+    if token:
+        whole["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        whole["security"], whole["paths"]["/health"]["get"]["security"] = [{"token": []}], []
+    return whole

@@ -1,83 +1,163 @@
-"""Taking up a new model or changed tables, while the old ones go on answering."""
+"""Taking up a new model or changed tables, while the old ones go on answering.
+
+Each is watched and loaded by itself, so one that is bad, large or ever changing holds up no other.
+"""
 
 import asyncio
-import glob
-import os
-import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import copy
+import math
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
-from deepcross.data.names import respell
-from deepcross.errors import DeepcrossError, warn
+from deepcross.data.names import name_key, respell
+from deepcross.data.tables import SideTable, in_join_order
+from deepcross.errors import DeepcrossError, suggest, warn
 from deepcross.scoring.manifest import damaged
 from deepcross.scoring.predict import predict
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.app import Service
+from deepcross.serving.console import log
 from deepcross.serving.request import needed_columns
+from deepcross.serving.watching import Watch, described, loss_of
+from deepcross.storage.stores import is_url
 
 POLL_SECONDS = 0.25
-"""Polling sees a change on a network drive, or to any link along the path. Events do not."""
+"""Polling sees a change on a network drive, or to any link along the path. inotify does not."""
 
 
-class Watched:
-    """A model's path and the names of its `tables`, and the state in which they were last read."""
+class Reloader:
+    """`load` gives the model at `path`, without tables. `join` and `times` are the flags'."""
 
-    def __init__(self, path: Path, load: Callable[[], Scorer], tables: Sequence[str] = ()) -> None:
-        self._path, self._load, self._tables = path, load, tables
-        self._read = self._seen = self._state()
+    def __init__(
+        self,
+        path: Path,
+        load: Callable[[], Scorer],
+        join: Mapping[str, str] | None = None,
+        times: Collection[str] = (),
+    ) -> None:
+        self._path, self._times, self._model = path, times, Watch([str(path)], load)
+        self._tables = [Watch([d], partial(self._table, key, d)) for key, d in (join or {}).items()]
+        self._watches = [self._model, *self._tables]
+        self._served: dict[Watch, SideTable] = {}
+        self._untried = set[Watch]()
+        self._held_back = set[Watch]()
+        """Tables that have lost too much to be taken up unasked."""
+        self.insisted = False
+        """Set by SIGHUP, which asks for them."""
 
     def ready(self) -> Scorer:
-        """The model, after a first call. That pays for imports and indexes, so no client does."""
-        scorer = self._load()
-        scorer.joins = replace(scorer.joins, tell=lambda lacking: None)
+        """The first model, with its tables."""
+        self._scorer = self._model.candidate = self._model.load()
+        for watch in self._tables:
+            watch.candidate = watch.load()
+        self._take_up(self._watches)
+        names = [name for table in self._served.values() for name in table.names]
+        for name in (n for n in self._times if name_key(n) not in map(name_key, names)):
+            hint = suggest(name, names) if names else "A request's own columns need no --times."
+            raise DeepcrossError(f"--times {name} is no column of a joined table. {hint}")
+        return self._scorer
+
+    async def follow(self, service: Service) -> None:
+        while True:
+            looking = asyncio.create_task(self.look(service))
+            while not looking.done():
+                await asyncio.sleep(POLL_SECONDS)
+                since = min(watch.pending_since for watch in self._watches)
+                service.metrics.pending.set(max(0, time.monotonic() - since))
+            await looking
+
+    async def look(self, service: Service) -> None:
+        old = self._scorer
+        for watch, error in (await asyncio.to_thread(self._reload)).items():
+            if watch.error != error or watch.candidate is None:
+                service.metrics.reload_failures.inc()
+                log(f"warning: still serving {self._scorer.manifest.model_id}: {error}")
+            watch.error = error
+        if (new := self._scorer) is not old:
+            service.take_up(new)
+            now, then = new.manifest.model_id, old.manifest.model_id
+            sizes = ", ".join(f"{t.size:,} rows of {t.name}" for t in new.joins.tables)
+            change = f"with {sizes}" if sizes and now == then else f"in place of {then}"
+            log(f"serving {now}, {change}")
+            if added := needed_columns(new) - needed_columns(old):
+                warn(f"Requests now also need the columns {', '.join(map(repr, sorted(added)))}.")
+        service.metrics.stale.set(any(watch.error for watch in self._watches))
+
+    def _reload(self) -> dict[Watch, str]:
+        """Load what has changed, and take up as much as fits together. Gives the new errors."""
+        errors = {}
+        changed = [watch for watch in self._watches if watch.has_changed()]
+        if self._model in changed:
+            changed += [watch for watch in self._tables if is_url(watch.names[0])]
+        for watch in changed:
+            self._held_back.discard(watch)
+            try:
+                watch.read(atomic=watch in self._tables)
+                self._check_whole(watch)
+                self._untried.add(watch)
+            except DeepcrossError as error:
+                errors[watch] = str(error)
+        loaded = [watch for watch in self._watches if watch.candidate is not None]
+        if self.insisted:
+            self._untried |= self._held_back
+            self._held_back, self.insisted = set(), False
+        usable = [w for w in loaded if w not in self._held_back and not self._is_settling(w)]
+        if self._untried.isdisjoint(usable):
+            return errors
+        self._untried -= {*usable}
+        # What was refused is tried again too: a new model and a new table may need each other.
+        for chosen in (c for size in range(len(usable), 0, -1) for c in combinations(usable, size)):
+            try:
+                self._take_up(chosen)
+            except Exception as error:
+                errors |= dict.fromkeys(chosen, described(error))
+            else:
+                return {watch: error for watch, error in errors.items() if watch not in chosen}
+        return errors
+
+    def _is_settling(self, watch: Watch) -> bool:
+        return watch in self._tables and watch.is_settling(self._served[watch])
+
+    def _check_whole(self, watch: Watch) -> None:
+        if watch in self._tables and watch.candidate:
+            used = [*self._scorer.inputs, *self._scorer.keys, *self._times]
+            if loss := loss_of(watch.candidate, self._served[watch], used):
+                self._held_back.add(watch)
+                raise DeepcrossError(f"{loss}\nIf that is meant, send the server SIGHUP.")
+
+    def _table(self, key: str, data: str) -> SideTable:
+        return SideTable(key, data, self._scorer.manifest.data)
+
+    def _take_up(self, chosen: Sequence[Watch]) -> None:
+        """Serve these candidates, after a first call that pays for the imports and indexes."""
+        tables = {w: w.candidate if w in chosen else self._served[w] for w in self._tables}
+        scorer = self._model.candidate if self._model in chosen else self._scorer
+        if self._model in chosen:
+            # A copy shares the rows, but not what the old model has cached on them.
+            tables = {watch: copy.copy(table) for watch, table in tables.items()}
+        ordered = in_join_order(list(tables.values()))
+        scorer = _with_tables(scorer, ordered)
         _prepare_tables(scorer)
         blank = dict.fromkeys(needed_columns(scorer))
         if not np.isfinite(predict(scorer, [blank], {}).predictions).all():
             raise damaged(self._path, "its scores are not numbers")
-        return scorer
+        self._scorer, self._served = scorer, tables
+        for watch in chosen:
+            watch.candidate, watch.error, watch.pending_since = None, None, math.inf
 
-    async def follow(self, service: Service) -> None:
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            await self.look(service)
 
-    async def look(self, service: Service) -> None:
-        """Take up a model that has changed, once it has stayed the same for two looks."""
-        before, self._seen = self._seen, await asyncio.to_thread(self._state)
-        if self._seen != before or self._seen == self._read:
-            return
-        result: Scorer | str
-        try:
-            result = await asyncio.to_thread(self.ready)
-        except Exception as error:  # Whatever is wrong with the new model, the old one is sound.
-            result = str(error) if isinstance(error, DeepcrossError) else repr(error)
-        if await asyncio.to_thread(self._state) != self._seen:
-            return  # It was still being written.
-        self._read, old = self._seen, service.scorer
-        if isinstance(result, str):
-            service.metrics.reload_failed()
-            fault = " ".join(result.splitlines())
-            # Not by `warn`, which says a thing only once.
-            _log(f"warning: still serving {old.manifest.model_id}: {fault}")
-            return
-        service.take_up(result)
-        now, then = result.manifest.model_id, old.manifest.model_id
-        sizes = ", ".join(f"{t.size:,} rows of {t.name}" for t in result.joins.tables)
-        _log(
-            f"serving {now}, {f'with {sizes}' if sizes and now == then else f'in place of {then}'}"
-        )
-        if added := needed_columns(result) - needed_columns(old):
-            warn(f"Requests now also need the columns {', '.join(map(repr, sorted(added)))}.")
-
-    def _state(self) -> list[object]:
-        """A glob is matched afresh, since a table may gain a file."""
-        tables = (os.path.expanduser(name) for name in self._tables)  # noqa: PTH111
-        files = (f for name in tables for f in [name, *sorted(glob.glob(name, recursive=True))])  # noqa: PTH207
-        return [_state(Path(path)) for path in dict.fromkeys([str(self._path), *files])]
+def _with_tables(scorer: Scorer, tables: Sequence[SideTable]) -> Scorer:
+    """Unlike `copy.copy`, it keeps the scorer's caches, so no old table is encoded again."""
+    other = object.__new__(type(scorer))
+    joins = replace(scorer.joins, tables=tables, tell=lambda lacking: None)
+    vars(other).update(vars(scorer), joins=joins, origins={})
+    return other
 
 
 def _prepare_tables(scorer: Scorer) -> None:
@@ -96,20 +176,3 @@ def _prepare_tables(scorer: Scorer) -> None:
         for given in (theirs, theirs | {key: table.key}):
             if names := {name: given[name] for name in used if name in given}:
                 scorer.from_table(table, names, np.arange(table.size))
-
-
-def _log(line: str) -> None:
-    with suppress(OSError):  # A log that nobody reads any more must not end the reloads.
-        print(line, file=sys.stderr)
-
-
-def _state(path: Path) -> list[tuple[object, ...]]:
-    """What changes when any file of the model does. A copy may keep its size and its mtime."""
-    state: list[tuple[object, ...]] = []
-    real = Path(os.path.realpath(path))
-    with suppress(OSError):
-        # Last, since most models lack it: the second file of a large ONNX model.
-        for file in [real, *sorted(real.rglob("*")), Path(f"{real}.data")]:
-            found = file.stat()
-            state.append((file, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
-    return state

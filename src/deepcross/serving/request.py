@@ -9,11 +9,11 @@ from pydantic_core import to_json
 
 from deepcross.data.batch import place, shown
 from deepcross.data.names import name_key, respell
-from deepcross.errors import suggest
 from deepcross.scoring.plan import CONTEXT, Used, used_context
 from deepcross.scoring.rank import spelt_as
 from deepcross.scoring.scorer import Scorer
-from deepcross.serving.body import FORM, Refusal, parsed, too_large
+from deepcross.serving.body import FORM, NESTED, Refusal, fields, is_flat, shown_json, too_large
+from deepcross.serving.served import Served
 
 MAX_ROWS = 10_000
 MAX_SHARED_BYTES = 16 << 20
@@ -25,7 +25,6 @@ CELL_BYTES = 4
 """What a cell counts for beside its text, since even a missing one takes time to score."""
 
 ORIGIN = "the request"
-_NESTED = {list, dict}
 
 Row = dict[str, Any]
 
@@ -35,45 +34,35 @@ class Query:
     rows: list[Row] | dict[str, list[Any]]
     """Dicts, or a list for each column. A list of strings would be read as the paths of files."""
     context: Used
+    whole_context: Row
+    """With the values that the model does not read."""
     options: Row
     """The body's other keys, which its route reads."""
     names: dict[str, str]
     """Each key of a row, with its `name_key`."""
     used: set[str]
-    """Those that are columns of the model."""
+    """The keys that are columns of the model."""
     least_bytes: int
     """What even an empty row counts for in a slice."""
     small: bool
     """Whether it is sure to be one slice."""
 
     @classmethod
-    def parse(cls, body: bytes, scorer: Scorer, options: Collection[str] = ()) -> Self:
-        """Check the form and the limits. The values are left to `slices`, and to the scorer."""
-        columns, given = scorer.columns, parsed(body)
-        if not isinstance(given, dict):
-            raise Refusal(f"The body is {_shown(given)}, not an object.\n{FORM}")
-        rows, context = given.pop("rows", None), given.pop("context", None)
-        for key in (key for key in given if key not in options):
-            hint = suggest(key[:60], ["rows", "context", *options])
-            raise Refusal(f"The body has the key {shown(key)}. {hint}\n{FORM}")
-        if not isinstance(rows, list | dict):
-            raise Refusal(f'"rows" is {_shown(rows)}, not a list.\n{FORM}')
-        if not isinstance(context, dict | None):
-            raise Refusal(f'"context" is {_shown(context)}, not an object.\n{FORM}')
-        context = context or {}
+    def parse(cls, body: bytes, served: Served, options: Collection[str], stamp: bool) -> Self:
+        """Check the form and the limits. The values are left to `slices`, and to the scorer.
 
-        count = _count_columns(rows) if isinstance(rows, dict) else len(rows)
-        if count > MAX_ROWS:
-            raise too_large(f"The request has {count:,} rows, and the limit is {MAX_ROWS:,}.")
-        keys = dict.fromkeys(rows if isinstance(rows, dict) else chain(*_objects(rows)))
-        if (named := len(keys.keys() | context)) > len(columns) + MAX_EXTRA_COLUMNS:
-            raise Refusal(
-                f"The request names {named:,} columns, and the limit is {MAX_EXTRA_COLUMNS:,} "
-                "beside the model's.\nLeave out those that the model does not use."
-            )
+        With `stamp`, a request that has no time gets the present one.
+        """
+        scorer, given = served.scorer, fields(body, ["rows", "context", *options], FORM)
+        rows, context = given.pop("rows", None), given.pop("context", None)
+        if not isinstance(context, dict | None):
+            raise Refusal(f'"context" is {shown_json(context)}, not an object.\n{FORM}')
+        count, keys = shape_of(rows, context or {}, len(scorer.columns), FORM)
+        whole = served.clock.stamped(context or {}, keys) if stamp else context or {}
         times = given.get("times")
         also = [spelt_as(scorer, times)] if isinstance(times, str) else []
-        context, columns = used_context(scorer, context, also), [*columns, *scorer.keys, *also]
+        context = used_context(scorer, whole, also)
+        columns = [*scorer.inputs, *scorer.constants, *scorer.keys, *also]
         if (shared := len(to_json(context))) * count > MAX_SHARED_BYTES:
             raise too_large(
                 f"The context's size times the number of rows is {shared * count:,} bytes, and "
@@ -84,13 +73,18 @@ class Query:
         used = {key for key, name in names.items() if name in known}
         least = shared + CELL_BYTES * len(scorer.columns)
         small = count > 0 and len(body) + least * count < SLICE_BYTES
-        return cls(rows, context, given, names, used, least, small)
+        return cls(rows, context, whole, given, names, used, least, small)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the client has sent."""
+        return [*self.names, *self.whole_context]
 
     def slices(self) -> Iterator[tuple[int, Any]]:
         """The rows in runs of about `SLICE_BYTES`, each with the number of rows before it."""
         rows = self.rows
         cells = rows.values() if isinstance(rows, dict) else map(dict.values, rows)
-        if self.small and _NESTED.isdisjoint(map(type, chain.from_iterable(cells))):
+        if self.small and NESTED.isdisjoint(map(type, chain.from_iterable(cells))):
             yield 0, rows
             return
         if isinstance(rows, dict):
@@ -98,13 +92,20 @@ class Query:
         start = size = 0
         for stop, row in enumerate(rows, 1):
             values = list(row.values())
-            if not _NESTED.isdisjoint(map(type, values)):
+            if not NESTED.isdisjoint(map(type, values)):
                 _check_flat(row, self.used, place(ORIGIN, stop))
             size += self.least_bytes + len(to_json(values))
             if size >= SLICE_BYTES and stop < len(rows):
                 yield start, self._with_every_column(rows[start:stop])
                 start, size = stop, 0
         yield start, self._with_every_column(rows[start:]) if start else rows
+
+    def picked(self, places: list[int]) -> dict[str, list[Any]]:
+        """Some of the rows, as columns."""
+        rows = self.rows
+        if isinstance(rows, dict):
+            return {key: [cells[at] for at in places] for key, cells in rows.items()}
+        return as_columns([rows[at] for at in places], self.names)
 
     def _with_every_column(self, rows: list[Row]) -> list[Row]:
         """A key that only another slice has is missing in this one, and not an absent column."""
@@ -122,10 +123,36 @@ def needed_columns(scorer: Scorer) -> set[str]:
     return needed
 
 
-def _objects(rows: list[Any]) -> list[Row]:
+def shape_of(rows: Any, context: Row, used: int, form: str) -> tuple[int, Collection[str]]:
+    """The number of `rows` and their keys, within the limits. The model has `used` columns."""
+    if not isinstance(rows, list | dict):
+        raise Refusal(f'"rows" is {shown_json(rows)}, not a list.\n{form}')
+    count = _count_columns(rows) if isinstance(rows, dict) else len(rows)
+    if count > MAX_ROWS:
+        raise too_large(f"The request has {count:,} rows, and the limit is {MAX_ROWS:,}.")
+    keys = dict.fromkeys(rows if isinstance(rows, dict) else chain(*_objects(rows, form)))
+    if (named := len(keys.keys() | context)) > used + MAX_EXTRA_COLUMNS:
+        raise Refusal(
+            f"The request names {named:,} columns, and the limit is {MAX_EXTRA_COLUMNS:,} "
+            "beside the model's.\nLeave out those that the model does not use."
+        )
+    return count, keys
+
+
+def as_columns(rows: list[Row], keys: Collection[str]) -> dict[str, list[Any]]:
+    """Rows may spell one column in several ways. The first spelling names it."""
+    columns: dict[str, tuple[str, list[Any]]] = {}
+    for key in keys:
+        name, cells = columns.get(name_key(key), (key, [None] * len(rows)))
+        cells = [row.get(key, cell) for row, cell in zip(rows, cells, strict=True)]
+        columns[name_key(key)] = name, cells
+    return dict(columns.values())
+
+
+def _objects(rows: list[Any], form: str) -> list[Row]:
     for number, row in enumerate(rows, 1):
         if not isinstance(row, dict):
-            raise Refusal(f"{place(ORIGIN, number)} is {_shown(row)}, not an object.\n{FORM}")
+            raise Refusal(f"{place(ORIGIN, number)} is {shown_json(row)}, not an object.\n{form}")
     return rows
 
 
@@ -135,7 +162,7 @@ def _count_columns(columns: Row) -> int:
     for name, values in columns.items():
         if not isinstance(values, list):
             raise Refusal(
-                f'In "rows", column {shown(name)} is {_shown(values)}, not a list.\n'
+                f'In "rows", column {shown(name)} is {shown_json(values)}, not a list.\n'
                 "Give each column a list of values, or put a single row in a list."
             )
         if len(values) != len(columns[first]):
@@ -147,16 +174,10 @@ def _count_columns(columns: Row) -> int:
 
 
 def _check_flat(row: Row, used: Collection[str], where: str) -> None:
-    """An object would otherwise be scored as an unseen id, which hides the client's fault."""
+    """An object would otherwise be scored as an unseen id, which hides the client's mistake."""
     for key, value in row.items():
-        items = value if isinstance(value, list) else [value]
-        if not _NESTED.isdisjoint(map(type, items)) and key in used:
+        if key in used and not is_flat(value):
             raise Refusal(
-                f"{where}: column {shown(key)} holds {_shown(value)}.\n"
+                f"{where}: column {shown(key)} holds {shown_json(value)}.\n"
                 "Give a string, a number, true, false or null, or a list of those."
             )
-
-
-def _shown(value: Any) -> str:
-    text = to_json(value).decode()
-    return text if len(text) <= 60 else text[:57] + "..."

@@ -1,97 +1,129 @@
-"""The routes that score rows: what each takes beside the rows, and what it answers.
+"""The POST routes: what each takes, and what it answers.
 
-All of them share the limits, the slices and the turns.
+A route is a generator that runs in a thread, and yields wherever other requests may have a turn.
 """
 
-from collections.abc import Callable, Generator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from deepcross.data.batch import IN_MEMORY, InputError
+from deepcross.data.batch import IN_MEMORY, InputError, RowError
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.objects import Cells
 from deepcross.scoring.outcomes import is_plain
 from deepcross.scoring.plan import Plan
 from deepcross.scoring.predict import scored
 from deepcross.scoring.rank import Ranker, Ranking
-from deepcross.scoring.scorer import Scorer, Scores
 from deepcross.serving.body import Refusal
+from deepcross.serving.explore import checked_share, explored
 from deepcross.serving.request import ORIGIN, Query
+from deepcross.serving.served import Served
+from deepcross.serving.served_log import feedback, record
+from deepcross.serving.store import StoreError
 
 Answer: TypeAlias = dict[str, Any]
-
-
-class Work(NamedTuple):
-    """How one request is answered."""
-
-    plan: Plan
-    each: Callable[[Cells, np.ndarray], np.ndarray]
-    """What is kept of a slice's predictions."""
-    answer: Callable[[np.ndarray], Answer]
-    """Turns all that into JSON."""
-
-
-@dataclass(frozen=True)
-class Route:
-    options: tuple[str, ...]
-    """The keys that a body may have beside `rows` and `context`."""
-    begin: Callable[[Scorer, Query], Work]
-    """Checks the options and the context before any row is scored."""
-
-
-def _predict(scorer: Scorer, query: Query) -> Work:
-    outcomes = scorer.manifest.outcomes
-
-    def answer(each: np.ndarray) -> Answer:
-        if is_plain(outcomes):
-            return {"probabilities": each[:, 0].tolist()}
-        return {
-            "predictions": {o.name: own.tolist() for o, own in zip(outcomes, each.T, strict=True)}
-        }
-
-    return Work(Plan(scorer, query.context), lambda cells, predictions: predictions, answer)
-
-
-def _rank(scorer: Scorer, query: Query) -> Work:
-    ranking = Ranking.of(scorer, *map(query.options.get, RANKING))
-    ranker = Ranker(scorer, ranking, query.context)
-
-    def answer(scores: np.ndarray) -> Answer:
-        order, best = ranking.best(scores.ravel())
-        return {"order": order.tolist(), "scores": best.tolist()}
-
-    return Work(ranker.plan, ranker.scores, answer)
-
-
+Route: TypeAlias = Callable[[Served, bytes, str | None], Generator[None, None, Answer]]
+"""It takes the body and the `Idempotency-Key` header."""
 RANKING = ("top", "weights", "times")
-ROUTES = {"/predict": Route((), _predict), "/rank": Route(RANKING, _rank)}
+
+
+def _predict(served: Served, body: bytes, key: str | None) -> Generator[None, None, Answer]:
+    manifest, query = served.scorer.manifest, Query.parse(body, served, (), stamp=False)
+    with redacting(served, query.columns):
+        plan = Plan(served.scorer, query.context)
+        runs = yield from _scored(served, query, plan, lambda cells, predictions: predictions)
+    each = np.concatenate([np.empty((0, len(manifest.outcomes)), np.float32), *runs]).T.tolist()
+    if is_plain(manifest.outcomes):
+        return {"probabilities": each[0], "model_id": manifest.model_id}
+    named = {outcome.name: own for outcome, own in zip(manifest.outcomes, each, strict=True)}
+    return {"predictions": named, "model_id": manifest.model_id}
+
+
+def _rank(served: Served, body: bytes, key: str | None) -> Generator[None, None, Answer]:
+    scorer, query = served.scorer, Query.parse(body, served, (*RANKING, "explore"), stamp=True)
+    ranking = Ranking.of(scorer, *map(query.options.get, RANKING))
+    share = checked_share(explore := query.options.get("explore"))
+    if ranking.times:
+        served.check_times(ranking.times, query.columns)
+    with redacting(served, query.columns):
+        served.clock.check(query.whole_context)
+        ranker = Ranker(scorer, ranking, query.context)
+        runs = yield from _scored(served, query, ranker.plan, ranker.scores)
+    scores = np.concatenate([np.empty(0, np.float32), *runs])
+    best, best_scores = ranking.best(scores)
+    scores[best] = best_scores
+    order, propensities = explored(best, len(scores), share)
+    answer: Answer = {"order": order.tolist(), "scores": scores[order].tolist()}
+    answer |= {} if explore is None else {"propensities": propensities.tolist()}
+    if served.breaker:
+        items = query.picked(answer["order"])
+        answer |= record(served, query.whole_context, items, propensities.tolist())
+    return answer | {"model_id": scorer.manifest.model_id}
+
+
+def _scored(
+    served: Served, query: Query, plan: Plan, keep: Callable[[Cells, np.ndarray], np.ndarray]
+) -> Generator[None, None, list[np.ndarray]]:
+    """What `keep` gives for each slice of the rows, with a pause between slices."""
+    kept, unfamiliar = [], np.zeros_like(served.scorer.unfamiliar)
+    for before, rows in query.slices():
+        if before:
+            yield
+        try:
+            for cells, scores in scored(plan, rows):
+                kept.append(keep(cells, scores.predictions))
+                unfamiliar += scores.unfamiliar
+        except InputError as error:
+            error.row = error.row and error.row + before
+            raise
+    served.metrics.scored(served.scorer, sum(map(len, kept)), unfamiliar)
+    return kept
+
+
+@contextmanager
+def redacting(served: Served, sent: Collection[str]) -> Iterator[None]:
+    """Keep a table's cells out of an error. `sent` are the request's own columns."""
+    try:
+        yield
+    except RowError as error:
+        if not served.is_private(error.column, sent):
+            raise
+        raise Refusal(
+            f"Column {error.column!r} {error.rule}, but its table has no fit value for a key of "
+            "this request.\nCorrect the table, or leave that key out."
+        ) from None
+
+
+def in_one_step(answer: Callable[[Served, bytes, str | None], Answer]) -> Route:
+    def route(served: Served, body: bytes, key: str | None) -> Generator[None, None, Answer]:
+        yield from ()
+        return answer(served, body, key)
+
+    return route
+
+
+ROUTES: dict[str, Route] = {
+    "/predict": _predict,
+    "/rank": _rank,
+    "/feedback": in_one_step(feedback),
+}
 
 
 def work(
-    route: Route, scorer: Scorer, body: bytes
-) -> Generator[None, None, tuple[Answer, Scores] | Refusal]:
-    """Answer a request, with a pause after each slice but the last."""
-    kept, unfamiliar, before = [], np.zeros_like(scorer.unfamiliar), 0
-    parts = [np.empty((0, len(scorer.manifest.outcomes)), np.float32)]
-    # A refusal is not raised across threads, where its traceback would keep the rows alive.
+    route: Route, served: Served, body: bytes, key: str | None
+) -> Generator[None, None, Answer | Refusal]:
+    """A refusal is returned, since across threads its traceback would keep the rows alive."""
     try:
-        query = Query.parse(body, scorer, route.options)
-        job = route.begin(scorer, query)
-        for before, rows in query.slices():
-            if before:
-                yield
-            for cells, scores in scored(job.plan, rows):
-                kept.append(job.each(cells, scores.predictions))
-                parts.append(scores.predictions)
-                unfamiliar += scores.unfamiliar
-        answer = job.answer(np.concatenate(kept) if kept else parts[0])
-        scores = Scores(np.concatenate(parts), unfamiliar)
-        return answer | {"model_id": scorer.manifest.model_id}, scores
+        return (yield from route(served, body, key))
     except Refusal as refusal:
         return Refusal(str(refusal), refusal.status)
+    except StoreError:  # Its message is for the server's log.
+        message = "The store is down or full.\nSend the request again, with the same key."
+        return Refusal(message, HTTPStatus.SERVICE_UNAVAILABLE)
     except DeepcrossError as error:
         if isinstance(error, InputError) and error.origin == IN_MEMORY:
-            return Refusal(error.reworded(ORIGIN, before))
+            return Refusal(error.reworded(ORIGIN))
         return Refusal(str(error))

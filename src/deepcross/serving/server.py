@@ -1,32 +1,85 @@
-"""The process around the routes: its socket, and how it stops."""
+"""The process around the routes: its socket, and how it starts and stops."""
 
 import asyncio
 import errno
 import gc
 import ipaddress
+import multiprocessing
 import signal
 import socket
-import sys
 import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import uvicorn
 
-from deepcross.errors import DeepcrossError, warn
+from deepcross.errors import DeepcrossError
+from deepcross.runtime.threads import limited
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.app import Service
+from deepcross.serving.auth import TOKEN, token
 from deepcross.serving.body import BODY_SECONDS
-from deepcross.serving.reload import Watched
+from deepcross.serving.connections import Connections
+from deepcross.serving.console import log
+from deepcross.serving.reload import Reloader
 from deepcross.serving.request import needed_columns
+from deepcross.serving.store import open_store
+from deepcross.serving.upkeep import Upkeep
+from deepcross.serving.workers import Ready, Workers
 
 GRACE_SECONDS = BODY_SECONDS + 5
 """How long the requests in flight have after SIGTERM."""
 SENDING_SECONDS = 3
 """How long their clients then have to take the answers."""
+_STOPS = [signal.SIGTERM, signal.SIGINT]
 
 
-def listen(host: str, port: int) -> socket.socket:
+@dataclass(frozen=True)
+class Setup:
+    """What each worker is started with."""
+
+    path: Path
+    load: Callable[[Path], Scorer]
+    join: Mapping[str, str]
+    times: Sequence[str]
+    threads: int | None
+    reload: bool
+    store: str | None
+    retention: float
+
+    @property
+    def hangup(self) -> list[int]:
+        """The signal that takes up a table which has shrunk. Windows has none."""
+        return [signal.SIGHUP] if self.reload and hasattr(signal, "SIGHUP") else []
+
+    @contextmanager
+    def started(self) -> Iterator[tuple[Reloader, Service]]:
+        with ExitStack() as stack:
+
+            def load() -> Scorer:
+                scorer = self.load(self.path)
+                # Each time, since a folder may follow an ONNX file, and bring torch.
+                stack.enter_context(limited(self.threads))
+                return scorer
+
+            store = open_store(self.store, self.retention) if self.store else None
+            reloader = Reloader(self.path, load, self.join, self.times)
+            yield reloader, Service(reloader.ready(), store, self.times, token())
+
+
+def listen(host: str, port: int, no_auth: bool = False) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not (ipaddress.ip_address(address[0]).is_loopback or token() or no_auth):
+            raise DeepcrossError(
+                f"Whoever can reach {host} could use the model, since no token is set.\n"
+                f"Set one with: export {TOKEN}=$(openssl rand -hex 32)\n"
+                "If a gateway or the network keeps others out, pass --no-auth."
+            )
         listener = socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
@@ -43,34 +96,51 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(model: Watched, listener: socket.socket, reload: bool = False) -> None:
+def serve(setup: Setup, listener: socket.socket, workers: int = 1) -> None:
     """Answer until SIGTERM or SIGINT, and then finish the requests in flight."""
-    service = Service(model.ready())
-    server = _Server(service, model if reload else None)
+    # A store that cannot be opened is reported before a large model is read.
+    notes = open_store(setup.store, setup.retention).warnings() if setup.store else []
+
+    def announce(lines: list[str]) -> None:
+        for line in [*lines, *(f"warning: {note}" for note in notes)]:
+            log(line)
+
+    if workers == 1:
+        _work(setup, listener, announce)
+    else:
+        Workers(partial(_work, setup), listener).run(workers, announce, _STOPS + setup.hangup)
+
+
+def _work(setup: Setup, listener: socket.socket, ready: Ready) -> None:
+    with setup.started() as (reloader, service):
+        jobs = [partial(reloader.follow, service)] if setup.reload else []
+        server = _Server(service, listener, [*jobs, Upkeep(service, setup.join).run])
+        for hangup in setup.hangup:
+            signal.signal(hangup, lambda *_: setattr(reloader, "insisted", True))
+        _run(server, service, listener, ready)
+
+
+def _run(server: uvicorn.Server, service: Service, listener: socket.socket, ready: Ready) -> None:
     gc.freeze()  # Collections during a request then pass over the libraries' many objects.
     # uvicorn raises the signal again when it is done. With these handlers, the status is then 0.
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, server.handle_exit)
+    for number in _STOPS:
+        signal.signal(number, server.handle_exit)
     host, port = listener.getsockname()[:2]
-    if not ipaddress.ip_address(host).is_loopback:
-        warn(f"There is no authentication: whoever can reach {host} can use the model.")
-    address = f"[{host}]" if ":" in host else host
-    print(f"serving {service.scorer.manifest.model_id} on http://{address}:{port}", file=sys.stderr)
-    _warn_of_forgotten_joins(service.scorer)  # Scripts take the address from the first line.
-    server.run([listener])
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    # Scripts take the address from the first line.
+    ready([f"serving {service.scorer.manifest.model_id} on {address}", *_forgotten(service.scorer)])
+    server.run([])
 
 
-def _warn_of_forgotten_joins(scorer: Scorer) -> None:
+def _forgotten(scorer: Scorer) -> list[str]:
     needed = needed_columns(scorer)
-    if options := [join.option for join in scorer.manifest.joins if needed & set(join.columns)]:
-        warn(
-            f"Training had {' '.join(options)}. Give that again, or each request must hold "
-            "the joined columns itself."
-        )
+    options = " ".join(join.option for join in scorer.manifest.joins if needed & set(join.columns))
+    remedy = "Give that again, or each request must hold the joined columns itself."
+    return [f"warning: Training had {options}. {remedy}"] if options else []
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, service: Service, watched: Watched | None) -> None:
+    def __init__(self, service: Service, listener: socket.socket, jobs: Sequence[Any]) -> None:
         config = uvicorn.Config(
             service.app,
             log_level="warning",
@@ -80,13 +150,29 @@ class _Server(uvicorn.Server):
             timeout_graceful_shutdown=GRACE_SECONDS + SENDING_SECONDS,
         )
         super().__init__(config)
-        self._service, self._watched = service, watched
+        self._service, self._listener, self._jobs = service, listener, jobs
+        self._connections = Connections(self.server_state.connections)
 
     async def main_loop(self) -> None:
-        following = self._watched and asyncio.create_task(self._watched.follow(self._service))
-        await super().main_loop()
-        if following:
-            following.cancel()
+        protocol = partial(
+            self.config.http_protocol_class,
+            config=self.config,
+            server_state=self.server_state,
+            app_state={},
+        )
+        jobs = [partial(self._connections.accept, self._listener, protocol), *self._jobs]
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job()) for job in jobs]
+            await super().main_loop()
+            for task in tasks:
+                task.cancel()
+        self._listener.close()
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:
+            self._connections.close_idle()
+        parent = multiprocessing.parent_process()
+        return await super().on_tick(counter) or bool(parent and not parent.is_alive())
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Left to itself, uvicorn cancels what remains, with a 500 and a traceback for each.
@@ -95,6 +181,6 @@ class _Server(uvicorn.Server):
         while not (closing.done() or self.force_exit) and time.monotonic() < deadline:
             await asyncio.wait([closing], timeout=0.05)
         if unanswered := self._service.give_up():
-            warn(f"Stopped with {unanswered:,} requests unfinished. Each got status 503.")
+            log(f"warning: Stopped with {unanswered:,} requests unfinished. Each got status 503.")
             await asyncio.wait(self.server_state.tasks, timeout=SENDING_SECONDS)
         await closing

@@ -1,0 +1,165 @@
+"""A training log from the store: Parquet files, and the settings that train on them.
+
+A file's name holds the store's id and that of its last entry. So the files alone say where the next
+run goes on, and a run that is killed neither loses a row nor repeats one.
+"""
+
+import time
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+from pydantic_core import from_json
+
+from deepcross.errors import DeepcrossError, warn
+from deepcross.outputs import disk_errors, reserved, whole_file
+from deepcross.serving.records import DESCRIPTION, LOG, Description, Feedback, Impressions, Rows
+from deepcross.serving.store import EVENTS, FEEDBACK, RANKING, Entry, Store
+
+FILE_CELLS = 5_000_000
+"""A file's rows are gathered in memory."""
+POSTED_LOG = "log-events"
+"""The folder of rows that were posted to the table `log`. They are no impressions of ours."""
+HEADER = "# Written by deepcross collect, anew on each run. To change it, edit a copy.\n"
+
+
+class Collected(NamedTuple):
+    written: dict[Path, int]
+    """The rows of each new file."""
+    waiting: int
+    """Rows that were too new."""
+
+
+class _Folder:
+    """One table's files."""
+
+    def __init__(self, path: Path, store_id: str) -> None:
+        self.path, self._store_id, self._rows = path, store_id, Rows()
+        own = sorted(path.glob(f"*-{store_id}-*.parquet"))
+        self.cursor = int(own[-1].stem.rpartition("-")[2], 16) if own else 0
+        self._schema = pq.read_schema(own[-1]) if own else pa.schema([])
+        self.written: dict[Path, int] = {}
+
+    def rows_for(self, entry: Entry) -> Rows:
+        """Where this entry's rows go. An entry is never split over two files."""
+        if self._rows.size * len(self._rows.columns) >= FILE_CELLS:
+            self.write()
+        self._last = entry
+        return self._rows
+
+    def write(self) -> None:
+        rows, self._rows = self._rows, Rows()
+        if not rows.size:
+            return
+        names = dict.fromkeys([*self._schema.names, *rows.columns])
+        table = pa.table({name: self._as_before(name, rows.array(name)) for name in names})
+        moment = datetime.fromtimestamp(self._last.time, UTC)
+        file = self.path / f"{moment:%Y%m%dT%H%M%S}-{self._store_id}-{self._last.id:016x}.parquet"
+        with disk_errors(self.path):
+            self.path.mkdir(exist_ok=True)
+        with whole_file(file) as draft:
+            pq.write_table(table, draft, compression="zstd")
+        self._schema, self.written[file] = table.schema, rows.size
+
+    def _as_before(self, name: str, cells: pa.Array) -> pa.Array:
+        """A column keeps its type where that changes no value, for tools that need one schema."""
+        kind = self._schema.field(name).type if name in self._schema.names else cells.type
+        if cells.null_count == len(cells):
+            return pa.nulls(len(cells), kind)
+        with suppress(pa.ArrowException):
+            if (cast := cells.cast(kind)).cast(cells.type).equals(cells):
+                return cast
+        return cells
+
+
+def collect(store: Store, out: Path, wait: float) -> Collected:
+    """Write what `out` does not have yet, but for the rankings of the last `wait` seconds."""
+    if not (saved := store.get(DESCRIPTION)):
+        raise DeepcrossError(
+            f"No server has used the store {store.name}, or all its entries have expired.\n"
+            "Give the --store of deepcross serve."
+        )
+    about: Description = from_json(saved)
+    if wait >= about["retention"]:
+        raise DeepcrossError(
+            "The store's entries expire before --wait is over.\n"
+            "Shorten --wait, or start the server with a longer --retention."
+        )
+    settings = out / "settings.yaml"
+    with disk_errors(out):
+        out.mkdir(parents=True, exist_ok=True)
+        if settings.exists() and not settings.read_bytes().startswith(HEADER.encode()):
+            raise DeepcrossError(f"{settings} was not written by collect.\nChoose another --out.")
+    with reserved(settings):
+        cut, log = time.time() - wait, _Folder(out / LOG, about["store_id"])
+        if 0 < Entry(log.cursor, "", b"").time < time.time() - about["retention"]:
+            warn(
+                "Entries may have expired since the last run. Collect more often than --retention."
+            )
+        folders, outcomes, end = _events_and_outcomes(store, out, about, log.cursor)
+        waiting = late = 0
+        for entry in store.entries(log.cursor):
+            if entry.kind != RANKING:
+                continue
+            shown: Impressions = from_json(entry.body)
+            count = len(shown["rows"][shown["time"]])
+            # The store's own ids never go back in time, so the rows that wait come last.
+            if entry.time > cut or entry.id > end:
+                waiting += count
+                continue
+            for position, name, cell, moment in outcomes.get(shown["id"], ()):
+                shown["rows"].setdefault(name, [shown["shared"].get(name)] * count)[position] = cell
+                late += moment > entry.time + wait > entry.time
+            log.rows_for(entry).add_impressions(shown)
+        for folder in (*folders, log):
+            folder.write()
+        if late:
+            warn(f"{late:,} outcomes took longer than --wait, so the newest rows may lack some.")
+        with whole_file(settings) as draft:
+            text = yaml.safe_dump(_settings(about, out.resolve()), sort_keys=False)
+            draft.write_text(HEADER + text, "utf-8")
+    return Collected({f: n for each in (log, *folders) for f, n in each.written.items()}, waiting)
+
+
+def _events_and_outcomes(
+    store: Store, out: Path, about: Description, cursor: int
+) -> tuple[list[_Folder], dict[str, list[tuple[Any, ...]]], int]:
+    """The first pass: the new events, the feedback by request, and the last id that it read."""
+    folders, outcomes, end = dict[str, _Folder](), defaultdict(list), 0
+    for entry in store.entries(0):
+        end = entry.id
+        if entry.kind == FEEDBACK and entry.id > cursor:
+            given: Feedback = from_json(entry.body)
+            name = given["outcome"]
+            outcomes[given["id"]].append(
+                (given["position"], name, given["shared"][name], entry.time)
+            )
+        elif entry.kind.startswith(EVENTS):
+            if (name := entry.kind.removeprefix(EVENTS)) not in folders:
+                folders[name] = _Folder(out / _folder_name(name), about["store_id"])
+            if entry.id > folders[name].cursor:
+                folders[name].rows_for(entry).add(from_json(entry.body))
+    return list(folders.values()), outcomes, end
+
+
+def _folder_name(table: str) -> str:
+    return (
+        POSTED_LOG
+        if table == LOG
+        else "".join(c if c.isalnum() or c in "-_" else "_" for c in table)
+    )
+
+
+def _settings(about: Description, out: Path) -> dict[str, Any]:
+    """Each event table is the server's own files, and then what has been collected."""
+    settings = about["settings"]
+    for name, table in settings["data"].get("events", {}).items():
+        own = [out / LOG] * (name == LOG) + [out / _folder_name(name)]
+        earlier = [place for place in table["data"] if not Path(place).is_relative_to(out)]
+        table["data"] = [*earlier, *(str(folder) for folder in own if folder.is_dir())]
+    return settings

@@ -1,0 +1,96 @@
+"""The store on a Redis or Valkey stream, which several machines share."""
+
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from deepcross.errors import DeepcrossError
+from deepcross.serving.store.base import (
+    PAGE,
+    SEQUENCE_BITS,
+    TIMEOUT_SECONDS,
+    Entry,
+    Store,
+    first_id,
+)
+from deepcross.storage.stores import shown_name
+
+_LOG, _KEY, _VALUE = "deepcross:log", "deepcross:key:", "deepcross:value:"
+_FIND = """
+local id = redis.call('GET', KEYS[2])
+local entry = id and redis.call('XRANGE', KEYS[1], id, id)[1]
+if entry then return entry[2][2] end
+"""
+_ADD = """
+redis.call('SET', KEYS[2], redis.call('XADD', KEYS[1], '*', ARGV[1], ARGV[2]), 'EX', ARGV[3])
+"""
+
+
+class RedisStore(Store):
+    faults = redis.RedisError
+
+    def __init__(self, url: str, retention: float) -> None:
+        super().__init__(shown_name(url), retention)
+        try:
+            self._client: Any = redis.Redis.from_url(
+                url,
+                socket_timeout=TIMEOUT_SECONDS,
+                socket_connect_timeout=TIMEOUT_SECONDS,
+                retry=Retry(NoBackoff(), 0),  # A write that timed out may have been applied.
+            )
+        except ValueError:  # Its message may quote a part of the password.
+            raise DeepcrossError(
+                "The store's URL cannot be read.\nWrite it as redis://:PASSWORD@HOST:PORT/DB, "
+                "with any /, ?, # or @ in the password percent-encoded."
+            ) from None
+        self._find = self._client.register_script(_FIND)
+        self._append = self._client.register_script(_FIND + _ADD)
+
+    def warnings(self) -> list[str]:
+        with self.errors():
+            durable = self._client.info("persistence").get("aof_enabled", True)
+        loss = f"{self.name} loses its newest entries if it is killed. Set 'appendonly yes' there."
+        return [] if durable else [loss]
+
+    def append(self, kind: str, body: bytes, key: str | None = None) -> bytes | None:
+        with self.errors():
+            if key is None:
+                self._client.xadd(_LOG, {kind: body})
+                return None
+            return self._append([_LOG, _KEY + key], [kind, body, int(self.retention)])
+
+    def find(self, key: str) -> bytes | None:
+        with self.errors():
+            return self._find([_LOG, _KEY + key])
+
+    def page(self, after: int) -> list[Entry]:
+        with self.errors():
+            found = self._client.xrange(_LOG, _stream_id(after + 1), count=PAGE)
+        return [
+            Entry(_entry_id(id), kind.decode(), body)
+            for id, fields in found
+            for kind, body in fields.items()
+        ]
+
+    def expire(self) -> None:
+        with self.errors():
+            self._client.xtrim(_LOG, minid=_stream_id(first_id(self.retention)), approximate=False)
+
+    def put(self, name: str, value: bytes) -> None:
+        with self.errors():
+            self._client.set(_VALUE + name, value, ex=int(self.retention))
+
+    def get(self, name: str) -> bytes | None:
+        with self.errors():
+            return self._client.get(_VALUE + name)
+
+
+def _stream_id(entry_id: int) -> str:
+    return "{}-{}".format(*divmod(entry_id, 1 << SEQUENCE_BITS))
+
+
+def _entry_id(stream_id: bytes) -> int:
+    millisecond, sequence = map(int, stream_id.split(b"-"))
+    return (millisecond << SEQUENCE_BITS) + sequence
