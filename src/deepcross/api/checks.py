@@ -8,6 +8,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.inference import check_features
 from deepcross.settings import DataSettings, TrainingSettings
 from deepcross.settings.config import Config, check_outcomes
+from deepcross.settings.events import EventSettings
 from deepcross.settings.models import CUSTOM, model_settings
 
 
@@ -56,6 +57,7 @@ def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
                 f"An update cannot change the settings under {key}.\n"
                 "Leave them out, or train a new model."
             )
+    _check_events(before.data, after.data)
     return after
 
 
@@ -74,7 +76,23 @@ def for_reading(saved: Sections, config: Given) -> DataSettings | None:
                 raise DeepcrossError(
                     f"{section}.{key} cannot be set for a trained model, only {choices}."
                 )
-    return DataSettings.parse(saved["data"] | given["data"], "data") if given["data"] else None
+    if not given["data"]:
+        return None
+    reading = DataSettings.parse(layered({"data": saved["data"]}, given)["data"], "data")
+    _check_events(DataSettings.parse(saved["data"], "data"), reading)
+    return reading
+
+
+def _check_events(saved: DataSettings, given: DataSettings) -> None:
+    """A trained model's event features are fixed."""
+    for name, then in (saved.events or {}).items():
+        now = (given.events or {}).get(name, then)
+        for key in EventSettings.model_fields.keys() - {"data", "max_age"}:
+            if then.features and getattr(then, key) != getattr(now, key):
+                raise DeepcrossError(
+                    f"data.events.{name}.{key} is not as the model was trained with it.\n"
+                    "Leave it out, or train a new model."
+                )
 
 
 def check_run(callbacks: Any, out: Any, resume: bool) -> None:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.settings import read_yaml
+from deepcross.settings.events import as_event_settings
 
 Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 """A settings file, or the same as a mapping."""
@@ -15,7 +16,7 @@ Label: TypeAlias = str | Sequence[str] | None
 """The name of a label, or the names of several."""
 Sections = dict[str, dict[str, Any]]
 SECTIONS = ("data", "features", "model", "training")
-READING = ("label", "impressions", "weight", "delimiter", "encoding", "columns", "join")
+READING = ("label", "impressions", "weight", "delimiter", "encoding", "columns", "join", "events")
 """The data settings that describe a file, and so may differ between training and scoring."""
 
 
@@ -40,10 +41,27 @@ def layered(*layers: Given) -> Sections:
 
 def _with_tables(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     """A later layer's tables add to the earlier ones, and replace those of the same key."""
-    both = [layer.get("join") for layer in (earlier, later)]
+    both, merged = [layer.get("join") for layer in (earlier, later)], {}
     if all(isinstance(join, Mapping) and join for join in both):
-        return {"join": {**earlier["join"], **later["join"]}}
-    return {}
+        merged["join"] = {**earlier["join"], **later["join"]}
+    if isinstance(later.get("events"), Mapping) and later["events"]:
+        events = merged["events"] = _mapping(earlier.get("events"), "data.events")
+        for name, given in later["events"].items():
+            events[name] = as_event_settings(events.get(name, {})) | as_event_settings(given)
+    return merged
+
+
+def with_events(options: Iterable[str]) -> Sections:
+    """`--events NAME=DATA` as a layer. The files of a name that repeats are one table."""
+    events: dict[str, list[str]] = {}
+    for option in options:
+        name, _, data = option.partition("=")
+        if not name.strip() or not data:
+            raise DeepcrossError(
+                f"--events {option} is not NAME=DATA.\nWrite it as --events views=views.csv."
+            )
+        events.setdefault(name.strip(), []).append(data)
+    return only("data", events=events or None)
 
 
 def joined(options: Iterable[str]) -> Sections:
@@ -124,6 +142,10 @@ def assigned(assignments: Iterable[str]) -> Sections:
         elif section == "data" and column.startswith("outcomes."):
             outcome = {column.removeprefix("outcomes."): {last: value}}
             layer[section] = _with_outcomes(layer.get(section, {}), {"outcomes": outcome})
+        elif section == "data" and key.startswith("events."):
+            name, last = (column, last) if "." in column else (key, "data")
+            table = {"events": {name.removeprefix("events."): {last: value}}}
+            layer.setdefault(section, {}).update(_with_tables(layer.get(section, {}), table))
         elif section == "data" and key.startswith("join."):
             layer.setdefault(section, {}).setdefault("join", {})[key.removeprefix("join.")] = value
         else:

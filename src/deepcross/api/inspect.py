@@ -14,6 +14,7 @@ from deepcross.data.tables import load_tables
 from deepcross.features.inference import Decision, check_features
 from deepcross.features.kinds import KINDS
 from deepcross.outputs import check_file
+from deepcross.prepare.events.columns import resolved
 from deepcross.prepare.findings.census import census
 from deepcross.prepare.findings.examine import examine
 from deepcross.prepare.log import Log
@@ -55,10 +56,11 @@ def inspect(
         log = Log(data, settings, features, ProcessGroup(), bar, joins, scratch=scratch)
         if out:
             files = [Path(config)] if isinstance(config, str | os.PathLike) else []
-            check_file(Path(out), [*log.source.inputs, *files])
+            check_file(Path(out), [*log.source.inputs, *log.events.paths, *files])
         survey = scan(log, log.candidates(), training.seed)
         findings = examine(log, survey, Recipe(network=""), matches=matches)
-        counts, faults = census(log, [d.column for d in findings.decisions], findings.outcomes)
+        found = [decision.column for decision in findings.decisions]
+        counts, faults = census(log, found, findings.outcomes, findings.events.spec)
     columns = {
         d.column.name: {"kind": d.column.settings.kind, "reason": d.reason, **counts[d.column.name]}
         for d in findings.decisions
@@ -68,6 +70,12 @@ def inspect(
         given["data"] |= layers.only("data", time=findings.clock.name)["data"]
         if files_joined := _files(settings.join or {}):
             given["data"]["join"] = files_joined
+        if events := resolved(settings.events, findings.events.spec):
+            data = {name: {"data": paths} for name, paths in _files(settings.event_data).items()}
+            given["data"]["events"] = {
+                name: data.get(name, {}) | table.model_dump(exclude_none=True)
+                for name, table in events.items()
+            }
         # The limit was for this look at the log, and would silently slow every later training.
         given["training"].pop("threads", None)
         write_checksummed(Path(out), _settings_file(given, findings.decisions, columns))
@@ -75,6 +83,7 @@ def inspect(
         *faults,
         *findings.warnings,
         *filter(None, [not findings.clock.name and findings.clock.note]),
+        *findings.events.notes,
         *_ids_or_quantities(findings.decisions, features, columns),
     ]
     return {

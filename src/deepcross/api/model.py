@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -16,6 +17,7 @@ from deepcross.api import config as layers
 from deepcross.data.joined import Joins
 from deepcross.data.source import Data
 from deepcross.data.tables import load_tables
+from deepcross.derive.events import Events, warn_of_unused
 from deepcross.errors import DeepcrossError, require
 from deepcross.outputs import read_whole, whole_file
 from deepcross.runtime.threads import capped
@@ -256,7 +258,7 @@ def load(
     Args:
         model: The class of the network, if it is one of your own.
         config: `data` settings for files that are not saved as those of training were, and
-            `data.join` for the tables to join to the rows.
+            `data.join` and `data.events` for the joined tables and the event tables.
         threads: How many CPU threads a call that scores rows may use. Without it, all.
     """
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
@@ -278,6 +280,10 @@ def load(
     scorer.reading = checks.for_reading(scorer.manifest.settings, config)
     if scorer.reading:
         scorer.joins = Joins(load_tables(scorer.reading))
+    warn_of_unused(scorer.reading, scorer.manifest.data.events or ())
+    if scorer.manifest.events:
+        joins = replace(scorer.joins, trained=scorer.manifest.joins)
+        scorer.events = Events.read_from(scorer.manifest.events, scorer.reading, joins)
     loaded = Model(scorer)
     loaded._threads = threads and int(threads)
     return loaded

@@ -84,6 +84,14 @@ Join = Annotated[
     list[str] | None,
     Option("--join", metavar="KEY=DATA", help="Add a table's columns by its key; repeatable."),
 ]
+Events = Annotated[
+    list[str] | None,
+    Option(
+        "--events",
+        metavar="NAME=DATA",
+        help="Things that happened, such as views or the log itself; repeatable.",
+    ),
+]
 Seed = Annotated[int | None, Option("--seed", metavar="N", help="The seed of all randomness.")]
 Threads = Annotated[
     int | None,
@@ -98,6 +106,7 @@ class Log:
 
     data: Data
     join: Join = None
+    events: Events = None
 
     def check_before(self, model: Path) -> None:
         """Refuse data that is not there, before the wait for torch that a model's folder brings."""
@@ -105,6 +114,16 @@ class Log:
 
         if model.is_dir():
             check_present(self.data)
+
+    def flags(self) -> list[Any]:
+        """The layers of settings that `--set`, `--join` and `--events` give."""
+        from deepcross.api.config import assigned, joined, with_events
+
+        return [
+            assigned(self.assignments or ()),
+            joined(self.join or ()),
+            with_events(self.events or ()),
+        ]
 
     config: Config = None
     assignments: Set = None
@@ -120,14 +139,13 @@ class ToScore(Log):
 
     def loaded(self, path: Path, out: str | Path | None = None) -> AbstractContextManager["Model"]:
         """The model at `path`, set to read files as the options say."""
-        from deepcross.api.config import READING, assigned, joined, layered, preset
+        from deepcross.api.config import READING, layered, preset
 
         spare(out, path, self.config)
         self.check_before(path)
         given = layered(preset(self.preset), self.config)["data"]
         reading = {"data": {key: given[key] for key in given.keys() & READING}}
-        flags = assigned(self.assignments or ()), joined(self.join or ())
-        return loaded(path, self.threads, layered(reading, *flags))
+        return loaded(path, self.threads, layered(reading, *self.flags()))
 
 
 @dataclass(kw_only=True)
@@ -150,11 +168,10 @@ class ToLearn(Log):
 
     def arguments(self) -> dict[str, Any]:
         """The keywords for the Python function of the same name."""
-        from deepcross.api.config import assigned, joined, labelled, only
+        from deepcross.api.config import labelled, only
 
         training = only("training", seed=self.seed, threads=self.threads, device=self.device)
-        flags = assigned(self.assignments or ()), joined(self.join or ())
-        config = labelled(self.config, *flags, only("data", group=self.group), training)
+        config = labelled(self.config, *self.flags(), only("data", group=self.group), training)
         _warn_of_overlap(self.context, self.data, self.valid or [])
         optional = {"label": self.label, "valid": self.valid, "preset": self.preset}
         given = {key: value for key, value in optional.items() if value not in (None, [])}
@@ -201,7 +218,9 @@ def _refuse_shared_pipes(given: dict[str, Any]) -> None:
     """Two readers of one pipe would each get some of its rows."""
     from deepcross.data.places.fetched import is_pipe
 
-    names = [option.partition("=")[2] for option in given.get("join") or ()]
+    names = [
+        option.partition("=")[2] for key in ("join", "events") for option in given.get(key) or ()
+    ]
     for key in ("data", "valid", "candidates"):
         names += [value] if isinstance(value := given.get(key), str) else value or ()
     for name, count in Counter(filter(is_pipe, names)).items():

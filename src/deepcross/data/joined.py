@@ -71,6 +71,8 @@ class Joins:
     offered: bool = False
     """Whether a table is passed over for rows that come with its columns already."""
     tell: Callable[[Lacking], object] = Lacking.warn
+    also_read: Sequence[Path | str] = ()
+    """The files of any event tables."""
 
 
 NONE = Joins()
@@ -199,7 +201,8 @@ class Joined:
     @property
     def inputs(self) -> list[Path | str]:
         """Every file that is read, which no output may replace."""
-        return [*self.paths, *(path for table in self._joins.tables for path in table.paths)]
+        tables = (path for table in self._joins.tables for path in table.paths)
+        return [*self.paths, *tables, *self._joins.also_read]
 
     def remembered(self) -> list[Join]:
         return [

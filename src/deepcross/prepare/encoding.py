@@ -162,5 +162,5 @@ def _labelled(
         return work(batch), metadata
 
     names = [*encoder.columns.by_name, *(n for n in log.source.columns if n == plan.time)]
-    for batch, positions, (result, metadata) in log.rows(title, names, read):
+    for batch, positions, (result, metadata) in log.rows(title, names, read, plan.events):
         yield batch.origin, positions, result, metadata

@@ -13,9 +13,12 @@ from deepcross.data.joined import NONE, Joined, Joins
 from deepcross.data.labels import sums
 from deepcross.data.source import Data, Passes, refuse_pipes
 from deepcross.data.times import era_of
+from deepcross.derive.events import Events
+from deepcross.derive.spec import EventsSpec
 from deepcross.errors import DeepcrossError, warn
 from deepcross.features.forms import Times
 from deepcross.features.inference import EVERY
+from deepcross.prepare.events.tables import EventTables
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.runtime.progress import Progress
 from deepcross.runtime.threads import mapped
@@ -41,7 +44,10 @@ class Log:
         saved: bool = False,
         validates: bool = False,
         scratch: Path | None = None,
+        events: EventTables | None = None,
+        inherited: Events | None = None,
     ) -> None:
+        """`events` are another log's, to share. `inherited` are those of an update's parent."""
         if settings.label is None:
             raise DeepcrossError(
                 "No label is named.\nPass --label with the column that holds the outcome."
@@ -53,6 +59,7 @@ class Log:
         """The columns that every pass reads."""
         ignored = [name for name, given in features.items() if given.get("kind") == "ignore"]
         needed = [name for name in features if name not in (*ignored, EVERY)]
+        needed = [name for name in needed if not settings.is_event_feature(name)]
         for name, key in settings.reserved.items():
             if name in needed:
                 raise DeepcrossError(
@@ -62,6 +69,10 @@ class Log:
             refuse_pipes(data, "which several processes cannot share")
         # Validation rows may come without weights.
         expect = [*labels, *needed] if validates else [*self.metadata, *needed]
+        listed = (
+            each for table in (settings.events or {}).values() for each in table.features or ()
+        )
+        expect += [key for feature in listed for key in feature.by]
         self.source = Joined(
             data,
             settings,
@@ -73,6 +84,9 @@ class Log:
             passes=Passes(again=True, scratch=scratch, hashed=True),
         )
         self.metadata = [name for name in self.metadata if name in self.source.columns]
+        self.events = events or EventTables(
+            settings, joins, self.source.columns, scratch, inherited
+        )
         self.skipped = 0
         """How many rows the last pass left out."""
         self.own_rows: int | None = None
@@ -100,11 +114,16 @@ class Log:
         return names
 
     def rows(
-        self, title: str, columns: Sequence[str], read: Callable[[Batch], T]
+        self,
+        title: str,
+        columns: Sequence[str],
+        read: Callable[[Batch], T],
+        events: EventsSpec | None = None,
     ) -> Iterator[tuple[Batch, np.ndarray, T]]:
         """Each batch's valid rows, their positions in the whole input, and what `read` gave.
 
         `read` runs on several threads at once. `title` names the pass in the progress bar.
+        The `columns` may include the features of `events`.
         """
         self.progress.begin(title, self.own_rows)
         self.skipped = rows = 0
@@ -121,7 +140,7 @@ class Log:
                     batch, positions = batch.without(error.rows), np.delete(positions, error.rows)
             return len(numbered[0]), None
 
-        for invalid, result in mapped(valid_rows, self._numbered(columns, skips)):
+        for invalid, result in mapped(valid_rows, self._numbered(columns, skips, events)):
             self._skip(invalid)
             if result:
                 yield result
@@ -129,12 +148,16 @@ class Log:
                 self.progress.advance(len(result[0]))
         self.own_rows = rows
 
-    def _numbered(self, columns: Sequence[str], skips: bool) -> Iterator[Numbered]:
+    def _numbered(
+        self, columns: Sequence[str], skips: bool, spec: EventsSpec | None
+    ) -> Iterator[Numbered]:
         start, rank, size = 0, self.process_group.rank, self.process_group.size
-        columns = list(dict.fromkeys([*self.metadata, *columns]))
-        for batch in self.source.batches(
-            columns, skipped=self._skip if skips else None, share=(rank, size)
-        ):
+        columns = list(dict.fromkeys([*self.metadata, *(spec.given(columns) if spec else columns)]))
+        skipped = self._skip if skips else None
+        batches = self.source.batches(columns, skipped=skipped, share=(rank, size))
+        if events := self.events.of(spec):
+            batches = events.added(batches, lenient=True)
+        for batch in batches:
             yield batch, np.arange(start, start + len(batch)) * size + rank
             start += len(batch)
 
@@ -155,11 +178,14 @@ class Log:
         """The epoch seconds in column `name`. Rows without a time get 0, and so are the oldest."""
         if name is None or name not in self.source.columns:
             return np.zeros(len(batch))
-        if name not in self._time_forms:
-            self._time_forms[name] = self._time_form(name)
-        return np.nan_to_num(self._time_forms[name].read(batch))
+        return np.nan_to_num(self.time_form(name).read(batch))
 
-    def _time_form(self, name: str) -> Times:
+    def time_form(self, name: str) -> Times:
+        if name not in self._time_forms:
+            self._time_forms[name] = self._inferred_form(name)
+        return self._time_forms[name]
+
+    def _inferred_form(self, name: str) -> Times:
         """Inferred from the first rows with a time, since times are read before any sample is."""
         zone = self.settings.timezone
         pattern = {**self.features.get(EVERY, {}), **self.features.get(name, {})}.get("format")

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from deepcross.derive.spec import EventsSpec
 from deepcross.prepare.split import Split
 from deepcross.scoring.outcomes import Outcome
 from deepcross.settings.base import Features
@@ -31,6 +32,8 @@ class TrainingPlan:
     split: Split
     mean_weights: Sequence[float]
     """Of the log, and of any validation log. Weights are divided by it, so only ratios count."""
+    events: EventsSpec | None = None
+    """The event features, which are among the columns."""
 
     # From the encoded rows, for one model.
     recipe: Recipe | None = None

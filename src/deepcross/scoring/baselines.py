@@ -4,6 +4,7 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
+from deepcross.derive.events import Events
 from deepcross.errors import DeepcrossError, warn
 from deepcross.scoring.scorer import Scorer
 
@@ -42,9 +43,17 @@ class OtherModel(Baseline):
                 f"{(scorer.reading or scorer.manifest.data).label!r}."
             )
         self.columns, self.outcomes = other.columns, [name for name, _ in places]
+        self._events = other.events
+        if spec := other.manifest.events:
+            if not (other.events and other.events.states):  # It takes the model's tables.
+                self._events = Events.read_from(spec, scorer.reading, scorer.joins)
+                self._events.check_given()
+            self.columns = spec.given(other.columns)
         self._other, self._places = other, [places.get(outcome, 0) for outcome in ours]
 
     def __call__(self, batch: Batch) -> np.ndarray:
+        if self._events:
+            (batch,) = self._events.added([batch])
         return self._other.score(batch).predictions[:, self._places]
 
 

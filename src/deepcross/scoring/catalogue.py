@@ -12,13 +12,14 @@ from deepcross.data.batch import Batch
 from deepcross.data.joined import Joined
 from deepcross.data.source import Data, time_remedy
 from deepcross.data.spelling import plain
+from deepcross.derive.events import Keys
 from deepcross.errors import DeepcrossError, also_listed, warn
 from deepcross.runtime.threads import mapped
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.plan import Plan, opened, refuse_shared
 from deepcross.scoring.predict import EAGER
 from deepcross.scoring.rank import Ranking, catalogue_watch, spelt_as
-from deepcross.scoring.scorer import Scorer, Shared, as_trained
+from deepcross.scoring.scorer import Scorer, Scores, Shared, as_trained
 from deepcross.scoring.writers import kept_beside, write_tables
 
 RESULTS = pa.schema([("rank", pa.int64()), ("score", pa.float32())])
@@ -63,13 +64,28 @@ class Side(NamedTuple):
     batch: Batch
     prepared: Any
     bids: np.ndarray
+    keys: Keys
+    """What event features read of it."""
 
     @classmethod
     def of(cls, scorer: Scorer, ranking: Ranking, batch: Batch) -> "Side":
         with as_trained():
-            prepared = scorer.prepare(_only(batch, scorer.inputs), len(batch))
-        has_bids = ranking.times in batch.columns
-        return cls(batch, prepared, ranking.bids(batch) if has_bids else np.ones(len(batch)))
+            prepared = scorer.prepare(
+                _only(batch, [n for n in scorer.inputs if n in scorer.by_name]), len(batch)
+            )
+            keys = scorer.events.keys(batch, batch.columns) if scorer.events else {}
+        bids = ranking.bids(batch) if ranking.times in batch.columns else np.ones(len(batch))
+        return cls(batch, prepared, bids, keys)
+
+
+def _pairs(scorer: Scorer, constants: Plan, *sides: tuple[Side, np.ndarray]) -> Scores:
+    """Score pairs of rows, from each side's picks. A single pick stands for all."""
+    count, cells = max(len(picks) for _, picks in sides), dict[str, pa.Array]()
+    if scorer.events:
+        keys = {name: each[picks] for side, picks in sides for name, each in side.keys.items()}
+        cells = scorer.events.features(keys, count, scorer.derived)
+    shared = [Shared(side.prepared, picks) for side, picks in sides]
+    return scorer.combine(Batch(cells) if cells else {}, [*constants.shared, *shared], count)
 
 
 def _ranked(
@@ -93,11 +109,8 @@ def _ranked(
                 np.repeat(rows, len(part.batch)),
                 np.tile(np.arange(len(part.batch)), len(rows)),
             )
-            shared = [
-                Shared(side.prepared, mine if len(rows) > 1 else rows),
-                Shared(part.prepared, theirs),
-            ]
-            predictions, _ = scorer.combine({}, [*constants.shared, *shared], len(mine))
+            picks = (side, mine if len(rows) > 1 else rows), (part, theirs)
+            predictions, _ = _pairs(scorer, constants, *picks)
             blend = ranking.blend(predictions, side.bids[mine] * part.bids[theirs])
             parts.append(blend.reshape(len(rows), -1))
         orders, scores = zip(*map(ranking.best, np.hstack(parts)), strict=True)
@@ -106,9 +119,10 @@ def _ranked(
     def watch(side: Side, other: Side, watching: Watch) -> None:
         """Each row of a side is judged once, beside the other's first."""
         rows = np.arange(len(side.batch))
-        shared = [*constants.shared, Shared(side.prepared, rows), Shared(other.prepared, rows[:1])]
         ignored = {*constants.from_context, *other.batch.columns}
-        watching.add(side.batch, scorer.combine({}, shared, len(rows)), ignored)
+        watching.add(
+            side.batch, _pairs(scorer, constants, (side, rows), (other, rows[:1])), ignored
+        )
 
     watches = [catalogue_watch(scorer, set()) for _ in range(2)]
     for at, side in enumerate(contexts):

@@ -33,7 +33,8 @@ class Watch:
     """Follows the scores of one input. `constants` are the columns that its rows do not give."""
 
     def __init__(self, scorer: Scorer, constants: Iterable[str] = ()) -> None:
-        self._scorer, self._constants = scorer, set(constants)
+        # Counts and ages grow as a matter of course, and the events have their own checks.
+        self._scorer, self._constants = scorer, {*constants, *scorer.derived}
         self._rows, self._counts = 0, np.zeros((len(scorer.columns), len(STATES)))
         self._worst = np.full(len(scorer.columns), -1.0)
         self._cells: dict[int, Cells] = {}

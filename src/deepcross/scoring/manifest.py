@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from deepcross.compat import upgraded_manifest
 from deepcross.data.joined import Join
+from deepcross.derive.spec import EventsSpec
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.outcomes import Outcome
 from deepcross.settings import DataSettings
@@ -31,6 +32,8 @@ class Manifest(BaseModel):
     """The spec of each stage of the pipeline."""
     joins: list[Join] = []
     """The tables that training had."""
+    events: EventsSpec | None = None
+    """How its event features are made."""
     widths: dict[str, int]
     """The width of each embedded field."""
     one_hot: dict[str, int]

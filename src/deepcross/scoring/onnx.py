@@ -74,7 +74,7 @@ class OnnxScorer(Scorer):
         return (
             type(self),
             (self._content, self._path),
-            {"reading": self.reading, "joins": self.joins},
+            {"reading": self.reading, "joins": self.joins, "events": self.events},
         )
 
     def prepare(self, cells: Batch | Objects, count: int) -> dict[str, Any]:

@@ -1,15 +1,17 @@
 """The scoring plan: whether each column comes from the context, the rows or a joined table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from deepcross.data.batch import IN_MEMORY
+from deepcross.data.batch import IN_MEMORY, Batch
 from deepcross.data.joined import Joined, JoinPlanner, Step
 from deepcross.data.names import name_key, respell
+from deepcross.data.readers.records import Objects
 from deepcross.data.source import NOWHERE, Data, Elsewhere, Passes
 from deepcross.errors import DeepcrossError, also_listed
 from deepcross.scoring.objects import Cells, Gathered, Origins, python_columns
@@ -62,22 +64,51 @@ class Plan:
             cells = {name: [given[name]] for name in origins.own}
             self.context = Gathered(origins, cells, 1, CONTEXT, scorer.joins.tell)
         self.from_context = self.context.names if self.context else frozenset[str]()
-        self.columns = list(
-            dict.fromkeys([*(name for name in wanted if name not in self.from_context), *also])
-        )
+        own = [*(name for name in wanted if name not in self.from_context), *also]
+        self.columns = [name for name in dict.fromkeys(own) if name not in scorer.derived]
         """What the rows must supply, by themselves or through their tables."""
         self._exclusive = self.from_context.difference(scorer.constants) if exclusive else None
+        self._derived, self._keys = scorer.derived, dict[str, np.ndarray]()
+        """The event features that differ from row to row, and the context's keys to them."""
+        if scorer.events:
+            scorer.events.check_given()
         if self.context:
             names = [name for name in scorer.columns if name in self.from_context]
-            own, self.shared = scorer.split(self.context, names)
-            if own:
-                with as_trained(origin=CONTEXT):
-                    self.shared.insert(0, Shared(scorer.prepare(own, 1), np.zeros(1, np.int32)))
+            cells, self.shared = scorer.split(self.context, names)
+            with as_trained(origin=CONTEXT):
+                if cells := cast(Objects, cells) | self._context_features(self.context):
+                    self.shared.insert(0, Shared(scorer.prepare(cells, 1), np.zeros(1, np.int32)))
 
     def score(self, rows: Cells) -> Scores:
-        """Score rows that have `columns`, whether `gather` or `open` gave them."""
+        """Score rows that have `columns`, whether `gather` or `batches` gave them."""
+        scorer, shared, skip = self.scorer, self.shared, self.from_context
         with as_trained():
-            return self.scorer.score(rows, self.shared, self.from_context)
+            if scorer.events and self._derived and isinstance(rows, Gathered):
+                keys = self._keys | scorer.events.keys(rows, self.columns)
+                derived = Batch(scorer.events.features(keys, len(rows), self._derived))
+                every = np.arange(len(rows), dtype=np.int32)
+                shared = [*shared, Shared(scorer.prepare(derived, len(rows)), every)]
+                skip = skip.union(self._derived)
+            return scorer.score(rows, shared, skip)
+
+    def with_events(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """The rows of `open`, with their event features."""
+        if self.scorer.events and self._derived:
+            batches = self.scorer.events.added(batches, self._derived, self._keys)
+        with as_trained() if self._derived else nullcontext():
+            yield from batches
+
+    def _context_features(self, context: Gathered) -> Objects:
+        """The event features that need only the context. They then count as its columns."""
+        if not (events := self.scorer.events):
+            return {}
+        self._keys = events.keys(context, self.from_context)
+        needs = {n: {events.spec.time.name, *events.spec.features[n].by} for n in self._derived}
+        own = [name for name in self._derived if needs[name] <= self._keys.keys()]
+        self._derived = [name for name in self._derived if name not in own]
+        self.from_context = self.from_context.union(own)
+        found = events.features(self._keys, 1, own) if own else {}
+        return {name: cells.to_pylist() for name, cells in found.items()}
 
     def gather(self, data: Data) -> Gathered | None:
         """The fast path, for a few rows of Python values. None leaves the data to `open`."""
@@ -187,10 +218,11 @@ def opened(
 ) -> Joined:
     """Data with the scorer's tables joined, read as the training files were."""
     settings, form = scorer.reading or scorer.manifest.data, ("delimiter", "encoding", "columns")
+    also_read = scorer.events.paths if scorer.events else ()
     return Joined(
         data,
         settings,
-        replace(scorer.joins, trained=scorer.manifest.joins),
+        replace(scorer.joins, trained=scorer.manifest.joins, also_read=also_read),
         expect=expect,
         optional=optional,
         beside=[name for name in expect if name not in scorer.by_name],

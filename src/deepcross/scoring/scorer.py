@@ -12,6 +12,7 @@ from deepcross.data.batch import Batch, LinkedTable, RowError
 from deepcross.data.joined import NONE, Joins
 from deepcross.data.names import respell
 from deepcross.data.readers.records import Objects
+from deepcross.derive.events import Events
 from deepcross.features.kinds.base import Column
 from deepcross.features.stages.columns import columns_of
 from deepcross.scoring.manifest import Manifest
@@ -43,6 +44,8 @@ class Scorer(ABC):
     """How to read the files to be scored, if not as those of training were."""
     joins: Joins = NONE
     """The tables that are joined to the rows that it scores."""
+    events: Events | None = None
+    """What fills in its event features, if it has any."""
 
     @abstractmethod
     def prepare(self, cells: Batch | Objects, count: int) -> Any:
@@ -116,7 +119,14 @@ class Scorer(ABC):
     @cached_property
     def inputs(self) -> list[str]:
         """The columns that a caller supplies, in the rows, the context or a table."""
-        return [name for name in self.columns if name not in self.constants]
+        names = [name for name in self.columns if name not in self.constants]
+        return self.manifest.events.given(names) if self.manifest.events else names
+
+    @cached_property
+    def derived(self) -> list[str]:
+        """The columns that are made from events."""
+        made = self.manifest.events.features if self.manifest.events else ()
+        return [name for name in self.columns if name in made and name not in self.constants]
 
     @cached_property
     def by_name(self) -> dict[str, Column[Any]]:

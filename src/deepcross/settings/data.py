@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from deepcross.settings.base import Settings, Share, read_yaml
+from deepcross.settings.events import EventSettings, as_event_settings, is_event_feature
 
 
 class OutcomeSettings(Settings):
@@ -46,6 +47,8 @@ class DataSettings(Settings):
     """Rows with one value in this column are one list, such as a page of results."""
     join: Annotated[dict[str, Any] | None, Field(exclude=True, repr=False)] = None
     """Tables whose columns are added to each row, by key, as in `{user_id: users.csv}`."""
+    events: dict[str, EventSettings] | None = None
+    """Tables of things that happened, by name, as in `{views: views.csv}`, or with settings."""
     delimiter: str | None = None
     """The character between cells. Without it, the header line shows which it is."""
     encoding: str = "utf-8"
@@ -77,6 +80,26 @@ class DataSettings(Settings):
         named = {key: getattr(self, key) for key in ("label", "impressions", "weight", "group")}
         listed = dict.fromkeys(self.outcomes or (), "outcomes")
         return listed | {name: key for key, name in named.items() if name}
+
+    @property
+    def event_data(self) -> dict[str, Any]:
+        """The files or rows of those event tables that are given any."""
+        tables = (self.events or {}).items()
+        return {name: table.data for name, table in tables if table.data is not None}
+
+    def is_event_feature(self, column: str) -> bool:
+        return is_event_feature(column, self.events or ())
+
+    @field_validator("events", mode="before")
+    @classmethod
+    def _each_table(cls, given: Any) -> Any:
+        given = read_yaml(given, "data.events") if isinstance(given, str) else given
+        if not isinstance(given, Mapping):
+            return given
+        return {
+            str(name): EventSettings.parse(as_event_settings(table), f"data.events.{name}")
+            for name, table in given.items()
+        } or None
 
     @field_validator("outcomes", mode="before")
     @classmethod

@@ -110,7 +110,9 @@ def _scored(log: Log, updated: TorchScorer, stale: TorchScorer) -> Iterator[Scor
         ours, theirs = (model.score(batch).predictions for model in (updated, stale))
         return Scored(labels, ours, log.weights(batch), impressions, baseline=theirs)
 
-    return (rows for _, _, rows in log.rows("scoring", updated.columns, read))
+    return (
+        rows for _, _, rows in log.rows("scoring", updated.columns, read, updated.manifest.events)
+    )
 
 
 def _sides(figures: OutcomeMetrics) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import torch
 
 from deepcross.data.joined import Joins
 from deepcross.features.layout import InputLayout
+from deepcross.prepare.events.columns import resolved
 from deepcross.prepare.examples import Examples
 from deepcross.prepare.provenance import Digest
 from deepcross.runtime.threads import DRAWING
@@ -92,6 +93,7 @@ def fit(
         ],
         stages=pipeline.specs(),
         joins=job.log.source.remembered() or (before.joins if before else []),
+        events=plan.events,
         widths=layout.widths,
         one_hot=layout.one_hot,
         rows=rows + (before.rows if before else 0),
@@ -106,6 +108,7 @@ def fit(
     trained = TorchScorer(manifest, pipeline, layout, tables, sums, learner.averaged.cpu())
     manifest.model_id = trained.digest()
     trained.joins = Joins(job.log.source.tables, offered=True)
+    trained.events = job.log.events.of(plan.events)
     return trained
 
 
@@ -125,9 +128,10 @@ def _resolved(config: Config, examples: Examples) -> Config:
         "half_life": config.model.half_life or (spec["half_life"] and spelt(spec["half_life"])),
         "smoothing": spec["smoothing"] or config.model.smoothing,
     }
+    events = resolved(config.data.events, examples.plan.events)
     return replace(
         config,
-        data=config.data.model_copy(update={"time": examples.plan.time}),
+        data=config.data.model_copy(update={"time": examples.plan.time, "events": events}),
         features=examples.plan.features,
         model=config.model.model_copy(update=counting),
     )

@@ -97,7 +97,9 @@ def planned(job: Job, survey: Survey, valid: Survey | None) -> TrainingPlan:
     if job.parent:
         before, split = job.parent.manifest, survey.split(given=bool(valid))
         stages, time = job.parent.pipeline.specs(), config.data.time
-        return TrainingPlan(before.outcomes, config.features, stages, time, split, weights)
+        return TrainingPlan(
+            before.outcomes, config.features, stages, time, split, weights, before.events
+        )
     job.progress.begin("examining the columns")
     found = examine(job.log, survey, config.recipe, matches=config.model.matches, valid=valid)
     job.log.warn(*found.warnings)
@@ -106,7 +108,9 @@ def planned(job: Job, survey: Survey, valid: Survey | None) -> TrainingPlan:
     columns = [decision.column for decision in found.decisions]
     features = {c.name: c.settings.model_dump(exclude_none=True) for c in columns}
     time = found.clock.name
-    return TrainingPlan(found.outcomes, features, found.specs, time, found.split, weights)
+    return TrainingPlan(
+        found.outcomes, features, found.specs, time, found.split, weights, found.events.spec
+    )
 
 
 def encode(job: Job, surveys: tuple[Survey, Survey | None]) -> EncodedLog:
@@ -143,6 +147,7 @@ def _checkpoints(job: Job, files: list[Digest], out: Path | None) -> Checkpoints
         "the parent model": job.parent and job.parent.manifest.model_id,
         **named,
         **{f"the table for {t.key}": t.digest()[:16] for t in job.log.source.tables},
+        **{f"the events {name}": table.digest() for name, table in job.log.events.given.items()},
         **job.config.saved(),
     }
     place = out.with_name(f"{out.name}.checkpoint") if out else job.scratch / "checkpoint"

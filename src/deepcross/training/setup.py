@@ -60,9 +60,12 @@ def opened(
             if parent and not joins.tables:
                 joins = replace(parent.joins, trained=joins.trained)
             given = config.data, config.features, process_group, bar, joins
-            log = Log(data, *given, saved=bool(parent), scratch=scratch)
+            inherited = parent.events if parent else None
+            log = Log(data, *given, saved=bool(parent), scratch=scratch, inherited=inherited)
             valid_log = (
-                None if valid is None else Log(valid, *given, validates=True, scratch=scratch)
+                None
+                if valid is None
+                else Log(valid, *given, validates=True, scratch=scratch, events=log.events)
             )
             sizes = {
                 f"{kind} file {number}": f"{file.path.name} ({file.size:,} bytes)"
@@ -81,9 +84,8 @@ def check_target(job: Job, out: Path | None) -> None:
     """
     with job.process_group.together():
         if out and job.process_group.leads:
-            files.check_target(
-                out, [p for log in (job.log, job.valid) if log for p in log.source.inputs]
-            )
+            inputs = [path for log in (job.log, job.valid) if log for path in log.source.inputs]
+            files.check_target(out, [*inputs, *job.log.events.paths])
             job.held.enter_context(reserved(out))
             if job.parent and files.model_id_in(out) == job.parent.manifest.model_id:
                 raise DeepcrossError(

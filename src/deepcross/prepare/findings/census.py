@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from deepcross.data.batch import RowError
+from deepcross.derive.spec import EventsSpec
 from deepcross.features.counter import Counter
 from deepcross.features.kinds.base import Column
 from deepcross.prepare.log import Log
@@ -13,13 +14,13 @@ CAPACITY = 200_000
 
 
 def census(
-    log: Log, columns: Sequence[Column[Any]], outcomes: Sequence[Outcome]
+    log: Log, columns: Sequence[Column[Any]], outcomes: Sequence[Outcome], events: EventsSpec | None
 ) -> tuple[dict[str, dict[str, Any]], list[str]]:
     """Each column's counts, and the first fault of each column that would stop training."""
     counters = {column.name: Counter(CAPACITY) for column in columns}
     missing = dict.fromkeys(counters, 0)
     faults: dict[str, str] = {}
-    for batch, _, _ in log.rows("counting values", list(counters), lambda batch: None):
+    for batch, _, _ in log.rows("counting values", list(counters), lambda batch: None, events):
         try:
             observed(outcomes, batch, log.settings)
         except RowError as error:

@@ -10,10 +10,10 @@ from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import EVERY, Decision, decide
 from deepcross.features.stages.columns import spec_of
 from deepcross.features.stages.words import words_of
+from deepcross.prepare.events.columns import EventColumns, event_columns
 from deepcross.prepare.findings.clock import Clock, noticed
 from deepcross.prepare.findings.dated import as_dated, dated_columns
 from deepcross.prepare.findings.leaks import leaks
-from deepcross.prepare.findings.matches import choose_matches
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import Survey
 from deepcross.prepare.split import Split
@@ -34,6 +34,7 @@ class Findings:
     warnings: list[str]
     clock: Clock
     split: Split
+    events: EventColumns
 
     @property
     def matches(self) -> list[list[str]]:
@@ -43,7 +44,7 @@ class Findings:
     def notes(self) -> list[str]:
         """What was guessed beside the kinds, for the user."""
         matched = [f"matching {first!r} with {second!r}" for first, second in self.matches]
-        return [*filter(None, [self.clock.note]), *matched]
+        return [*filter(None, [self.clock.note]), *self.events.notes, *matched]
 
 
 def examine(
@@ -67,13 +68,15 @@ def examine(
     if dated:
         again = {d.column.name: d for d in decide(earlier, list(dated), dated, data, least)}
         decisions = [as_dated(again[n]) if (n := d.column.name) in again else d for d in decisions]
-    compared, decisions = choose_matches(sample, *as_bernoulli(metadata), decisions, matches)
+    events = event_columns(log, sample, metadata, outcomes, decisions, clock.name, split, least)
+    compared, decisions = events.matched(*as_bernoulli(metadata), matches)
     warnings = [doubt for counter in survey.labels if (doubt := counter.doubt())]
     warnings += [decision.warning for decision in decisions if decision.warning]
     warnings += [
         f"features.{name} is set to be ignored, but there is no such column. {suggest(name, names)}"
         for name, given in features.items()
         if name not in (*names, EVERY, *data.reserved) and not given.get("optional")
+        if not data.is_event_feature(name)
     ]
     used = [d.column.name for d in decisions if d.column.settings.kind != "ignore"]
     if not used:
@@ -82,6 +85,7 @@ def examine(
             f"There is no column to learn from: {reasons or 'the label is the only one'}.\n"
             "Add columns, or name the kind of one with --set features.NAME.kind=KIND."
         )
+    used = [name for name in used if not data.is_event_feature(name)]  # These cannot leak.
     columns = [decision.column for decision in decisions]
     return Findings(
         outcomes,
@@ -90,6 +94,7 @@ def examine(
         [*warnings, *leaks(sample, seen.labels, outcomes, used), *_odd(outcomes, metadata, data)],
         clock,
         split,
+        events,
     )
 
 

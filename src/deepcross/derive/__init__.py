@@ -1,0 +1,1 @@
+"""Columns that are derived from event tables. To the later layers they are ordinary columns."""

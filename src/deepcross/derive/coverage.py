@@ -1,0 +1,46 @@
+"""Whether an event table's files cover the times of the rows."""
+
+import shlex
+from dataclasses import dataclass
+
+import numpy as np
+
+from deepcross.derive.spec import MICRO, TableSpec
+from deepcross.errors import DeepcrossError, warn
+from deepcross.settings.durations import seconds_in, spelt
+
+
+@dataclass
+class Coverage:
+    spec: TableSpec
+    first: float
+    last: float
+    """The times of its oldest and newest event, in microseconds."""
+    warned: bool = False
+
+    def check(self, times: np.ndarray) -> None:
+        """Refuse rows long after the newest event. Warn, once, of those with too short a past."""
+        spec, earliest, latest = self.spec, times.min(), times.max()
+        if self.first > self.last:
+            raise DeepcrossError(f"The events {spec.name!r} have no rows.\nGive some.")
+        if (age := (latest - self.last) / MICRO) > spec.max_age:
+            setting = shlex.quote(f"data.events.{spec.name}.max_age={spelt(2 * age)}")
+            raise DeepcrossError(
+                f"The events {spec.name!r} end at {_shown(self.last)}, {spelt(age)} before a row's "
+                f"time, {_shown(latest)}. Their features would be stale, and the scores wrong.\n"
+                f"Give the newer events too, with a further --events {spec.name}=DATA. If nothing "
+                f"has happened since, pass --set {setting}."
+            )
+        half_lives = [seconds_in(f.half_life) or 0 for f in spec.features if f.half_life]
+        wanted = max(spec.start * MICRO, earliest - max(half_lives, default=0) * MICRO)
+        if not self.warned and self.first > wanted + spec.max_age * MICRO / 4:
+            self.warned = True
+            warn(
+                f"The events {spec.name!r} begin at {_shown(self.first)}, but a row of "
+                f"{_shown(earliest)} counts earlier ones too, so its counts are too low. Give the "
+                f"events from {_shown(wanted)} on."
+            )
+
+
+def _shown(time: float) -> str:
+    return f"{np.datetime64(int(time / MICRO), 's')} UTC".replace("T", " ", 1)

@@ -1,0 +1,1 @@
+"""Finding the keys of event tables, and the features that pay."""

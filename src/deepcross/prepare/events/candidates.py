@@ -1,0 +1,149 @@
+"""The keys of an event table, and the features that are tried for each."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, permutations
+from typing import Any, Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from deepcross.data.batch import Batch
+from deepcross.derive.hashes import combined
+from deepcross.derive.spec import TableSpec
+from deepcross.features.kinds.base import Column
+from deepcross.features.profile import ID_NAME, Profile
+from deepcross.settings.durations import spelt
+from deepcross.settings.events import EventFeature
+
+Key = tuple[str, ...]
+MOST_IDS, MOST_PAIRS, MOST_COLUMNS = 8, 8, 3
+"""Bounds on the single keys, on each sort of pair, and on each sort of other column."""
+FEW = 16
+"""A column with up to so many values tells kinds of event apart, and is no id."""
+MOST_KINDS, RAREST_KIND = 12, 10
+MOST_HALF_LIVES, STEP = 6, 8
+
+
+def half_lives(span: float, resolution: float) -> list[str]:
+    """From about a minute, or the times' resolution, to a third of the time that is covered."""
+    shortest = max(resolution, min(60, span / 100), 1)
+    longest = max(span / 3, shortest)
+    count = min(MOST_HALF_LIVES, 1 + int(np.ceil(np.log(longest / shortest) / np.log(STEP))))
+    count += count < 4 and longest > 8 * shortest
+    lengths = np.geomspace(shortest, longest, count)
+    return list(dict.fromkeys(spelt(length, least=1) for length in lengths))
+
+
+def could_be_key(column: Column[Any], spare: bool) -> bool:
+    """`spare` columns differ in every row of the log, but may well recur among the events."""
+    kind = column.settings.kind
+    return spare or kind in ("categorical", "text") or bool(column.state.get("by_value"))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What the columns of a table can serve as."""
+
+    ids: list[str]
+    keys: list[Key]
+    kinds: list[tuple[str, str]]
+    """Each kind of event, as a column and its value."""
+    numbers: list[str]
+    categories: list[str]
+    """Those whose last value is tried."""
+
+    @classmethod
+    def of(
+        cls, events: Batch, kinds: Mapping[str, Column[Any]], hashes: Mapping[str, np.ndarray]
+    ) -> Self:
+        """`kinds` has the columns that may be used, and `hashes` the log's possible keys."""
+        profiles = {name: Profile.of(events, name) for name in kinds}
+        sizes = {name: distinct(hashes[name]) for name in kinds if name in hashes}
+        sizes = {name: size for name, size in sizes.items() if size > 1}
+        named = {name for name, column in kinds.items() if cls.is_id(column)}
+        ranked = sorted(sizes, key=lambda name: (name not in named, -sizes[name]))
+        many = [name for name in ranked if sizes[name] > FEW] or ranked
+        own = [name for name in many if name not in events.links] or many
+        # Whole numbers without the name of an id are more often quantities.
+        ids = [n for at, n in enumerate(own) if n in named or at < 3 + len(named & {*own}) // 2]
+        ids = ids[:MOST_IDS]
+        attributes = [n for n in ranked if n not in ids and (n in named or sizes[n] <= FEW)]
+        attributes.sort(key=lambda name: name not in events.links)
+
+        def distinct_pairs(pairs: Iterator[Key]) -> list[Key]:
+            """Without those in which one column follows from the other."""
+            both = ((p, distinct(combined([hashes[n] for n in p]))) for p in pairs)
+            found = (pair for pair, size in both if size > 1.1 * max(sizes[n] for n in pair))
+            return [pair for pair, _ in zip(found, range(MOST_PAIRS), strict=False)]
+
+        singles = [*ids, *(name for name in attributes if name in events.links)]
+        keys: list[Key] = [(name,) for name in singles[:MOST_IDS]]
+        keys += distinct_pairs(iter(sorted(combinations(ids, 2), key=lambda p: ids.index(p[1]))))
+        keys += distinct_pairs((name, other) for other in attributes for name in ids[:3])
+        small = [
+            name
+            for name, column in kinds.items()
+            if name not in hashes and could_be_key(column, False)
+            if 1 < len(profiles[name].distinct) <= FEW
+        ]
+        numbers = [
+            name
+            for name, column in kinds.items()
+            if name not in named and name not in ids[:2]
+            if not len(profiles[name].strays) and len(profiles[name].distinct) > 2
+        ]
+        numbers.sort(key=lambda name: (name in hashes, name in ids))
+        categories = [*small, *(name for name in attributes if name in events.links)]
+        return cls(ids, keys, _kinds(profiles, small), numbers, categories[:MOST_COLUMNS])
+
+    @staticmethod
+    def is_id(column: Column[Any]) -> bool:
+        """Whether it is evidently no quantity."""
+        return column.settings.kind != "numeric" or bool(ID_NAME.search(column.name))
+
+    def every_feature(self, spec: TableSpec, lengths: Sequence[str]) -> list[EventFeature]:
+        """With these half-lives. A history holds the ids that were clicked, if the table says."""
+        found = [each for key in [(), *self.keys] for each in self._features(spec, key, lengths)]
+        where = next(iter(spec.labels), None)
+        return found + [
+            EventFeature(stat="history", by=[owner], of=item, where=where)
+            for owner, item in permutations(self.ids[:3], 2)
+            if {(owner, item), (item, owner)} & {*self.keys} and item not in self.numbers
+        ]
+
+    def _features(self, spec: TableSpec, key: Key, lengths: Sequence[str]) -> list[EventFeature]:
+        def each(stat: Any, half_lives: Sequence[str | None] = (None,), **rest: Any) -> list[Any]:
+            return [EventFeature(stat=stat, by=list(key), half_life=h, **rest) for h in half_lives]
+
+        some, found = lengths[::-2], list[EventFeature]()
+        for label in spec.labels:
+            found += each("rate" if label in spec.priors else "mean", lengths, of=label)
+        if not key:
+            return found
+        found += [*each("count", lengths), *each("since_last"), *each("since_first")]
+        wheres = [{"where": label} for label in spec.labels]
+        for where in [*wheres, *({"where": name, "equals": value} for name, value in self.kinds)]:
+            found += each("count", some, **where)
+            found += [*each("since_last", **where), *each("since_first", **where)]
+        numbers = [name for name in self.numbers if name not in key][:MOST_COLUMNS]
+        for name in numbers:
+            found += each("mean", some[:2], of=name)
+        if key[0] in self.ids[:3] and not key[1:]:
+            others = [name for name in self.ids[:3] if name not in (*key, *numbers)]
+            for name in [*numbers, *self.categories, *others]:
+                found += each("last", of=name)
+        return found
+
+
+def distinct(hashes: np.ndarray) -> int:
+    return len(np.unique(hashes[~np.isnan(hashes)]))
+
+
+def _kinds(profiles: Mapping[str, Profile], names: Sequence[str]) -> list[tuple[str, str]]:
+    found = []
+    for name in sorted(names, key=lambda name: profiles[name].whole and not profiles[name].wordy):
+        counts = pc.value_counts(profiles[name].cells).to_pylist()
+        counts.sort(key=lambda each: (-each["counts"], each["values"]))
+        found += [(name, each["values"]) for each in counts if each["counts"] >= RAREST_KIND]
+    return found[:MOST_KINDS]

@@ -1,0 +1,125 @@
+"""Forward selection of features by boosting, validated in time.
+
+The sample is cut into spans of time. A feature's effect is estimated, bin by bin, on the earlier
+spans and judged on the next. So a feature that only tracks the date, or that is still warming up,
+gains nothing.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from deepcross.features.stages.counts import logit, smoothed
+from deepcross.prepare.regression import SMOOTHING, as_inputs, logistic, out_of_fold
+
+K = TypeVar("K", bound=Hashable)
+SPANS = 6
+BINS = 12
+FEW_VALUES = 64
+RIDGE = 5.0
+EVIDENCE = 3.0
+"""A feature must lower the loss of later rows by this many standard errors."""
+LEAST_GAIN = 8.0
+"""In the summed log loss. Among hundreds of candidates, less happens by chance."""
+SHRINKAGE = 0.5
+"""A chosen feature is fitted only in part, so others that say the same better are still found."""
+
+
+def binned(values: np.ndarray) -> np.ndarray:
+    """Each number's quantile bin. NaN has bin 0, and the lowest number, often 0, bin 1."""
+    known = ~np.isnan(values)
+    if not known.any():
+        return np.zeros(len(values), np.uint8)
+    some = values[known][:5000]
+    above = some[some > some.min()]
+    edges = np.sort(above)[np.arange(BINS - 2) * len(above) // (BINS - 2)] if len(above) else []
+    return np.where(known, np.searchsorted(edges, values, "right") + 1, 0).astype(np.uint8)
+
+
+class Booster:
+    """It starts as a logistic regression on the target encodings of the row's own columns."""
+
+    def __init__(
+        self,
+        groups: Iterable[np.ndarray],
+        times: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+    ) -> None:
+        self._labels, self._weights = labels, weights
+        ends = np.quantile(times, np.arange(1, SPANS) / SPANS, method="lower")
+        self._spans = np.searchsorted(np.unique(ends), times)
+        prior = float(smoothed(weights.sum(), weights @ labels, 0.5, 1))
+        added = SMOOTHING * weights.mean()
+        rates = [smoothed(*self._counts(group), prior, added) for group in groups]
+        self._logits = logit(logistic(as_inputs(rates, prior, len(labels)), labels, weights))
+        self._update()
+
+    @property
+    def loss(self) -> float:
+        return float(self._weights @ (np.logaddexp(0, self._logits) - self._labels * self._logits))
+
+    def gain(self, bins: np.ndarray) -> float:
+        """By how much a feature lowers the loss of later spans, or 0 if that could be chance."""
+        cells = self._spans * BINS + bins
+        slopes, curves = (
+            np.bincount(cells, each, SPANS * BINS).reshape(SPANS, BINS)
+            for each in self._derivatives
+        )
+        steps = _newton(slopes.cumsum(axis=0)[:-1], curves.cumsum(axis=0)[:-1])
+        variance = (steps**2 * curves[1:]).sum()
+        gain = (steps * slopes[1:]).sum() - variance / 2
+        return float(gain) if gain > max(LEAST_GAIN, EVIDENCE * variance**0.5) else 0.0
+
+    def take(self, bins: np.ndarray) -> None:
+        steps = _newton(*(np.bincount(bins, each, BINS) for each in self._derivatives))
+        self._logits = self._logits + SHRINKAGE * steps[bins]
+        self._update()
+
+    def select(self, candidates: Mapping[K, np.ndarray], most: int) -> list[K]:
+        """The best first. A gain seldom grows, so only the leading ones are worked out again."""
+        gains = {name: gain for name, bins in candidates.items() if (gain := self.gain(bins))}
+        chosen, fresh = dict[K, None](), set(gains)
+        for _ in range(200 * most):
+            if not gains or len(chosen) == most:
+                break
+            best = max(gains, key=gains.__getitem__)
+            if best in fresh:
+                self.take(candidates[best])
+                chosen[best], fresh = None, set()
+            elif gain := self.gain(candidates[best]):
+                gains[best] = gain
+                fresh.add(best)
+            else:
+                del gains[best]
+        return list(chosen)
+
+    def effects(self, group: np.ndarray) -> np.ndarray:
+        """What the earlier spans say of each row's value, beyond the present fit."""
+        return _newton(*self._earlier(np.unique(group, return_inverse=True)[1], self._derivatives))
+
+    def _update(self) -> None:
+        fitted = 1 / (1 + np.exp(-self._logits))
+        self._derivatives = (
+            self._weights * (self._labels - fitted),
+            self._weights * fitted * (1 - fitted),
+        )
+
+    def _counts(self, group: np.ndarray) -> tuple[np.ndarray, ...]:
+        """A value's rows and successes. An id's are those of earlier spans, as in a saved model."""
+        values, ids = np.unique(group, return_inverse=True)
+        if len(values) <= FEW_VALUES:
+            return out_of_fold(ids, self._labels, self._weights)
+        return self._earlier(ids, (self._weights, self._weights * self._labels))
+
+    def _earlier(self, ids: np.ndarray, terms: Iterable[np.ndarray]) -> tuple[np.ndarray, ...]:
+        """For each row, the sums over its id's rows in earlier spans."""
+        cells, size = ids * SPANS + self._spans, (ids.max() + 1) * SPANS
+        sums = (np.bincount(cells, each, size).reshape(-1, SPANS) for each in terms)
+        return tuple((each.cumsum(axis=1) - each).ravel()[cells] for each in sums)
+
+
+def _newton(slopes: np.ndarray, curves: np.ndarray) -> np.ndarray:
+    """Where a label is rare, one full step would overshoot by far."""
+    return (slopes / (curves + RIDGE)).clip(-2, 2)

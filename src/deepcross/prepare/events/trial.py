@@ -1,0 +1,168 @@
+"""Trying event features on a sample of the training rows."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.data import values
+from deepcross.data.batch import Batch
+from deepcross.derive.hashes import combined, hash_column
+from deepcross.derive.replay import Replay
+from deepcross.derive.sorting import rechunked
+from deepcross.derive.spec import MICRO, Role, TableSpec, TimeColumn
+from deepcross.features.inference import Decision
+from deepcross.features.kinds.numeric import signed_log
+from deepcross.prepare.events.candidates import Key, could_be_key
+from deepcross.prepare.events.selection import BINS, Booster, binned
+from deepcross.prepare.targets import as_bernoulli
+from deepcross.runtime.threads import mapped
+from deepcross.settings.events import EventFeature
+
+MOST_FEATURES, MOST_FURTHER = 24, 6
+"""How many features are kept for the first outcome, and for each further one."""
+MOST_GROUPS = 40
+COMMON_ROWS = 15_000
+"""Of the commoner class, so many rows are enough, or four times the rarer class's."""
+FILTER_BITS = 22
+
+Candidate = tuple[str, EventFeature, int]
+"""A table, one of its features, and the number of a view of that feature."""
+
+
+class Rows:
+    """Sampled training rows that have a time, with their targets."""
+
+    def __init__(
+        self, sample: Batch, metadata: np.ndarray, decisions: Sequence[Decision], time: TimeColumn
+    ) -> None:
+        self.time, self.end = time, float(metadata["time"].max() * MICRO)
+        self.span = self.end / MICRO - float(np.quantile(metadata["time"], 0.01))
+        rare = (metadata["targets"] > 0).any(axis=1)
+        rare ^= rare.mean() > 0.5
+        kept = np.flatnonzero(rare | (np.cumsum(~rare) <= max(COMMON_ROWS, 4 * rare.sum())))
+        kept = kept[metadata["time"][kept].argsort(kind="stable")]
+        self.batch, self.times = sample.take(kept), np.rint(metadata["time"][kept] * MICRO)
+        self.labels, self.weights = as_bernoulli(metadata[kept])
+        usable = [d for d in decisions if d.spare or d.column.settings.kind != "ignore"]
+        self._used = [d.column for d in usable if not d.spare]
+        usable = [d for d in usable if d.column.settings.serve_as is None]
+        self.columns = {d.column.name: d.column for d in usable}
+        self.keys = [d.column.name for d in usable if could_be_key(d.column, d.spare)]
+        self._hashes: dict[str, np.ndarray] = {}
+
+    def hashes(self, name: str) -> np.ndarray:
+        if name not in self._hashes:
+            _, valid, found = self.batch.sound(lambda rows: hash_column(rows, name))
+            self._hashes[name] = np.full(len(self.batch), np.nan)
+            self._hashes[name][valid] = found
+        return self._hashes[name]
+
+    def numbers(self, name: str) -> np.ndarray:
+        return values.try_numbers(self.batch, name)[0]
+
+    @cached_property
+    def groups(self) -> list[np.ndarray]:
+        """What the model knows without events: each id, and each other number's bin."""
+        found = []
+        for column in self._used[:MOST_GROUPS]:
+            found += [binned(self.numbers(column.name))] if column.state.get("edges") else []
+            found += [np.fmax(self.hashes(column.name), -1)] if could_be_key(column, False) else []
+        return found
+
+    def booster(self, outcome: int) -> Booster | None:
+        labels, weights = self.labels[:, outcome], self.weights[:, outcome].astype(np.float64)
+        varies = weights.any() and np.ptp(labels[weights > 0]) > 0
+        return Booster(self.groups, self.times, labels, weights) if varies else None
+
+
+class Trial:
+    def __init__(self, rows: Rows, boosters: Iterable[Booster | None]) -> None:
+        self._rows, self._boosters = rows, list(filter(None, boosters))
+        self._candidates: dict[Candidate, np.ndarray] = {}
+        self._tables: dict[str, tuple[TableSpec, Iterable[pa.RecordBatch]]] = {}
+
+    def add(self, spec: TableSpec, chunks: Iterable[pa.RecordBatch]) -> None:
+        """Work out a table's features, one key at a time, so that memory stays bounded."""
+        self._tables[spec.name] = spec, chunks
+        by_key: dict[Key, list[EventFeature]] = {}
+        for feature in spec.features:
+            if feature.stat != "history":  # They are costly, so only the likely ones are tried.
+                by_key.setdefault(tuple(feature.by), []).append(feature)
+        for found in mapped(lambda each: self._tried(spec.name, each), by_key.values()):
+            self._candidates |= found
+
+    def select(self) -> dict[str, list[EventFeature]]:
+        """Each table's features that pay, the best first."""
+        chosen: list[Candidate] = []
+        for at, booster in enumerate(self._boosters):
+            chosen += booster.select(self._candidates, MOST_FURTHER if at else MOST_FEATURES)
+            chosen += [] if at else booster.select(self._histories(chosen), 1)
+        kept = dict.fromkeys((table, feature.name(table)) for table, feature, _ in chosen)
+        return {
+            name: [spec.columns[column] for table, column in kept if table == name]
+            for name, (spec, _) in self._tables.items()
+        }
+
+    def _histories(self, chosen: Sequence[Candidate]) -> dict[Candidate, np.ndarray]:
+        """Those of the first pair of ids that has paid."""
+        for table, feature, _ in chosen:
+            pair = {*feature.by, *filter(None, [feature.stat == "last" and feature.of])}
+            features = self._tables[table][0].features
+            if own := [f for f in features if f.stat == "history" and {*f.by, f.of} == pair]:
+                return {k: bins for f in own for k, bins in self._tried(table, [f]).items()}
+        return {}
+
+    def _tried(self, table: str, features: list[EventFeature]) -> dict[Candidate, np.ndarray]:
+        spec, chunks = self._tables[table]
+        spec, rows, key = spec.with_features(features), self._rows, features[0].by
+        hashes = {name: rows.hashes(name) for name in key}
+        replay = Replay(spec, rechunked(_of_keys(chunks, spec, hashes)))
+        found = replay.read(hashes, rows.times, list(spec.columns))
+        return {
+            (table, feature, at): bins
+            for name, feature in spec.columns.items()
+            for at, bins in enumerate(self._views(feature, found[name]))
+        }
+
+    def _views(self, feature: EventFeature, cells: np.ndarray) -> Iterator[np.ndarray]:
+        """The ways in which the network could use a feature, each as bins."""
+        rows, own = self._rows, str(feature.of)
+        if cells.dtype != object:
+            yield binned(cells)
+            if feature.stat in ("mean", "last") and own in rows.columns:
+                yield binned(signed_log(rows.numbers(own)) - signed_log(cells))
+            return
+        cells = cells.astype(np.float64)
+        last = np.fmax(cells if cells.ndim == 1 else cells[:, -1], -1)
+        if own not in rows.keys:
+            yield np.minimum(np.unique(last, return_inverse=True)[1], BINS - 1).astype(np.uint8)
+            return
+        same = cells.reshape(len(cells), -1)[:, ::-1] == rows.hashes(own)[:, None]
+        age = np.where(same.any(axis=1), 2 + same.argmax(axis=1), last >= 0)
+        yield np.minimum(age, BINS - 1).astype(np.uint8)
+        if self._boosters:  # What tends to follow what.
+            yield binned(self._boosters[0].effects(np.fmax(combined([last, rows.hashes(own)]), -1)))
+
+
+def _of_keys(
+    chunks: Iterable[pa.RecordBatch], spec: TableSpec, hashes: Mapping[str, np.ndarray]
+) -> Iterator[pa.RecordBatch]:
+    """The events of the sampled keys, and a few more. A value's hash stands for its text."""
+
+    def bits(parts: list[Any]) -> np.ndarray:
+        return np.fmax(combined(parts), 0).astype(np.int64) & (2**FILTER_BITS - 1)
+
+    wanted = np.zeros(2**FILTER_BITS, bool)
+    wanted[bits(list(hashes.values()))] = True
+    names = ["time", *map(str, spec.roles)]
+    sources = [
+        "time",
+        *(str(Role("hash", c) if f == "text" else Role(f, c)) for f, c in spec.roles),
+    ]
+    for chunk in chunks:
+        chunk = pa.record_batch([chunk[name] for name in sources], names)
+        keys = [chunk[str(Role("hash", name))].to_numpy() for name in hashes]
+        yield chunk.filter(wanted[bits(keys)]) if keys else chunk
