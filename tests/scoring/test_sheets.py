@@ -3,6 +3,7 @@ import warnings
 
 import openpyxl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from deepcross import DeepcrossError, DeepcrossWarning
@@ -20,26 +21,42 @@ def write(path, *parts, name="note"):
     return write_tables(tables, [name], RESULTS, path, [])
 
 
-@pytest.mark.parametrize("value", ["=1+1", "+A1", "-2+3", "@SUM(1)", "\t=1", '=A("b,c")'])
-def test_a_formula_is_written_exactly_with_one_warning(tmp_path, value):
-    with pytest.warns(DeepcrossWarning, match=r"'note' holds .* formula.*\.xlsx") as told:
-        write(tmp_path / "s.csv", ["plain"], [None, value], [value])
+def first_column(path):
+    with path.open(newline="") as file:
+        return [
+            row[0] for row in csv.reader(file, delimiter="\t" if path.suffix == ".tsv" else ",")
+        ]
+
+
+FORMULAS = [
+    *("=1+1", "+A1", "-A1", "-2+3", "@SUM(1)", "\t=1", "\r=1", " =1", '=A("b,c")'),
+    *("-SUM(A1:A9)", "-1\n+A1", "\uff1d1+1"),
+]
+
+
+@pytest.mark.parametrize("name", ["s.csv", "s.tsv"])
+def test_a_formula_is_written_as_text_with_one_warning(tmp_path, name):
+    with pytest.warns(DeepcrossWarning, match=r"'note' has '=1\+1'.* formula.*\.parquet") as told:
+        write(tmp_path / name, ["plain"], [None, *FORMULAS], ["=2"])
     assert len(told) == 1
-    with (tmp_path / "s.csv").open(newline="") as file:
-        assert [row[0] for row in csv.reader(file)] == ["note", "plain", "", value, value]
+    escaped = [f"'{value}" for value in FORMULAS]
+    assert first_column(tmp_path / name) == ["note", "plain", "", *escaped, "'=2"]
 
 
-def test_standard_output_and_a_header_are_warned_of_too(capfd):
-    with pytest.warns(DeepcrossWarning, match="is named '=x'"):
-        write(None, ["a"], name="=x")
-    assert capfd.readouterr().out == "=x,rank,score\na,1,0.1\n"
+def test_standard_output_and_a_header_stay_text_too(capfd):
+    with pytest.warns(DeepcrossWarning, match="'=x'"):
+        write(None, ["=a"], name="=x")
+    assert capfd.readouterr().out == "'=x,rank,score\n'=a,1,0.1\n"
 
 
-def test_signed_numbers_and_other_formats_get_no_warning(tmp_path):
+def test_ids_and_numbers_are_unchanged_and_parquet_is_exact(tmp_path):
+    numbers = ["-5", "+1.5", "-1e-3", "-,5", "-1,234.5", "-5%", "-$3", "-inf", "+15550143"]
+    texts = ["-", "a=b", "me@x", "007", "u-17", "-Xy3_k9-Qw0", "'quoted"]
     with warnings.catch_warnings(action="error"):
-        write(tmp_path / "s.csv", ["-5", "+1.5", "-1e-3", "-,5", "-", "a=b", "me@x"], [-1])
-        write(tmp_path / "s.parquet", ["=1+1"])
-        write(tmp_path / "s.xlsx", ["=1+1"])
+        write(tmp_path / "s.csv", numbers, texts, [-1], [-2.5e-9])
+        write(tmp_path / "s.parquet", FORMULAS)
+    assert first_column(tmp_path / "s.csv") == ["note", *numbers, *texts, "-1", "-2.5e-9"]
+    assert pq.read_table(tmp_path / "s.parquet")["note"].to_pylist() == FORMULAS
 
 
 def test_a_workbook_holds_kept_values_as_text_and_results_as_numbers(tmp_path):

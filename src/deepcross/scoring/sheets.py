@@ -1,4 +1,4 @@
-"""Results in a spreadsheet, which runs a CSV cell such as `=1+1` and rounds a long id."""
+"""Output for spreadsheets: CSV cells that are not run as formulas, and .xlsx workbooks."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,38 +7,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.batch import shown
-from deepcross.data.spelling import spell
+from deepcross.data.spelling import matches, spell
 from deepcross.errors import DeepcrossError, warn
 
 XLSX = ".xlsx"
 MAX_ROWS, MAX_CHARACTERS = 1_048_576, 32_767
-"""What a sheet holds, and what a cell does."""
+"""Excel's limits on a sheet's rows and a cell's length."""
 
-_FORMULA = r"^\s*[=+\-@]\s*\S"
-_NUMBER = r"^\s*[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*$"
-
-
-def warning_of_formulas(tables: Iterator[pa.Table], keep: list[str]) -> Iterator[pa.Table]:
-    """The tables as they are, with one warning for each column that a spreadsheet would run."""
-    unwarned = [name for name in keep if not _warned(name, pa.array([name]), "is named")]
-    for table in tables:
-        unwarned = [name for name in unwarned if not _warned(name, table[name], "holds")]
-        yield table
+_FORMULA = r"^\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]\s*\S"
+"""What a spreadsheet would evaluate. The last four signs are the full-width forms."""
+_ORDINARY = r"^\s*[+-]([$€£]?[\d.,]+([eE][+-]?\d+)?%?|(?i:inf))\s*$|^-[\w-]{7,}$"
+"""Signed numbers, and base64url ids that start with a hyphen. Neither can call a function."""
 
 
-def _warned(name: str, cells: pa.Array | pa.ChunkedArray, verb: str) -> bool:
-    if pa.types.is_primitive(cells.type):
-        return False
-    text = spell(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
-    text = text.filter(pc.match_substring_regex(text, _FORMULA))
-    formulas = text.filter(pc.invert(pc.match_substring_regex(text, _NUMBER)))
-    if len(formulas):
+def formulas_as_text(name: str, text: pa.StringArray, warned: set[str]) -> pa.StringArray:
+    """The cells, with an apostrophe before each formula. A column is warned of once."""
+    if not (formulas := matches(text, _FORMULA)).any():
+        return text
+    formulas = formulas & ~matches(text, _ORDINARY)
+    if formulas.any() and name not in warned:
+        warned.add(name)
         warn(
-            f"The kept column {name!r} {verb} {shown(formulas[0].as_py())}, which a spreadsheet "
-            f"would run as a formula. It is written as it is. For a spreadsheet, end --out in "
-            f"{XLSX}, where kept values stay text."
+            f"The kept column {name!r} has {shown(text[formulas.argmax()].as_py())}, which a "
+            "spreadsheet would run as a formula, so such cells are written with a ' in front. "
+            f"For the exact values, end --out in .parquet or {XLSX}."
         )
-    return bool(len(formulas))
+    return pc.if_else(formulas, pc.binary_join_element_wise("'", text, ""), text)
 
 
 def write_sheet(tables: Iterator[pa.Table], keep: list[str], results: list[str], path: Path) -> int:
@@ -46,7 +40,7 @@ def write_sheet(tables: Iterator[pa.Table], keep: list[str], results: list[str],
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
-    # Each finished row waits in a file beside the draft, and goes with it.
+    # Finished rows are spooled beside the draft, so they are cleaned up with it.
     book = Workbook(path, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": True})
     sheet, as_text, rows = book.add_worksheet("scores"), book.add_format({"num_format": "@"}), 0
     sheet.set_column(0, len(keep) + len(results) - 1, 22)
@@ -72,14 +66,14 @@ def write_sheet(tables: Iterator[pa.Table], keep: list[str], results: list[str],
     try:
         book.close()
     except FileCreateError as error:
-        raise error.args[0] from None  # The disk's own fault.
+        raise error.args[0] from None  # The underlying OSError.
     return rows
 
 
 def _fitting(name: str, cells: pa.ChunkedArray) -> list[str | None]:
     texts = spell(cells.combine_chunks()).to_pylist()
     for text in filter(None, texts):
-        # A spreadsheet counts an emoji as two.
+        # The limit is in UTF-16 code units, of which an emoji takes two.
         if 2 * len(text) > MAX_CHARACTERS and len(text.encode("utf-16-le")) > 2 * MAX_CHARACTERS:
             raise DeepcrossError(
                 f"The kept column {name!r} holds {shown(text)}, which is over the "

@@ -1,4 +1,4 @@
-"""Writing rows of results: kept columns exactly as they came, beside numbers of our own."""
+"""Writing result rows as CSV, TSV, Parquet or .xlsx: the `--keep` columns, then the scores."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ from deepcross.data.spelling import spell
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import check_file, disk_errors, whole_file
 from deepcross.runtime.progress import make_way
-from deepcross.scoring.sheets import XLSX, warning_of_formulas, write_sheet
+from deepcross.scoring.sheets import XLSX, formulas_as_text, write_sheet
 from deepcross.storage.stores import shown_name
 
 NOT_WRITTEN = {
@@ -73,9 +73,11 @@ def write_tables(
 def _write_text(
     tables: Iterator[pa.Table], keep: list[str], results: pa.Schema, sink: IO[bytes], delimiter: str
 ) -> int:
+    warned: set[str] = set()
+
     # Arrow's CSV writer quotes every string or none, and `007` should come out as it went in.
-    def cells(values: pa.Array) -> pa.Array:
-        text = spell(values).fill_null("")
+    def cells(name: str, values: pa.Array) -> pa.Array:
+        text = formulas_as_text(name, spell(values).fill_null(""), warned)
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
         return pc.if_else(pc.match_substring_regex(text, f'["\r\n{delimiter}]'), quoted, text)
 
@@ -86,13 +88,12 @@ def _write_text(
         )
         sink.write(b"\n")
 
-    tables = warning_of_formulas(tables, keep)
-    rows, first = 0, next(tables, None)  # A fault in the first rows leaves no header behind.
-    write([cells(pa.array([name])) for name in [*keep, *results.names]])
+    rows, first = 0, next(tables, None)  # An error in the first rows leaves no header behind.
+    write([cells(name, pa.array([name])) for name in [*keep, *results.names]])
     for table in chain([] if first is None else [first], tables):
         write(
             [
-                *(cells(table[name].combine_chunks()) for name in keep),
+                *(cells(name, table[name].combine_chunks()) for name in keep),
                 *(table[name].combine_chunks().cast(pa.string()) for name in results.names),
             ]
         )
