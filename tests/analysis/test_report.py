@@ -256,7 +256,7 @@ def test_crosses_are_explained_only_as_far_as_the_page_shows_them(visit, tmp_pat
     rows = awkward_log(600, 3).select([LABEL, MATHS, SCRIPT])
     model = deepcross.train(rows, label=LABEL, config={"training": {"epochs": 1}})
     found = model.explain(rows)
-    monkeypatch.setattr("deepcross.analysis.report.explain", lambda *_: found)
+    monkeypatch.setattr("deepcross.analysis.report.explain_sample", lambda *_: found)
 
     def text(*odds):
         values = [{"when": ["a=1", "b=2"], "odds": each, "rows": 50} for each in odds]

@@ -1,4 +1,4 @@
-"""Which columns a model relies on, and which pairs of them it crosses."""
+"""Global explanations: permutation importance of columns, and the strength of their crosses."""
 
 from itertools import combinations, product
 from typing import Any
@@ -18,25 +18,28 @@ from deepcross.trained.scorer import TorchScorer
 SINGLE_SWAPS = 800_000
 """How many rows are scored for importance, shared among the columns."""
 ROUNDS = ((512, None), (2048, 64), (20_000, 12))
-"""The rows and the pairs of each round, which measures the last round's strongest pairs again."""
+"""Successive halving: each round measures the strongest pairs so far again, on more rows."""
 FULL_EFFORT, LEAST_EFFORT = 400_000, 0.25
-"""A network with more weights than this gets fewer of all these rows, down to that share."""
+"""A network with more weights than the first gets fewer rows, down to the second as a share."""
 DETAILED = 10
 """How many pairs get their combinations of values."""
 EACH_WAY = 3
 """How many combinations are listed that raise the odds, and how many that lower them."""
-LEAST_ROWS, LEAST_EFFECT, DOUBT = 30, 0.01, 3.0
-"""A combination needs these rows, and this effect on the logit after so many standard errors."""
+LEAST_ROWS, LEAST_EFFECT, SIGMAS = 30, 0.01, 3.0
+"""A combination needs this many rows, and this effect on the logit beyond 3 standard errors."""
 ALIKE = 0.8
-"""Two combinations say the same if they share this much of all their rows."""
-FEW_CLICKS = 100
+"""Two combinations are duplicates if their rows have this Jaccard similarity."""
+FEW_POSITIVES = 100
 FACTORS = {"binary": "odds", "amount": "times"}
 """The key of the factor by which a combination moves each kind of outcome."""
 
 
 def explain(trained: TorchScorer, rows: Labelled, seed: int = 0) -> dict[str, Any]:
-    """With several outcomes, `outcomes` has each one that any of the rows knows."""
-    sample = draw(rows, trained.pipeline.columns, seed)
+    """With several outcomes, `outcomes` has each one for which some row has a label."""
+    return explain_sample(trained, draw(rows, trained.pipeline.columns, seed))
+
+
+def explain_sample(trained: TorchScorer, sample: Sample) -> dict[str, Any]:
     size = sum(tensor.numel() for tensor in trained.network.parameters())
     effort = max(FULL_EFFORT / max(size, FULL_EFFORT), LEAST_EFFORT)
     used = max(int(effort * SINGLE_SWAPS / min(len(trained.columns), WIDE)), 2048)
@@ -52,7 +55,7 @@ def explain(trained: TorchScorer, rows: Labelled, seed: int = 0) -> dict[str, An
 def _explained(
     trained: TorchScorer, sample: Sample, swaps: Swaps, at: int, effort: float
 ) -> dict[str, Any]:
-    """The columns, matches and crosses of the outcome at that place."""
+    """The columns, matches and crosses of the outcome with the index `at`."""
     outcome, weights = trained.manifest.outcomes[at], sample.weights[: len(swaps.logits)]
     known = np.flatnonzero(~np.isnan(sample.labels[: len(weights), at]))
     labels, shown = sample.labels[known, at], sample.impressions[known]
@@ -60,7 +63,7 @@ def _explained(
         rare, what = int(np.count_nonzero(labels)), "an amount"
     else:
         rare, what = round(min(labels @ shown, (1 - labels) @ shown)), "the rarer label"
-    if rare < FEW_CLICKS:
+    if rare < FEW_POSITIVES:
         of = f" for {outcome.name!r}" if len(trained.manifest.outcomes) > 1 else ""
         warn(f"Importance is rough{of}: only {rare} of its {shown.sum():,.0f} rows have {what}.")
     rise = _rise_in_rmse if outcome.kind == "amount" else _rise_in_log_loss
@@ -99,7 +102,7 @@ def _explained(
 def _rise_in_log_loss(
     before: np.ndarray, after: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """The rise, between the two ends of its interval."""
+    """The rise with its 95% interval, as [low, estimate, high]."""
     old, new = (np.logaddexp(0, logits) - labels * logits for logits in (before, after))
     rise, error = _mean(new - old, weights)
     return rise + Z_95 * error * np.array([-1, 0, 1])
@@ -133,7 +136,7 @@ def _strength(gap: np.ndarray, weights: np.ndarray) -> float:
 def _interactions(
     swaps: Swaps, at: int, weights: np.ndarray, effort: float
 ) -> dict[tuple[str, str], np.ndarray]:
-    """Each pair's `Swaps.interaction`, strongest first, on as many rows as it earned."""
+    """Each pair's `Swaps.interaction`, strongest first. Stronger pairs get more rows."""
     # A column that hardly moves the logit cannot be part of a strong cross.
     pairs = list(combinations(swaps.measured, 2))
     gaps: dict[tuple[str, str], np.ndarray] = {}
@@ -151,8 +154,8 @@ def _combinations(
 ) -> list[dict[str, Any]]:
     """The pairs of values that raise or lower the odds, or the amount, the most.
 
-    Three of the four effects in a row's gap come from its donor, which is a random row. They cancel
-    in the mean over many rows, and leave the effect of the values that those rows share.
+    Three of the four terms in a row's gap involve its donor, which is a random row. They cancel in
+    the mean over many rows, and leave the effect of the values that those rows share.
     """
     columns = trained.pipeline.columns.by_name
     keys = {join.key for join in trained.manifest.joins}
@@ -168,13 +171,14 @@ def _combinations(
             effect, error = _mean(gap[measured], sample.weights[measured])
             entry = {"when": [first, second], factor: float(np.exp(effect)), "rows": len(members)}
             # Of two ways to name the same rows, the first is kept: a value rather than its range.
-            found.setdefault(members.tobytes(), (abs(effect) - DOUBT * error, entry))
-    # Choosing by the sure part of an effect keeps small, lucky combinations out.
+            found.setdefault(members.tobytes(), (abs(effect) - SIGMAS * error, entry))
+    # Ranking by the lower confidence bound keeps small, lucky combinations out.
     ranked = sorted(found.values(), key=lambda item: -item[0])
     sure = [entry for least, entry in ranked if least > LEAST_EFFECT]
     raising = _distinct([entry for entry in sure if entry[factor] > 1], firsts, seconds)
     lowering = _distinct([entry for entry in sure if entry[factor] < 1], firsts, seconds)
-    return sorted(raising + lowering, key=lambda entry: -entry[factor])
+    kept = sorted(raising + lowering, key=lambda entry: -entry[factor])
+    return [entry | {"when": list(map(str, entry["when"]))} for entry in kept]
 
 
 def _distinct(

@@ -1,6 +1,6 @@
-"""The conditions that a user would put on a column, such as `site=news` or `age 18 to 25`."""
+"""The conditions by which a cross is described, such as `site=news` or `age 18 to 25`."""
 
-import re
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,52 +8,60 @@ import pyarrow.compute as pc
 
 from deepcross.data.batch import Batch
 from deepcross.features.kinds.base import Column
+from deepcross.features.training_range import are_ids
 from deepcross.features.vocabulary import Vocabulary
 
 COMMONEST = 24
 RANGES = 5
-MANY_VALUES = 1000
-NAMED_ID = re.compile(r"((^|[\W_])(?i:id)|[a-z]I[dD])$")
 
-Levels = dict[str, np.ndarray]
-"""Each condition in words, with the mask of the rows that meet it. They may overlap."""
+
+class Condition(NamedTuple):
+    subject: str
+    value: str = ""
+    is_range: bool = False
+
+    def __str__(self) -> str:
+        return self.subject + self.value
+
+
+Levels = dict[Condition, np.ndarray]
+"""Each condition, with the mask of the rows that meet it. They may overlap."""
 
 
 def levels(column: Column, batch: Batch, is_key: bool) -> Levels:
     """Ids get no ranges, and the key of a joined table is an id."""
     ranged = not (is_key or _holds_ids(column))
     facets = (_levels(name, values, ranged) for name, values in column.form.facets(batch).items())
-    return {words: mask for found in facets for words, mask in found.items()}
+    return {condition: mask for found in facets for condition, mask in found.items()}
 
 
 def _holds_ids(column: Column) -> bool:
-    """Whether whole numbers that are embedded by value are names rather than quantities."""
+    """Whether whole numbers that are embedded by value are ids rather than quantities."""
     if not (column.state.get("by_value") and isinstance(column.coder, Vocabulary)):
         return False
-    if NAMED_ID.search(column.name):
-        return True
-    if len(column.coder.values) <= MANY_VALUES:
-        return False
-    # Durations and prices are embedded too, but crowd at the low end of their span.
-    low, middle, high = np.quantile(column.coder.values.to_numpy(), [0.01, 0.5, 0.99])
-    return bool(middle - low > (high - low) / 3)
+    values = column.coder.values.to_numpy()
+    return bool(len(values)) and are_ids(
+        column.name, len(values), *np.quantile(values, [0.01, 0.5, 0.99])
+    )
 
 
 def _levels(name: str, values: pa.Array, ranged: bool) -> Levels:
     if pa.types.is_list(values.type):
         owners = pc.list_parent_indices(values).to_numpy()
         found = {
-            f"{name} has {item}": np.bincount(owners[mask], minlength=len(values)) > 0
+            Condition(f"{name} has ", item): np.bincount(owners[mask], minlength=len(values)) > 0
             for item, mask in _commonest(pc.list_flatten(values)).items()
         }
     else:
-        found = {f"{name}={value}": mask for value, mask in _commonest(values).items()}
+        found = {Condition(f"{name}=", value): mask for value, mask in _commonest(values).items()}
     if ranged and pa.types.is_floating(values.type):
         found |= _ranges(name, values.to_numpy(zero_copy_only=False))
-    return found | {f"{name} is missing": values.is_null().to_numpy(zero_copy_only=False)}
+    return found | {
+        Condition(f"{name} is missing"): values.is_null().to_numpy(zero_copy_only=False)
+    }
 
 
-def _commonest(values: pa.Array) -> Levels:
+def _commonest(values: pa.Array) -> dict[str, np.ndarray]:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     coded = values.dictionary_encode()
@@ -74,7 +82,7 @@ def _ranges(name: str, numbers: np.ndarray) -> Levels:
             low, high = inside[0], inside[-1]
             decimals = max(0, int(4 - np.log10(min(high - low, 1e4)) - 1e-9))
             ends = " to ".join(_spelt(round(float(end), decimals)) for end in (low, high))
-            found[f"{name} {ends}"] = (numbers >= low) & (numbers <= high)
+            found[Condition(f"{name} ", ends, True)] = (numbers >= low) & (numbers <= high)
     return found
 
 

@@ -10,8 +10,10 @@ from markupsafe import Markup
 from deepcross.analysis.charts import Axis, Series, chart
 from deepcross.analysis.curves import Curves
 from deepcross.analysis.diagram import diagram
-from deepcross.analysis.explain import explain
+from deepcross.analysis.explain import explain_sample
 from deepcross.analysis.pages import render
+from deepcross.analysis.privacy import aliases, redacted, without_values
+from deepcross.analysis.sample import draw
 from deepcross.analysis.summary import remarks, summary
 from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossWarning, warn
@@ -25,7 +27,7 @@ from deepcross.trained.scorer import TorchScorer
 
 MAPPED_COLUMNS = 10
 FAINT, OUTSHONE = 0.005, 0.2
-"""A cross is not worth a reader's time below this strength, or this share of the strongest."""
+"""A cross is left off the page below this strength, or this share of the strongest one's."""
 TOLERATED = 0.1
 """How far predicted over observed may be from 1 without a warning."""
 SENTENCE = re.compile(r"(?:\B'[^']*'\B|.)*?(?:\.(?=\s)|$)", re.DOTALL)
@@ -33,7 +35,7 @@ SENTENCE = re.compile(r"(?:\B'[^']*'\B|.)*?(?:\.(?=\s)|$)", re.DOTALL)
 
 
 def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[str, Any]:
-    """Write the page. Gives what it shows of `evaluate` and of `explain`."""
+    """Write the page. Gives the results of `evaluate` and `explain`, with nothing hidden."""
     outcomes = trained.manifest.outcomes
     board, curves = OutcomeMetrics(outcomes), [Curves(outcome.unit) for outcome in outcomes]
     with warnings.catch_warnings(record=True) as caught:
@@ -45,7 +47,8 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
             board.add(scored)
             for at, each in enumerate(curves):
                 each.add(scored.of(at))
-        explained = explain(trained, rows, seed)
+        sample = draw(rows, trained.pipeline.columns, seed)
+        explained = explain_sample(trained, sample)
     notes = list(dict.fromkeys(str(w.message) for w in caught if w.category is DeepcrossWarning))
     for note in notes:
         warn(note)
@@ -55,17 +58,23 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
     figures["moved"] = rows.watch.moved()
     told = {found["message"] for found in figures["moved"]}
     known = explained.get("outcomes", {outcomes[0].name: explained})
+    names = {*rows.source.columns, *trained.columns, *trained.manifest.settings["features"]}
     cautions = [note for note in notes if note not in told] + trained.manifest.warnings
+    cautions = [without_values(caution, names) for caution in cautions]
+    crosses = (cross for each in known.values() for cross in each["crosses"] if cross["values"])
+    crossed = {name for cross in crosses for name in cross["features"]}
+    hidden = aliases(trained.pipeline.columns.by_name, sample.batch, crossed)
+    model = summary(trained)
     page = render(
         "report.html",
-        model=(model := summary(trained)),
+        model=model | {"columns": redacted(model["columns"])},
         remarks=remarks(model),
-        source=rows.source.name,
+        source=redacted(rows.source.name),
         counted=rows.settings.impressions in rows.columns,
         plain=is_plain(outcomes),
         joins=trained.manifest.joins,
         outcomes=[
-            _of_outcome(o, figures["outcomes"][o.name], each, known[o.name])
+            _of_outcome(o, figures["outcomes"][o.name], each, known[o.name], hidden)
             for o, each in zip(outcomes, curves, strict=True)
             if o.name in known
         ],
@@ -74,7 +83,7 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
         moved=figures["moved"],
         warnings=cautions,
         alerts=[SENTENCE.findall(caution)[0] for caution in cautions],
-        settings=write_yaml(trained.manifest.settings),
+        settings=write_yaml(redacted(trained.manifest.settings)),
     )
     with whole_file(out) as draft:
         draft.write_text(page, encoding="utf-8")
@@ -82,7 +91,11 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
 
 
 def _of_outcome(
-    outcome: Outcome, figures: dict[str, Any], curves: Curves, explained: dict[str, Any]
+    outcome: Outcome,
+    figures: dict[str, Any],
+    curves: Curves,
+    explained: dict[str, Any],
+    hidden: dict[str, str],
 ) -> dict[str, Any]:
     """What `outcome.html` shows."""
     amount = outcome.kind == "amount"
@@ -95,7 +108,8 @@ def _of_outcome(
         "biased": varied and _is_biased(figures),
         "curves": curves if varied else None,
         "charts": _quality_charts(curves, amount) if varied else {},
-        "explained": explained,
+        "explained": explained | {"features": redacted(explained["features"])},
+        "hidden": hidden,
         "crosses": [cross for cross in explained["crosses"] if cross["strength"] >= least],
         "heat": _heat_map(explained["crosses"]),
     }

@@ -1,5 +1,6 @@
 """The range of a column's numbers in training, to detect drift such as a change of unit."""
 
+import re
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 TAIL = 0.005
 """The share of outliers at each end that the range leaves out."""
 SLACK = 0.1
+MANY_VALUES = 1000
+NAMED_ID = re.compile(r"((^|[\W_])(?i:id)|[a-z]I[dD])$")
 
 
 class TrainingRange(NamedTuple):
@@ -38,6 +41,13 @@ class TrainingRange(NamedTuple):
         if suspect.any():
             outside[suspect] |= pointed(numbers[suspect])
         return outside
+
+
+def are_ids(name: str, count: float, low: float, median: float, high: float) -> bool:
+    """Whether a column of `count` distinct whole numbers holds ids rather than quantities."""
+    # Durations and prices have many values too, but crowd at the low end of their range.
+    spread = count > MANY_VALUES and median - low > (high - low) / 3
+    return bool(NAMED_ID.search(name) or spread)
 
 
 def pointed(numbers: np.ndarray) -> np.ndarray:
