@@ -187,7 +187,7 @@ def test_two_stray_quotes_in_a_tsv_file_swallow_no_rows(source):
         (CLEAN.encode("utf-16"), r"data\.encoding"),
         (CLEAN.encode("utf-16-le"), r"data\.encoding"),
         (b"click,ad,price\n" + b"1,a,2\n" * 20_000 + b"1,\xe9,2\n", "row 20,002 .* not UTF-8"),
-        (b"PK\x03\x04\x14\x00", "day.csv is a spreadsheet"),
+        (b"PK\x03\x04\x14\x00", "day.csv cannot be read: File is not a zip"),
         ("click," + ",".join(f"c{n}" for n in range(10_000)), "10,001 columns.*limit is 10,000"),
     ],
     ids=lambda value: repr(value[:20]),

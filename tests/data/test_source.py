@@ -213,13 +213,13 @@ def test_truncated_file_is_refused(tmp_path, name):
 def test_what_is_not_data_is_refused(tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "a.csv").write_bytes(gzip.compress(b"id\n1\n"))
-    (tmp_path / "a.json").write_text('[\n{"id": 1},\n{"id": 2}\n]\n')
+    (tmp_path / "a.json").write_text('[\n{"id": 1},\n{"id": 2}\n')
     for data, message in [
         (tmp_path / "absent.csv", "matches no file"),
         ("", "path of the data is empty"),
         (tmp_path / "empty", "folder with no data files"),
         (tmp_path / "a.csv", "does not end in .gz"),
-        (tmp_path / "a.json", "no array around them"),
+        (tmp_path / "a.json", "is not valid JSON: .* line 4"),
         ([{"id": 1}, 2], "row 2 is of type int"),
         ([{"id": "\ud800"}], "not valid Unicode"),
         ({"id": "a"}, "put it in a list"),

@@ -126,5 +126,7 @@ def test_training_hashes_a_file_in_a_pass_that_it_makes_anyway(log, monkeypatch)
 
     monkeypatch.setattr(LocalFile, "chunks", counted)
     model = log.train(log.csv)
-    assert len(whole_reads) == 3  # to scan, to count the ids, and to encode
+    # To scan, to count the ids, and to encode. This file is also no longer than its first batch,
+    # which is searched for JSON objects.
+    assert len(whole_reads) == 3 + 1
     assert hashlib.sha256(log.csv.read_bytes()).hexdigest() in model._scorer.manifest.digests

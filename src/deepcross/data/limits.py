@@ -3,6 +3,7 @@
 MAX_COLUMNS = 10_000
 MAX_CELL_BYTES = 1_000_000
 MAX_ROW_CHARACTERS = 16_000_000
+MAX_ARRAY_BYTES = 256 << 20  # of a file that is one JSON array
 MAX_TOKENS = 50_000  # in one cell: tags, ids of a sequence, words, or the numbers of a vector
 MAX_LIST_ROWS = 10_000  # in one list of `data.group`, or among the candidates of such a model
 

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from deepcross.data.batch import InputError
 from deepcross.data.limits import MAX_COLUMNS
@@ -11,6 +12,11 @@ from deepcross.data.limits import MAX_COLUMNS
 def name_key(name: str) -> str:
     name = name.strip()
     return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+
+
+def ancestors(name: str) -> list[str]:
+    """`a` and `a.b`, for the leaf `a.b.c`."""
+    return list(accumulate(name.split(".")[:-1], "{}.{}".format))
 
 
 def respell(names: Sequence[str], wanted: Iterable[str]) -> list[str]:

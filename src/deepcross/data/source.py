@@ -5,24 +5,27 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from deepcross.data.batch import Batch, InputError
-from deepcross.data.names import check_unique, check_width, name_key, respell
+from deepcross.data.names import ancestors, check_unique, check_width, name_key, respell
 from deepcross.data.places.fetched import Copies, Pipe, is_pipe
 from deepcross.data.places.files import Constants, File, partitions
 from deepcross.data.places.finding import find
 from deepcross.data.places.lakehouse import Scan
+from deepcross.data.readers.delimited import DelimitedFile
 from deepcross.data.readers.formats import readers_of
 from deepcross.data.readers.frames import Frame, is_stream
+from deepcross.data.readers.nested import WithLeaves, find_leaves, roots_of
 from deepcross.data.readers.reader import Reader, Skipped
 from deepcross.data.readers.records import Dicts
 from deepcross.data.readers.spool import Spool
 from deepcross.data.readers.streams import STREAM, ArrowStream
+from deepcross.data.readers.totals import WithoutTotals
 from deepcross.errors import DeepcrossError, also_listed, choices
 from deepcross.settings import DataSettings
 
@@ -83,7 +86,8 @@ class Source:
     The columns in `expect` must exist, and they find a file's header. Those and the ones in
     `optional` keep the spelling given here. A name in `beside` may be another spelling of one of
     them, as with `--keep USER` for a model of `user`. `saved` says that `settings` are a saved
-    model's, and so describe the files that it was trained on rather than these.
+    model's, and so describe the files that it was trained on rather than these. With
+    `saved`, only the wanted leaves of a nested column are looked for, unless `every` is set.
     """
 
     def __init__(
@@ -95,6 +99,7 @@ class Source:
         optional: Sequence[str] = (),
         beside: Sequence[str] = (),
         saved: bool = False,
+        every: bool = False,
         passes: Passes = ONCE,
         elsewhere: Elsewhere = NOWHERE,
     ) -> None:
@@ -109,10 +114,10 @@ class Source:
             file.hashed, file.eager = passes.hashed, passes.eager and isinstance(file, Pipe)
         readers = readers_of(self.files, settings, expect, self._wanted, saved)
         folders = [file.table or partitions(file.path) for file in self.files]
-        self._parts: list[_Part] = list(zip(readers, folders, self.files, strict=True))
         if not self.files:
             readers, folders = [self._open_rows(rows)], [{}]
-            self._parts = [(readers[0], {}, None)]
+        stream = readers[0] if isinstance(readers[0], ArrowStream) else None
+        self.streamed = stream is not None
         self.origins = [reader.origin for reader in readers]
         """What messages call each file."""
         others = f" and {len(readers) - 1:,} more" if len(readers) > 1 else ""
@@ -120,14 +125,52 @@ class Source:
 
         for reader in readers:
             check_width(len(reader.names), reader.origin)
+        leaves = {leaf: "" for reader in readers for leaf in getattr(reader, "leaves", ())}
+        if not isinstance(rows, Spool):
+            every = every or (not saved and (passes.again or not stream))
+            leaves |= self._leaves(readers, {*leaves}, every)
+            readers = [self._wrapped(reader, leaves) for reader in readers]
+        for folder in folders:  # An older file of a table may lack a struct.
+            folder |= {leaf: None for leaf, root in leaves.items() if root in folder}
+        self._parts: list[_Part] = list(zip_longest(readers, folders, self.files))
         self.require(expect)
         own = respell(readers[0].names, self._wanted)
         listed = [name for name in respell(list(folders[0]), self._wanted) if name in self._wanted]
         table = respell(list(self.files[0].table), self._wanted) if self.files else []
-        self.columns = list(dict.fromkeys(filter(None, table or own + listed)))
-        self.streamed = isinstance(readers[0], ArrowStream)
-        if passes.again and isinstance(readers[0], ArrowStream):
+        names = list(dict.fromkeys(filter(None, table or own + listed)))
+        parents = {name_key(parent) for leaf in leaves for parent in ancestors(leaf)}
+        self.nested = [name for name in names if name_key(name) in parents]
+        """The columns that hold objects. One that is asked for is read in place of its leaves."""
+        whole = parents & set(map(name_key, self._wanted))
+        self.columns = [
+            name
+            for name in names
+            if name in self._wanted
+            or (name_key(name) not in parents and whole.isdisjoint(ancestors(name_key(name))))
+        ]
+        if passes.again and stream:
+            stream.copy_to(self._copies)
+
+    def _leaves(self, readers: list[Reader], known: set[str], every: bool) -> dict[str, str]:
+        """Those of the columns of structs and of JSON text. Rows of dicts have the `known` ones."""
+        names = [*dict.fromkeys([*readers[0].names, *readers[-1].names])]
+        absent, expected = roots_of(names, self._wanted), roots_of(names, self._expect)
+        opened = known.union(*map(ancestors, known))
+        candidates = {*absent.values(), *(name for name in names if every and name not in opened)}
+        if not candidates:
+            return {}
+        if isinstance(readers[0], ArrowStream):
             readers[0].copy_to(self._copies)
+        return find_leaves(readers, candidates, expected, every or absent != expected)
+
+    def _wrapped(self, reader: Reader, leaves: Mapping[str, str]) -> Reader:
+        """Rows in memory each keep their score, and a joined table's key is no label to sum."""
+        data, keyed = self._settings, self._saved and self._expect == [self._settings.label]
+        counted = data.impressions and data.impressions in self._expect
+        if counted or (isinstance(reader, DelimitedFile) and not keyed):
+            reader = WithoutTotals(reader, data)
+        held = {leaf: root for leaf, root in leaves.items() if root}
+        return WithLeaves(reader, held) if held else reader
 
     def require(self, columns: Sequence[str]) -> None:
         for reader, folder, _ in self._parts:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 NO_TEXT = pa.nulls(1, pa.string())[0]
+_VIEWS = {pa.string_view().id: pa.string(), pa.binary_view().id: pa.binary()}
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -26,13 +27,24 @@ def plain(cells: pa.Array) -> pa.Array:
     """The same cells without a dictionary or views, and any kind of string as `pa.string()`."""
     if pa.types.is_dictionary(cells.type):
         return plain(cells.dictionary).take(cells.indices)
-    if cells.type in (pa.large_string(), pa.string_view()):
-        return cells.cast(pa.string())
-    if cells.type == pa.binary_view():
-        return cells.cast(pa.binary())
-    if is_list(cells.type) and cells.type.value_type == pa.string_view():
-        return cells.cast(pa.list_(pa.string()))
-    return cells.cast(pa.float32()) if cells.type == pa.float16() else cells
+    if cells.type == pa.float16():
+        return cells.cast(pa.float32())
+    kind = pa.string() if cells.type == pa.large_string() else _without_views(cells.type)
+    return cells if kind == cells.type else cells.cast(kind)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow cannot take rows of a string view, however deep in a type it lies."""
+    if not kind.num_fields:
+        return _VIEWS.get(kind.id, kind)
+    if "_view" not in str(kind):
+        return kind
+    if pa.types.is_map(kind):
+        return pa.map_(_without_views(kind.key_type), _without_views(kind.item_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    inner = _without_views(kind.value_type) if is_list(kind) else None
+    return kind if inner is None or inner == kind.value_type else pa.list_(inner)
 
 
 def lengths(lists: pa.Array) -> np.ndarray:

@@ -135,6 +135,10 @@ class LocalFile(File):
         return self._file
 
 
+def may_be_data(name: str) -> bool:
+    return not (name.lower().startswith((".", "_", "readme")) or name.endswith((".crc", ".md")))
+
+
 def partitions(path: PurePath) -> Constants:
     """The `key=value` folders above a file."""
     pairs = (map(unquote, part.split("=", 1)) for part in path.parent.parts if "=" in part)

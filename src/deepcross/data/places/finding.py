@@ -10,7 +10,7 @@ from typing import Any
 
 from deepcross.data.places import lakehouse
 from deepcross.data.places.fetched import Copies, Pipe, Stored, is_pipe
-from deepcross.data.places.files import File, LocalFile
+from deepcross.data.places.files import File, LocalFile, may_be_data
 from deepcross.data.places.lakehouse import Place
 from deepcross.errors import DeepcrossError
 from deepcross.storage.stores import Url, is_url, scheme_of, without_file_scheme
@@ -80,7 +80,7 @@ def _matching(pattern: Place) -> list[Any]:
     return [
         match
         for match in matched
-        if all(_may_be_data(part) for part in match.parts if part not in pattern.parts)
+        if all(may_be_data(part) for part in match.parts if part not in pattern.parts)
     ]
 
 
@@ -91,7 +91,7 @@ def _walk(place: Url, pattern: tuple[str, ...]) -> list[Url]:
     first, rest = pattern[0], pattern[1:]
     inside = [] if place.is_file() else place.iterdir()
     if first == "**":
-        folders = [each for each in inside if each.is_dir() and _may_be_data(each.name)]
+        folders = [each for each in inside if each.is_dir() and may_be_data(each.name)]
         return _walk(place, rest) + [found for each in folders for found in _walk(each, pattern)]
     matched = [each for each in inside if fnmatchcase(each.name, first)]
     return [found for each in matched for found in _walk(each, rest)]
@@ -105,8 +105,4 @@ def _files_at(place: Place) -> list[Place]:
     if any(each.name in lakehouse.MARKS for each in inside):
         lakehouse.refuse_parts([place])
     inside.sort(key=lambda each: os.path.normcase(each.name))
-    return [file for each in inside if _may_be_data(each.name) for file in _files_at(each)]
-
-
-def _may_be_data(name: str) -> bool:
-    return not (name.lower().startswith((".", "_", "readme")) or name.endswith((".crc", ".md")))
+    return [file for each in inside if may_be_data(each.name) for file in _files_at(each)]

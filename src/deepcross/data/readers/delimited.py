@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin.
+"""CSV, TSV and other delimited text.
 
 Arrow parses each block in which every line is one row of the right width. Any other block goes to
 the `csv` module, which can tell a quoted line break from a quote that swallows the rows below.
@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from deepcross.data.batch import Batch, place, shown
@@ -19,7 +20,7 @@ from deepcross.data.limits import BATCH_BYTES, MAX_ROW_CHARACTERS
 from deepcross.data.names import check_width
 from deepcross.data.places.files import Lines
 from deepcross.data.readers.fillers import Fillers, rows_of
-from deepcross.data.readers.header import find_header
+from deepcross.data.readers.header import UNIT_SEPARATOR, find_header
 from deepcross.data.readers.reader import Skipped, malformed
 from deepcross.errors import warn
 from deepcross.settings import DataSettings
@@ -45,7 +46,8 @@ class DelimitedFile:
         if head and "\0" in head[0]:
             raise lines.undecodable(self.origin)
         self._header = find_header(head, self.origin, settings, expect, saved)
-        self.names = self._header.names
+        self.names, written = self._header.names, self._header.delimiter
+        self._delimiter = UNIT_SEPARATOR if len(written) > 1 else written
         check_width(self._header.width, self.origin)
         self._padded_quotes = self._has_padded_quotes(head)
         self._scored = settings.label not in expect
@@ -54,8 +56,10 @@ class DelimitedFile:
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
         fillers = Fillers(self.origin, self.names)
         for cells, numbers in self._parse(skipped):
+            if (written := self._header.delimiter) != self._delimiter:  # It may be within quotes.
+                cells = [pc.replace_substring(each, self._delimiter, written) for each in cells]
             chosen = {name: cells[position] for name, position in columns.items()}
-            batch = Batch(chosen, self.origin, numbers, self._header.delimiter == ";")
+            batch = Batch(chosen, self.origin, numbers, self._delimiter == ";")
             passed = fillers.among(cells, numbers)
             yield batch.without(passed) if len(passed) else batch
         if self._scored:
@@ -77,12 +81,17 @@ class DelimitedFile:
         for number, block in self._lines.blocks():
             above = max(self._header.first_line - number, 0)
             *lines, rest = block.split(b"\n", above)
+            if self._delimiter != self._header.delimiter:
+                rest = rest.replace(self._header.delimiter.encode(), self._delimiter.encode())
             if rest:
                 yield number + len(lines), rest
 
+    def _shown(self, line: str) -> str:
+        return shown(line.replace(self._delimiter, self._header.delimiter).strip())
+
     def _has_padded_quotes(self, head: list[str]) -> bool:
         """Whether cells are written `a, "b"`, which Arrow would read with the quotes left in."""
-        delimiter = re.escape(self._header.delimiter)
+        delimiter = re.escape(self._delimiter)
         unquoted = re.sub(rf'(?m)(^|{delimiter})("[^"]*")+', r"\1", "".join(head))
         return bool(re.search(rf'{delimiter} +"', unquoted))
 
@@ -97,9 +106,7 @@ class DelimitedFile:
                     block_size=len(block) + 1,
                     use_threads=False,
                 ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self._header.delimiter, ignore_empty_lines=False
-                ),
+                pyarrow.csv.ParseOptions(delimiter=self._delimiter, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=False),
             )
         except pa.ArrowInvalid:
@@ -129,7 +136,7 @@ class DelimitedFile:
                 waiting.extendleft(reversed(lines[1:-1] if lines[-1] == "" else lines[1:]))
                 del lines[1:]
                 problem = (
-                    f"a quote is not closed on its line, {shown(lines[0].strip())}.\n"
+                    f"a quote is not closed on its line, {self._shown(lines[0])}.\n"
                     "Close it, or quote the whole cell and write each quote inside it twice."
                 )
                 malformed(self.origin, number, problem, skipped)
@@ -140,7 +147,7 @@ class DelimitedFile:
             elif "".join(cells).strip():
                 problem = (
                     f"{len(cells):,} cells where the file has {named:,} columns, in "
-                    f"{shown(lines[0].strip())}.\nCorrect the row; a cell that holds "
+                    f"{self._shown(lines[0])}.\nCorrect the row; a cell that holds "
                     f"{self._header.delimiter!r} needs quotes. To train without such rows, "
                     "pass --set data.bad_rows=skip."
                 )
@@ -176,11 +183,11 @@ class DelimitedFile:
         # Tab-separated logs rarely quote, so lines that are each a whole row are rows.
         tabs = self._header.width - 1
         whole = all(line.count("\t") == tabs for line in lines if line != "\n")
-        return self._header.delimiter == "\t" and whole
+        return self._delimiter == "\t" and whole
 
     def _doubt_quotes(self, number: int, lines: list[str], cells: list[str]) -> None:
-        """Two stray quotes in one column make a sound cell of the rows between them."""
-        delimiter, last = self._header.delimiter, len(cells) - 1
+        """Two stray quotes in one column make a valid cell of the rows between them."""
+        delimiter, last = self._delimiter, len(cells) - 1
         for at, cell in enumerate(cells):
             if '"' in cell:  # A doubled quote shows a writer that knows the rules.
                 continue
@@ -189,12 +196,12 @@ class DelimitedFile:
                 self._doubted = True
                 warn(
                     f"{place(self.origin, number)}: quotes make one row of {len(lines):,} lines, "
-                    f"each of which could be a row, from {shown(lines[0].strip())}. If they are "
+                    f"each of which could be a row, from {self._shown(lines[0])}. If they are "
                     "rows, quote the whole of each cell that holds a quote, and write that twice."
                 )
 
     def _reader(self, lines: Iterator[str], strict: bool = False) -> Iterator[list[str]]:
-        delimiter, padded = self._header.delimiter, self._padded_quotes
+        delimiter, padded = self._delimiter, self._padded_quotes
         return csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=strict)
 
 

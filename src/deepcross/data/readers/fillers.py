@@ -1,4 +1,4 @@
-"""Lines of a delimited file that have the cells of a row, and are none."""
+"""Lines of a delimited file that are not data: bare separators, and repeated headers."""
 
 from collections.abc import Sequence
 

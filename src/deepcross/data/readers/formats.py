@@ -1,26 +1,30 @@
 """Choosing each file's reader, and the name that messages give it."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path, PurePath
 
 from deepcross.data.names import name_key
 from deepcross.data.places.files import File, Lines, format_suffix, partitions
+from deepcross.data.readers.containers import sheet_as_csv, unzipped
 from deepcross.data.readers.delimited import DelimitedFile
+from deepcross.data.readers.header import SAVE_AS
 from deepcross.data.readers.parquet import PARQUET, ParquetFile
 from deepcross.data.readers.reader import Reader
-from deepcross.data.readers.records import JsonLinesFile
+from deepcross.data.readers.records import JsonArrayFile, JsonLinesFile
+from deepcross.data.readers.streams import FeatherFile
 from deepcross.errors import DeepcrossError
 from deepcross.settings import DataSettings
 
+_ZIP, _OLD_SHEET = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
+_JSON_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*\{")
 _NOT_READ = {
-    b"PK\x03\x04": "a spreadsheet or a zip archive",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet",
     b"\x1f\x8b": "compressed with gzip, but its name does not end in .gz",
     b"\x28\xb5\x2f\xfd": "compressed with zstd, but its name does not end in .zst",
     b"\xfd7zXZ": "an xz archive",
-    b"ARROW1": "an Arrow IPC (Feather) file",
+    b"FEA1": "a Feather file of version 1",
     b"Obj\x01": "an Avro file",
     b"SQLite format": "a SQLite database",
     b"\x93NUMPY": "a NumPy array",
@@ -44,24 +48,33 @@ def readers_of(
         if suffix in PARQUET and file.distant:  # Its start would be fetched twice.
             return ParquetFile(file, origin)
         with file.reading(origin), file.open() as stream:
-            start = stream.read(16)
+            start = stream.read(16 if file.eager else 512)
         if suffix in PARQUET or start.startswith(b"PAR1\x15"):
             return ParquetFile(file, origin)
+        if start.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
+            return FeatherFile(file, origin, streamed=start[0] == 0xFF)
+        folders = set(map(name_key, partitions(file.path)))
+        inside = [name for name in expect or wanted if name_key(name) not in folders]
+        if start.startswith(_ZIP) and (member := unzipped(file, origin)):
+            return reader(member, origin)
+        if start.startswith((*_ZIP, _OLD_SHEET)):
+            lines = Lines(sheet_as_csv(file, origin, inside), origin, "utf-8")
+            commas = settings.model_copy(update={"delimiter": ","})
+            return DelimitedFile(lines, commas, inside, saved)
+        if start[257:262] == b"ustar" or suffix in (".tar", ".tgz"):
+            raise DeepcrossError(f"{origin} is a tar archive.\nUnpack it, and give its folder.")
         for signature, kind in _NOT_READ.items():
             if start.startswith(signature):
-                raise DeepcrossError(
-                    f"{origin} is {kind}.\nSave it as CSV, Parquet or JSON Lines; "
-                    "text may be compressed as .gz or .zst."
-                )
+                raise DeepcrossError(f"{origin} is {kind}.\n{SAVE_AS}")
         lines = Lines(file, origin, settings.encoding)
         if saved and codecs.lookup(lines.encoding).name != "utf-8":
             # The encoding of the training files must not garble a plain file.
             plain = Lines(file, origin, "utf-8")
             lines = plain if plain.decodes() else lines
+        if _JSON_ARRAY.match(start):
+            return JsonArrayFile(lines, wanted, None)
         if suffix in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
             return JsonLinesFile(lines, wanted, expect if file.eager and expect else None)
-        folders = set(map(name_key, partitions(file.path)))
-        inside = [name for name in expect or wanted if name_key(name) not in folders]
         return DelimitedFile(lines, settings, inside, saved)
 
     paths = [file.path for file in files]

@@ -13,7 +13,15 @@ from deepcross.data.names import name_key
 from deepcross.errors import DeepcrossError
 from deepcross.settings import DataSettings
 
-_DELIMITERS = ",;\t|"
+SAVE_AS = "Save it as CSV, Parquet or JSON Lines; text may be compressed as .gz or .zst."
+UNIT_SEPARATOR = "\x1f"
+"""It stands in for a delimiter of several characters, which no CSV parser takes."""
+_DELIMITERS = [",", ";", "\t", "|", "::"]
+_SPARSE_FORMATS = {
+    "libsvm": r"[-+\d.,e]+(\s+qid:\d+)?(\s+\d+:[-+\d.eE]+)+\s*(#.*)?",
+    "libffm": r"[-+\d.e]+(\s+\d+:\d+:[-+\d.eE]+)+",
+    "Vowpal Wabbit": r"(shared|[-+\d.:]+) ([^|,;\t]*)\|[^\t]*",
+}
 _ROWS_SEEN = 100
 _NUMBER = re.compile(r"\s*[+-]?\d+([.,]\d+)?\s*")
 
@@ -43,7 +51,7 @@ def find_header(
     head: Sequence[str], origin: str, settings: DataSettings, expect: Sequence[str], saved: bool
 ) -> Header:
     """The header of a file whose first lines are `head`."""
-    given = settings.delimiter or ""
+    given = [settings.delimiter] if settings.delimiter else []
     order = _DELIMITERS + given if saved else given + _DELIMITERS
     readings = {delimiter: _rows(head, delimiter) for delimiter in dict.fromkeys(order)}
     if not any(readings.values()):
@@ -57,9 +65,13 @@ def find_header(
 
     rows = max(readings.values(), key=_regularity)
     if given and (settings.columns or not saved):
-        rows = readings[given] or rows
+        rows = readings[given[0]] or rows
     if settings.columns:
         return _without_header(rows, origin, settings, saved or settings.label not in expect)
+    lines = [line.strip() for line in head[:_ROWS_SEEN] if line.strip() and line[0] != "#"]
+    for name, form in _SPARSE_FORMATS.items():
+        if 2 * sum(bool(re.fullmatch(form, line)) for line in lines) > len(lines):
+            raise DeepcrossError(f"{origin} is in the {name} format, which is not read.\n{SAVE_AS}")
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     start = next((at for at, row in enumerate(rows) if 2 * row.filled > width), 0)
     cells = rows[start].cells
@@ -72,9 +84,11 @@ def find_header(
 
 
 def _rows(head: Sequence[str], delimiter: str) -> list[_Row]:
-    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    single = UNIT_SEPARATOR if len(delimiter) > 1 else delimiter
+    lines = (line.replace(delimiter, single) for line in head)
+    reader = csv.reader(lines, delimiter=single, skipinitialspace=delimiter != " ")
     rows = []
-    with suppress(csv.Error):  # reading the rows will name the fault
+    with suppress(csv.Error):  # reading the rows will report it
         for cells in islice((cells for cells in reader if "".join(cells).strip()), _ROWS_SEEN):
             rows.append(_Row(delimiter, cells, reader.line_num))
     return rows

@@ -1,6 +1,8 @@
-"""Rows that are mappings: JSON Lines, and lists of dicts. An absent key is a missing value."""
+"""Rows that are mappings: JSON, and lists of dicts. An absent key is a missing value."""
 
+import ast
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -10,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import IN_MEMORY, Batch, place, shown
-from deepcross.data.limits import batch_rows
+from deepcross.data.limits import MAX_ARRAY_BYTES, batch_rows
 from deepcross.data.names import check_width, name_key
 from deepcross.data.places.files import Lines
 from deepcross.data.readers.reader import Skipped, malformed
@@ -32,8 +34,48 @@ _NATIVE = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool
 _NUMBER_ARRAYS = {(np.dtype(kind), 1) for kind in ("float32", "float64", "int32", "int64")}
 
 
+_OBJECT = re.compile(r"""\s*\[?\s*\{\s*["']""")
+_DEEPEST = 32
+
+
 class _Fraction(str):
     """A JSON number that is no integer, as written."""
+
+
+_decode = json.JSONDecoder(parse_float=_Fraction).decode
+
+
+def flattened(row: Record, prefix: str = "") -> dict[Any, Any]:
+    """The row, with a further key for all that its objects hold, such as `properties.ad`."""
+    flat = {}
+    for key, value in row.items():
+        flat[name := f"{prefix}{key}" if prefix else key] = value
+        if type(value) is list and value and all(type(item) is dict for item in value):
+            value = _as_one_object(value)
+        if isinstance(value, dict) and prefix.count(".") < _DEEPEST:
+            flat |= flattened(value, f"{name}.")
+    return flat
+
+
+def _as_one_object(items: list[Record]) -> Record:
+    """GA4's `[{key, value}]` is a map. Any other list of objects gives a list for each key."""
+    if all(item.keys() == {"key", "value"} for item in items):
+        return {str(item["key"]): item["value"] for item in items}
+    lists: dict[Any, list[Any]] = {}
+    for key, value in chain.from_iterable(item.items() for item in items):
+        lists.setdefault(key, []).extend([] if value is None else [value])
+    return lists
+
+
+def parsed_object(cell: Any) -> Any:
+    """The objects that a cell holds as JSON, or as pandas prints a dict. Else the cell itself."""
+    if type(cell) is list:
+        return list(map(parsed_object, cell))
+    for parse in (_decode, ast.literal_eval) if type(cell) is str and _OBJECT.match(cell) else ():
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            if isinstance(found := parse(cell), dict | list):
+                return found
+    return cell
 
 
 def from_objects(cells: Sequence[Any]) -> pa.Array:
@@ -118,8 +160,12 @@ class Dicts:
                     f"{place(self.origin, number)} is of type {type(row).__name__}.\n"
                     "Give each row as a dict from column name to value."
                 )
-        self._rows = rows
-        self._keys = _Keys(dict.fromkeys(chain.from_iterable(rows)) if rows else wanted, wanted)
+        own = keys = dict.fromkeys(chain.from_iterable(rows))
+        if {dict, list} & {type(cell) for row in rows for cell in row.values()}:
+            rows = list(map(flattened, rows))
+            keys = dict.fromkeys(chain.from_iterable(rows))
+        self._rows, self.leaves = rows, keys.keys() - own
+        self._keys = _Keys(keys if rows else wanted, wanted)
         self.names = self._keys.names
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
@@ -137,6 +183,7 @@ class JsonLinesFile:
         """The whole file is searched for keys, or only until it has shown `enough`."""
         self.origin, self._lines, self._wanted = lines.origin, lines, wanted
         self.keys: dict[str, None] = {}
+        self.leaves: set[str] = set()
         self._partial = False
         for rows, _ in self._blocks(lambda count: None):
             self.keys |= dict.fromkeys(chain.from_iterable(rows))
@@ -145,7 +192,7 @@ class JsonLinesFile:
                 self._partial = True
                 break
         if not self.keys:
-            for _ in self._blocks(None):  # names the first fault, if there is one
+            for _ in self._blocks(None):  # raises the first error, if there is one
                 pass
             raise DeepcrossError(f"{self.origin} is empty. It needs a JSON object on each line.")
         self.share_keys(self.keys)
@@ -162,10 +209,9 @@ class JsonLinesFile:
             if self._partial:  # These rows may spell a column in a new way.
                 self.share_keys(chain(self.keys, *rows))
                 keys = self._keys.of(columns)
-            yield Batch(_columns(rows, keys, _from_json), self.origin, np.array(numbers, np.int64))
+            yield Batch(_columns(rows, keys, from_json), self.origin, np.array(numbers, np.int64))
 
     def _blocks(self, skipped: Skipped) -> Iterator[tuple[list[Record], list[int]]]:
-        decode = json.JSONDecoder(parse_float=_Fraction).decode
         for first, block in self._lines.blocks():
             rows: list[Record] = []
             numbers = []
@@ -173,22 +219,58 @@ class JsonLinesFile:
                 if not line.strip():
                     continue
                 try:
-                    row = decode(line)
+                    row = _decode(line)
                 except (ValueError, RecursionError):
                     row = None
                 if isinstance(row, dict):
-                    rows.append(row)
+                    rows.append(self._flat(row) if line.count("{") > 1 else row)
                     numbers.append(number)
                 else:
                     problem = (
                         f"{shown(line)} is not a JSON object.\n"
-                        "JSON Lines has one whole object on each line, and no array around them."
+                        "Write one whole object on each line, or else one array of objects."
                     )
                     malformed(self.origin, number, problem, skipped)
             yield rows, numbers
 
+    def _flat(self, row: Record) -> Record:
+        flat = flattened(row)
+        self.leaves |= flat.keys() - row.keys()
+        return flat
 
-def _from_json(cells: list[Any]) -> pa.Array:
+
+class JsonArrayFile(JsonLinesFile):
+    """One array of objects. It is parsed whole, on each pass."""
+
+    def _blocks(self, skipped: Skipped) -> Iterator[tuple[list[Record], list[int]]]:
+        with self._lines.file.reading(self.origin), self._lines.file.open() as stream:
+            content = stream.read(MAX_ARRAY_BYTES + 1)
+        if len(content) > MAX_ARRAY_BYTES:
+            raise DeepcrossError(
+                f"{self.origin} is a JSON array of over {MAX_ARRAY_BYTES >> 20} MB, which is the "
+                "limit.\nWrite it as JSON Lines, for example with jq -c '.[]'."
+            )
+        try:
+            items = _decode(content.decode(self._lines.encoding).removeprefix("\ufeff"))
+        except UnicodeError:
+            raise self._lines.undecodable(self.origin) from None
+        except (ValueError, RecursionError) as error:
+            raise DeepcrossError(
+                f"{self.origin} is not valid JSON: {error}.\nCorrect it, or export it again."
+            ) from None
+        for start in range(0, len(items), size := batch_rows(len(content) / max(len(items), 1))):
+            rows, numbers = [], []
+            for number, item in enumerate(items[start : start + size], start + 1):
+                if isinstance(item, dict):
+                    rows.append(self._flat(item))
+                    numbers.append(number)
+                else:
+                    problem = f"{shown(json.dumps(item))} is not a JSON object.\nCorrect the row."
+                    malformed(self.origin, number, problem, skipped)
+            yield rows, numbers
+
+
+def from_json(cells: list[Any]) -> pa.Array:
     """Lists stay lists. All else is text, so that a column's type never changes down the file."""
     column = from_objects(cells)
     return column if is_list(column.type) else spell(column)

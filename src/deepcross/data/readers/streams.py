@@ -1,7 +1,8 @@
-"""Anything with `__arrow_c_stream__`, such as a query's result. It gives its rows only once."""
+"""Arrow IPC files, and anything with `__arrow_c_stream__`, which gives its rows only once."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pyarrow as pa
 from deepcross.data.batch import Batch
 from deepcross.data.limits import batch_rows
 from deepcross.data.places.fetched import Copies
+from deepcross.data.places.files import File
 from deepcross.data.readers.frames import FIRST_ROWS, own_bytes
 from deepcross.data.readers.reader import Skipped, with_sound_text
 from deepcross.errors import DeepcrossError
@@ -43,6 +45,8 @@ class ArrowStream:
 
     def copy_to(self, copies: Copies) -> None:
         """Take all the rows now. A connection may run no other query until they are taken."""
+        if self._copy:
+            return
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with copies.errors():
             path = copies.new()
@@ -80,3 +84,25 @@ class ArrowStream:
         assert stream, "A second pass needs Passes.again."
         with self._errors():
             yield from stream
+
+
+class FeatherFile:
+    """Arrow's IPC file format, or with `streamed` its stream format."""
+
+    def __init__(self, file: File, origin: str, streamed: bool) -> None:
+        self.origin, self._file, self._streamed = origin, file, streamed
+        # pandas saves a shuffled index as a column.
+        self.names = ["" if n.startswith("__index_level_") else n for n in self._open().names]
+
+    def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
+        return self._open().read(columns, skipped)
+
+    def _open(self) -> ArrowStream:
+        errors = partial(self._file.reading, self.origin)
+        with errors():
+            if self._streamed:
+                return ArrowStream(self.origin, pa.ipc.open_stream(self._file.open()), errors)
+            file = pa.ipc.open_file(self._file.random_access(True))
+            batches = map(file.get_batch, range(file.num_record_batches))
+        stream = pa.RecordBatchReader.from_batches(file.schema, batches)
+        return ArrowStream(self.origin, stream, errors)
