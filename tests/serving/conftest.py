@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -13,6 +14,7 @@ import redis
 
 import deepcross
 from deepcross.serving.app import Service
+from deepcross.serving.reload import Reloader
 from deepcross.serving.store import open_store
 from deepcross.serving.upkeep import Upkeep
 
@@ -143,8 +145,16 @@ def any_store(request, tmp_path):
 class Worker:
     """A service in this process, on a store that others may share."""
 
-    def __init__(self, scorer, store, within, join=None):
-        self.service = Service(scorer, store and open_store(str(store), 86_400))
+    def __init__(self, model, store, within, join=None, events=None):
+        """`model` is a scorer, or the path of one to load."""
+        store, self.reloader = store and open_store(str(store), 86_400), None
+        if isinstance(model, Path):
+            self.reloader = Reloader(
+                model, lambda: deepcross.load(model)._scorer, join, (), events, store
+            )
+            self.service = Service(self.reloader.ready(), store, follower=self.reloader.follower)
+        else:
+            self.service = Service(model, store)
         self._client, self.tick = within(self.service), Upkeep(self.service, join or {}).tick
         self.tick()
 
@@ -161,4 +171,4 @@ class Worker:
 
 @pytest.fixture
 def worker(within):
-    return lambda scorer, store, join=None: Worker(scorer, store, within, join)
+    return lambda model, store, join=None, events=None: Worker(model, store, within, join, events)

@@ -86,6 +86,19 @@ def test_train_and_update_take_the_collected_log(worker, stored, tmp_path):
     assert [sum(row[name] for row in found) for name in ("click", "like")] == [20, 10]
     assert [row["position"] for row in found[:10]] == list(range(10))
     log, config = tmp_path / "log", tmp_path / "settings.yaml"
+    updated = model.update(log, config=config)
+    assert updated.config["features"] == model.config["features"]
+    for user in range(15):
+        tell(
+            server,
+            server.post("/rank", context={"user": user}, rows=items),
+            0,
+            click=1,
+            like=user % 2,
+        )
+    collected(tmp_path / "s.db", tmp_path)
+    again = updated.update(log, config=config)._scorer.manifest
+    assert again.rows == model._scorer.manifest.rows + 200 + 150
     fresh = deepcross.train(log, config=config)
     assert fresh._scorer.constants == {"position": "0"}
     assert set(fresh._scorer.columns) <= {"user", "item", "city", "price", "time", "position"}

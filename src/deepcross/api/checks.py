@@ -5,7 +5,7 @@ from typing import Any
 
 from deepcross.api.config import READING, Given, Label, Sections, labelled, layered, only, preset
 from deepcross.errors import DeepcrossError
-from deepcross.features.inference import check_features
+from deepcross.features.inference import check_features, column_settings
 from deepcross.settings import DataSettings, TrainingSettings
 from deepcross.settings.config import Config, check_outcomes
 from deepcross.settings.events import EventSettings
@@ -42,7 +42,9 @@ def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
     """The parent's settings, with those changes that leave the model's shape as it is."""
     # The parent's number of epochs was chosen for its data, not for this.
     before = checked(layered(saved, {"training": {"epochs": None}}), custom)
-    after = checked(layered(before.saved(), config), custom)
+    given = layered(config)
+    given["features"] = {n: v for n, v in given["features"].items() if _is_change(n, v, before)}
+    after = checked(layered(before.saved(), given), custom)
     for key, then, now in (
         ("features", before.features, after.features),
         ("model", before.model, after.model),
@@ -59,6 +61,15 @@ def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
             )
     _check_events(before.data, after.data)
     return after
+
+
+def _is_change(name: str, given: dict[str, Any], parent: Config) -> bool:
+    """Not if it repeats the parent's settings, or is of a column that only a served log has."""
+    then = parent.features.get(name, {})
+    if then.get("kind", "ignore") == "ignore":
+        return not (given.get("kind") == "ignore" or given.get("serve_as"))
+    same_kind = given.get("kind", then["kind"]) == then["kind"]
+    return not same_kind or column_settings(name, {**then, **given}) != column_settings(name, then)
 
 
 def _outcomes(data: DataSettings) -> dict[str, Any]:

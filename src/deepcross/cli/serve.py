@@ -23,6 +23,7 @@ def serve(
         int, Option(metavar="N", min=0, max=65535, help="The port; 0 takes any free one.")
     ] = 8000,
     join: o.Join = None,
+    events: o.Events = None,
     times: Annotated[
         list[str] | None,
         Option(metavar="COL", help="A joined column that requests may multiply by; repeatable."),
@@ -45,20 +46,22 @@ def serve(
 ) -> None:
     """Score rows over HTTP, with a model's folder or its ONNX file."""
     require("serve", "fastapi", "uvicorn", "prometheus_client")
-    from deepcross.api.config import joined
+    from deepcross.api.config import joined, with_events
     from deepcross.data.source import refuse_pipes
     from deepcross.runtime.threads import granted
     from deepcross.serving import server
     from deepcross.storage.stores import is_url, shown_name
 
     tables = joined(join or ())["data"].get("join", {})
+    files = with_events(events or ())["data"].get("events", {})
     if reload or workers > 1:
-        refuse_pipes(list(tables.values()), "which --reload and --workers cannot read again")
+        names = [*tables.values(), *(name for each in files.values() for name in each)]
+        refuse_pipes(names, "which --reload and --workers cannot read again")
     for name in filter(is_url, tables.values() if reload else ()):
         warn(f"--reload watches files, so it reads {shown_name(name)} only with a new model.")
     threads = threads or max(1, granted() // workers)
     kept = _seconds("--retention", retention, least=1)
-    setup = server.Setup(model, _load, tables, times or [], threads, reload, store, kept)
+    setup = server.Setup(model, _load, tables, files, times or [], threads, reload, store, kept)
     # The port comes first, so that a busy one is reported before a large model is read.
     with server.listen(host, port, no_auth) as listener:
         server.serve(setup, listener, workers)

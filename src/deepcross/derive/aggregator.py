@@ -107,23 +107,29 @@ class Stream:
 
         keys = np.broadcast_to(combined([cells("hash", name) for name in by]), len(available))
         counts = cells("number", self._spec.impressions) if self._spec.impressions else np.ones(1)
-        counts = np.broadcast_to(np.fmax(counts, 0) * events.get(SHOWN, 1), len(available))
+        shown = events.get(SHOWN, 1)
+        counts = np.broadcast_to(np.fmax(counts, 0) * shown, len(available))
         chosen = ~np.isnan(keys)
         if where and equals is not None:
             chosen &= cells("hash", where) == hash_texts(canonical(pa.array([equals])).to_pylist())
         elif where:
             chosen &= cells("number", where) > 0
+            shown = 1 if where in self._spec.labels else shown
             counts = cells("number", where) if self._spec.impressions else np.ones(len(available))
+            counts = counts * shown
         values = ties = None
         if value:
             is_text = Role("text", value) in self._spec.roles
             ties = cells("hash" if is_text else "number", value)
-            chosen &= ~np.isnan(ties) & (counts > 0)
+            chosen &= ~np.isnan(ties) & ((counts > 0) | (value in self._spec.labels) & (ties > 0))
             values, ties = cells("text" if is_text else "number", value)[chosen], ties[chosen]
         amounts = np.empty((len(self._sums), np.count_nonzero(chosen)))
         for row, (column, _, present) in zip(amounts, self._sums, strict=True):
             numbers = (cells("number", column) if column else counts)[chosen]
             row[:] = np.isfinite(numbers) if present else np.where(np.isfinite(numbers), numbers, 0)
+            # A row that only brings a label has been counted already, with its other numbers.
+            if np.ndim(shown) and (present or column not in self._spec.labels):
+                row *= cast(np.ndarray, shown)[chosen]
         times = available[chosen]
         return Entries(keys[chosen] + 1j * times, times, amounts, values, ties)
 

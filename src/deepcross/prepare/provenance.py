@@ -1,10 +1,14 @@
 """Recognising data: for a run that resumes, and for an update that is given old rows."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from deepcross.data.places.files import digest, format_suffix
+from deepcross.data.source import Data
 from deepcross.errors import DeepcrossError
 from deepcross.prepare.log import Log
 from deepcross.prepare.process_group import ProcessGroup
@@ -66,6 +70,22 @@ def with_rows(log: Log, digests: Iterable[Digest], fingerprints: Iterable[Digest
     """The digests of those inputs that have rows. One day's empty file is just like another's."""
     filled, origins = {name for name, _ in fingerprints}, log.source.own.origins
     return [d for d, origin in zip(digests, origins, strict=True) if origin in filled]
+
+
+def new_files(data: Data, learned: Collection[str]) -> Data:
+    """Of a folder that gains files, as `collect`'s does, those that a model has not learned from.
+
+    Any other data is given back as it is, and so is a folder with nothing new.
+    """
+    given = data[0] if isinstance(data, list) and len(data) == 1 else data
+    if not isinstance(given, str | os.PathLike) or not given or not Path(given).is_dir():
+        return data
+    paths = sorted(path for path in Path(given).iterdir() if not path.name.startswith("."))
+    # Partitions and a table's metadata belong to the folder as a whole.
+    if not all(p.is_file() and format_suffix(p) in (".parquet", ".csv", ".jsonl") for p in paths):
+        return data
+    new = [path for path in paths if digest(path) not in learned]
+    return new if 0 < len(new) < len(paths) else data
 
 
 def refuse_old(given: Iterable[Digest], learned: Iterable[str]) -> None:

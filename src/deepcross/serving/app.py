@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.auth import RequireToken
 from deepcross.serving.body import Refusal, received
+from deepcross.serving.live.follower import Follower
 from deepcross.serving.metrics import Metrics
 from deepcross.serving.openapi import document
 from deepcross.serving.routes import ROUTES, Route, work
@@ -36,9 +37,11 @@ class Service:
         store: Store | None = None,
         times: Collection[str] = (),
         token: str = "",
+        follower: Follower | None = None,
     ) -> None:
         self.metrics, self._turns, self._token = Metrics(scorer), Turns(), token
-        self.served = Served(scorer, self.metrics, store and Breaker(store, self.metrics), times)
+        breaker = store and Breaker(store, self.metrics)
+        self.served = Served(scorer, self.metrics, breaker, follower, times)
         self._in_flight: set[asyncio.Timeout] = set()
         self._description: dict[str, Any] | None = None
         # The two pages that FastAPI would add load their scripts from another host.
@@ -56,9 +59,10 @@ class Service:
     def scorer(self) -> Scorer:
         return self.served.scorer
 
-    def take_up(self, scorer: Scorer) -> None:
+    def take_up(self, scorer: Scorer, follower: Follower | None = None) -> None:
         """Answer with another model. Requests in flight end with the one that they began with."""
-        self.served, self._description = replace(self.served, scorer=scorer), None
+        self.served = replace(self.served, scorer=scorer, follower=follower)
+        self._description = None
         self.metrics.reloaded(scorer)
 
     def give_up(self) -> int:

@@ -1,5 +1,6 @@
 """A request's time: the one that it gives, or else the server's clock."""
 
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -29,8 +30,12 @@ class Clock:
         name, self._key = str(self.name), self.name and name_key(self.name)
         pattern = manifest.settings["features"].get(name, {}).get("format")
         unused = Times(name, manifest.data.timezone, pattern)
+        unused = manifest.events.time.form if manifest.events else unused
         form = scorer.by_name[name].form if name in scorer.by_name else unused
         self._form = form if isinstance(form, Times) else unused
+        # Before the first event of training, a row would have no event features at all.
+        starts = [table.start - DAY for table in manifest.events.tables] if manifest.events else []
+        self._earliest = max(self._until - MAX_DAYS_BEFORE * DAY, min(starts, default=0))
         # A log may count from its own start, or the model may read the time as a plain number.
         self._is_wall_clock = form is self._form and not 0 < self._until < YEAR_2000
 
@@ -38,13 +43,17 @@ class Clock:
         """The context, with the present time if neither it nor the rows have one."""
         if not (self.name and self._is_wall_clock):
             return context
-        key, pattern = self._key, self._form.format
+        key = self._key
         others = {name: value for name, value in context.items() if name_key(name) != key}
         given = [context[name] for name in context.keys() - others.keys()]
         if any(value not in (None, "") for value in given) or key in map(name_key, row_keys):
             return context
-        now = datetime.now(ZoneInfo(self._form.timezone))
-        return others | {self.name: now.strftime(pattern) if pattern else now.isoformat()}
+        return others | {self.name: self.spelt(time.time())}
+
+    def spelt(self, seconds: float) -> str:
+        """As the model reads it."""
+        moment = datetime.fromtimestamp(seconds, ZoneInfo(self._form.timezone))
+        return moment.strftime(self._form.format) if self._form.format else moment.isoformat()
 
     def seconds(self, cells: Sequence[Any], origin: str = CONTEXT) -> np.ndarray:
         """In epoch time, and NaN where missing."""
@@ -58,12 +67,16 @@ class Clock:
         cells = [cell for name, cell in context.items() if name_key(name) == self._key]
         if cells and self._until and self._is_wall_clock:
             given = self.seconds(cells)[0]
-            if given < self._until - MAX_DAYS_BEFORE * DAY:
+            if given < self._earliest:
                 raise Refusal(
-                    f"The context's {self.name!r} is {shown_time(given)}, over {MAX_DAYS_BEFORE} "
-                    f"days before the model's newest row, {shown_time(self._until)}.\n"
+                    f"The context's {self.name!r} is {shown_time(given)}, long "
+                    f"before the model's newest row, {shown_time(self._until)}.\n"
                     "Send the present time, or leave it out to use the server's clock."
                 )
+
+
+def now_micros() -> float:
+    return time.time() * 1e6
 
 
 def shown_time(seconds: float) -> str:

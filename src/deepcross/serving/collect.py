@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import yaml
 from pydantic_core import from_json
 
 from deepcross.errors import DeepcrossError, warn
 from deepcross.outputs import disk_errors, reserved, whole_file
 from deepcross.serving.records import DESCRIPTION, LOG, Description, Feedback, Impressions, Rows
 from deepcross.serving.store import EVENTS, FEEDBACK, RANKING, Entry, Store
+from deepcross.settings.base import write_yaml
+from deepcross.storage.stores import is_url
 
 FILE_CELLS = 5_000_000
 """A file's rows are gathered in memory."""
@@ -121,8 +122,7 @@ def collect(store: Store, out: Path, wait: float) -> Collected:
         if late:
             warn(f"{late:,} outcomes took longer than --wait, so the newest rows may lack some.")
         with whole_file(settings) as draft:
-            text = yaml.safe_dump(_settings(about, out.resolve()), sort_keys=False)
-            draft.write_text(HEADER + text, "utf-8")
+            draft.write_text(HEADER + write_yaml(_settings(about, out.resolve())), "utf-8")
     return Collected({f: n for each in (log, *folders) for f, n in each.written.items()}, waiting)
 
 
@@ -155,11 +155,20 @@ def _folder_name(table: str) -> str:
     )
 
 
+def size_of(place: str) -> int | None:
+    """None for a URL, and -1 for a file that is gone."""
+    return None if is_url(place) else Path(place).stat().st_size if Path(place).exists() else -1
+
+
 def _settings(about: Description, out: Path) -> dict[str, Any]:
-    """Each event table is the server's own files, and then what has been collected."""
+    """Each event table is the server's first files, and then what has been collected."""
     settings = about["settings"]
     for name, table in settings["data"].get("events", {}).items():
-        own = [out / LOG] * (name == LOG) + [out / _folder_name(name)]
-        earlier = [place for place in table["data"] if not Path(place).is_relative_to(out)]
-        table["data"] = [*earlier, *(str(folder) for folder in own if folder.is_dir())]
+        own, table["data"] = [out / LOG] * (name == LOG) + [out / _folder_name(name)], []
+        for place, size in about["earlier"].get(name, {}).items():
+            if size_of(place) != size:
+                warn(f"{place} has changed or is gone, so the events {name!r} now begin later.")
+            elif not Path(place).resolve().is_relative_to(out):
+                table["data"].append(place)
+        table["data"] = [*table["data"], *(str(f) for f in own if f.is_dir())] or None
     return settings

@@ -47,6 +47,7 @@ class Metrics(Collector):
         self.pending = gauge("reload_pending_seconds", "How long a change has not been taken up.")
         self._absent = counter("absent_keys", "Keys that a joined table has no row for.", ["key"])
         self.events = counter("events", "Events accepted.", ["table"])
+        self.events_age = gauge("events_age_seconds", "The newest event's age.", ["table"])
         self.feedback = counter("feedback", "Outcomes accepted.")
         self.store_errors = counter("store_errors", "Failed reads and writes of the store.")
         self.store_down = gauge("store_down", "1 while the store's reads or writes fail.")

@@ -40,7 +40,12 @@ class Description(TypedDict):
     store_id: str
     retention: float
     settings: dict[str, Any]
-    """Those that train on the served log. They name the tables' files as the server had them."""
+    """Those that train on the served log."""
+    earlier: dict[str, dict[str, int | None]]
+    """Each event table's files from before the store, with their sizes. A URL has none.
+
+    Only a table's first files count, since later ones may repeat the store's events.
+    """
 
 
 class Rows:

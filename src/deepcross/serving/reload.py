@@ -12,19 +12,26 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
 from deepcross.data.names import name_key, respell
 from deepcross.data.tables import SideTable, in_join_order
+from deepcross.derive.events import Events
+from deepcross.derive.spec import MICRO, EventsSpec
 from deepcross.errors import DeepcrossError, suggest, warn
 from deepcross.scoring.manifest import damaged
 from deepcross.scoring.predict import predict
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.app import Service
+from deepcross.serving.clock import Clock, now_micros
 from deepcross.serving.console import log
+from deepcross.serving.live.follower import Follower
 from deepcross.serving.request import needed_columns
+from deepcross.serving.store import Store
 from deepcross.serving.watching import Watch, described, loss_of
+from deepcross.settings import DataSettings
 from deepcross.storage.stores import is_url
 
 POLL_SECONDS = 0.25
@@ -32,7 +39,7 @@ POLL_SECONDS = 0.25
 
 
 class Reloader:
-    """`load` gives the model at `path`, without tables. `join` and `times` are the flags'."""
+    """`load` gives the model at `path`, without tables. The rest is from the flags."""
 
     def __init__(
         self,
@@ -40,10 +47,17 @@ class Reloader:
         load: Callable[[], Scorer],
         join: Mapping[str, str] | None = None,
         times: Collection[str] = (),
+        events: Mapping[str, Sequence[str]] | None = None,
+        store: Store | None = None,
     ) -> None:
         self._path, self._times, self._model = path, times, Watch([str(path)], load)
         self._tables = [Watch([d], partial(self._table, key, d)) for key, d in (join or {}).items()]
-        self._watches = [self._model, *self._tables]
+        self._events, self._store = events or {}, store
+        self.follower: Follower | None = None
+        # With a store, the files are only the start, and newer events come through it.
+        files = [] if store else [name for names in self._events.values() for name in names]
+        self._event_files = Watch(files, lambda: True)
+        self._watches = [self._model, *self._tables, self._event_files]
         self._served: dict[Watch, SideTable] = {}
         self._untried = set[Watch]()
         self._held_back = set[Watch]()
@@ -57,6 +71,10 @@ class Reloader:
         for watch in self._tables:
             watch.candidate = watch.load()
         self._take_up(self._watches)
+        known = [*(self._scorer.manifest.data.events or ())]
+        for name in (name for name in self._events if name not in known):
+            hint = suggest(name, known) if known else "It was trained without --events."
+            raise DeepcrossError(f"The model has no event table {name!r}. {hint}")
         names = [name for table in self._served.values() for name in table.names]
         for name in (n for n in self._times if name_key(n) not in map(name_key, names)):
             hint = suggest(name, names) if names else "A request's own columns need no --times."
@@ -80,7 +98,7 @@ class Reloader:
                 log(f"warning: still serving {self._scorer.manifest.model_id}: {error}")
             watch.error = error
         if (new := self._scorer) is not old:
-            service.take_up(new)
+            service.take_up(new, self.follower)
             now, then = new.manifest.model_id, old.manifest.model_id
             sizes = ", ".join(f"{t.size:,} rows of {t.name}" for t in new.joins.tables)
             change = f"with {sizes}" if sizes and now == then else f"in place of {then}"
@@ -144,12 +162,35 @@ class Reloader:
         ordered = in_join_order(list(tables.values()))
         scorer = _with_tables(scorer, ordered)
         _prepare_tables(scorer)
-        blank = dict.fromkeys(needed_columns(scorer))
-        if not np.isfinite(predict(scorer, [blank], {}).predictions).all():
+        follower = self._store and Follower(scorer, self._events, self._store, self.follower)
+        if not follower and (spec := scorer.manifest.events):
+            kept = self._scorer.events if self._event_files not in chosen else None
+            scorer.events = kept if kept and kept.spec == spec else self._read_events(scorer)
+        if not np.isfinite(predict(scorer, [_trial_row(scorer)], {}).predictions).all():
             raise damaged(self._path, "its scores are not numbers")
-        self._scorer, self._served = scorer, tables
+        self._scorer, self._served, self.follower = scorer, tables, follower
         for watch in chosen:
             watch.candidate, watch.error, watch.pending_since = None, None, math.inf
+
+    def _read_events(self, scorer: Scorer) -> Events:
+        """Without a store, the files are all that there is, as they are for `predict`."""
+        manifest = scorer.manifest
+        given = manifest.settings["data"]["events"]
+        tables = {name: table | {"data": self._events.get(name)} for name, table in given.items()}
+        settings = DataSettings.parse(manifest.settings["data"] | {"events": tables}, "data")
+        joins = replace(scorer.joins, trained=manifest.joins)
+        events = Events.read_from(cast(EventsSpec, manifest.events), settings, joins)
+        events.check_given()
+        return events
+
+
+def _trial_row(scorer: Scorer) -> dict[str, Any]:
+    """All blank, but for a time at which the events can be read."""
+    row: dict[str, Any] = dict.fromkeys(needed_columns(scorer))
+    if events := scorer.events:
+        micros = min([now_micros(), *(each.last for each in events.coverage.values())])
+        row[events.spec.time.name] = Clock(scorer).spelt(micros / MICRO)
+    return row
 
 
 def _with_tables(scorer: Scorer, tables: Sequence[SideTable]) -> Scorer:

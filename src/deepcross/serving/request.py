@@ -68,7 +68,7 @@ class Query:
                 f"The context's size times the number of rows is {shared * count:,} bytes, and "
                 f"the limit is {MAX_SHARED_BYTES:,}."
             )
-        _check_flat(context, columns, CONTEXT)
+        check_flat(context, columns, CONTEXT)
         names, known = {key: name_key(key) for key in keys}, set(map(name_key, columns))
         used = {key for key, name in names.items() if name in known}
         least = shared + CELL_BYTES * len(scorer.columns)
@@ -93,7 +93,7 @@ class Query:
         for stop, row in enumerate(rows, 1):
             values = list(row.values())
             if not NESTED.isdisjoint(map(type, values)):
-                _check_flat(row, self.used, place(ORIGIN, stop))
+                check_flat(row, self.used, place(ORIGIN, stop))
             size += self.least_bytes + len(to_json(values))
             if size >= SLICE_BYTES and stop < len(rows):
                 yield start, self._with_every_column(rows[start:stop])
@@ -173,7 +173,7 @@ def _count_columns(columns: Row) -> int:
     return len(columns.get(first, ()))
 
 
-def _check_flat(row: Row, used: Collection[str], where: str) -> None:
+def check_flat(row: Row, used: Collection[str], where: str) -> None:
     """An object would otherwise be scored as an unseen id, which hides the client's mistake."""
     for key, value in row.items():
         if key in used and not is_flat(value):

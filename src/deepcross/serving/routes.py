@@ -3,14 +3,13 @@
 A route is a generator that runs in a thread, and yields wherever other requests may have a turn.
 """
 
-from collections.abc import Callable, Collection, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
 from http import HTTPStatus
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from deepcross.data.batch import IN_MEMORY, InputError, RowError
+from deepcross.data.batch import IN_MEMORY, InputError
 from deepcross.errors import DeepcrossError
 from deepcross.scoring.objects import Cells
 from deepcross.scoring.outcomes import is_plain
@@ -19,6 +18,7 @@ from deepcross.scoring.predict import scored
 from deepcross.scoring.rank import Ranker, Ranking
 from deepcross.serving.body import Refusal
 from deepcross.serving.explore import checked_share, explored
+from deepcross.serving.live.posted import events
 from deepcross.serving.request import ORIGIN, Query
 from deepcross.serving.served import Served
 from deepcross.serving.served_log import feedback, record
@@ -31,8 +31,9 @@ RANKING = ("top", "weights", "times")
 
 
 def _predict(served: Served, body: bytes, key: str | None) -> Generator[None, None, Answer]:
-    manifest, query = served.scorer.manifest, Query.parse(body, served, (), stamp=False)
-    with redacting(served, query.columns):
+    manifest = served.scorer.manifest
+    query = Query.parse(body, served, (), stamp=bool(manifest.events))
+    with served.scoring(query.columns):
         plan = Plan(served.scorer, query.context)
         runs = yield from _scored(served, query, plan, lambda cells, predictions: predictions)
     each = np.concatenate([np.empty((0, len(manifest.outcomes)), np.float32), *runs]).T.tolist()
@@ -48,7 +49,7 @@ def _rank(served: Served, body: bytes, key: str | None) -> Generator[None, None,
     share = checked_share(explore := query.options.get("explore"))
     if ranking.times:
         served.check_times(ranking.times, query.columns)
-    with redacting(served, query.columns):
+    with served.scoring(query.columns):
         served.clock.check(query.whole_context)
         ranker = Ranker(scorer, ranking, query.context)
         runs = yield from _scored(served, query, ranker.plan, ranker.scores)
@@ -83,20 +84,6 @@ def _scored(
     return kept
 
 
-@contextmanager
-def redacting(served: Served, sent: Collection[str]) -> Iterator[None]:
-    """Keep a table's cells out of an error. `sent` are the request's own columns."""
-    try:
-        yield
-    except RowError as error:
-        if not served.is_private(error.column, sent):
-            raise
-        raise Refusal(
-            f"Column {error.column!r} {error.rule}, but its table has no fit value for a key of "
-            "this request.\nCorrect the table, or leave that key out."
-        ) from None
-
-
 def in_one_step(answer: Callable[[Served, bytes, str | None], Answer]) -> Route:
     def route(served: Served, body: bytes, key: str | None) -> Generator[None, None, Answer]:
         yield from ()
@@ -108,6 +95,7 @@ def in_one_step(answer: Callable[[Served, bytes, str | None], Answer]) -> Route:
 ROUTES: dict[str, Route] = {
     "/predict": _predict,
     "/rank": _rank,
+    "/events": in_one_step(events),
     "/feedback": in_one_step(feedback),
 }
 

@@ -45,6 +45,7 @@ class Setup:
     path: Path
     load: Callable[[Path], Scorer]
     join: Mapping[str, str]
+    events: Mapping[str, Sequence[str]]
     times: Sequence[str]
     threads: int | None
     reload: bool
@@ -67,8 +68,9 @@ class Setup:
                 return scorer
 
             store = open_store(self.store, self.retention) if self.store else None
-            reloader = Reloader(self.path, load, self.join, self.times)
-            yield reloader, Service(reloader.ready(), store, self.times, token())
+            reloader = Reloader(self.path, load, self.join, self.times, self.events, store)
+            scorer = reloader.ready()
+            yield reloader, Service(scorer, store, self.times, token(), reloader.follower)
 
 
 def listen(host: str, port: int, no_auth: bool = False) -> socket.socket:
@@ -128,15 +130,20 @@ def _run(server: uvicorn.Server, service: Service, listener: socket.socket, read
     host, port = listener.getsockname()[:2]
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     # Scripts take the address from the first line.
-    ready([f"serving {service.scorer.manifest.model_id} on {address}", *_forgotten(service.scorer)])
+    ready([f"serving {service.scorer.manifest.model_id} on {address}", *_forgotten(service)])
     server.run([])
 
 
-def _forgotten(scorer: Scorer) -> list[str]:
+def _forgotten(service: Service) -> Iterator[str]:
+    scorer, follower = service.scorer, service.served.follower
     needed = needed_columns(scorer)
     options = " ".join(join.option for join in scorer.manifest.joins if needed & set(join.columns))
-    remedy = "Give that again, or each request must hold the joined columns itself."
-    return [f"warning: Training had {options}. {remedy}"] if options else []
+    if options:
+        remedy = "Give that again, or each request must hold the joined columns itself."
+        yield f"warning: Training had {options}. {remedy}"
+    for name in (name for name, paths in (follower.paths if follower else {}).items() if not paths):
+        remedy = f"For earlier ones, pass --events {name}=DATA."
+        yield f"warning: The table {name!r} has only the store's events. {remedy}"
 
 
 class _Server(uvicorn.Server):

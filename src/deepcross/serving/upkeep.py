@@ -10,8 +10,11 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from deepcross.derive.spec import MICRO
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.app import Service
+from deepcross.serving.collect import size_of
+from deepcross.serving.live.table import LiveTable
 from deepcross.serving.records import (
     DESCRIPTION,
     MODEL_ID,
@@ -20,6 +23,7 @@ from deepcross.serving.records import (
     REQUEST_ID,
     Description,
 )
+from deepcross.serving.served import Served
 from deepcross.serving.served_log import own_name, position_columns
 from deepcross.serving.store import Store, StoreError
 from deepcross.serving.store.breaker import READ, WRITE
@@ -49,15 +53,26 @@ class Upkeep:
         with suppress(StoreError):
             with breaker(READ, probe=True) as store:
                 saved = store.get(DESCRIPTION)
+                if served.follower:
+                    served.follower.catch_up()
             due = time.monotonic() > self._renewal or WRITE in breaker.failing or not saved
             with breaker(WRITE, probe=True):
                 store.expire()
                 if due or self._described != served.scorer.manifest.model_id:
-                    self._describe(store, served.scorer, saved)
+                    self._describe(store, served, saved)
+                if served.follower:
+                    served.follower.save()
+        for name, table in served.feeds.items():
+            if isinstance(table, LiveTable):
+                served.metrics.events_age.labels(name).set(time.time() - table.newest / MICRO)
 
-    def _describe(self, store: Store, scorer: Scorer, saved: bytes | None) -> None:
+    def _describe(self, store: Store, served: Served, saved: bytes | None) -> None:
+        scorer, before = served.scorer, from_json(saved or b"{}")
+        paths = served.follower.paths if served.follower else {}
+        sizes = {name: {_whole(path): size_of(path) for path in paths[name]} for name in paths}
         about = Description(
-            store_id=from_json(saved)["store_id"] if saved else secrets.token_hex(4),
+            store_id=before.get("store_id") or secrets.token_hex(4),
+            earlier=sizes | before.get("earlier", {}),
             retention=store.retention,
             settings=self._settings(scorer),
         )

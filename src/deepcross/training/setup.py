@@ -13,6 +13,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.outputs import reserved
 from deepcross.prepare.log import Log
 from deepcross.prepare.process_group import ProcessGroup
+from deepcross.prepare.provenance import new_files
 from deepcross.runtime.progress import Progress
 from deepcross.settings import flat
 from deepcross.settings.config import Config
@@ -61,6 +62,9 @@ def opened(
                 joins = replace(parent.joins, trained=joins.trained)
             given = config.data, config.features, process_group, bar, joins
             inherited = parent.events if parent else None
+            if parent and (new := new_files(data, parent.manifest.digests)) is not data:
+                data = new
+                bar.say(f"Reading only the {len(new):,} files that the model has not learned from.")
             log = Log(data, *given, saved=bool(parent), scratch=scratch, inherited=inherited)
             valid_log = (
                 None
