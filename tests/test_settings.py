@@ -50,7 +50,7 @@ def test_written_text_is_read_back(values):
         ({"timezone": "localtime"}, "such as UTC"),
         ({"encoding": "ansii"}, "codec's name"),
         ({"encoding": "hex"}, "codec's name"),
-        ({"delimiter": "::"}, "one ASCII character"),
+        ({"delimiter": '"'}, "other than a quote"),
         ({"bad_rows": "drop"}, "'error' or 'skip'"),
         ({"negatives_kept": "nan"}, "data.negatives_kept is 'nan'"),
         ({"columns": "[a"}, "not valid YAML"),

@@ -112,3 +112,32 @@ def test_a_forgotten_table_and_a_column_that_it_lost_are_named():
 def test_an_offered_table_is_passed_over_for_rows_that_are_joined_already():
     source = joined({"v": [2]}, {"k": {"k": [1], "v": [1]}}, ["v"], offered=True)
     assert cells(source) == {"v": [2]}
+
+
+@pytest.mark.parametrize(("own", "theirs"), [("ad_id", "id"), ("ga:ad", "id"), ("ad", "ga:id")])
+def test_a_tables_key_may_have_another_name(own, theirs):
+    ads = {theirs: [7, 8], "size": ["s", "m"]}
+    source = joined({"id": [8, 7], own: [7, 8]}, {f"{own}:{theirs}": ads})
+    assert cells(source) == {"id": [8, 7], own: [7, 8], "size": ["s", "m"]}
+    assert source.remembered()[0].option == f"--join {own}:{theirs}=DATA"
+    with pytest.raises(DeepcrossError, match="pass --join ad_id:NAME=DATA"):
+        joined({"ad_id": [7]}, {"ad_id": ads})
+
+
+def test_a_key_with_a_colon_of_its_own_is_not_split():
+    source = joined({"ga:id": [7]}, {"ga:id": {"ga:id": [7], "id": ["x"]}})
+    assert cells(source) == {"ga:id": [7], "id": ["x"]}
+
+
+@pytest.mark.parametrize(("optional", "unlisted"), [(["note"], "infer"), ([], "ignore")])
+def test_an_ignored_column_may_be_on_both_sides(optional, unlisted):
+    settings = DataSettings(join={"k": {"k": [1], "Note": ["b"], "v": [2]}}, unlisted=unlisted)
+    rows, joins = {"k": [1], "note": ["a"]}, Joins(load_tables(settings))
+    source = Joined(rows, settings, joins, expect=[], optional=optional, every=True)
+    assert cells(source) == {"k": [1], "note": ["a"], "v": [2]}
+
+
+def test_a_tables_objects_give_their_leaves():
+    table = {"k": [1], "p": [{"size": "m"}]}
+    assert cells(joined({"k": [1]}, {"k": table})) == {"k": [1], "p.size": ["m"]}
+    assert cells(joined({"k": [1]}, {"k": table}, ["p"]), ["p"]) == {"p": ['{"size": "m"}']}

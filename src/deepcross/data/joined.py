@@ -1,5 +1,6 @@
 """Rows with the columns of side tables added, as a left join. The rows still stream."""
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,10 +27,13 @@ class Join:
     table: str
     """The name of its file, without the folder, or "" for a frame."""
     columns: list[str]
+    table_key: str | None = None
+    """The key's name in the table, if it has another there."""
 
     @property
     def option(self) -> str:
-        return f"--join {self.key}={self.table or 'DATA'}"
+        keys = f"{self.key}:{self.table_key}" if self.table_key else self.key
+        return "--join " + shlex.quote(f"{keys}={self.table or 'DATA'}")
 
 
 class Step(NamedTuple):
@@ -81,8 +85,9 @@ NONE = Joins()
 class JoinPlanner:
     """Works out, from column names alone, which tables supply which of the wanted columns.
 
-    An `optional` column is left out if its table's key is not there. A name in `beside` may be
-    another spelling of a wanted one. With `every`, all the tables' columns are wanted.
+    An `optional` column is left out if its table's key is not there, and if both sides have it,
+    it is the rows' own. A name in `beside` may be another spelling of a wanted one. With `every`,
+    all the tables' columns are wanted, and with `lenient` those too are only optional.
     """
 
     def __init__(
@@ -92,8 +97,10 @@ class JoinPlanner:
         optional: Sequence[str] = (),
         beside: Sequence[str] = (),
         every: bool = False,
+        lenient: bool = False,
     ) -> None:
         self._joins, self._expect, self._optional, self._every = joins, expect, optional, every
+        self._lenient = lenient
         keys = respell([table.key for table in joins.tables], [*expect, *optional])
         self.wanted = [*expect, *optional, *keys]
         self._offers = []
@@ -101,6 +108,9 @@ class JoinPlanner:
             names = dict(zip(respell(table.names, self.wanted), table.names, strict=True))
             theirs = {name_key(name): name for name in table.names}
             names |= {n: theirs[name_key(n)] for n in beside if name_key(n) in theirs}
+            names = {
+                n: own for n, own in names.items() if own not in table.nested or n in self.wanted
+            }
             self._offers.append(Step(table, key, names))
         self.joinable = {name for offer in self._offers for name in offer.names}
 
@@ -114,7 +124,8 @@ class JoinPlanner:
             if paths and paths == offer.table.paths:
                 continue
             if self._every or offer.key in present or offer.names.keys() & self._expect:
-                usable.append(offer)
+                names = {n: own for n, own in offer.names.items() if not self._yields(n, present)}
+                usable.append(offer._replace(names=names))
                 present |= offer.names.keys()
         given = set(columns if self._joins.offered else ())
         needed, steps = {*self._expect, *self._optional} - given, list[Step]()
@@ -129,11 +140,16 @@ class JoinPlanner:
                 raise InputError(
                     f"The column {name!r} is both in ",
                     homes[name_key(name)],
-                    f" and in {table.name}.\nRename or remove one of the two. For rows that are "
-                    f"joined already, leave out --join {key}=...",
+                    f" and in {table.name}.\nRename or remove one of the two, or train with --set "
+                    f"features.{name}.kind=ignore. For rows that are joined already, leave out "
+                    f"--join {key}=...",
                 )
             homes |= dict.fromkeys(map(name_key, names), table.name)
         return steps
+
+    def _yields(self, name: str, present: set[str]) -> bool:
+        optional = name not in self._expect and (self._lenient or name in self._optional)
+        return optional and name_key(name) in map(name_key, present)
 
 
 def narrowed(steps: Sequence[Step], columns: Sequence[str]) -> tuple[list[str], list[Step]]:
@@ -164,7 +180,7 @@ class Joined:
         elsewhere: Elsewhere = NOWHERE,
     ) -> None:
         self._joins, self._told = joins, False
-        planner = JoinPlanner(joins, expect, optional, beside, every)
+        planner = JoinPlanner(joins, expect, optional, beside, every, settings.unlisted == "ignore")
         no_rows = isinstance(data, list | tuple) and not data
         try:
             self.own = Source(
@@ -206,7 +222,12 @@ class Joined:
 
     def remembered(self) -> list[Join]:
         return [
-            Join(key, table.name if len(table.paths) == 1 else "", list(names))
+            Join(
+                key,
+                table.name if len(table.paths) == 1 else "",
+                list(names),
+                table.own_key if table.own_key != table.key else None,
+            )
             for table, key, names in self.steps
         ]
 

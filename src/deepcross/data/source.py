@@ -86,8 +86,8 @@ class Source:
     The columns in `expect` must exist, and they find a file's header. Those and the ones in
     `optional` keep the spelling given here. A name in `beside` may be another spelling of one of
     them, as with `--keep USER` for a model of `user`. `saved` says that `settings` are a saved
-    model's, and so describe the files that it was trained on rather than these. With
-    `saved`, only the wanted leaves of a nested column are looked for, unless `every` is set.
+    model's, and so describe the files that it was trained on rather than these. Scoring
+    looks only for the wanted leaves of a nested column, unless `every` is set.
     """
 
     def __init__(
@@ -127,7 +127,7 @@ class Source:
             check_width(len(reader.names), reader.origin)
         leaves = {leaf: "" for reader in readers for leaf in getattr(reader, "leaves", ())}
         if not isinstance(rows, Spool):
-            every = every or (not saved and (passes.again or not stream))
+            every = every or passes.again or not (saved or stream)
             leaves |= self._leaves(readers, {*leaves}, every)
             readers = [self._wrapped(reader, leaves) for reader in readers]
         for folder in folders:  # An older file of a table may lack a struct.
@@ -164,10 +164,9 @@ class Source:
         return find_leaves(readers, candidates, expected, every or absent != expected)
 
     def _wrapped(self, reader: Reader, leaves: Mapping[str, str]) -> Reader:
-        """Rows in memory each keep their score, and a joined table's key is no label to sum."""
-        data, keyed = self._settings, self._saved and self._expect == [self._settings.label]
-        counted = data.impressions and data.impressions in self._expect
-        if counted or (isinstance(reader, DelimitedFile) and not keyed):
+        """Totals are looked for in text files, and in counted rows that come with labels."""
+        data = self._settings
+        if data.impressions in self._expect or (data.label and isinstance(reader, DelimitedFile)):
             reader = WithoutTotals(reader, data)
         held = {leaf: root for leaf, root in leaves.items() if root}
         return WithLeaves(reader, held) if held else reader

@@ -1,6 +1,7 @@
 """Side tables, such as users or items, held in memory and found by their keys."""
 
 import hashlib
+import shlex
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -31,28 +32,40 @@ MOST_OBJECTS = 2**19
 class SideTable:
     """The rows of one `--join`. After the last comes a row of missing values, for absent keys."""
 
-    def __init__(self, key: str, data: Any, settings: DataSettings) -> None:
-        # The key finds the header, as a log's label does. Of the log's form, only the encoding
-        # carries over, and only to a file that is not UTF-8.
-        form = DataSettings(label=key, encoding=settings.encoding)
+    def __init__(self, keys: str, data: Any, settings: DataSettings) -> None:
+        """`keys` is one name for both sides, or `ad_id:id` for the rows' and then the table's."""
+        # A name may have a colon of its own, so the table's columns show where to split.
+        splits = {keys: keys} | {
+            keys[at + 1 :].strip(): keys[:at].strip()
+            for at, character in enumerate(keys)
+            if character == ":" and keys[:at].strip() and keys[at + 1 :].strip()
+        }
+        # Of the log's form, only the encoding carries over, and only to a file that is not UTF-8.
+        form = DataSettings(encoding=settings.encoding)
+        source = Source(data, form, expect=[], optional=list(splits), saved=True, every=True)
+        own = next((name for name in splits if name in source.columns), list(splits)[-1])
         try:
-            source = Source(data, form, expect=[key], saved=True)
+            source.require([own])
         except AbsentError as error:
+            option = shlex.quote(f"{splits[own]}:NAME=DATA")
             raise DeepcrossError(
-                f"There is no column {key!r} in {error.origin}, which is joined by it. {error.hint}"
+                f"There is no column {own!r} in {error.origin}, which is joined by it. {error.hint}"
+                f"\nIf its key has another name, pass --join {option}."
             ) from None
-        self.key, self.paths = key, source.paths
+        self.key, self.own_key, self.paths = (key := splits[own]), own, source.paths
+        self.nested = source.nested
+        """Columns of objects. Their leaves are columns too, so they are joined only by name."""
         self.name = f"the table for {key!r}" if source.name == IN_MEMORY else source.name
-        self.names = [name for name in source.columns if name != key]
+        self.names = [name for name in [*source.columns, *source.nested] if name != own]
         if not self.names:
-            raise DeepcrossError(f"{self.name} has only its key, {key!r}, so it adds nothing.")
-        parts = list(source.batches(source.columns))
+            raise DeepcrossError(f"{self.name} has only its key, {own!r}, so it adds nothing.")
+        parts = list(source.batches([own, *self.names]))
         if not parts:
             raise DeepcrossError(f"{self.name} has no rows.\nGive a row for each {key!r}.")
         self._origins = [part.origin if source.paths else self.name for part in parts]
         self._starts = np.cumsum([0, *map(len, parts)])
         self._numbers = np.concatenate([part.numbers() for part in parts])
-        keys = pa.concat_arrays([plain(values.ids(part, key)) for part in parts])
+        keys = pa.concat_arrays([plain(values.ids(part, own)) for part in parts])
         self.size = len(keys)
         self._order = pc.sort_indices(keys).to_numpy()[: self.size - keys.null_count]
         self._keys = keys.take(self._order)
@@ -148,7 +161,7 @@ class SideTable:
             at = int(again[self._order[again + 1].argmin()])
             first, second = (place(*self.locate(int(row))) for row in self._order[at : at + 2])
             raise DeepcrossError(
-                f"{second}: the key {self.key!r} repeats the value "
+                f"{second}: the key {self.own_key!r} repeats the value "
                 f"{shown(self._keys[at].as_py())} of {first}.\n"
                 "A joined table needs one row for each key. Keep one, such as the newest."
             )

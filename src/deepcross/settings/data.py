@@ -46,11 +46,11 @@ class DataSettings(Settings):
     group: str | None = None
     """Rows with one value in this column are one list, such as a page of results."""
     join: Annotated[dict[str, Any] | None, Field(exclude=True, repr=False)] = None
-    """Tables whose columns are added to each row, by key, as in `{user_id: users.csv}`."""
+    """Tables to join to each row, by key: `{user_id: users.csv, "ad_id:id": ads.csv}`."""
     events: dict[str, EventSettings] | None = None
     """Tables of things that happened, by name, as in `{views: views.csv}`, or with settings."""
     delimiter: str | None = None
-    """The character between cells. Without it, the header line shows which it is."""
+    """What stands between cells. Without it, the header line shows which it is."""
     encoding: str = "utf-8"
     """The encoding of text files: any name that Python's codecs know."""
     columns: list[str] | None = None
@@ -155,6 +155,6 @@ class DataSettings(Settings):
     @classmethod
     def _one_character(cls, text: str | None) -> str | None:
         text = "\t" if text in ("\\t", "tab") else text
-        if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n'):
-            raise ValueError("use one ASCII character, or 'tab'")
+        if text is not None and (not text or not text.isascii() or set(text) & set('"\r\n')):
+            raise ValueError("use ASCII characters other than a quote, or 'tab'")
         return text

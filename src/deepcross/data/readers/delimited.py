@@ -50,7 +50,7 @@ class DelimitedFile:
         self._delimiter = UNIT_SEPARATOR if len(written) > 1 else written
         check_width(self._header.width, self.origin)
         self._padded_quotes = self._has_padded_quotes(head)
-        self._scored = settings.label not in expect
+        self._scored = settings.label not in (None, *expect)
         self._doubted = False
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
