@@ -99,7 +99,7 @@ def _with_outcomes(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, 
 
 
 def labelled(*layers: Given, label: Label = None) -> Sections:
-    """The layers and then the label, for learning. A label that gives way is never a feature."""
+    """The layers and then the label, for learning. An overridden label is never a feature."""
     names = [label] if isinstance(label, str) or not isinstance(label, Iterable) else list(label)
     if len(set(map(str, names))) != len(names) or not names:
         raise DeepcrossError(f"The labels are {names}.\nName each of them once.")

@@ -11,7 +11,7 @@ from deepcross.api.checksummed import write_checksummed
 from deepcross.data.joined import Joins
 from deepcross.data.source import Data
 from deepcross.data.tables import load_tables
-from deepcross.features.inference import Decision, check_features
+from deepcross.features.inference import Decision
 from deepcross.features.kinds import KINDS
 from deepcross.outputs import check_file
 from deepcross.prepare.events.columns import resolved
@@ -22,9 +22,8 @@ from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.scan import scan
 from deepcross.runtime.progress import Progress
 from deepcross.runtime.threads import limited
-from deepcross.settings import DataSettings, TrainingSettings, write_yaml
+from deepcross.settings import write_yaml
 from deepcross.settings.base import Features
-from deepcross.settings.config import check_outcomes
 from deepcross.settings.recipe import Recipe
 from deepcross.storage.stores import shown_name
 
@@ -45,11 +44,8 @@ def inspect(
     With `out`, a settings file is written, to edit and give to `train`.
     """
     sections = layers.labelled(layers.preset(preset), config, label=label)
-    settings, features = DataSettings.parse(sections["data"], "data"), sections["features"]
-    training = TrainingSettings.parse(sections["training"], "training")
-    check_features(features)
-    check_outcomes(settings)
-    matches = checks.checked(sections).model.matches if sections["model"] else None
+    checked = checks.checked(sections)
+    settings, features, training = checked.data, checked.features, checked.training
     with limited(training.threads), Progress(progress).running() as bar:
         scratch = Path(training.scratch) if training.scratch else None
         joins = Joins(load_tables(settings))
@@ -58,9 +54,9 @@ def inspect(
             files = [Path(config)] if isinstance(config, str | os.PathLike) else []
             check_file(Path(out), [*log.source.inputs, *log.events.paths, *files])
         survey = scan(log, log.candidates(), training.seed)
-        findings = examine(log, survey, Recipe(network=""), matches=matches)
+        findings = examine(log, survey, Recipe(network=""), matches=checked.model.matches)
         found = [decision.column for decision in findings.decisions]
-        counts, faults = census(log, found, findings.outcomes, findings.events.spec)
+        counts, errors = census(log, found, findings.outcomes, findings.events.spec)
     columns = {
         d.column.name: {"kind": d.column.settings.kind, "reason": d.reason, **counts[d.column.name]}
         for d in findings.decisions
@@ -80,7 +76,7 @@ def inspect(
         given["training"].pop("threads", None)
         write_checksummed(Path(out), _settings_file(given, findings.decisions, columns))
     warnings = [
-        *faults,
+        *errors,
         *findings.warnings,
         *filter(None, [not findings.clock.name and findings.clock.note]),
         *findings.events.notes,

@@ -67,7 +67,7 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
 
 
 def holds(text: pa.StringArray, characters: bytes) -> bool:
-    """Whether any cell has one of them. Far quicker than a regex, which it can often spare."""
+    """Whether any cell has one of them. A quick check before a slower regex."""
     _, offsets, data = text.buffers()
     if not len(text) or data is None:
         return False

@@ -12,7 +12,7 @@ from deepcross.errors import DeepcrossError, warn
 
 
 class Fillers:
-    """Finds the rows of bare separators, and the header where joined files repeat it."""
+    """Finds rows of only separators, and the headers in the middle of concatenated files."""
 
     def __init__(self, origin: str, names: Sequence[str]) -> None:
         self._origin = origin
@@ -21,7 +21,7 @@ class Fillers:
         """For each kind of line, the first one's number and how many there were."""
 
     def among(self, cells: list[pa.Array], numbers: np.ndarray) -> np.ndarray:
-        """Their positions."""
+        """The positions of the rows to drop. `numbers` are the rows' numbers in the file."""
         empty = rows_of(cells, pa.array([""]))
         headers = np.setdiff1d(rows_of(cells, self._names), empty)
         headers = np.array([at for at in headers if self._is_header(cells, at, numbers)], np.int64)
@@ -34,7 +34,7 @@ class Fillers:
         return np.concatenate([empty, headers])
 
     def tell(self) -> None:
-        """Whoever joins scores to rows by their order must know of these."""
+        """Warn of dropped rows, which would misalign scores that are joined back by position."""
         for kind, (first, count) in self._passed.items():
             warn(
                 f"{self._origin} has lines that {kind}: {count:,}, from row {first:,}. To match "

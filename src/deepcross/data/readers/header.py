@@ -136,6 +136,6 @@ def _without_header(rows: list[_Row], origin: str, settings: DataSettings, score
 
 
 def _width(rows: list[_Row], named: int) -> int:
-    """One width for the whole file, lest a row with a stray separator be read askew."""
+    """One width for the whole file, so that a stray separator cannot shift a row's cells."""
     widths = Counter(len(row.cells) for row in rows if row.filled <= named <= len(row.cells))
     return max(widths, key=lambda width: (widths[width], -width), default=named)

@@ -30,7 +30,7 @@ def malformed(origin: str, row: int, problem: str, skipped: Skipped) -> None:
 
 
 def with_sound_text(batch: Batch, skipped: Skipped) -> Batch:
-    """Arrow takes the strings of a Parquet file on trust, but a row that is not UTF-8 is faulty."""
+    """Check that the strings are UTF-8, which Arrow does not do for a Parquet file."""
     for name in batch.columns:
         if _is_sound(batch.columns[name]):
             continue
