@@ -4,7 +4,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -63,6 +63,13 @@ ModelName = Annotated[
 ]
 Resume = Annotated[
     bool, Option("--resume", help="Go on from the last checkpoint, if there is one.")
+]
+Repeats = Annotated[
+    bool | None,
+    Option(
+        "--repeats/--no-repeats",
+        help="Whether a recommender may give a user's own items. Without it, as its log suggests.",
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Config = Annotated[Path | None, Option("--config", metavar="FILE", help="A settings file (YAML).")]
@@ -153,6 +160,13 @@ class ToRank(ToScore):
     data: Annotated[
         list[str], Argument(metavar="CONTEXTS", help="A row for each user or query, as DATA is.")
     ]
+
+
+@dataclass(kw_only=True)
+class ToTables(ToScore):
+    """Those of a command that reads only a model's tables."""
+
+    data: Data = field(default_factory=list)
 
 
 @dataclass(kw_only=True)

@@ -71,12 +71,35 @@ def figures(result: Mapping[str, Any]) -> None:
 
 def outcomes(result: Mapping[str, Any]) -> None:
     """The figures, with a column for each outcome if there are several."""
+    if "trending" in result:
+        return recommended(result)
     each = result.get("outcomes", {})
     if len(each) < 2:
         return figures(result)
     keys = [key for key in METRICS if any(key in own for own in each.values())]
     grid(
         ["", *each], [(OF_ANY_OUTCOME[k], *(own.get(k, "") for own in each.values())) for k in keys]
+    )
+
+
+def recommended(result: Mapping[str, Any]) -> None:
+    """A recommender's metrics, beside those of the lists that it was compared with."""
+
+    def verdict(gains: Mapping[str, Any]) -> str:
+        signs = {gain["difference"] > 0 for gain in gains.values() if gain["significant"]}
+        return "worse" if False in signs else "better" if signs else "within the noise"
+
+    names = [name for name in ("baseline", "trending", "popular") if name in result]
+    lists = [result, *(result[name] for name in names)]
+    titles = {"recall": f"Recall at {result['top']}", "ndcg": f"NDCG at {result['top']}"}
+    rows = [[title, *(each[key] for each in lists)] for key, title in titles.items()]
+    rows.append(["catalogue covered", *(f"{each['coverage']:.1%}" for each in lists)])
+    rows.append(["the model is", "", *(verdict(result[name]["gain"]) for name in names)])
+    grid(["", "model", *names], rows)
+    line(
+        f"\n{result['lists']:,} lists, {result['new_users']:,} of them for new users, from "
+        f"{result['catalogue']:,} items. Retrieval found {result['retrieved']:.1%} of the "
+        f"{'' if result['repeats'] else 'new '}items that the users went on to choose."
     )
 
 

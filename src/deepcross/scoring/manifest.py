@@ -34,6 +34,8 @@ class Manifest(BaseModel):
     """The tables that training had."""
     events: EventsSpec | None = None
     """How its event features are made."""
+    recommender: dict[str, Any] | None = None
+    """The `retrieval.spec.Spec` of a recommender. All else then describes its ranker."""
     widths: dict[str, int]
     """The width of each embedded field."""
     one_hot: dict[str, int]

@@ -45,6 +45,10 @@ class DataSettings(Settings):
     """A column of row weights, which count in the loss and in every metric."""
     group: str | None = None
     """Rows with one value in this column are one list, such as a page of results."""
+    user: str | None = None
+    """With `item` and no label, the log is of positive events, and the model is a recommender."""
+    item: str | None = None
+    """The column of what a `user` bought, read or played."""
     join: Annotated[dict[str, Any] | None, Field(exclude=True, repr=False)] = None
     """Tables to join to each row, by key: `{user_id: users.csv, "ad_id:id": ads.csv}`."""
     events: dict[str, EventSettings] | None = None
@@ -112,12 +116,12 @@ class DataSettings(Settings):
             for name, values in given.items()
         } or None
 
-    @field_validator("label", "impressions", "time", "weight", "group")
+    @field_validator("label", "impressions", "time", "weight", "group", "user", "item")
     @classmethod
     def _own_column(cls, name: str | None, info: ValidationInfo) -> str | None:
         if name is not None and not name.strip():
             raise ValueError("give a column's name")
-        for key in ("label", "impressions", "time", "weight"):
+        for key in ("label", "impressions", "time", "weight", "user"):
             if name is not None and info.data.get(key) == name:
                 raise ValueError(f"that column is data.{key}, so name another")
         if name in (info.data.get("outcomes") or ()):

@@ -10,9 +10,10 @@ from deepcross.outputs import check_folder
 from deepcross.scoring.manifest import Manifest
 
 MANIFEST, WEIGHTS, CHECKSUMS = "manifest.json", "weights.safetensors", "checksums.txt"
-SETTINGS = "settings.yaml"
+SETTINGS, ITEMS = "settings.yaml", "items.parquet"
 _OWN_FILES = re.compile(
-    rf"{MANIFEST}|{WEIGHTS}|{CHECKSUMS}|{SETTINGS}|(vocabularies|words|matches|crosses)/\d+\.parquet"
+    rf"{MANIFEST}|{WEIGHTS}|{CHECKSUMS}|{SETTINGS}|{ITEMS}|"
+    r"(vocabularies|words|matches|crosses)/\d+\.parquet"
 )
 
 

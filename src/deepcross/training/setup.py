@@ -1,6 +1,6 @@
 """Setting up a job: claiming the machine, joining the team, and finding the logs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from deepcross.data.joined import Joins
 from deepcross.data.source import Data
-from deepcross.data.tables import load_tables
+from deepcross.data.tables import SideTable, load_tables
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import reserved
 from deepcross.prepare.log import Log
@@ -49,7 +49,9 @@ def opened(
     config: Config,
     progress: bool,
     parent: "TorchScorer | None" = None,
+    tables: Sequence[SideTable] = (),
 ) -> Iterator[Job]:
+    """`tables` are joined tables that the caller has loaded already."""
     config = replace(config, recipe=parent.manifest.recipe) if parent else config
     with ExitStack() as stack:
         machine = Machine(config.training, stack)
@@ -57,7 +59,9 @@ def opened(
         bar = stack.enter_context(Progress(progress and process_group.leads).running())
         with process_group.together():
             scratch = stack.enter_context(scratch_folder(config.training.scratch))
-            joins = Joins(load_tables(config.data), parent.manifest.joins if parent else ())
+            joins = Joins(
+                tables or load_tables(config.data), parent.manifest.joins if parent else ()
+            )
             if parent and not joins.tables:
                 joins = replace(parent.joins, trained=joins.trained)
             given = config.data, config.features, process_group, bar, joins
