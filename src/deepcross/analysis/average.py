@@ -1,6 +1,7 @@
 """The network's input for an average training row, from the counts that a model keeps."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from deepcross.features.encoded import Encoded, Field, bag
@@ -14,7 +15,7 @@ ROWS = 2048
 def average_input(trained: TorchScorer) -> Tensor:
     """The mean input of rows in which each field's codes are as common as in training.
 
-    Numbers are centred already, so theirs is 0.
+    Numbers and list features are centred already, so theirs is 0.
     """
     counts, random = trained.pipeline.counts, np.random.default_rng(0)
     contents, starts = counts.before, dict(zip(counts.places, counts.starts, strict=False))
@@ -31,7 +32,8 @@ def average_input(trained: TorchScorer) -> Tensor:
     rows = Encoded(codes, bags, np.zeros((ROWS, len(contents.numbers)), np.float32))
     chunks = (counts.apply(rows[at : at + trained.chunk]) for at in range(0, ROWS, trained.chunk))
     sums = [stacked(trained.tables, *lookups_of(trained.layout, c)).sum(0) for c in chunks]
-    return sum(sums[1:], sums[0]) / ROWS
+    lists = torch.zeros(len(trained.pipeline.lists.added))
+    return torch.cat([sum(sums[1:], sums[0]) / ROWS, lists])
 
 
 def _counts(field: Field) -> np.ndarray:

@@ -12,6 +12,7 @@ from deepcross.outputs import whole_file
 
 TITLES = {
     "auc": "AUC",
+    "ndcg": "NDCG at 10",
     "normalized_entropy": "Normalized entropy",
     "rmse": "RMSE",
     "calibration_ratio": "Predicted / observed",

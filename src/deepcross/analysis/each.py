@@ -37,17 +37,15 @@ def explained_rows(trained: TorchScorer, data: Data) -> Iterator[dict[str, Any]]
             name: pa.repeat(value, len(batch)) for name, value in trained.constants.items()
         }
         batch = batch.with_columns(constants)
-        inputs = trained.network_inputs(trained.pipeline.encoder(batch))
-        found = (
-            shares for x in inputs for part in x.split(paths.rows) for shares in paths.shares(part)
-        )
-        for shares, values in zip(found, _values(batch, trained.columns), strict=True):
+        inputs = trained.network_inputs(trained.pipeline.encoder(batch), trained.list_starts(batch))
+        found = (row for x in inputs for part in x.split(paths.rows) for row in paths.shares(part))
+        for (bases, shares), values in zip(found, _values(batch, trained.columns), strict=True):
             each = {
                 outcome.name: {
                     "base": base,
                     "contributions": dict(zip(trained.columns, own, strict=True)),
                 }
-                for outcome, base, own in zip(outcomes, paths.base, shares.T.tolist(), strict=True)
+                for outcome, base, own in zip(outcomes, bases, shares.T.tolist(), strict=True)
             }
             yield (
                 each[outcomes[0].name]
@@ -69,24 +67,28 @@ class Paths:
         self._turns = np.vstack([turns, count - 1 - turns])
         """[orders, columns]: the step at which each column is switched on."""
         number = {name: at for at, name in enumerate(trained.columns)}
-        sources = [[number[name] for name in names] or [0] for names in trained.layout.sources()]
+        sources = [[number[name] for name in names] for names in trained.layout.sources()]
         # A cross or a match is switched on with the last of its columns.
-        self._comes = torch.from_numpy(np.array([self._turns[:, at].max(1) for at in sources]).T)
+        # A list's length is made from none, so it counts in the base.
+        comes = [self._turns[:, at].max(1, initial=-1) for at in sources]
+        self._comes = torch.from_numpy(np.array(comes).T)
         self.rows = max(1, trained.chunk // count)
         """How many rows to give `shares` at once."""
-        self.base: list[float] = self._effects(self._average[None])[0].tolist()
+        self._base = self._effects(self._average[None])
 
     @torch.inference_mode()
-    def shares(self, x: torch.Tensor) -> np.ndarray:
-        """[rows, columns, outcomes]"""
-        count, ways = self._turns.shape[1], []
+    def shares(self, x: torch.Tensor) -> Iterator[tuple[list[float], np.ndarray]]:
+        """Each row's base for each outcome, and its Shapley values as [columns, outcomes]."""
+        count, ways, bases = self._turns.shape[1], [], self._base.repeat(len(x), axis=0)
+        if self._trained.group:
+            bases = self._effects(torch.where(self._comes[0] < 0, x, self._average))
         for turns, comes in zip(self._turns, self._comes, strict=True):
-            levels = [np.tile(self.base, (len(x), 1, 1))]
+            levels = [bases[:, None]]
             for steps in torch.arange(count).split(self._trained.chunk):
                 mixed = torch.where(comes <= steps[:, None], x[:, None], self._average)
                 levels.append(self._effects(mixed.flatten(0, 1)).reshape(len(x), len(steps), -1))
             ways.append(np.diff(np.hstack(levels), axis=1)[:, turns])
-        return np.mean(ways, axis=0)
+        return zip(bases.tolist(), np.mean(ways, axis=0), strict=True)
 
     def _effects(self, x: torch.Tensor) -> np.ndarray:
         return effects(self._trained.manifest.outcomes, self._trained.network(x).numpy())

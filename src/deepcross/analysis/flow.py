@@ -7,7 +7,7 @@ from itertools import groupby
 from torch import nn
 
 from deepcross.analysis.blocks import INPUT, Block, traced
-from deepcross.analysis.summary import half_life, layers
+from deepcross.analysis.summary import half_life, layers, list_features
 from deepcross.nn import CrossNet, MaskedCrossNet
 from deepcross.scoring.outcomes import Outcome, is_plain
 from deepcross.trained.scorer import TorchScorer
@@ -133,6 +133,9 @@ def _inputs(trained: TorchScorer) -> list[Box]:
     pairs_matched = [" with ".join(pair) for pair in trained.manifest.matches]
     matched = words + len(pipeline.encoder.contents.numbers) - plain
     parts.append(Box("Matches", pairs_matched, "input", [columns], matched))
+    standing = [_listed(list_features(trained)), "the list's length"]
+    added = len(pipeline.lists.added)
+    parts.append(Box("List features", [*filter(None, standing)], "input", [columns], added))
     parts = [box for box in parts if box.width]
     if whole.histories:
         attended = sum(whole.widths[history.name] for history in whole.histories)

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 
 from deepcross.analysis.charts import Axis, Series, chart
@@ -15,10 +16,12 @@ from deepcross.analysis.pages import render
 from deepcross.analysis.privacy import aliases, redacted, without_values
 from deepcross.analysis.sample import draw
 from deepcross.analysis.summary import remarks, summary
+from deepcross.data import values
 from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossWarning, warn
 from deepcross.outputs import check_file, whole_file
 from deepcross.runtime.progress import begin
+from deepcross.scoring.grouping import Numbering
 from deepcross.scoring.labelled import Labelled
 from deepcross.scoring.outcome_metrics import OutcomeMetrics
 from deepcross.scoring.outcomes import Outcome, is_plain
@@ -38,12 +41,17 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
     """Write the page. Gives the results of `evaluate` and `explain`, with nothing hidden."""
     outcomes = trained.manifest.outcomes
     board, curves = OutcomeMetrics(outcomes), [Curves(outcome.unit) for outcome in outcomes]
+    shuffled, lists = OutcomeMetrics(outcomes), Numbering()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DeepcrossWarning)
         rows = Labelled(trained, data, passes=Passes(again=True))
         check_file(out, rows.source.inputs)
         rows.warn_if_learned()
-        for _, scored in rows.scored():
+        for batch, scored in rows.scored():
+            if trained.group:
+                scored = scored._replace(groups=lists(values.ids(batch, trained.group)))
+                # Tied rows count as if they came in a random order.
+                shuffled.add(scored._replace(predictions=np.zeros_like(scored.predictions)))
             board.add(scored)
             for at, each in enumerate(curves):
                 each.add(scored.of(at))
@@ -75,6 +83,7 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
         joins=trained.manifest.joins,
         outcomes=[
             _of_outcome(o, figures["outcomes"][o.name], each, known[o.name], hidden)
+            | {"shuffled": shuffled.result()["outcomes"][o.name]}
             for o, each in zip(outcomes, curves, strict=True)
             if o.name in known
         ],
@@ -184,6 +193,9 @@ def _learning_charts(trained: TorchScorer) -> dict[str, Markup]:
         charts["loss"] = chart("Learning curve", epochs, Axis("loss"), loss)
     elif len((loss := series("validation", "log_loss")).x):
         charts["loss"] = chart("Learning curve", epochs, Axis("log loss"), loss, training)
-    if len((auc := series("validation", "auc")).x):
+    if len((ndcg := series("NDCG at 10", "ndcg")).x):
+        mrr = series("MRR", "mrr")._replace(style="second")
+        charts["lists"] = chart("Validation NDCG and MRR", epochs, Axis("within lists"), ndcg, mrr)
+    elif len((auc := series("validation", "auc")).x):
         charts["auc"] = chart("Validation AUC", epochs, Axis("AUC"), auc)
     return charts

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deepcross.data.batch import Batch
+from deepcross.data.groups import per_list
 from deepcross.errors import DeepcrossError
 from deepcross.features.stages.columns import Columns
 from deepcross.prepare.sampling import Reservoir, row_uniforms
@@ -17,7 +18,7 @@ SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 25_000_000
 
 @dataclass(frozen=True)
 class Sample:
-    """The rows are in random order, so the first few are a sample too."""
+    """The rows, or their lists, are in random order, so the first few are a sample too."""
 
     batch: Batch
     labels: np.ndarray
@@ -40,6 +41,11 @@ def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
         tickets = row_uniforms(np.arange(start, start + len(batch)), seed)
         start += len(batch)
         tickets[Sample.of(rows, batch).weights == 0] = 1  # Such a ticket never wins.
+        if rows.scorer.group:  # A list is drawn whole.
+            starts = rows.scorer.list_starts(batch)
+            counts = per_list(np.minimum, tickets, starts) < 1
+            firsts = per_list(np.minimum, np.arange(start - len(batch), start), starts)
+            tickets = np.where(counts, row_uniforms(firsts, seed), 1)
         if drawn := reservoir.draw(batch, tickets):
             counted += len(drawn)
             with as_trained():

@@ -11,7 +11,9 @@ from deepcross.runtime.progress import tracked
 from deepcross.trained.scorer import TorchScorer
 
 
-def estimated_shifts(trained: TorchScorer, own: Encoded, donors: Encoded) -> np.ndarray:
+def estimated_shifts(
+    trained: TorchScorer, own: Encoded, donors: Encoded, starts: np.ndarray
+) -> np.ndarray:
     """[columns, rows, outcomes]: the logit's gradient, times the donor's input minus the row's.
 
     A feature that is made from several columns counts for each of them.
@@ -24,7 +26,7 @@ def estimated_shifts(trained: TorchScorer, own: Encoded, donors: Encoded) -> np.
     owners = sparse.csr_array(
         (np.ones(len(owned), np.float32), np.transpose(owned)), (len(number), len(sources))
     )
-    chunks = zip(trained.network_inputs(own), trained.network_inputs(donors), strict=True)
+    chunks = zip(*(trained.network_inputs(rows, starts) for rows in (own, donors)), strict=True)
     shifts = []
     with torch.inference_mode(False), torch.enable_grad():
         network = copy.deepcopy(trained.network).requires_grad_(False)

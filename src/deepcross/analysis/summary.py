@@ -29,6 +29,8 @@ def summary(trained: TorchScorer) -> dict[str, Any]:
         "parameters": trained.parameters,
         "columns": [_column(trained, name, widths[name]) for name in trained.columns],
         "matches": manifest.matches,
+        "group": trained.group,
+        "list_features": list_features(trained),
         "layers": tables + layers(trained.network),
         "valid": dict(manifest.valid),
     }
@@ -39,6 +41,11 @@ def half_life(trained: TorchScorer) -> str | None:
     counts = trained.pipeline.counts
     fades = counts.places and counts.spec.get("half_life")
     return trained.manifest.settings["model"]["half_life"] if fades else None
+
+
+def list_features(trained: TorchScorer) -> list[str]:
+    """The columns of which some number gets its standing in the list."""
+    return list(dict.fromkeys(n for number in trained.pipeline.lists.added for n in number.columns))
 
 
 def remarks(found: dict[str, Any]) -> list[str]:
@@ -54,6 +61,8 @@ def remarks(found: dict[str, Any]) -> list[str]:
         said.append(f"Rows are counted by {found['impressions']}: a score is for one impression.")
     if found["matches"]:
         said.append(f"Matched by value: {'; '.join(map(' with '.join, found['matches']))}.")
+    if found["group"]:
+        said.append(f"Rows with one {found['group']} are one list, and are scored together.")
     if found["time"]:
         said.append(f"The event's time is {found['time']}.")
     if found["half_life"]:
@@ -88,4 +97,5 @@ def _column(trained: TorchScorer, name: str, embedded: int) -> dict[str, Any]:
         "width": len(column.numbers()) + embedded,
         "missing": trained.manifest.unfamiliar[name][0],
         "serve_as": column.settings.serve_as,
+        "rank_as": column.settings.rank_as,
     }

@@ -26,7 +26,8 @@ def effects(outcomes: Sequence[Outcome], logits: np.ndarray) -> np.ndarray:
 
 
 class Swaps:
-    """Each row has one donor: the row before it, which is a random one in a shuffled sample.
+    """Each row has one donor: the row before it, which is a random one in a shuffled sample. In a
+    sample of whole lists it is a row half the sample away.
 
     Swapping the encoder's output moves all that a column stands for at once, and the model then
     works out its crosses and counting features afresh. Only a match needs the cells again.
@@ -36,16 +37,19 @@ class Swaps:
     def __init__(self, trained: TorchScorer, batch: Batch) -> None:
         self._trained, self._batch = trained, batch
         self._matched = {name for pair in trained.manifest.matches for name in pair}
-        self._order = np.roll(np.arange(len(batch)), 1)
+        self._order = np.roll(np.arange(len(batch)), len(batch) // 2 if trained.group else 1)
+        self._starts = trained.list_starts(batch) if trained.group else np.arange(len(batch))
         self._encoded: dict[frozenset[str], Encoded] = {}
         self._gaps: dict[tuple[tuple[str, str], int], np.ndarray] = {}
         self._donors = self._with_cells_swapped(frozenset(), len(batch))[self._order]
 
-        self._raw = trained.logits(self._encoded[frozenset()])
+        self._raw = trained.logits(self._encoded[frozenset()], self._starts)
         self.logits = effects(trained.manifest.outcomes, self._raw)
         names, self._shifts = trained.columns, {}
         if len(names) > WIDE:
-            shifts = estimated_shifts(trained, self._encoded[frozenset()], self._donors)
+            shifts = estimated_shifts(
+                trained, self._encoded[frozenset()], self._donors, self._starts
+            )
             self._shifts = dict(zip(names, shifts, strict=True))
             # A column counts by its share of the outcome in which it has the largest.
             reach = np.einsum("ijk,ijk->ik", shifts, shifts)
@@ -77,7 +81,8 @@ class Swaps:
     def _swapped(self, columns: Collection[str], rows: int) -> np.ndarray:
         matched = frozenset(self._matched.intersection(columns))
         rest = {(name,) for name in columns if name not in matched}
-        return self._mixed(self._with_cells_swapped(matched, rows), rest)
+        whole = self._starts[self._starts >= rows].min(initial=len(self._batch))  # No list is cut.
+        return self._mixed(self._with_cells_swapped(matched, whole), rest)[:rows]
 
     def _mixed(self, own: Encoded, swapped: Collection[tuple[str, ...]]) -> np.ndarray:
         """The logits with the donors' parts wherever one is made from `swapped` columns."""
@@ -92,7 +97,8 @@ class Swaps:
             [theirs if moved else mine for moved, theirs, mine in bags],
             np.where(moves(contents.numbers), donors.numbers, own.numbers),
         )
-        return effects(self._trained.manifest.outcomes, self._trained.logits(mixed))
+        logits = self._trained.logits(mixed, self._starts[self._starts < len(own)])
+        return effects(self._trained.manifest.outcomes, logits)
 
     def _with_cells_swapped(self, columns: frozenset[str], rows: int) -> Encoded:
         """The encoder's output for the first rows. It is kept, unless two columns are swapped."""

@@ -127,5 +127,7 @@ def _factor(entry: dict[str, Any]) -> str:
 
 
 def _name(column: dict[str, Any]) -> str:
+    if column.get("rank_as") is not None:
+        return f"{column['name']} (ranked as {column['rank_as']})"
     constant = column.get("serve_as")
     return column["name"] + ("" if constant is None else f" (served as {constant})")

@@ -12,6 +12,7 @@ from deepcross.cli.evaluate import verdict
 
 SHOWN = {
     "auc": "AUC",
+    "ndcg": "NDCG at 10",
     "normalized_entropy": "norm. entropy",
     "rmse": "RMSE",
     "calibration_ratio": "pred. / obs.",

@@ -11,7 +11,7 @@ import numpy as np
 
 def manifest(saved: dict[str, Any]) -> dict[str, Any]:
     columns = [column | {"state": _state(column)} for column in saved["stages"]["columns"]]
-    return saved | {"stages": saved["stages"] | {"columns": columns}}
+    return saved | {"stages": saved["stages"] | {"columns": columns, "lists": {}}}
 
 
 def checkpoint(saved: dict[str, Any]) -> dict[str, Any]:

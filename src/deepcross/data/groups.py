@@ -38,7 +38,9 @@ def per_list(reduce: np.ufunc, values: np.ndarray, starts: np.ndarray) -> np.nda
     return reduce.reduceat(values, starts).repeat(sizes_of(starts, len(values)), axis=0)
 
 
-def chunks(rows: int, size: int, starts: np.ndarray | None) -> list[tuple[slice, np.ndarray]]:
+def chunks(
+    rows: int, size: int, starts: np.ndarray | None = None
+) -> list[tuple[slice, np.ndarray]]:
     """Even runs of about `size` rows that cut none of the lists, each with its own `starts`."""
     if starts is not None and (rows <= size or len(starts) == 1):
         return [(slice(0, rows), starts)]

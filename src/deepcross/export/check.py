@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
@@ -23,6 +24,9 @@ def check(trained: TorchScorer, path: Path) -> float:
         )
         inputs[name] = examples[random.permutation(ROWS) * len(examples) // ROWS]
     batch = Batch({name: columns[name].form.as_cells(values) for name, values in inputs.items()})
+    if trained.group:  # Lists of 1, 3, 5, ... rows.
+        inputs[trained.group] = np.sqrt(np.arange(ROWS)).astype(int).astype(str).astype(object)
+        batch = batch.with_columns({trained.group: pa.array(inputs[trained.group])})
     expected = trained.score(batch).predictions
 
     exported = OnnxScorer.open(path)

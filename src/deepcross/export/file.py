@@ -69,6 +69,7 @@ def _model(trained: TorchScorer) -> tuple[onnx.ModelProto, bool]:
         )
     too_large = hashed + sum(array.nbytes for array in graph.constants.values()) > MAX_BYTES
     shapes = {name: ["N", *column.form.blank.shape] for name, column in columns.items()}
+    shapes |= {trained.group: ["N"]} if trained.group else {}
     domains = {"", *(node.domain for node in graph.nodes), "ai.onnx.ml"}
     model = helper.make_model(
         graph.proto(shapes | {name: ["N"] for name in output_names(trained.manifest.outcomes)}),
@@ -112,6 +113,7 @@ def _declared(graph: Graph, trained: TorchScorer) -> InGraph:
     """Declare an input for each column, except those that `serve_as` stands for."""
     forms = {name: column.form for name, column in trained.pipeline.columns.by_name.items()}
     values = {name: graph.value(form.blank.dtype, name) for name, form in forms.items()}
+    values |= {trained.group: graph.value(object, trained.group)} if trained.group else {}
     graph.inputs = [value for name, value in values.items() if name not in trained.constants]
     for name, constant in trained.constants.items():
         row = forms[name].as_input(forms[name].read(Batch({name: pa.array([constant])})))
@@ -125,12 +127,14 @@ def _declared(graph: Graph, trained: TorchScorer) -> InGraph:
 
 def _inputs(trained: TorchScorer) -> dict[str, dict[str, Any]]:
     """What a caller must know of each input."""
+    group = {"type": "string", "shape": ["N"], "kind": "group"}
     return {
         name: {
             "type": "string" if column.form.blank.dtype.kind == "O" else "float64",
             "shape": ["N", *column.form.blank.shape],
             **column.settings.model_dump(include={"kind", "separator"}),
+            **column.settings.model_dump(include={"rank_as"}, exclude_none=True),
         }
         for name, column in trained.pipeline.columns.by_name.items()
         if name not in trained.constants
-    }
+    } | ({trained.group: group} if trained.group else {})

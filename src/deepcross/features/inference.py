@@ -20,6 +20,8 @@ from deepcross.settings.base import Features
 
 EVERY = "*"
 """Settings under this name go to every column whose kind has them."""
+CONSTANTS = ("serve_as", "rank_as")
+"""The settings that stand for a column whose value is not known yet."""
 COUNTED = ("categorical", "numeric")
 """The kinds that get count features, which describe values too rare to embed."""
 
@@ -51,7 +53,7 @@ def check_features(features: Features) -> None:
     """Validate the `features` section as far as possible before any data is read."""
     keys = {key for kind in KINDS.values() for key in kind.Settings.model_fields}
     for name, values in features.items():
-        if name == EVERY and (fixed := sorted(values.keys() & {"kind", "shares", "serve_as"})):
+        if name == EVERY and (fixed := sorted(values.keys() & {"kind", "shares", *CONSTANTS})):
             raise DeepcrossError(
                 f"features.{EVERY}.{fixed[0]} cannot be set for all columns.\nName the column."
             )
@@ -122,9 +124,8 @@ def decide(
         state = KINDS[kind].fit(profile, settings, data.timezone)
         column = KINDS[kind](name, settings, state)
         unread = not given and data.unlisted != "ignore" and _unread_times(kind, profile)
-        warning = (
-            _check_serve_as(column, profile) or unread or guess.warning or column.doubt(profile)
-        )
+        doubts = [*(_check_constant(column, profile, key) for key in CONSTANTS), unread]
+        warning = next(filter(None, doubts), None) or guess.warning or column.doubt(profile)
         return Decision(column, guess.reason, warning, guess.spare)
 
     each = tracked(mapped(decided, names), "examining the columns", len(names))
@@ -157,9 +158,9 @@ def _unread_times(kind: str, profile: Profile) -> str | None:
     )
 
 
-def _check_serve_as(column: Column[Any], profile: Profile) -> str | None:
-    """Refuse a `serve_as` that the column cannot read, and warn of one that it never holds."""
-    name, value = column.name, column.settings.serve_as
+def _check_constant(column: Column[Any], profile: Profile, key: str) -> str | None:
+    """Refuse a constant that the column cannot read, and warn of one that it never holds."""
+    name, value = column.name, getattr(column.settings, key)
     if value is None:
         return None
     row = Batch({name: pa.array([value])})
@@ -167,13 +168,13 @@ def _check_serve_as(column: Column[Any], profile: Profile) -> str | None:
         column.form.read(row)
     except RowError:
         raise DeepcrossError(
-            f"features.{name}.serve_as is {value!r}, which a column of kind "
+            f"features.{name}.{key} is {value!r}, which a column of kind "
             f"{column.settings.kind} cannot hold.\nGive one of the column's values."
         ) from None
     unseen = set(Profile(row, name).cells.to_pylist()) - set(profile.distinct.to_pylist())
     if unseen and column.settings.kind == "categorical":
         return (
-            f"features.{name}.serve_as is {value!r}, which no sampled row holds, so it is scored "
+            f"features.{name}.{key} is {value!r}, which no sampled row holds, so it is scored "
             "as an unseen value. Give one of the column's values."
         )
     return None

@@ -8,8 +8,9 @@ from deepcross.features.encoded import Contents
 from deepcross.features.stages.base import Stage
 from deepcross.features.stages.counts import Counts
 from deepcross.features.stages.crosses import Crosses
+from deepcross.features.stages.lists import ListFeatures
 
-STAGES: tuple[type[Stage], ...] = (*encoder.STAGES, Crosses, Counts)
+STAGES: tuple[type[Stage], ...] = (*encoder.STAGES, Crosses, Counts, ListFeatures)
 
 
 class Pipeline:
@@ -17,10 +18,11 @@ class Pipeline:
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         self.stages = stages
-        self.encoder = encoder.Encoder(stages[:-2])
+        self.encoder = encoder.Encoder(stages[:-3])
         self.columns = self.encoder.columns
-        self.crosses, self.counts = cast(Crosses, stages[-2]), cast(Counts, stages[-1])
-        self.contents = self.counts.contents
+        self.crosses, self.counts = cast(Crosses, stages[-3]), cast(Counts, stages[-2])
+        self.lists = cast(ListFeatures, stages[-1])
+        self.contents = self.lists.contents
         self.priors: list[float] = self.counts.spec["priors"]
         """The base rate of each outcome."""
 

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from deepcross.features.inference import CONSTANTS
 from deepcross.features.pipeline import Pipeline
 from deepcross.features.stages.counts import Counts
 from deepcross.features.stages.crosses import Crosses
+from deepcross.features.stages.lists import ListFeatures
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.plan import TrainingPlan
 from deepcross.prepare.process_group import ProcessGroup
@@ -17,6 +19,7 @@ from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.stages.count_statistics import Folds, Timeline
 from deepcross.prepare.stages.crosses import choose_crosses, fit_crosses
 from deepcross.prepare.stages.id_dropout import IdDropout
+from deepcross.prepare.stages.list_features import choose_list_features
 from deepcross.prepare.stages.selection import SMALL
 from deepcross.prepare.stages.temporal_shift import plan_for_shift
 from deepcross.settings.config import Config
@@ -24,6 +27,8 @@ from deepcross.settings.config import Config
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer
 
+LIST_FEATURES = 16
+"""The default of `model.list_features`."""
 FEW_VALUES = 64
 """Further outcomes get no count statistics for a field with so few values."""
 FURTHER_SMOOTHING = 4.0
@@ -55,7 +60,7 @@ def plan_stages(
     if not parent:
         crosses = choose_crosses(log.encoder.columns, log.train, config, process_group)
         counts, small = _counting(log, config, process_group)
-        stages = {**plan.stages, "crosses": crosses, "counts": counts}
+        stages = {**plan.stages, "crosses": crosses, "counts": counts, "lists": _lists(config)}
         plan = replace(plan, stages=stages, small=small)
     return plan_for_shift(plan, log, config.model.half_life, process_group, update=bool(parent))
 
@@ -107,8 +112,32 @@ def fit_stages(
     elif id_dropout.shares:
         with process_group.together():
             train = train.rewritten(folder / "train", id_dropout)
-    pipeline = Pipeline([*log.encoder.stages, crosses, statistics.fitted()])
+    if (spec := plan.stages["lists"]) and not parent:
+        unknown = {n for n, given in plan.features.items() if given.keys() & CONSTANTS}
+        # A position's standing in the list would not be known either.
+        usable = np.array([unknown.isdisjoint(n.columns) for n in counts.contents.numbers], bool)
+        spec = spec | choose_list_features(train, usable, spec["most"], process_group)
+        plan = replace(plan, stages={**plan.stages, "lists": spec})
+    lists = ListFeatures(spec, counts.contents)
+
+    def listed(shards: Shards, name: str) -> Shards:
+        def change(rows: Rows) -> Rows:
+            return replace(rows, encoded=lists.apply(rows.encoded, rows.starts))
+
+        return shards.rewritten(folder / f"listed-{name}", change, remove=bool(counts.places))
+
+    if spec:
+        with process_group.together():
+            train, valid = listed(train, "train"), listed(valid, "valid")
+            last = last and listed(last, "last")
+    pipeline = Pipeline([*log.encoder.stages, crosses, statistics.fitted(), lists])
     return Examples(log, plan, pipeline, train, valid, last)
+
+
+def _lists(config: Config) -> dict[str, Any]:
+    """The part of the spec of `ListFeatures` that needs no rows."""
+    most = LIST_FEATURES if config.model.list_features is None else config.model.list_features
+    return {"group": config.data.group, "most": most} if config.data.group else {}
 
 
 def _counting(

@@ -87,12 +87,16 @@ class Progress:
         if not self.validations:
             return
         key, name = ("auc", "AUC") if "auc" in figures else ("rmse", "RMSE")
-        first = "undefined" if figures[key] is None else f"{figures[key]:.4f}"
+        shown = {"ndcg": "NDCG", "mrr": "MRR"} if "mrr" in figures else {key: name}
+        metrics = "  ".join(
+            f"{name} {'undefined' if figures[key] is None else format(figures[key], '.4f')}"
+            for key, name in shown.items()
+        )
         # The joint loss of outcomes is on another scale than training's.
         train = "" if "loss" in figures else f"train loss {figures['train_log_loss']:.4f}  "
         self.say(
             f"epoch {figures['epoch']:5.2f}  {train}"
-            f"valid loss {figures.get('loss', figures.get('log_loss')):.4f}  {name} {first}  "
+            f"valid loss {figures.get('loss', figures.get('log_loss')):.4f}  {metrics}  "
             f"{figures['rows_per_second']:,.0f} rows/s{'  best' if best else ''}"
         )
 

@@ -17,6 +17,8 @@ class Baseline:
         """Those that the rows must have."""
         self.outcomes: list[str] = []
         """The model's outcomes that it has a score for."""
+        self.group: str | None = None
+        """The column that names its lists."""
         self.ranking_only = False
         """Whether any score so far was not a probability."""
 
@@ -42,6 +44,13 @@ class OtherModel(Baseline):
                 f"The baseline predicts {theirs[0][0]!r}, but both models are measured against "
                 f"{(scorer.reading or scorer.manifest.data).label!r}."
             )
+        if scorer.group and other.group and scorer.group != other.group:
+            raise DeepcrossError(
+                f"The model takes its lists from {scorer.group!r}, and the baseline from "
+                f"{other.group!r}.\nWrite the baseline's scores with `deepcross predict --keep`, "
+                "and compare with --baseline-column."
+            )
+        self.group = other.group
         self.columns, self.outcomes = other.columns, [name for name, _ in places]
         self._events = other.events
         if spec := other.manifest.events:

@@ -41,7 +41,7 @@ def write_ranks(
     keep = kept_beside(keep, RESULTS)
     # `--keep USER` names the column that the model spells `user`.
     kept = {name: spelt_as(scorer, name) for name in keep}
-    wanted = list(dict.fromkeys([*scorer.inputs, *ranking.also, *kept.values()]))
+    wanted = list(dict.fromkeys([*_inputs(scorer), *ranking.also, *kept.values()]))
     sources = [opened(scorer, data, [], wanted, EAGER) for data in (contexts, candidates)]
     theirs, its = _columns_by_side(scorer, wanted, *sources)
     if set(its).isdisjoint(kept.values()):
@@ -50,12 +50,15 @@ def write_ranks(
             f"Name one of {sources[1].name} with --keep."
         )
     sides = (
-        (Side.of(scorer, ranking, batch) for batch in source.batches(names))
-        for source, names in zip(sources, (theirs, its), strict=True)
+        (Side.of(scorer, ranking, batch) for batch in batches)
+        for batches in (
+            sources[0].batches(theirs),
+            Plan(scorer, exclusive=True).in_lists(sources[1].batches(its)),
+        )
     )
     tables = _ranked(scorer, ranking, next(sides), next(sides), kept, sources[1].name)
-    inputs = [path for source in sources for path in source.inputs]
-    return write_tables(tables, keep, RESULTS, out, inputs)
+    paths = [path for source in sources for path in source.inputs]
+    return write_tables(tables, keep, RESULTS, out, paths)
 
 
 class Side(NamedTuple):
@@ -70,22 +73,25 @@ class Side(NamedTuple):
     @classmethod
     def of(cls, scorer: Scorer, ranking: Ranking, batch: Batch) -> "Side":
         with as_trained():
-            prepared = scorer.prepare(
-                _only(batch, [n for n in scorer.inputs if n in scorer.by_name]), len(batch)
-            )
+            names = [name for name in _inputs(scorer) if name in scorer.by_name]
+            prepared = scorer.prepare(_only(batch, names), len(batch))
             keys = scorer.events.keys(batch, batch.columns) if scorer.events else {}
         bids = ranking.bids(batch) if ranking.times in batch.columns else np.ones(len(batch))
         return cls(batch, prepared, bids, keys)
 
 
-def _pairs(scorer: Scorer, constants: Plan, *sides: tuple[Side, np.ndarray]) -> Scores:
+def _pairs(
+    scorer: Scorer, constants: Plan, starts: np.ndarray, *sides: tuple[Side, np.ndarray]
+) -> Scores:
     """Score pairs of rows, from each side's picks. A single pick stands for all."""
     count, cells = max(len(picks) for _, picks in sides), dict[str, pa.Array]()
     if scorer.events:
         keys = {name: each[picks] for side, picks in sides for name, each in side.keys.items()}
         cells = scorer.events.features(keys, count, scorer.derived)
     shared = [Shared(side.prepared, picks) for side, picks in sides]
-    return scorer.combine(Batch(cells) if cells else {}, [*constants.shared, *shared], count)
+    return scorer.combine(
+        Batch(cells) if cells else {}, [*constants.shared, *shared], count, starts
+    )
 
 
 def _ranked(
@@ -98,7 +104,7 @@ def _ranked(
 ) -> Iterator[pa.Table]:
     if not (catalogue := list(candidates)):
         raise DeepcrossError(f"{origin} has no rows.\nGive the candidates to rank.")
-    constants, size = Plan(scorer), sum(len(s.batch) for s in catalogue)
+    constants, size = Plan(scorer, exclusive=True), sum(len(s.batch) for s in catalogue)
     kept = Batch.concat(_only(side.batch, keep.values()) for side in catalogue)
     at_once, top = max(1, PAIRS // size), min(ranking.top, size)
 
@@ -110,7 +116,8 @@ def _ranked(
                 np.tile(np.arange(len(part.batch)), len(rows)),
             )
             picks = (side, mine if len(rows) > 1 else rows), (part, theirs)
-            predictions, _ = _pairs(scorer, constants, *picks)
+            starts = np.arange(len(rows)) * len(part.batch)
+            predictions, _ = _pairs(scorer, constants, starts, *picks)
             blend = ranking.blend(predictions, side.bids[mine] * part.bids[theirs])
             parts.append(blend.reshape(len(rows), -1))
         orders, scores = zip(*map(ranking.best, np.hstack(parts)), strict=True)
@@ -121,7 +128,7 @@ def _ranked(
         rows = np.arange(len(side.batch))
         ignored = {*constants.from_context, *other.batch.columns}
         watching.add(
-            side.batch, _pairs(scorer, constants, (side, rows), (other, rows[:1])), ignored
+            side.batch, _pairs(scorer, constants, rows, (side, rows), (other, rows[:1])), ignored
         )
 
     watches = [catalogue_watch(scorer, set()) for _ in range(2)]
@@ -142,6 +149,10 @@ def _ranked(
             )
     for watching in watches:
         watching.warn()
+
+
+def _inputs(scorer: Scorer) -> list[str]:
+    return [name for name in scorer.inputs if name not in scorer.ranking_constants]
 
 
 def _runs(rows: np.ndarray, size: int) -> list[np.ndarray]:

@@ -26,7 +26,7 @@ def evaluate(
     column: str | None,
     top: int | None = None,
 ) -> dict[str, Any]:
-    group = scorer.manifest.data.group if group is None else group
+    group = scorer.group if group is None else group
     for key, name in (("group", group), ("baseline_column", column)):
         if not isinstance(name, str | None):
             raise DeepcrossError(f"{key} is {name!r}, but must be the name of one column.")
@@ -39,8 +39,9 @@ def evaluate(
     whole = figures()
     breakdowns = [Breakdown(scorer, name, figures) for name in dict.fromkeys(names) if name]
 
-    also = [*filter(None, [group, *names]), *other.columns]
+    also = [*filter(None, [group, other.group, *names]), *other.columns]
     labelled = Labelled(scorer, data, also, Passes(hashed=True))
+    labelled.plan.group = scorer.group or other.group
     for batch, rows in labelled.scored():
         with as_trained():
             numbers = groups(values.ids(batch, group)) if group else None

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from deepcross.data.batch import Batch
+from deepcross.data.groups import ONE_LIST, sizes_of
 from deepcross.data.ids import Unusual
 from deepcross.data.readers.records import Objects
 from deepcross.errors import DeepcrossError, require
@@ -88,17 +89,27 @@ class OnnxScorer(Scorer):
                 inputs[name] = _input(self._forms[name], as_batch(cells, name) if long else cells)
         return inputs
 
-    def combine(self, cells: Batch | Objects, shared: Sequence[Shared], count: int) -> Scores:
+    def combine(
+        self,
+        cells: Batch | Objects,
+        shared: Sequence[Shared],
+        count: int,
+        starts: np.ndarray = ONE_LIST,
+    ) -> Scores:
         inputs = self.prepare(cells, count)
         for prepared, picks in shared:
             rows = picks if len(picks) == count else picks.repeat(count)
             for name, values in prepared.items():
                 inputs[name] = values[rows] if type(values) is np.ndarray else values.take(rows)
+        if self.group:
+            names = np.array(list(map(str, range(len(starts)))), object)
+            inputs[self.group] = names.repeat(sizes_of(starts, count))
         if count == 1:
             return self.run(inputs)
+        bounds = np.append(starts, count) if self.group else np.arange(count + 1)
         chunks = [
             {name: values[rows] for name, values in inputs.items()}
-            for rows in _chunks(self._lengths(inputs, count), 0, count)
+            for rows in _chunks(self._lengths(inputs, count), bounds)
         ]
         probabilities, unfamiliar = zip(*mapped(self.run, chunks), strict=True)
         return Scores(np.concatenate(probabilities), np.sum(unfamiliar, axis=0))
@@ -127,10 +138,12 @@ def _input(form: Form, cells: Batch | Objects) -> np.ndarray:
     return form.as_input(form.read(as_batch(cells, form.name)))
 
 
-def _chunks(lengths: np.ndarray, start: int, stop: int) -> Iterator[slice]:
+def _chunks(lengths: np.ndarray, bounds: np.ndarray) -> Iterator[slice]:
+    """The rows from the first of the `bounds` to the last, which are cut only at the others."""
+    start, stop, middle = bounds[0], bounds[-1], (len(bounds) - 1) // 2
     rows = stop - start
-    if rows <= 1 or (rows <= CHUNK and rows * lengths[start:stop].max() <= PADDED):
+    if not middle or (rows <= CHUNK and rows * lengths[start:stop].max() <= PADDED):
         yield slice(start, stop)
     else:
-        yield from _chunks(lengths, start, start + rows // 2)
-        yield from _chunks(lengths, start + rows // 2, stop)
+        yield from _chunks(lengths, bounds[: middle + 1])
+        yield from _chunks(lengths, bounds[middle:])

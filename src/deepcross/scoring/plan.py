@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from deepcross.data.batch import IN_MEMORY, Batch
+from deepcross.data.groups import ONE_LIST, check_lists, one_list, whole_lists
 from deepcross.data.joined import Joined, JoinPlanner, Step
 from deepcross.data.names import name_key, respell
 from deepcross.data.readers.records import Objects
@@ -39,7 +40,8 @@ class Plan:
         context: What `used_context` gave.
         also: Further columns that the rows must have, such as the label.
         anywhere: Further columns that the context or else the rows must have, such as a bid.
-        exclusive: Refuse a column that both the context and the rows have.
+        exclusive: The rows are candidates. They are one list, have no position, and may share no
+            column with the context.
         as_logged: Read the `serve_as` columns from the rows too.
     """
 
@@ -56,10 +58,14 @@ class Plan:
         self.scorer = scorer
         self._elsewhere = Elsewhere(list(context), getattr(context, "spare", ()))
         wanted = (*scorer.inputs, *scorer.constants, *anywhere)
+        constants = scorer.ranking_constants if exclusive else scorer.constants
+        self.group = None if exclusive or scorer.group in context else scorer.group
+        """The column that names the rows' lists. Without it, they are one list."""
+        also = [*also, *filter(None, [self.group])]
         self.context: Gathered | None = None
         self.shared: list[Shared] = []
         """The context's columns, prepared."""
-        if given := {**context, **({} if as_logged else scorer.constants)}:
+        if given := {**context, **({} if as_logged else constants)}:
             origins = self._context_origins(tuple(given), wanted)
             cells = {name: [given[name]] for name in origins.own}
             self.context = Gathered(origins, cells, 1, CONTEXT, scorer.joins.tell)
@@ -67,7 +73,7 @@ class Plan:
         own = [*(name for name in wanted if name not in self.from_context), *also]
         self.columns = [name for name in dict.fromkeys(own) if name not in scorer.derived]
         """What the rows must supply, by themselves or through their tables."""
-        self._exclusive = self.from_context.difference(scorer.constants) if exclusive else None
+        self._exclusive = self.from_context.difference(constants) if exclusive else None
         self._derived, self._keys = scorer.derived, dict[str, np.ndarray]()
         """The event features that differ from row to row, and the context's keys to them."""
         if scorer.events:
@@ -89,7 +95,13 @@ class Plan:
                 every = np.arange(len(rows), dtype=np.int32)
                 shared = [*shared, Shared(scorer.prepare(derived, len(rows)), every)]
                 skip = skip.union(self._derived)
-            return scorer.score(rows, shared, skip)
+            return scorer.score(rows, shared, skip, None if self.group else ONE_LIST)
+
+    def in_lists(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """The same rows, in batches that cut no list."""
+        if self.group:
+            return whole_lists(batches, self.group)
+        return one_list(batches) if self.scorer.group else batches
 
     def with_events(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """The rows of `open`, with their event features."""
@@ -119,7 +131,10 @@ class Plan:
         cells = {name: given.column(name) for name in origins.own}
         if None in cells.values():
             return None
-        return Gathered(origins, cells, given.size, IN_MEMORY, self.scorer.joins.tell)
+        rows = Gathered(origins, cells, given.size, IN_MEMORY, self.scorer.joins.tell)
+        if self.group:
+            check_lists(rows.only(self.group), self.group)
+        return rows
 
     def open(self, data: Data, passes: Passes, optional: Sequence[str] = ()) -> Joined:
         """Any data, as a stream of batches."""
@@ -200,6 +215,7 @@ def used_context(scorer: Scorer, context: Mapping[str, Any], also: Sequence[str]
             f"The context is of type {type(context).__name__}.\n"
             "Give it as a dict from column name to value."
         )
+    also = [*also, *filter(None, [scorer.group])]
     if context.keys() <= (known := {*scorer.inputs, *scorer.constants, *scorer.keys, *also}):
         return Used(context)
     names = respell(list(map(str, context)), known)

@@ -55,7 +55,7 @@ class Stream:
 
     def batches(self) -> Iterator[Batch]:
         """The rows, not yet scored."""
-        return self.plan.with_events(self.source.batches(self.columns))
+        return self.plan.in_lists(self.plan.with_events(self.source.batches(self.columns)))
 
     def __iter__(self) -> Iterator[tuple[Batch, Scores]]:
         pairs = mapped_between_waits(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deepcross.data.batch import Batch, LinkedTable, RowError
+from deepcross.data.groups import ONE_LIST, list_starts
 from deepcross.data.joined import NONE, Joins
 from deepcross.data.names import respell
 from deepcross.data.readers.records import Objects
@@ -52,15 +53,36 @@ class Scorer(ABC):
         """All that can be worked out from some of the columns alone, for `count` rows."""
 
     @abstractmethod
-    def combine(self, cells: Batch | Objects, shared: Sequence[Shared], count: int) -> Scores:
-        """Score `count` rows, each of whose `columns` is in `cells` or in one of the `shared`."""
+    def combine(
+        self,
+        cells: Batch | Objects,
+        shared: Sequence[Shared],
+        count: int,
+        starts: np.ndarray = ONE_LIST,
+    ) -> Scores:
+        """Score `count` rows, each of whose `columns` is in `cells` or in one of the `shared`.
+
+        `starts` has the first row of each list. Only a model with a `group` reads it.
+        """
 
     def score(
-        self, rows: Cells, context: Sequence[Shared] = (), skip: Container[str] = ()
+        self,
+        rows: Cells,
+        context: Sequence[Shared] = (),
+        skip: Container[str] = (),
+        starts: np.ndarray | None = None,
     ) -> Scores:
-        """Score some rows. The `context` stands for the columns in `skip`."""
+        """Score some rows. The `context` stands for the columns in `skip`.
+
+        Without `starts`, the rows name their own lists.
+        """
+        starts = self.list_starts(rows) if starts is None else starts
         own, shared = self.split(rows, [name for name in self.columns if name not in skip])
-        return self.combine(own, [*context, *shared], len(rows))
+        return self.combine(own, [*context, *shared], len(rows), starts)
+
+    def list_starts(self, rows: Cells) -> np.ndarray:
+        """The first row of each list, by the `group` column."""
+        return list_starts(rows.only(self.group), self.group) if self.group else ONE_LIST
 
     def split(self, rows: Cells, names: Sequence[str]) -> tuple[Batch | Objects, list[Shared]]:
         """Some columns: the cells of those that are the rows' own, and each table's, prepared."""
@@ -95,6 +117,11 @@ class Scorer(ABC):
         """Without what can be worked out again."""
         kept = (n for n in vars(self) if not isinstance(getattr(type(self), n, 0), cached_property))
         return {name: vars(self)[name] for name in kept}
+
+    @property
+    def group(self) -> str | None:
+        """The column that names each row's list, if scores depend on the lists."""
+        return self.manifest.data.group
 
     @property
     def keys(self) -> list[str]:
@@ -143,6 +170,12 @@ class Scorer(ABC):
         """The columns that are unknown at serving time, and what stands for each."""
         values = {c["name"]: c["settings"]["serve_as"] for c in self.manifest.columns}
         return {name: value for name, value in values.items() if value is not None}
+
+    @cached_property
+    def ranking_constants(self) -> dict[str, str]:
+        """`constants`, and the columns that are unknown until the candidates are ranked."""
+        values = {c["name"]: c["settings"].get("rank_as") for c in self.manifest.columns}
+        return self.constants | {name: value for name, value in values.items() if value is not None}
 
 
 def names_of(cells: Batch | Objects) -> tuple[str, ...]:

@@ -46,6 +46,8 @@ class Query:
     """What even an empty row counts for in a slice."""
     small: bool
     """Whether it is sure to be one slice."""
+    in_lists: bool
+    """Whether the model scores lists, which no slice may cut."""
 
     @classmethod
     def parse(cls, body: bytes, served: Served, options: Collection[str], stamp: bool) -> Self:
@@ -62,7 +64,13 @@ class Query:
         times = given.get("times")
         also = [spelt_as(scorer, times)] if isinstance(times, str) else []
         context = used_context(scorer, whole, also)
-        columns = [*scorer.inputs, *scorer.constants, *scorer.keys, *also]
+        columns = [
+            *scorer.inputs,
+            *scorer.constants,
+            *scorer.keys,
+            *also,
+            *filter(None, [scorer.group]),
+        ]
         if (shared := len(to_json(context))) * count > MAX_SHARED_BYTES:
             raise too_large(
                 f"The context's size times the number of rows is {shared * count:,} bytes, and "
@@ -73,7 +81,7 @@ class Query:
         used = {key for key, name in names.items() if name in known}
         least = shared + CELL_BYTES * len(scorer.columns)
         small = count > 0 and len(body) + least * count < SLICE_BYTES
-        return cls(rows, context, whole, given, names, used, least, small)
+        return cls(rows, context, whole, given, names, used, least, small, bool(scorer.group))
 
     @property
     def columns(self) -> list[str]:
@@ -95,7 +103,7 @@ class Query:
             if not NESTED.isdisjoint(map(type, values)):
                 check_flat(row, self.used, place(ORIGIN, stop))
             size += self.least_bytes + len(to_json(values))
-            if size >= SLICE_BYTES and stop < len(rows):
+            if size >= SLICE_BYTES and stop < len(rows) and not self.in_lists:
                 yield start, self._with_every_column(rows[start:stop])
                 start, size = stop, 0
         yield start, self._with_every_column(rows[start:]) if start else rows
@@ -116,7 +124,7 @@ class Query:
 
 def needed_columns(scorer: Scorer) -> set[str]:
     """What a request must give: the model's columns, or the keys of the tables that have them."""
-    needed = set(scorer.inputs)
+    needed = {*scorer.inputs, *filter(None, [scorer.group])}
     for table, key in reversed([*zip(scorer.joins.tables, scorer.keys, strict=True)]):
         if given := needed.intersection(respell(table.names, needed)):
             needed = needed - given | {key}

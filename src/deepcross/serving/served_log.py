@@ -84,14 +84,21 @@ def _impressions(
     fixed |= {name: 1 for name in (data.impressions, data.weight) if name}
     fixed |= {data.group: request_id} if data.group else {}
     rows = {name: cells for name, cells in rows.items() if name not in fixed} | own
-    shared = scorer.constants | {n: value for n, value in given.items() if is_flat(value)} | fixed
+    shared = (
+        scorer.ranking_constants
+        | {n: value for n, value in given.items() if is_flat(value)}
+        | fixed
+    )
     shared = {name: value for name, value in shared.items() if name not in rows}
     return Impressions(id=request_id, shared=shared, rows=rows, time=clock)
 
 
 def position_columns(scorer: Scorer) -> dict[str, int]:
     """The model's own columns for an item's position, and whether each counts from 0 or from 1."""
-    named = ((n, value) for n, value in scorer.constants.items() if _POSITION_NAME.search(n))
+    each = scorer.ranking_constants.items()
+    named = (
+        (n, value) for n, value in each if n not in scorer.constants or _POSITION_NAME.search(n)
+    )
     return {name: min(int(value), 1) for name, value in named if value.isdecimal()}
 
 

@@ -33,6 +33,8 @@ class ModelSettings(Settings):
     """Pairs of columns to compare by value, or `[]` for none. Without it, those that pay."""
     half_life: str | None = None
     """How soon counts fade by half, as `10d`, or `never`. Without it, validation chooses."""
+    list_features: NonNegativeInt | None = None
+    """With `data.group`, how many numbers may get their standing in the list. Without it, 16."""
 
     @field_validator("matches")
     @classmethod

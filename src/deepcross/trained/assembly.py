@@ -1,6 +1,7 @@
 """The forward pass of a trained model: combine each row's parts, and run the network."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from deepcross.data.batch import Batch
+from deepcross.data.groups import chunks
 from deepcross.data.readers.records import Objects
 from deepcross.features.encoded import Encoded, picked
 from deepcross.features.layout import InputLayout
@@ -33,8 +35,15 @@ class Assembly:
         network: Network,
         chunk: int,
     ) -> None:
+        self._lists = lists = pipeline.lists
+        self._listed = np.array(lists.places, int) + layout.width - len(lists.contents.numbers)
+        """The indices in the network's input of the numbers that list features are made from."""
         with torch.inference_mode():
-            linear = network.first_linear()
+            if (linear := network.first_linear()) and lists.spec:
+                # Further outputs copy those numbers, so the sum of the parts also gathers them.
+                copies = torch.arange(len(linear.weight))[:, None] == torch.tensor(self._listed)
+                self._list_weight = linear.weight[: layout.width][-len(lists.added) :].contiguous()
+                linear = replace(linear, weight=torch.cat([linear.weight, copies], 1))
         self._network, self._linear, self._chunk = network, linear, chunk
         self._columns = tuple(pipeline.columns.by_name)
 
@@ -60,12 +69,12 @@ class Assembly:
         elif count == 1:
             vectors = part.vector(rows)
         else:
-            vectors = torch.cat([part.vectors(rows[chunk]) for chunk in self._chunks(count)])
+            vectors = torch.cat([part.vectors(rows[at]) for at, _ in chunks(count, self._chunk)])
         return Prepared(part, part.crossed_codes(own), values, unfamiliar, vectors)
 
     @torch.inference_mode()
     def combine(
-        self, cells: Batch | Objects, shared: Sequence[Shared], count: int
+        self, cells: Batch | Objects, shared: Sequence[Shared], count: int, starts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The logits, and each column's counts of missing, unseen and out-of-range values."""
         part = self._part(names_of(cells), True)
@@ -84,28 +93,33 @@ class Assembly:
             for name, theirs in prepared.values.items():
                 values[name] = picked(theirs, np.broadcast_to(picks, count).copy())
         rows = part.finished(Encoded(rows.codes, rows.bags, rows.numbers, values))
-        return self._logits(part, rows, shared), unfamiliar.T
+        return self._logits(part, rows, shared, starts), unfamiliar.T
 
     @torch.inference_mode()
-    def logits(self, rows: Encoded) -> np.ndarray:
+    def logits(self, rows: Encoded, starts: np.ndarray) -> np.ndarray:
         """The logits of rows that are encoded already."""
-        return self._logits(self._part(self._columns, True), rows, ())
+        return self._logits(self._part(self._columns, True), rows, (), starts)
 
-    def inputs(self, rows: Encoded) -> Iterator[Tensor]:
+    def inputs(self, rows: Encoded, starts: np.ndarray) -> Iterator[Tensor]:
         """The network's input for rows that are encoded already, in chunks."""
         part = self._part(self._columns, True, False)
-        return (part.vectors(rows[chunk]) for chunk in self._chunks(len(rows)))
+        for chunk, own in self._chunks(len(rows), starts):
+            yield self._with_lists(part.vectors(rows[chunk]), own)
 
-    def _logits(self, part: Part, rows: Encoded, shared: Sequence[Shared]) -> np.ndarray:
+    def _logits(
+        self, part: Part, rows: Encoded, shared: Sequence[Shared], starts: np.ndarray
+    ) -> np.ndarray:
         parts, logits = [part, *(prepared.part for prepared, _ in shared)], []
-        for chunk in self._chunks(len(rows)):
+        for chunk, own in self._chunks(len(rows), starts):
             others = [(each, picks[chunk] if len(picks) > 1 else picks) for each, picks in shared]
             vectors = [part.vectors(rows[chunk], others)]
             vectors += [prepared.vectors_at(picks) for prepared, picks in others]
-            logits.append(self._forward(parts, vectors).numpy())
+            logits.append(self._forward(parts, vectors, own).numpy())
         return np.concatenate(logits)
 
-    def _forward(self, parts: Sequence[Part], vectors: Sequence[Tensor]) -> Tensor:
+    def _forward(
+        self, parts: Sequence[Part], vectors: Sequence[Tensor], starts: np.ndarray
+    ) -> Tensor:
         """A vector of one row is broadcast to all rows."""
         first, *others = vectors
         if self._linear:
@@ -114,14 +128,22 @@ class Assembly:
                 first += vector
             if common:
                 first += sum(common[1:], common[0])
+            if self._lists.spec:
+                width = self._list_weight.shape[1]
+                added = torch.from_numpy(self._lists.of(first.numpy()[:, width:], starts))
+                first = first[:, :width].addmm_(added, self._list_weight)
             return self._linear.rest(first)
         if not others:
-            return self._network(first)
+            return self._network(self._with_lists(first, starts))
         order = torch.from_numpy(np.concatenate([part.places for part in parts]).argsort())
         x = torch.cat([vector.expand(len(first), -1) for vector in vectors], 1)
-        return self._network(x.index_select(1, order))
+        return self._network(self._with_lists(x.index_select(1, order), starts))
 
-    def _chunks(self, count: int) -> list[slice]:
-        """Chunks of even size, so that the last is not tiny."""
-        size = -(-count // -(-count // self._chunk))
-        return [slice(start, start + size) for start in range(0, count, size)]
+    def _with_lists(self, x: Tensor, starts: np.ndarray) -> Tensor:
+        if not self._lists.spec:
+            return x
+        added = self._lists.of(x.numpy()[:, self._listed], starts)
+        return torch.cat([x, torch.from_numpy(added)], 1)
+
+    def _chunks(self, count: int, starts: np.ndarray) -> list[tuple[slice, np.ndarray]]:
+        return chunks(count, self._chunk, starts if self._lists.spec else None)

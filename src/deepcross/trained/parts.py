@@ -60,8 +60,9 @@ class Part:
         """Those of `codes` that a cross uses."""
         self.columns = _indices([name in own for name in pipeline.columns.by_name])
         """The indices of its columns among the model's."""
-        self.places = _indices([wanted(columns) for columns in layout.sources()])
-        """The indices of its features in the network's input."""
+        sources = layout.sources()[: layout.width - len(pipeline.lists.added)]
+        self.places = _indices([wanted(columns) for columns in sources])
+        """The indices of its features in the network's input. List features are in no part."""
         # A cross's statistics come with its first field's, which may belong to another part.
         kept = [wanted(number.columns) for number in self._counts.contents.numbers]
         kept[:0] = [True] * sum(layout.one_hot[field.name] for _, field in self._layout.plain)

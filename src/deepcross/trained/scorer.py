@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from deepcross.data.batch import Batch
+from deepcross.data.groups import ONE_LIST
 from deepcross.data.readers.records import Objects
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.encoded import Encoded
@@ -45,21 +46,27 @@ class TorchScorer(Scorer):
     def prepare(self, cells: Batch | Objects, count: int) -> Prepared:
         return self._assembly.prepare(cells, count)
 
-    def combine(self, cells: Batch | Objects, shared: Sequence[Shared], count: int) -> Scores:
-        logits, unfamiliar = self._assembly.combine(cells, shared, count)
+    def combine(
+        self,
+        cells: Batch | Objects,
+        shared: Sequence[Shared],
+        count: int,
+        starts: np.ndarray = ONE_LIST,
+    ) -> Scores:
+        logits, unfamiliar = self._assembly.combine(cells, shared, count, starts)
         return Scores(predicted(self.manifest.outcomes, logits), unfamiliar)
 
     @cached_property
     def _assembly(self) -> Assembly:
         return Assembly(self.pipeline, self.layout, self.tables, self.network, self.chunk)
 
-    def logits(self, rows: Encoded) -> np.ndarray:
+    def logits(self, rows: Encoded, starts: np.ndarray = ONE_LIST) -> np.ndarray:
         """The network's logits, [rows, outcomes], from the encoder's output."""
-        return self._assembly.logits(rows)
+        return self._assembly.logits(rows, starts)
 
-    def network_inputs(self, rows: Encoded) -> Iterator[Tensor]:
+    def network_inputs(self, rows: Encoded, starts: np.ndarray = ONE_LIST) -> Iterator[Tensor]:
         """The network's input in chunks of [rows, width], from the encoder's output."""
-        return self._assembly.inputs(rows)
+        return self._assembly.inputs(rows, starts)
 
     @property
     def chunk(self) -> int:

@@ -6,13 +6,17 @@ DOUBT = 0.1
 """How far a network's slope is believed to lie from 1, so that few rows move it little."""
 LEVEL_DOUBT = 0.03
 """The same for its level, unless the rows show a shift beyond noise."""
+FEW_LISTS = 10
+"""Fewer lists cannot show how much their totals vary."""
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits.clip(-30, 30)))
 
 
-def calibrate(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def calibrate(
+    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, lists: np.ndarray | None = None
+) -> tuple[float, float]:
     """Platt scaling: the slope and intercept that fit the logits to the labels."""
     if np.ptp(labels) == 0 or not weights.any():
         return 1.0, 0.0
@@ -22,7 +26,12 @@ def calibrate(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tu
     inputs = np.stack([logits - centre, np.ones(len(logits))])
     noise = 1 / spread.sum(dtype=np.float64)
     shift = weights @ (labels - sigmoid(logits)) * noise
-    level = max(shift**2 - 3 * noise, LEVEL_DOUBT**2)
+    design_effect = 1.0
+    if lists is not None and lists[-1] >= FEW_LISTS:
+        # Rows of a list are not independent: with one click in each, the level has little noise.
+        misses = np.bincount(lists, weights * (labels - sigmoid(logits)) - shift * spread)
+        design_effect = max(misses @ misses * noise, 1e-3)
+    level = max(shift**2 - 3 * noise * design_effect, LEVEL_DOUBT**2) / design_effect
     change, prior = np.zeros(2), np.diag([1 / DOUBT**2, 1 / level])
     for _ in range(25):
         fitted = sigmoid(logits + change @ inputs)

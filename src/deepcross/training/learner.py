@@ -98,7 +98,7 @@ class Learner:
         loss = self._objective(logits.float(), batch.supervision).sum()
         for weight in self._dense.weights:
             weight.grad = None
-        loss.backward()
+        self._objective.minimised(loss, logits.float(), batch.supervision).backward()
 
         with torch.no_grad():
             dense = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._dense.weights]

@@ -36,7 +36,7 @@ CHOICES: dict[str, list[Any]] = {
     "model.cross_layers": [1, 2, 3, 4],
     "model.hidden": ["128,64", "256,128", "512,256", "256,256,256"],
 }
-COMPARED = ("auc", "log_loss", "rmse", "mae", "loss", "outcomes")
+COMPARED = ("auc", "ndcg", "mrr", "log_loss", "rmse", "mae", "loss", "outcomes")
 
 
 def tune(job: Job, minutes: float, started: float) -> TorchScorer:
@@ -137,7 +137,7 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
         metrics = {key: valid[key] for key in COMPARED if key in valid} | {"seconds": seconds}
         results.append({"model": settings.name, **metrics, "parameters": trained.parameters})
         job.progress.say(f"{settings.name}: loss {loss_in(valid):.4f}")
-        logits = np.concatenate([trained.logits(rows.encoded) for rows in log.valid])
+        logits = np.concatenate([trained.logits(rows.encoded, rows.starts) for rows in log.valid])
         # The model is calibrated for rows to come, and these are rows of the log.
         shifts = examples.shifts(job.config)
         outcomes = [

@@ -45,6 +45,8 @@ class ColumnSettings(Settings):
     """How the column is read. Without it, it is inferred."""
     serve_as: str | None = None
     """A constant that stands for the column when scoring, as for an ad's position."""
+    rank_as: str | None = None
+    """The same for `rank` alone. With `data.group`, a position column gets its top place."""
 
 
 class EmbeddedSettings(ColumnSettings):
