@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from deepcross.data.ids import Unusual
 from deepcross.data.joined import Joins
 from deepcross.data.readers.spool import Spool, set_aside
 from deepcross.data.spelling import from_lengths
-from deepcross.derive.aggregator import TIME, Aggregator
+from deepcross.derive.aggregator import TIME
 from deepcross.derive.coverage import Coverage
 from deepcross.derive.hashes import Cells, hash_column
 from deepcross.derive.replay import Replay, as_arrays
@@ -31,15 +31,20 @@ Keys = Mapping[str, np.ndarray]
 ROW = "row"
 
 
-class Events:
-    """Fills in the features of `spec`. Threads may share it.
+class TableState(Protocol):
+    """What reads as an `Aggregator`: a `Replay` of files, or a server's live table."""
 
-    `states` has each table's `Replay` of its files or, in a live server, its `Aggregator`.
-    """
+    @property
+    def earliest(self) -> float: ...
+    def read(self, hashes: Keys, times: np.ndarray, names: Sequence[str]) -> Any: ...
+
+
+class Events:
+    """Fills in the features of `spec`. Threads may share it."""
 
     def __init__(self, spec: EventsSpec) -> None:
         self.spec = spec
-        self.states: dict[str, Replay | Aggregator] = {}
+        self.states: dict[str, TableState] = {}
         self.coverage: dict[str, Coverage] = {}
         """For each table that takes no new events, the times that its files cover."""
         self.paths: list[Path | str] = []

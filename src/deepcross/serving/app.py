@@ -40,7 +40,7 @@ class Service:
         follower: Follower | None = None,
     ) -> None:
         self.metrics, self._turns, self._token = Metrics(scorer), Turns(), token
-        breaker = store and Breaker(store, self.metrics)
+        breaker = Breaker(store, self.metrics) if store else None
         self.served = Served(scorer, self.metrics, breaker, follower, times)
         self._in_flight: set[asyncio.Timeout] = set()
         self._description: dict[str, Any] | None = None

@@ -27,7 +27,7 @@ class Clock:
     def __init__(self, scorer: Scorer) -> None:
         manifest = scorer.manifest
         self.name, self._until = manifest.data.time, manifest.until
-        name, self._key = str(self.name), self.name and name_key(self.name)
+        name, self._key = str(self.name), name_key(self.name or "")
         pattern = manifest.settings["features"].get(name, {}).get("format")
         unused = Times(name, manifest.data.timezone, pattern)
         unused = manifest.events.time.form if manifest.events else unused
@@ -65,7 +65,7 @@ class Clock:
     def check(self, context: Mapping[str, Any]) -> None:
         """Refuse a time such as 0, or a placeholder, for which any ranking would be wrong."""
         cells = [cell for name, cell in context.items() if name_key(name) == self._key]
-        if cells and self._until and self._is_wall_clock:
+        if self.name and cells and self._until and self._is_wall_clock:
             given = self.seconds(cells)[0]
             if given < self._earliest:
                 raise Refusal(

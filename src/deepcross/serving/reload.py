@@ -162,8 +162,10 @@ class Reloader:
         ordered = in_join_order(list(tables.values()))
         scorer = _with_tables(scorer, ordered)
         _prepare_tables(scorer)
-        follower = self._store and Follower(scorer, self._events, self._store, self.follower)
-        if not follower and (spec := scorer.manifest.events):
+        follower = None
+        if self._store:
+            follower = Follower(scorer, self._events, self._store, self.follower)
+        elif spec := scorer.manifest.events:
             kept = self._scorer.events if self._event_files not in chosen else None
             scorer.events = kept if kept and kept.spec == spec else self._read_events(scorer)
         if not np.isfinite(predict(scorer, [_trial_row(scorer)], {}).predictions).all():

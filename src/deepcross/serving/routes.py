@@ -17,8 +17,8 @@ from deepcross.scoring.plan import Plan
 from deepcross.scoring.predict import scored
 from deepcross.scoring.rank import Ranker, Ranking
 from deepcross.serving.body import Refusal
+from deepcross.serving.events import events
 from deepcross.serving.explore import checked_share, explored
-from deepcross.serving.live.posted import events
 from deepcross.serving.request import ORIGIN, Query
 from deepcross.serving.served import Served
 from deepcross.serving.served_log import feedback, record

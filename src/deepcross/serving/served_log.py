@@ -76,7 +76,7 @@ def _impressions(
         own_name(scorer, PROPENSITY): list(propensities),
     }
     own |= {name: [*range(at, at + count)] for name, at in position_columns(scorer).items()}
-    fixed = {
+    fixed: dict[str, Any] = {
         own_name(scorer, REQUEST_ID): request_id,
         own_name(scorer, MODEL_ID): manifest.model_id,
     }
@@ -159,7 +159,7 @@ def _happened(outcomes: Sequence[Outcome], given: Any) -> dict[str, Any]:
     """The cells of the outcomes that are not zero, and of the steps that must have led to them."""
     if not isinstance(given, dict) or not given:
         raise Refusal(f"outcomes is {shown_json(given)}, but must name one or more.\n{FORM}")
-    known, cells = {outcome.name: outcome for outcome in outcomes}, {}
+    known, cells = {outcome.name: outcome for outcome in outcomes}, dict[str, Any]()
     for name, value in zip(respell(list(given), known), given.values(), strict=True):
         if name not in known:
             raise Refusal(f"The model has no outcome {name!r:.60}. {suggest(name[:60], known)}")

@@ -161,12 +161,8 @@ class _Server(uvicorn.Server):
         self._connections = Connections(self.server_state.connections)
 
     async def main_loop(self) -> None:
-        protocol = partial(
-            self.config.http_protocol_class,
-            config=self.config,
-            server_state=self.server_state,
-            app_state={},
-        )
+        kind: Any = self.config.http_protocol_class
+        protocol = partial(kind, config=self.config, server_state=self.server_state, app_state={})
         jobs = [partial(self._connections.accept, self._listener, protocol), *self._jobs]
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(job()) for job in jobs]

@@ -109,7 +109,7 @@ def _filled_share(table: SideTable, name: str) -> float:
         cells = table.rows.columns[name]
         if cells.type == "string":
             cells = values.texts(table.rows, name)
-        return np.count_nonzero(~mask(cells.is_null(nan_is_null=True)))
+        return int((~mask(cells.is_null(nan_is_null=True))).sum())
 
     return table.kept(("filled", name), count) / table.size
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from http import HTTPStatus
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
@@ -26,7 +27,8 @@ MAX_MINUTES_AHEAD = 60
 
 def events(served: Served, body: bytes, key: str | None) -> dict[str, int]:
     breaker, given = served.store_for("/events"), fields(body, ("table", "rows"), FORM)
-    name, rows, feeds = given.get("table"), given.get("rows"), served.feeds
+    name, feeds = given.get("table"), served.feeds
+    rows: Any = given.get("rows")
     # A table that training made no feature of is still kept, for `collect`.
     known = list(dict.fromkeys([*feeds, *(served.scorer.manifest.data.events or ())]))
     if name not in known:
