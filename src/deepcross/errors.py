@@ -19,6 +19,10 @@ class DivergedError(DeepcrossError):
     """The loss of a training run stopped being finite."""
 
 
+class RefusedUpdateError(DeepcrossError):
+    """An update's rows are unlike its parent's, or its result is worse than its parent."""
+
+
 class DeepcrossWarning(UserWarning):
     """Something in the input that works, but is probably not what was meant."""
 

@@ -132,6 +132,21 @@ def test_attention_beats_the_mean_which_beats_no_history():
     assert none + 0.05 < mean < attention - 0.05
 
 
+def sessions(rows, seed):
+    """Most items are too rare to be embedded. One that the session has seen is clicked more."""
+    random = np.random.default_rng(seed)
+    history, again = random.integers(5000, size=(rows, 8)), random.random(rows) < 0.3
+    ad = np.where(again, history[:, 3], random.integers(5000, size=rows))
+    return {"ad": ad, "history": history.tolist(), "click": clicks(random, 3.0 * again - 2)}
+
+
+def test_an_attended_history_is_matched_with_the_item_like_any_other():
+    features = {"ad": {"kind": "categorical"}, "history": {"shares": "ad", "pooling": "attention"}}
+    model = train(sessions(3000, 0), "auto", features=features)
+    assert model.summary()["matches"] == [["ad", "history"]]
+    assert model.evaluate(sessions(3000, 1))["auc"] > 0.79  # The best possible is 0.82.
+
+
 def test_serve_as_ranks_ads_by_their_true_appeal():
     random = np.random.default_rng(0)
     appeal, ad = np.linspace(-1, 1, 10), random.integers(10, size=10_000)

@@ -102,7 +102,8 @@ def test_a_value_that_takes_over_a_code_inherits_none_of_its_clicks(monkeypatch)
 
 def test_calibration_follows_the_new_click_rate(parent):
     rates, rows = {ad: rate / 3 for ad, rate in RATES.items()}, dict.fromkeys(RATES, 1500)
-    newer, later = parent.update(day(1, rates, rows), config=ONCE), day(2, rates, rows)
+    newer = parent.update(day(1, rates, rows), config=ONCE, accept_changes=True)
+    later = day(2, rates, rows)
     assert parent.evaluate(later)["calibration_ratio"] > 2
     assert newer.evaluate(later)["calibration_ratio"] == pytest.approx(1, abs=0.25)
 

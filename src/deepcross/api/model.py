@@ -20,7 +20,7 @@ from deepcross.data.tables import load_tables
 from deepcross.derive.events import Events, warn_of_unused
 from deepcross.errors import DeepcrossError, require
 from deepcross.outputs import read_whole, whole_file
-from deepcross.runtime.threads import capped
+from deepcross.runtime.threads import capped, limit_spinning
 from deepcross.scoring.drift import Watch
 from deepcross.scoring.evaluate import evaluate
 from deepcross.scoring.labelled import Labelled
@@ -219,8 +219,13 @@ class Model:
         out: PathLike | None = None,
         resume: bool = False,
         progress: bool = False,
+        accept_changes: bool = False,
     ) -> "Model":
-        """A new model that carries this one on with new rows. The arguments are `train`'s."""
+        """A new model, warm-started from this one on new rows. The other arguments are `train`'s.
+
+        Args:
+            accept_changes: Only warn if the rows are unlike this model's, or the result is worse.
+        """
         parent = self._trained("be updated")
         checks.check_run(callbacks, out, resume)
         from deepcross.training.job import train
@@ -228,7 +233,8 @@ class Model:
 
         checked = checks.for_update(parent.manifest.settings, config, parent.custom)
         with opened(rows, valid, checked, progress, parent) as job:
-            trained = train(job, None if out is None else Path(out), resume, callbacks)
+            folder = None if out is None else Path(out)
+            trained = train(job, folder, resume, callbacks, accept_changes)
         return cast(Model, trained and Model(trained))
 
     def _trained(self, purpose: str) -> "TorchScorer":
@@ -274,6 +280,7 @@ def load(
         scorer = OnnxScorer.open(path)
     else:
         read_whole(path, partial(check_source, path))  # Before the wait for torch.
+        limit_spinning()
         from deepcross.trained import folder
 
         scorer = folder.load(path, model)

@@ -70,12 +70,16 @@ def update(
     log: o.ToLearn,
     out: o.ModelOut,
     resume: o.Resume = False,
+    accept_changes: Annotated[
+        bool,
+        Option("--accept-changes", help="Save it even if its rows look broken, or it is worse."),
+    ] = False,
     json: o.Json = False,
 ) -> None:
     """Warm-start a model on new rows only."""
     started = time.monotonic()
     log.check_before(model)
-    arguments = log.arguments()
+    arguments = log.arguments() | {"accept_changes": accept_changes}
     newer = deepcross.load(model).update(log.data, out=out, resume=resume, **arguments)
     _show_trained(newer, out, started, json)
 

@@ -17,11 +17,18 @@ from deepcross.settings.models import ModelSettings
 from deepcross.settings.recipe import Recipe
 from deepcross.trained.own import Own
 
+MATCH_DROPOUT = 0.5
+"""The share of training rows in which the match of an attended history with its id is masked.
+
+Attention learns which ids are alike from those that recur, which the match would explain away.
+"""
+
 
 class Network(nn.Module):
     """Maps the stacked input to logits [B, outcomes]. The base rates' logits are added last."""
 
     centres: Tensor
+    matched: Tensor | None
 
     def __init__(
         self,
@@ -39,6 +46,10 @@ class Network(nn.Module):
         self.attention = nn.ModuleList(
             TargetAttention(layout.widths[f.name]) for f in layout.histories
         )
+        pairs = [{*f.columns, str(f.shares)} for f in layout.histories]
+        numbers = [set(number.columns) in pairs for number in layout.contents.numbers]
+        matched = torch.tensor([False] * (layout.width - len(numbers)) + numbers)
+        self.register_buffer("matched", matched if any(numbers) else None, False)
         self.means = [
             (spans[field.name], spans[field.shares])
             for field in layout.embedded
@@ -53,6 +64,9 @@ class Network(nn.Module):
             self.model.learned = self.model_layout.embedded + self.model_layout.crossed
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.training and self.matched is not None:
+            dropped = torch.rand(len(x), 1, device=x.device) < MATCH_DROPOUT
+            x = x.masked_fill(dropped & self.matched, 0)
         x = self._attended(x) if self.histories else x
         for mean, target in self.means:
             # The cosine tells whether a history resembles the row's id, however small both are.

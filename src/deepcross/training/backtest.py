@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from deepcross.data.batch import Batch
-from deepcross.errors import DeepcrossError, DeepcrossWarning, warn
+from deepcross.errors import DeepcrossError, DeepcrossWarning, RefusedUpdateError, warn
 from deepcross.features.inference import decide
 from deepcross.prepare.findings.clock import noticed
 from deepcross.prepare.log import Log
@@ -68,8 +68,13 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
         job.progress.say(f"scored {start}, period {len(results):,} of {len(periods.later):,}")
         waiting.append(number)
         if unlearned >= LEAST_ROWS and number != periods.later[-1]:
-            with on(waiting, updated) as part:
-                updated = _trained(part, f"the period from {start}")
+            try:
+                with on(waiting, updated) as part:
+                    updated = _trained(part, f"the period from {start}")
+            except RefusedUpdateError as error:
+                warn(f"{str(error).splitlines()[0]} The backtest goes on as with --accept-changes.")
+                with on(waiting, updated) as part:
+                    updated = _trained(part, f"the period from {start}", accept_changes=True)
             waiting, unlearned = [], 0
     if updated is stale:
         warn(
@@ -93,11 +98,12 @@ def _noticed(job: Job) -> str:
     return clock.name
 
 
-def _trained(job: Job, rows: str) -> TorchScorer:
+def _trained(job: Job, rows: str, accept_changes: bool = False) -> TorchScorer:
     try:
-        model = train(job, None, False, ())
+        model = train(job, None, False, (), accept_changes)
     except DeepcrossError as error:
-        raise DeepcrossError(f"In learning from {rows}: {error}") from None
+        kind = type(error) if isinstance(error, RefusedUpdateError) else DeepcrossError
+        raise kind(f"In learning from {rows}: {error}") from None
     assert model
     return model
 

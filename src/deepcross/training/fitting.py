@@ -21,7 +21,7 @@ from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.hyperparameters import Hyperparameters
 from deepcross.training.inherit import inherit_rows
 from deepcross.training.learner import Learner
-from deepcross.training.loop import Callback, Loop
+from deepcross.training.loop import Callback, Loop, Review
 from deepcross.training.objective import Objective
 from deepcross.training.optim.spread import SpreadTable
 from deepcross.training.optim.table import new_table
@@ -35,15 +35,12 @@ def fit(
     checkpoints: Checkpoints,
     start: int | None,
     callbacks: Sequence[Callback],
+    review: Review | None = None,
 ) -> TorchScorer | None:
     """Build the network and its tables, train them, and put the model together."""
     config, parent, process_group = job.config, job.parent, job.process_group
-    log, plan, pipeline, device = (
-        examples.log,
-        examples.plan,
-        examples.pipeline,
-        job.machine.claim(),
-    )
+    log, plan, pipeline = examples.log, examples.plan, examples.pipeline
+    device = job.machine.claim()
     if parent:
         layout = InputLayout(pipeline.contents, parent.layout.widths, parent.layout.one_hot)
     else:
@@ -72,7 +69,8 @@ def fit(
     trainable = spread if process_group.size > 1 else own
     objective = Objective(plan.outcomes, device)
     learner = Learner(network, trainable, objective, hparams, device, process_group)
-    record = Loop(examples, layout, learner, checkpoints, job.progress, callbacks).run(start)
+    loop = Loop(examples, layout, learner, checkpoints, job.progress, callbacks)
+    record = loop.run(start, review)
 
     finished = [table.finished(float(learner.now)) for table in learner.tables]
     rows += sum(process_group.gather(examples.valid.rows)) if examples.last else 0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from deepcross.errors import DivergedError, warn
+from deepcross.errors import DivergedError, RefusedUpdateError, warn
 from deepcross.features.encoder import Encoder
 from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
 from deepcross.prepare.examples import Examples, fit_stages, plan_stages
@@ -19,6 +19,7 @@ from deepcross.prepare.provenance import (
     with_rows,
 )
 from deepcross.prepare.scan import VALID_ROWS, Survey, scan
+from deepcross.prepare.shards import SAMPLED
 from deepcross.training.checkpoints import Checkpoints, OutdatedCheckpointError
 from deepcross.training.setup import Job, check_target
 
@@ -28,7 +29,11 @@ if TYPE_CHECKING:
 
 
 def train(
-    job: Job, out: Path | None, resume: bool, callbacks: Sequence["Callback"]
+    job: Job,
+    out: Path | None,
+    resume: bool,
+    callbacks: Sequence["Callback"],
+    accept_changes: bool = False,
 ) -> "TorchScorer | None":
     """Fit a model, with checkpoints beside `out`, and save it there. Only the leader gets it."""
     check_target(job, out)
@@ -42,27 +47,33 @@ def train(
     files = with_rows(job.log, files, log.fingerprints)
     if job.valid and log.learns_valid:
         files += with_rows(job.valid, digests(job.valid), log.fingerprints)
+    job.machine.claim()
+    from deepcross.trained import folder  # Only now is torch needed.
+    from deepcross.training.fitting import fit
+    from deepcross.training.update_checks import UpdateChecks
+
+    review = None
     if job.parent:
         refuse_old(log.fingerprints, learned)
         refuse_repeats(files)
+        checks = UpdateChecks(job, job.parent, log, accept_changes)
+        checks.check_rows(*surveys)
+        review = checks.check_result
         if log.plan.time:
             warn_of_overlap(job.log, log.train, job.parent.manifest.until)
     examples = examples_of(job, log)
     checkpoints.plan = examples.plan.saved()
-    from deepcross.trained import folder  # Only now is torch needed.
-    from deepcross.training.fitting import fit
-
     while True:
         if start is None:
             checkpoints.clear()
         try:
-            trained = fit(job, examples, files, checkpoints, start, callbacks)
+            trained = fit(job, examples, files, checkpoints, start, callbacks, review)
             break
         except OutdatedCheckpointError as outdated:
             start = None
             if job.process_group.leads:
                 warn(f"{outdated} Training starts again from the log.")
-        except DivergedError:
+        except (DivergedError, RefusedUpdateError):
             checkpoints.clear()  # Resuming would only meet the same error.
             raise
     warn_of_result(job, trained)
@@ -82,9 +93,9 @@ def warn_of_result(job: Job, trained: "TorchScorer | None") -> None:
 def surveyed(job: Job) -> tuple[Survey, Survey | None]:
     """The first pass over each log, which also hashes it."""
     seed, names = job.config.training.seed, job.log.candidates()
-    names = [] if job.parent else names
+    names = [name for name in names if not job.parent or name in job.parent.columns]
     job.machine.prepare()
-    survey = scan(job.log, names, seed)
+    survey = scan(job.log, names, seed, SAMPLED if job.parent else None)
     if not job.valid:
         return survey, None
     shared = set(job.valid.source.columns)

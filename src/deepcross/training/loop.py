@@ -32,6 +32,8 @@ from deepcross.training.validation import (
 )
 
 Callback = Callable[[dict[str, Any]], object]
+Review = Callable[[Shards, Sequence[Outcome], np.ndarray, np.ndarray], list[str]]
+"""Takes the validation rows, outcomes, logits and metadata of the best step. Gives warnings."""
 
 MOST_EPOCHS = 100
 CHECKPOINT_SECONDS = 300
@@ -70,12 +72,9 @@ class Loop:
     callbacks: Sequence[Callback]
     record: Record = field(default_factory=Record)
 
-    def run(self, resume_from: int | None) -> Record:
-        learner, hparams, settings = (
-            self.learner,
-            self.learner.hparams,
-            self.learner.hparams.settings,
-        )
+    def run(self, resume_from: int | None, review: Review | None) -> Record:
+        learner, hparams = self.learner, self.learner.hparams
+        settings = hparams.settings
         _, rows, steps = self._size(self.examples.train)
         if resume_from is not None:
             self._resume(resume_from, steps)
@@ -100,6 +99,8 @@ class Loop:
 
         if self.record.best_step != learner.steps:
             self.checkpoints.restore(self.record.best_step, learner.state())
+        if review:
+            self.record.warnings += review(self.examples.valid, self._outcomes(), *self._logits())
         if self.examples.last:
             self._last_pass(self.examples.last)
         return self.record
@@ -114,12 +115,16 @@ class Loop:
             epochs = [round(past["step"] / steps, 3) == past["epoch"] for past in record.history]
             checkpoints.require(any(epochs) and all(epochs), "the steps of an epoch")
             checkpoints.restore(record.best_step, state)
-            pairs = zip(self.examples.plan.outcomes, record.calibration, strict=True)
-            now = metrics_of([replace(o, calibration=c) for o, c in pairs], *self._logits())
+            now = metrics_of(self._outcomes(), *self._logits())
             same = math.isclose(loss_in(now), loss_in(record.valid or now), rel_tol=2e-5)
             checkpoints.require(same, "the validation rows or their features")
             checkpoints.restore(step, state)
         self.progress.say(f"resuming from step {step:,}")
+
+    def _outcomes(self) -> list[Outcome]:
+        """With the calibration of the best step."""
+        pairs = zip(self.examples.plan.outcomes, self.record.calibration, strict=True)
+        return [replace(outcome, calibration=pair) for outcome, pair in pairs]
 
     def _last_pass(self, held_out: Shards) -> None:
         """Train once on the held-out rows. Validation is over, and they may be the newest rows."""
@@ -178,7 +183,7 @@ class Loop:
             record.warnings += unlearned(outcomes, priors, logits, metadata)
         record.stale = min(record.stale + 1, 0) if keep else record.stale + 1
         if not keep and record.valid:
-            self._reconsider(loss_in(valid) / loss_in(record.valid) - 1)
+            self._reconsider(loss_in(valid) / max(best, 1e-30) - 1)
         figures = {
             "epoch": round(step / steps, 3),
             "step": step,

@@ -129,13 +129,7 @@ def shortlist(found: Sampled, labels: np.ndarray, weights: np.ndarray) -> list[P
     scores = (
         _id_pairs(found, surprise) | _word_pairs(found, surprise) | _other_pairs(found, surprise)
     )
-    # Attention learns which ids are alike from those that recur, which a match would explain away.
-    attended = [
-        {name, column.owner}
-        for name, column in found.columns.items()
-        if getattr(column.settings, "pooling", None) == "attention"
-    ]
-    likely = [pair for pair in scores if scores[pair] >= LIKELY and set(pair) not in attended]
+    likely = [pair for pair in scores if scores[pair] >= LIKELY]
     return sorted(likely, key=lambda pair: -scores[pair])[:SHORTLIST]
 
 

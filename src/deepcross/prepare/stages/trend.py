@@ -33,8 +33,8 @@ def trend(log: EncodedLog, train: Rows, valid: Rows, masked: Collection[int]) ->
     for at in range(len(shifts)):
         labels, weights = bernoulli_of(sample.metadata, at)
         weights *= times != 0
-        clicks = np.bincount(stretches, weights * labels, STRETCHES)
-        if clicks.min() < 10:
+        classes = (np.bincount(stretches, weights * y, STRETCHES) for y in (labels, 1 - labels))
+        if min(map(min, classes)) < 10:
             continue
         prior = float(np.average(labels, weights=weights))
         # The columns are asked only about a trend that the plain rates show.

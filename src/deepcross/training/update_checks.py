@@ -1,0 +1,204 @@
+"""Whether an update's rows are like its parent's, and whether its result is any worse.
+
+The limits lie well beyond ordinary drift, and a difference must also be beyond sampling noise.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from deepcross.data.batch import Batch
+from deepcross.errors import RefusedUpdateError
+from deepcross.features.encoded import Encoded, Field, bag, side_by_side
+from deepcross.features.unfamiliar import STATES, count_unfamiliar
+from deepcross.features.vocabulary import UNKNOWN
+from deepcross.prepare.encoding import EncodedLog
+from deepcross.prepare.provenance import digests
+from deepcross.prepare.scan import POSITION, Survey
+from deepcross.prepare.shards import Rows, Shards
+from deepcross.scoring.drift import GENERAL, Watch
+from deepcross.scoring.outcomes import Outcome, calibrated
+from deepcross.scoring.scorer import Scores
+from deepcross.trained.scorer import TorchScorer
+from deepcross.training.calibration import sigmoid
+from deepcross.training.objective import excess_losses
+from deepcross.training.setup import Job
+from deepcross.training.validation import standard_errors
+
+SIGMAS = 3
+BROKEN_RATE, DRIFTED_RATE = 1.7, 1.3
+"""A rate is broken if it is off by the first factor, and by more than the second beyond noise."""
+BROKEN_SLOPE, DRIFTED_SLOPE = 0.25, 0.6
+"""The same for the slope of the labels on the parent's predictions, which should be 1."""
+EMPTIED, CHANGED = 0.5, 0.2
+"""The further share of rows in which a column is missing, or has drifted for a known cause."""
+GAP_DAYS = 45
+WORSE = 0.005
+"""The share by which an update's validation loss must exceed its parent's to count as worse."""
+REMEDY = "pass --accept-changes (accept_changes=True in Python)"
+
+
+class UpdateChecks:
+    """Every process makes the same calls. If `accepted`, a refusal becomes a warning."""
+
+    def __init__(self, job: Job, parent: TorchScorer, log: EncodedLog, accepted: bool) -> None:
+        self._job, self._parent, self._log, self._accepted = job, parent, log, accepted
+        kept = math.log(job.config.data.negatives_kept)
+        self._outcomes = [
+            replace(o, calibration=(o.calibration[0], o.calibration[1] - kept))
+            for o in parent.manifest.outcomes
+        ]
+
+    def check_rows(self, survey: Survey, given: Survey | None) -> None:
+        """`given` is the survey of any validation log."""
+        job, plan, sample = self._job, self._log.plan, survey.sample()
+        parts = [s.shared_sample(job.process_group) for s in (self._log.train, self._log.valid)]
+        sample, _, times = sample.sound(lambda rows: job.log.times(rows, plan.time))
+        held = np.flatnonzero(plan.split.held(times, sample.columns[POSITION].to_numpy()))
+        # The validation rows are checked by themselves, since they set the calibration.
+        found = [*self._columns(sample)] or [
+            *self._columns(given.sample() if given else sample.take(held))
+        ]
+        found += self._dates(
+            np.concatenate([p.metadata["time"] for p in parts[: 1 if given else 2]])
+        )
+        found += [*self._labels(parts[0], "new")] or self._labels(parts[1], "validation")
+        if found and not self._accepted:
+            raise RefusedUpdateError(
+                f"{job.log.source.name} is unlike what the model has learned from, so nothing was "
+                f"saved. {' '.join(found)}\nCorrect the rows. If the change is real, {REMEDY}."
+            )
+        job.log.warn(*found)
+
+    def check_result(
+        self, valid: Shards, outcomes: Sequence[Outcome], logits: np.ndarray, metadata: np.ndarray
+    ) -> list[str]:
+        """Given the update's `logits` for the `valid` rows. Returns any warning."""
+        if self._job.valid and any(
+            d.value in self._parent.manifest.digests for d in digests(self._job.valid)
+        ):
+            return []  # The parent has learned from these rows, so they would favour it.
+        own = [self._parent.logits(self._for_parent(rows)) for rows in valid]
+        theirs = np.concatenate([x for part in self._job.process_group.gather(own) for x in part])
+        before = excess_losses(self._outcomes, theirs, metadata).sum(axis=1)
+        rises = excess_losses(outcomes, logits, metadata).sum(axis=1) - before
+        share, evidence = rises.sum() / (before.sum() or 1), standard_errors(rises)
+        if share < WORSE or evidence < 1:
+            return []
+        worse = (
+            f"The update is worse than its parent: on the {len(metadata):,} validation rows, its "
+            f"loss is {share:.1%} higher"
+        )
+        if evidence < 2:
+            return [f"{worse}, which may be noise."]
+        if self._accepted:
+            return [f"{worse}."]
+        raise RefusedUpdateError(
+            f"{worse}, so nothing was saved.\nKeep the parent, and update it with more rows or "
+            f"with the default training settings. To save this update all the same, {REMEDY}."
+        )
+
+    def _for_parent(self, rows: Rows) -> Encoded:
+        """The vocabularies have grown since the parent, so their new ids become unknown."""
+        new, old = self._log.encoder.contents, self._parent.pipeline.encoder.contents
+        encoded = rows.encoded.first(new)
+        codes = map(_as_known, new.singles, old.singles, encoded.codes.T)
+        bags = [
+            bag(b.offsets, _as_known(now, then, b.values.to_numpy()))
+            for now, then, b in zip(new.bags, old.bags, encoded.bags, strict=True)
+        ]
+        return Encoded(side_by_side(list(codes), len(rows), np.int32), bags, encoded.numbers)
+
+    def _columns(self, sample: Batch) -> Iterator[str]:
+        parent = self._parent
+        stage = parent.pipeline.columns.only(lambda names: names[0] in sample.columns)
+        rows, _, read = sample.sound(stage.read)
+        if not (len(rows) and stage.by_name):
+            return
+        counts = np.zeros((len(parent.columns), len(STATES)))
+        places = [parent.columns.index(name) for name in stage.by_name]
+        counts[places] = count_unfamiliar(stage, stage.apply(read))
+        watch = Watch(parent, set(parent.columns) - stage.by_name.keys())
+        watch.add(rows, Scores(np.empty(len(rows)), counts))
+        for drift in watch.moved():
+            rise = drift["share"] - drift["share_in_training"]
+            emptied = drift["change"] == "missing" and rise >= EMPTIED
+            if emptied or (drift["cause"] and (rise >= CHANGED or drift["change"] == "spelling")):
+                yield drift["message"].replace(f" {GENERAL}.", "")
+
+    def _dates(self, times: np.ndarray) -> Iterator[str]:
+        if not ((until := self._parent.manifest.until) and times.any()):
+            return
+        days, name = np.sort(times[times != 0] - until) / 86_400, self._log.plan.time
+        # A tenth of the dates may lie anywhere: `span_ends` passes over so few.
+        bulk = days[len(days) // 10 : len(days) - len(days) // 10]
+        jump = np.diff(days[: len(days) - len(days) // 10].clip(min=0), prepend=0).max()
+        if jump > max(GAP_DAYS, bulk[-1] - jump):
+            yield f"The times in {name!r} jump ahead by {jump:,.0f} days."
+        elif -days[-1] > max(GAP_DAYS, np.ptp(bulk)):
+            yield f"The times in {name!r} end {-days[-1]:,.0f} days before the model's newest rows."
+
+    def _labels(self, rows: Rows, which: str) -> Iterator[str]:
+        # New ids may well have other rates, so only the rows with the fewest of them are judged.
+        encoded = self._for_parent(rows)
+        unknown = (encoded.codes == UNKNOWN).sum(axis=1)
+        familiar = np.flatnonzero(unknown <= np.median(unknown))
+        rows, logits = rows[familiar], self._parent.logits(encoded[familiar])
+        rates = sigmoid(calibrated(self._outcomes, logits.astype(np.float64)))
+        for at, outcome in enumerate(self._outcomes):
+            weights, seen = (
+                rows.metadata[k][:, at].astype(float) for k in ("sample_weight", "targets")
+            )
+            if not weights.any():
+                continue
+            expected = rates[:, at]
+            noise = (
+                weights * rows.metadata["weight"] * outcome.dispersion * expected * (1 - expected)
+            )
+            sides = [(seen, expected), (1 - seen, 1 - expected)][: 1 + (outcome.kind == "binary")]
+            if any(_is_off(*side, weights, noise.sum()) for side in sides):
+                now, then = (np.average(x, weights=weights) * outcome.unit for x in sides[0])
+                yield (
+                    f"{outcome.name!r} averages {now:.3g} in the {which} rows, where the model "
+                    f"expects {then:.3g}."
+                )
+            elif not at and _had_skill(self._parent) and _is_unrelated(seen, expected, weights):
+                yield (
+                    f"{outcome.name!r} no longer follows the model's predictions in the {which} "
+                    "rows, as when labels are inverted or joined to the wrong rows."
+                )
+
+
+def _as_known(new: Field, old: Field, codes: np.ndarray) -> np.ndarray:
+    known, kept = np.full(len(new.rows), UNKNOWN, np.int32), new.coder.surviving(old.coder)
+    known[kept] = kept
+    return known[codes]
+
+
+def _is_off(seen: np.ndarray, expected: np.ndarray, weights: np.ndarray, variance: float) -> bool:
+    """`variance` is that of the weighted sum of `seen`, if the rates are as `expected`."""
+    ratio = (weights @ seen) / (weights @ expected)
+    limit = DRIFTED_RATE if ratio > 1 else 1 / DRIFTED_RATE
+    misses = weights * (seen - limit * expected)
+    error = math.sqrt(max(misses.var() * len(misses), limit * variance))
+    return not 1 / BROKEN_RATE < ratio < BROKEN_RATE and abs(misses.sum()) > SIGMAS * error
+
+
+def _is_unrelated(seen: np.ndarray, expected: np.ndarray, weights: np.ndarray) -> bool:
+    x, y = (each - np.average(each, weights=weights) for each in (expected, seen))
+    spread = weights @ x**2 + 1e-30
+    slope, error = weights @ (x * y) / spread, np.linalg.norm(weights * x * y) / spread
+    return bool(
+        y.any() and x.std() > 1e-6 and slope < min(BROKEN_SLOPE, DRIFTED_SLOPE - SIGMAS * error)
+    )
+
+
+def _had_skill(model: TorchScorer) -> bool:
+    """Whether its validation AUC was above chance, beyond noise."""
+    valid = model.manifest.valid
+    if not valid.get("auc"):
+        return False
+    fewer = min(valid["positives"], valid["rows"] - valid["positives"])
+    return (valid["auc"] - 0.5) * math.sqrt(8 * fewer) > SIGMAS
