@@ -28,8 +28,11 @@ from deepcross.training.setup import Job
 from deepcross.training.validation import standard_errors
 
 SIGMAS = 3
-BROKEN_RATE, DRIFTED_RATE = 1.7, 1.3
-"""A rate is broken if it is off by the first factor, and by more than the second beyond noise."""
+BROKEN_RATE, DRIFTED_RATE = {"new": 1.7, "validation": 2.0}, 1.3
+"""A rate is broken if it is off by the first factor, and by more than the second beyond noise.
+
+The validation rows are furthest in time from the parent, so they may drift more.
+"""
 BROKEN_SLOPE, DRIFTED_SLOPE = 0.25, 0.6
 """The same for the slope of the labels on the parent's predictions, which should be 1."""
 EMPTIED, CHANGED = 0.5, 0.2
@@ -84,7 +87,9 @@ class UpdateChecks:
         theirs = np.concatenate([x for part in self._job.process_group.gather(own) for x in part])
         before = excess_losses(self._outcomes, theirs, metadata).sum(axis=1)
         rises = excess_losses(outcomes, logits, metadata).sum(axis=1) - before
-        share, evidence = rises.sum() / (before.sum() or 1), standard_errors(rises)
+        share = rises.sum() / (before.sum() or 1)
+        # With few positives the rows agree by chance, so the summed loss must also have risen.
+        evidence = min(standard_errors(rises), rises.sum() / 2)
         if share < WORSE or evidence < 1:
             return []
         worse = (
@@ -147,6 +152,7 @@ class UpdateChecks:
         familiar = np.flatnonzero(unknown <= np.median(unknown))
         rows, logits = rows[familiar], self._parent.logits(encoded[familiar])
         rates = sigmoid(calibrated(self._outcomes, logits.astype(np.float64)))
+        ranks = which == "new" and _had_skill(self._parent)
         for at, outcome in enumerate(self._outcomes):
             weights, seen = (
                 rows.metadata[k][:, at].astype(float) for k in ("sample_weight", "targets")
@@ -158,13 +164,13 @@ class UpdateChecks:
                 weights * rows.metadata["weight"] * outcome.dispersion * expected * (1 - expected)
             )
             sides = [(seen, expected), (1 - seen, 1 - expected)][: 1 + (outcome.kind == "binary")]
-            if any(_is_off(*side, weights, noise.sum()) for side in sides):
+            if any(_is_off(*side, weights, noise.sum(), BROKEN_RATE[which]) for side in sides):
                 now, then = (np.average(x, weights=weights) * outcome.unit for x in sides[0])
                 yield (
                     f"{outcome.name!r} averages {now:.3g} in the {which} rows, where the model "
                     f"expects {then:.3g}."
                 )
-            elif not at and _had_skill(self._parent) and _is_unrelated(seen, expected, weights):
+            elif at == 0 and ranks and _is_unrelated(seen, expected, weights):
                 yield (
                     f"{outcome.name!r} no longer follows the model's predictions in the {which} "
                     "rows, as when labels are inverted or joined to the wrong rows."
@@ -177,13 +183,15 @@ def _as_known(new: Field, old: Field, codes: np.ndarray) -> np.ndarray:
     return known[codes]
 
 
-def _is_off(seen: np.ndarray, expected: np.ndarray, weights: np.ndarray, variance: float) -> bool:
+def _is_off(
+    seen: np.ndarray, expected: np.ndarray, weights: np.ndarray, variance: float, factor: float
+) -> bool:
     """`variance` is that of the weighted sum of `seen`, if the rates are as `expected`."""
     ratio = (weights @ seen) / (weights @ expected)
     limit = DRIFTED_RATE if ratio > 1 else 1 / DRIFTED_RATE
     misses = weights * (seen - limit * expected)
     error = math.sqrt(max(misses.var() * len(misses), limit * variance))
-    return not 1 / BROKEN_RATE < ratio < BROKEN_RATE and abs(misses.sum()) > SIGMAS * error
+    return not 1 / factor < ratio < factor and abs(misses.sum()) > SIGMAS * error
 
 
 def _is_unrelated(seen: np.ndarray, expected: np.ndarray, weights: np.ndarray) -> bool:
