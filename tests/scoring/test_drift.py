@@ -105,3 +105,57 @@ def test_the_exported_file_says_the_same_as_the_folder(mixed_model, mixed_onnx, 
         said.append([str(warning.message) for warning in caught])
     assert said[0] == said[1]
     assert sorted(message.split("'")[1] for message in said[0]) == ["image", "price", "site"]
+
+
+def searches(lists, seed, first_user=0, returning=0.1):
+    """Lists of 25 hotels. A town sets the level of their prices, and users come in order."""
+    random, rows = np.random.default_rng(seed), []
+    for number in range(lists):
+        seen = random.integers(first_user, first_user + 300, 3 * (random.random() < returning))
+        shared = {
+            "user_id": first_user + number,
+            "town": random.choice(["Zürich", *(f"Town{seed}x{n}" for n in range(9))]),
+            "history": "|".join(f"h{n}" for n in seen) or None,
+        }
+        prices = random.lognormal(random.normal(4.4, 0.8), 0.3, 25).astype(int) + 1
+        rows += [shared | {"price": int(p), "click": random.integers(2)} for p in prices]
+    return pd.DataFrame(rows)
+
+
+@pytest.fixture(scope="module")
+def hotels():
+    kinds = {"user_id": {"kind": "numeric"}, "history": {"kind": "tags"}}
+    config = {"features": kinds, "training": {"epochs": 1}}
+    with warnings.catch_warnings(action="ignore", category=DeepcrossWarning):
+        return deepcross.train(searches(200, 0), label="click", model="logistic", config=config)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_ordinary_list_of_a_new_user_raises_no_alarm(hotels):
+    lists = [rows for _, rows in searches(60, 1, 5000, 0.5).groupby("user_id")]
+    dearest = lists[0].assign(price=range(1000, 1025))
+    assert dearest["price"].min() > 1.1 * hotels._scorer.by_name["price"].training_range.high
+    for rows in [*lists, dearest]:
+        context = rows.drop(columns="price").to_dict("records")[0]
+        hotels.rank(rows[["price"]], context=context)
+        hotels.rank(rows)
+        hotels.predict(rows)
+
+
+@pytest.mark.parametrize(
+    ("prices", "words"),
+    [(range(8000, 8025), "100 times larger, so its unit"), ([None] * 25, "missing in 100%")],
+)
+def test_a_list_with_broken_prices_still_does(hotels, prices, words):
+    with pytest.warns(DeepcrossWarning, match=f"'price'.*{words}"):
+        hotels.rank(searches(1, 1).assign(price=prices))
+
+
+def test_new_integer_ids_and_fuller_histories_are_only_called_unseen(hotels):
+    rows = searches(80, 0, first_user=10_000, returning=1)
+    with pytest.warns(DeepcrossWarning):
+        moved = {m["column"]: (m["change"], m["cause"]) for m in hotels.evaluate(rows)["moved"]}
+    assert moved["user_id"] == moved["history"] == ("unseen", None)
+    with pytest.warns(DeepcrossWarning) as caught:
+        hotels.predict(searches(80, 0, returning=1).assign(history=lambda r: r.history.str.upper()))
+    assert any("'history'" in str(w.message) and "case" in str(w.message) for w in caught)

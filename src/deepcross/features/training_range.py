@@ -9,7 +9,7 @@ TAIL = 0.005
 """The share of outliers at each end that the range leaves out."""
 SLACK = 0.1
 MANY_VALUES = 1000
-NAMED_ID = re.compile(r"((^|[\W_])(?i:id)|[a-z]I[dD])$")
+NAMED_ID = re.compile(r"((^|[\W_])(?i:u?id|user|customer|session|item|sku)|[a-z]I[dD])$")
 
 
 class TrainingRange(NamedTuple):

@@ -14,6 +14,8 @@ from deepcross.data.ids import STANDARD, Normaliser
 from deepcross.data.spelling import is_list, mask, matches, plain
 
 ROWS = 2000
+EXPECTED = 7
+"""A trait is lost only if this many values should have it. None does by chance once in 1,000."""
 SEPARATORS = "|,;/ "
 AS_NUMBERS = "as when pandas or a spreadsheet takes ids for numbers. Read the column as text"
 
@@ -95,8 +97,12 @@ def changed(
     now: Mapping[str, float],
     share: float,
     separator: str | None,
+    count: float,
 ) -> str | None:
-    """The likely cause of that `share` of new values. A model of format 1 has no `before`."""
+    """The likely cause of that `share` of new values, among `count` independent ones.
+
+    A model of format 1 has no `before`.
+    """
 
     def risen(low: float, high: float) -> bool:
         return high - low >= share / 2 and low <= high / 4
@@ -104,16 +110,22 @@ def changed(
     for mark in SEPARATORS if separator else "":
         if mark not in str(separator) and risen((before or {}).get(mark, 0), now.get(mark, 0)):
             return f"Its values seem to be joined by {mark!r}, but the separator is {separator!r}"
-    had_letters = any(key.endswith("case") for key in before or ())
+    # Only if the letters moved from one case to another, and not if there are merely more.
+    old, new = (
+        {k: x for k, x in side.items() if k.endswith("case")} for side in (before or {}, now)
+    )
+    recased = bool(old) and any(
+        risen(old.get(key, 0) / sum(old.values()), x / sum(new.values())) for key, x in new.items()
+    )
     for key, trait in TRAITS.items():
-        if (before is None and not trait.rare) or (key.endswith("case") and not had_letters):
+        if (before is None and not trait.rare) or (key.endswith("case") and not recased):
             continue
         then, share_now = (before or {}).get(key, 0), now.get(key, 0)
         if trait.gained and risen(then, share_now):
             return trait.gained
         # Ids that have lost a trait are otherwise as they were.
         alike = "digits" in now if key == "leading zeros" else key != "null words"
-        if trait.lost and alike and risen(share_now, then):
+        if trait.lost and alike and risen(share_now, then) and then * count >= EXPECTED:
             return trait.lost
     return None
 

@@ -1,28 +1,33 @@
-"""Which columns of the rows that are scored have moved since training, and the likely cause."""
+"""Drift: which columns of the scored rows differ from training, and the likely cause."""
 
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.data.cells import is_number
-from deepcross.data.spelling import plain
+from deepcross.data.spelling import plain, spell
 from deepcross.errors import warn
 from deepcross.features import traits
 from deepcross.features.forms import Vectors
 from deepcross.features.kinds.base import Column
-from deepcross.features.training_range import TrainingRange, pointed
+from deepcross.features.training_range import TrainingRange, are_ids, pointed
 from deepcross.features.unfamiliar import STATES
 from deepcross.scoring.objects import Cells
 from deepcross.scoring.scorer import Scorer, Scores
 
 DRIFT_ROWS = 20
 """Fewer rows than this say nothing about drift."""
+LIST_ROWS, LONGEST_RUN = 50, 20
+"""Up to the first, the rows may be one list. In more, a run counts again at the second length."""
+MOST_OF_A_LIST, FAR = 0.9, 3
+"""One list has drifted if that share of it has, and any numbers by this factor past the range."""
 RISE, RISE_WITH_CAUSE = np.array([0.05, 0.08, 0.05]), 0.01
 """How far each state's share must rise. New ids are normal, and a changed spelling is not."""
 ODDS, SIGMAS = 3, 4
-"""Without a cause, the odds must grow so many times. Either way, the rise must pass the noise."""
+"""Without an evident cause, the odds must triple. Any rise must exceed 4 standard errors."""
 UNITS = (10, 60, 100, 1000, 3600, 10**6, 10**9)
 """The usual factors between units. A sample's ratio of 900 is likely 1,000."""
 WORDS = {"missing": "missing", "unseen": "unseen or rare"}
@@ -30,15 +35,18 @@ GENERAL = "Check how it is filled, or update the model with newer rows"
 
 
 class Watch:
-    """Follows the scores of one input. `constants` are the columns that its rows do not give."""
+    """Monitors one input for drift. `constants` are the columns that its rows do not supply."""
 
-    def __init__(self, scorer: Scorer, constants: Iterable[str] = ()) -> None:
+    def __init__(
+        self, scorer: Scorer, constants: Iterable[str] = (), list_rows: int = LIST_ROWS
+    ) -> None:
         # Counts and ages grow as a matter of course, and the events have their own checks.
         self._scorer, self._constants = scorer, {*constants, *scorer.derived}
+        self._list_rows = list_rows
         self._rows, self._counts = 0, np.zeros((len(scorer.columns), len(STATES)))
         self._worst = np.full(len(scorer.columns), -1.0)
         self._cells: dict[int, Cells] = {}
-        """For each column, the batch in which it was least familiar."""
+        """For each column, the batch with its most missing, unseen and out-of-range values."""
 
     def add(self, cells: Cells, scores: Scores, shared: Iterable[str] = ()) -> None:
         """`shared` names further constants."""
@@ -50,7 +58,7 @@ class Watch:
         counts = scores.unfamiliar.sum(axis=1)
         for at in np.flatnonzero(counts > self._worst).tolist():
             self._worst[at], self._cells[at] = counts[at], cells
-            if isinstance(cells, Batch):  # The rest of the batch is let go.
+            if isinstance(cells, Batch):  # Keep only this column in memory.
                 name = self._scorer.columns[at]
                 own = {name: cells.columns[name]} if name not in self._constants else {}
                 self._cells[at] = Batch(own, decimal_comma=cells.commas(name))
@@ -64,66 +72,111 @@ class Watch:
         if self._rows < DRIFT_ROWS or not self._cells:
             return []
         now, before = self._counts / self._rows, self._scorer.unfamiliar
-        risen, far, found = (
-            _risen(now, before, self._rows),
-            has_drifted(now, before, self._rows),
-            [],
-        )
+        risen, found = _risen(now, before, self._rows), []
         for at, column in enumerate(self._scorer.by_name.values()):
             if column.name in self._constants or not (risen[at].any() or _padded(column)):
                 continue
-            batch, changes = self._batch(at), {}
-            for state in np.flatnonzero(risen[at]):
-                cause, sure = _cause(column, STATES[state], batch, (now - before)[at, state])
-                if far[at, state] or sure:
-                    changes[STATES[state]] = now[at, state], before[at, state], cause
-            if {"unseen", "out_of_range"} <= changes.keys():  # Whole numbers, which moved once.
-                del changes["unseen" if changes["out_of_range"][2] else "out_of_range"]
+            cells = self._cells[at]
+            batch = cells if isinstance(cells, Batch) else cells.only(column.name)
+            changes = self._changes(column, batch, now[at], before[at])
             if not changes and (lost := _unpadded(column, batch)):
                 changes["spelling"] = 0.0, *lost
-            found += [_described(column, change, *metadata) for change, metadata in changes.items()]
+            found += [_described(column, change, *shares) for change, shares in changes.items()]
         return found
 
-    def _batch(self, at: int) -> Batch:
-        name, cells = self._scorer.columns[at], self._cells[at]
-        return cells if isinstance(cells, Batch) else cells.only(name)
+    def _changes(
+        self, column: Column[Any], batch: Batch, now: np.ndarray, before: np.ndarray
+    ) -> dict[str, tuple[float, float, str | None]]:
+        """For each state that has drifted: its shares now and in training, and the cause."""
+        one_list, changes = self._rows <= self._list_rows, {}
+        # The rows of a list repeat its user and query, so a run of one value is one observation.
+        run = min(_mean_run(batch, column.name), self._rows if one_list else LONGEST_RUN)
+        for at in np.flatnonzero(_risen(now, before, self._rows)):
+            state = STATES[at]
+            always_given = state == "missing" and not before[at]
+            count = self._rows if always_given or state == "out_of_range" else self._rows / run
+            if not _risen(now, before, count)[at]:
+                continue
+            cause, evident = _cause(column, state, batch, now, before, count)
+            if evident or (
+                _far(now, before)[at]
+                and (always_given or not one_list or _is_odd_list(column, state, batch, now[at]))
+            ):
+                changes[state] = now[at], before[at], cause
+        if {"unseen", "out_of_range"} <= changes.keys():  # Whole numbers are counted in both.
+            del changes["unseen" if changes["out_of_range"][2] else "out_of_range"]
+        return changes
 
 
 def has_drifted(now: np.ndarray, before: np.ndarray, rows: int) -> np.ndarray:
     """[columns, states]: whether a share is so far above training's that no cause need be known."""
-    grown = (now - before >= RISE) & (now * (1 - before) >= ODDS * before * (1 - now))
-    return grown & _risen(now, before, rows)
+    return _far(now, before) & _risen(now, before, rows) & (rows >= DRIFT_ROWS)
 
 
-def _risen(now: np.ndarray, before: np.ndarray, rows: int) -> np.ndarray:
-    rise, noise = now - before, np.sqrt(np.abs(before * (1 - before)) / max(rows, 1))
-    enough = (rise * rows > 2.5) & (rows >= DRIFT_ROWS)  # Two odd rows are no trend.
+def _far(now: np.ndarray, before: np.ndarray) -> np.ndarray:
+    return (now - before >= RISE) & (now * (1 - before) >= ODDS * before * (1 - now))
+
+
+def _risen(now: np.ndarray, before: np.ndarray, count: float) -> np.ndarray:
+    """Whether a share has risen beyond the noise of `count` independent observations."""
+    rise, noise = now - before, np.sqrt(np.abs(before * (1 - before)) / max(count, 1))
+    enough = rise * count > 2.5  # Two odd values are no trend.
     return enough & (rise >= RISE_WITH_CAUSE) & (rise > SIGMAS * noise)
 
 
-def _cause(column: Column[Any], state: str, batch: Batch, rise: float) -> tuple[str | None, bool]:
-    """The likely cause, and whether it is evident enough to tell of even a small rise."""
-    if (training_range := column.training_range) and state != "missing":
+def _mean_run(batch: Batch, name: str) -> float:
+    """The mean length of the runs of equal cells in a column."""
+    cells = spell(batch.columns[name][: traits.ROWS]).to_pylist()
+    return len(cells) / sum(1 for _ in groupby(cells))
+
+
+def _is_odd_list(column: Column[Any], state: str, batch: Batch, share: float) -> bool:
+    """One list is no sample of a log: all its items may be new, or dearer than most."""
+    if state == "unseen" or share < MOST_OF_A_LIST:
+        return False
+    if state == "missing" or isinstance(column.form, Vectors) or not (r := column.training_range):
+        return True
+    size = np.nanmedian(np.abs(column.form.read(batch)))
+    return not (_holds_ids(column) or r.least / FAR <= size <= FAR * max(-r.low, r.high))
+
+
+def _holds_ids(column: Column[Any]) -> bool:
+    if not (column.state.get("by_value") and (r := column.training_range)):
+        return False
+    return are_ids(column.name, r.high - r.low, r.low, r.typical, r.high)
+
+
+def _cause(
+    column: Column[Any], state: str, batch: Batch, now: np.ndarray, before: np.ndarray, count: float
+) -> tuple[str | None, bool]:
+    """The likely cause, and whether it is evident enough to report even a small rise."""
+    rise = (now - before)[STATES.index(state)]
+    if (training_range := column.training_range) and state == "out_of_range":
         if isinstance(column.form, Vectors):
             return "They may come from another embedding model, or be scaled otherwise", False
-        return _of_numbers(training_range, column.form.read(batch))
+        return _of_numbers(training_range, column.form.read(batch), _holds_ids(column))
     if column.form.blank.dtype != object:
         return None, False
-    before, now = column.state.get("traits"), traits.traits(batch, column.name, column.normaliser)
+    old, new = column.state.get("traits"), traits.traits(batch, column.name, column.normaliser)
     if state == "missing":
-        if before is None:
+        if old is None:
             return "A word of training's for no value, such as \\N, may now be a real null", False
-        lost = before.get("null words", 0) - now.get("null words", 0) >= rise / 2
+        lost = old.get("null words", 0) - new.get("null words", 0) >= rise / 2
         return (traits.TRAITS["null words"].lost if lost else None), lost
     cells = plain(batch.columns[column.name])
     if cells.type == "double" and np.nanmax(np.abs(cells.to_numpy(False)), initial=0) > 2**53:
         return f"Its ids are floats, which lose their last digits, {traits.AS_NUMBERS}", True
-    if cause := traits.changed(before, now, rise, getattr(column.settings, "separator", None)):
+    if old and before[0] < 1:
+        # Every trait grows as fewer cells are missing, as when users' histories fill up.
+        old = {key: share * (1 - now[0]) / (1 - before[0]) for key, share in old.items()}
+    if cause := traits.changed(old, new, rise, getattr(column.settings, "separator", None), count):
         return cause, True
-    return (traits.guessed(now) if before is None else None), False
+    return (traits.guessed(new) if old is None else None), False
 
 
-def _of_numbers(training_range: TrainingRange, numbers: np.ndarray) -> tuple[str | None, bool]:
+def _of_numbers(
+    training_range: TrainingRange, numbers: np.ndarray, ids: bool
+) -> tuple[str | None, bool]:
     sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
     dotted = (
         training_range.thousands and pointed(sizes).sum() > training_range.outside(sizes).sum() / 2
@@ -133,9 +186,9 @@ def _of_numbers(training_range: TrainingRange, numbers: np.ndarray) -> tuple[str
     ratio = (
         np.median(sizes) / training_range.typical if len(sizes) and training_range.typical else 1
     )
-    if 1 / 3 < ratio < 3:
-        return None, False
     factor = max(ratio, 1 / ratio)
+    if ids or factor < 3:  # Ids have no unit, and new ones are often larger.
+        return None, False
     times = _rounded(next((unit for unit in UNITS if 0.75 < factor / unit < 1.3), factor), 2)
     way = "larger" if ratio > 1 else "smaller"
     return f"Its numbers are about {times} times {way}, so its unit may have changed", False
@@ -152,7 +205,7 @@ def _padded(column: Column[Any]) -> dict[str, float]:
 
 
 def _unpadded(column: Column[Any], batch: Batch) -> tuple[float, str | None] | None:
-    """Such ids, given as numbers, may be hashed or equal other ids, and so never be unseen."""
+    """Zero-padded ids given as numbers. They may collide with others, and so never be unseen."""
     if is_number(batch.columns[column.name].type):
         for key, share in _padded(column).items():
             if share * len(batch) >= 3:

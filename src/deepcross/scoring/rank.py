@@ -19,9 +19,11 @@ from deepcross.scoring.predict import scored
 from deepcross.scoring.scorer import Scorer, as_trained
 
 TOP = 10
+LIST_ROWS = 500
+"""Up to this many candidates are judged for drift as one list, and not as a sample."""
 LARGEST = 1e38
 TIE = 1e-6
-"""Scores this near, as a share, are tied: matrix products round equal rows differently."""
+"""Scores within this relative distance are tied: matrix products round equal rows differently."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Ranking:
         return scores
 
     def best(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The places of the best, and their scores. Ties keep their order, and get one score."""
+        """The indices of the best, and their scores. Ties keep their order, and get one score."""
         order = np.arange(len(scores))
         if len(scores) > self.top:
             least = np.partition(scores, -self.top)[-self.top]
@@ -87,7 +89,7 @@ class Ranking:
 
 
 class Ranker:
-    """One context, against which runs of candidates are scored. Its values are encoded once."""
+    """One context, against which batches of candidates are scored. Its values are encoded once."""
 
     def __init__(self, scorer: Scorer, ranking: Ranking, context: Used) -> None:
         self._ranking = ranking
@@ -125,9 +127,9 @@ def spelt_as(scorer: Scorer, name: str) -> str:
 
 
 def catalogue_watch(scorer: Scorer, shared: Set[str]) -> Watch:
-    """It passes over the tables, which are no sample of a log: there, popular rows repeat."""
+    """It skips joined columns: a table has each item once, whereas a log repeats popular ones."""
     joined = {name for join in scorer.manifest.joins for name in (join.key, *join.columns)}
-    return Watch(scorer, shared | joined if scorer.joins.tables else shared)
+    return Watch(scorer, shared | joined if scorer.joins.tables else shared, LIST_ROWS)
 
 
 def _weights(outcomes: list[str], given: Any) -> np.ndarray:
