@@ -1,17 +1,20 @@
 """All that the second release could save, as fixtures/make_format_2_models.py saved it."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import pyarrow as pa
 import pytest
 import yaml
 from torch import nn
 
 import deepcross
 from deepcross.api.checks import for_training
+from deepcross.data.batch import Batch
 from deepcross.features.inference import column_settings
 from deepcross.settings import flat
 
@@ -68,6 +71,14 @@ def test_bins_only_still_leaves_the_value_out(tmp_path):
     model = deepcross.load("joined", config={"data": {"join": {"ad": tmp_path / "ads.csv"}}})
     low, high, higher = model.predict([ROWS[0] | {"ad": ad} for ad in ("low", "high", "higher")])
     assert high == higher != low
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"), [("token", ["0E-9", "\\N", "7"]), ("site", ["0E-9", None, "7"])]
+)
+def test_a_later_spelling_rule_does_not_reach_a_saved_vocabulary(column, expected):
+    form = pickle.loads(pickle.dumps(load("joined")._scorer.by_name[column].form))
+    assert form.read(Batch({column: pa.array(["0E-9", "\\N", "7.0"])})).to_pylist() == expected
 
 
 def test_each_column_keeps_its_own_normaliser_when_exported_again(quick_exports, tmp_path):

@@ -20,8 +20,8 @@ def checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
 
 def _state(column: dict[str, Any]) -> dict[str, Any]:
     state, kind = dict(column["state"]), column["settings"]["kind"]
-    if not state.pop("merge", False):  # Format 1's columns, and format 2's unique matched ids.
-        state["normaliser"] = "basic"
+    # Format 1's columns have no `merge`, and nor have format 2's unique matched ids.
+    state["normaliser"] = "portable" if state.pop("merge", False) else "basic"
     if kind == "numeric":
         state["range"] = state.pop("usual", None) or _estimated_range(state)
         if column["settings"].get("bins_only"):  # It was saved as a scale of 1e300.

@@ -61,7 +61,8 @@ class Normaliser:
         return pc.SetLookupOptions(pa.array([*self.words])), pa.array([*self.words.values()])
 
     def __reduce__(self) -> str:
-        return "BASIC" if self is BASIC else "STANDARD"
+        """Pickle it by its name in this module, so that it stays a singleton."""
+        return next(name.upper() for name, each in NORMALISERS.items() if each is self)
 
     def cells(self, cells: pa.Array) -> pa.Array:
         """A column as it was read, in types that `spell` and `parse_numbers` take."""
@@ -87,11 +88,10 @@ class Normaliser:
         return np.full(len(text), np.nan)
 
 
-class _Standard(Normaliser):
+class _Portable(Normaliser):
     """Also unifies accents, times, intervals, printed lists and a database's null."""
 
-    # Arrow, Java and Python all write a zero with seven decimals or more as `0E-9`.
-    words = {**Normaliser.words, "\\N": None} | {f"0E-{scale}": "0" for scale in range(7, 39)}
+    words = {**Normaliser.words, "\\N": None}  # noqa: RUF012
     composes = True
     cells = staticmethod(portable.portable)
     timestamps = staticmethod(portable.spell_stamps)
@@ -101,8 +101,14 @@ class _Standard(Normaliser):
     seconds = staticmethod(portable.durations)
 
 
-BASIC, STANDARD = Normaliser(), _Standard()
-NORMALISERS = {"basic": BASIC, "standard": STANDARD}
+class _Standard(_Portable):
+    """Also knows `0E-9`, as Arrow, Java and Python write a zero with seven decimals or more."""
+
+    words = _Portable.words | {f"0E-{scale}": "0" for scale in range(7, 39)}
+
+
+BASIC, PORTABLE, STANDARD = Normaliser(), _Portable(), _Standard()
+NORMALISERS = {"basic": BASIC, "portable": PORTABLE, "standard": STANDARD}
 """By the name in a column's state. A new column's is the standard one."""
 canonical = STANDARD.canonical
 
