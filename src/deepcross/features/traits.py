@@ -26,8 +26,6 @@ class Trait(NamedTuple):
     gained: str | None = None
     """What to say when many more values have it than in training."""
     lost: str | None = None
-    rare: bool = False
-    """Whether training can be taken to have had none, where a model does not say."""
 
     def among(self, text: pa.StringArray) -> np.ndarray:
         return matches(text, self.test) if isinstance(self.test, str) else mask(self.test(text))
@@ -49,33 +47,27 @@ TRAITS = {
         r"^\d+\.\d+0$", lost=f"Values such as 4.10 seem to have become 4.1, {AS_NUMBERS}"
     ),
     "rounded": Trait(
-        r"^\d([.,]\d+)?E\+\d+$",
-        f"Its ids are rounded, in the form 1.2E+15, {AS_NUMBERS}",
-        rare=True,
+        r"^\d([.,]\d+)?E\+\d+$", f"Its ids are rounded, in the form 1.2E+15, {AS_NUMBERS}"
     ),
     "null words": Trait(
         r"^(?i:na|n/a|<na>|null|none|nil|\\n|\(null\)|-|\?)$",
         "It has words such as NULL or NA, which are values. Leave a missing cell empty",
         "Training had words such as NULL or NA, which are values, and pandas reads them as missing "
         "unless keep_default_na is False",
-        rare=True,
     ),
     "garbled": Trait(
         r"[ÂÃ][\x{80}-\x{bf}]|\x{fffd}",
         "Its text is garbled, as by the wrong encoding",
         "The text of training was garbled, as by the wrong encoding",
-        rare=True,
     ),
-    "decomposed": Trait(r"[\x{300}-\x{36f}\x{3099}\x{1161}-\x{1175}]", _ACCENTS, rare=True),
+    "decomposed": Trait(r"[\x{300}-\x{36f}\x{3099}\x{1161}-\x{1175}]", _ACCENTS),
     "not ASCII": Trait(r"[^\x00-\x7f]", lost="Its letters seem to have lost their accents"),
-    "wrapped": Trait(
-        r"""^[\[({"']""", "Its values are in brackets or quotes, unlike training's", rare=True
-    ),
+    "wrapped": Trait(r"""^[\[({"']""", "Its values are in brackets or quotes, unlike training's"),
     "lower case": Trait(pc.utf8_is_lower, _CASE),
     "upper case": Trait(pc.utf8_is_upper, _CASE),
     "mixed case": Trait(_is_mixed, _CASE),
     "digits": Trait(r"^\d+$"),
-    **{mark: Trait(partial(pc.match_substring, pattern=mark), rare=True) for mark in SEPARATORS},
+    **{mark: Trait(partial(pc.match_substring, pattern=mark)) for mark in SEPARATORS},
 }
 
 
@@ -93,34 +85,29 @@ def traits(batch: Batch, name: str, normaliser: Normaliser = STANDARD) -> dict[s
 
 
 def changed(
-    before: Mapping[str, float] | None,
+    before: Mapping[str, float],
     now: Mapping[str, float],
     share: float,
     separator: str | None,
     count: float,
 ) -> str | None:
-    """The likely cause of that `share` of new values, among `count` independent ones.
-
-    A model of format 1 has no `before`.
-    """
+    """The likely cause of that `share` of new values, among `count` independent ones."""
 
     def risen(low: float, high: float) -> bool:
         return high - low >= share / 2 and low <= high / 4
 
     for mark in SEPARATORS if separator else "":
-        if mark not in str(separator) and risen((before or {}).get(mark, 0), now.get(mark, 0)):
+        if mark not in str(separator) and risen(before.get(mark, 0), now.get(mark, 0)):
             return f"Its values seem to be joined by {mark!r}, but the separator is {separator!r}"
     # Only if the letters moved from one case to another, and not if there are merely more.
-    old, new = (
-        {k: x for k, x in side.items() if k.endswith("case")} for side in (before or {}, now)
-    )
+    old, new = ({k: x for k, x in side.items() if k.endswith("case")} for side in (before, now))
     recased = bool(old) and any(
         risen(old.get(key, 0) / sum(old.values()), x / sum(new.values())) for key, x in new.items()
     )
     for key, trait in TRAITS.items():
-        if (before is None and not trait.rare) or (key.endswith("case") and not recased):
+        if key.endswith("case") and not recased:
             continue
-        then, share_now = (before or {}).get(key, 0), now.get(key, 0)
+        then, share_now = before.get(key, 0), now.get(key, 0)
         if trait.gained and risen(then, share_now):
             return trait.gained
         # Ids that have lost a trait are otherwise as they were.
@@ -128,10 +115,3 @@ def changed(
         if trait.lost and alike and risen(share_now, then) and then * count >= EXPECTED:
             return trait.lost
     return None
-
-
-def guessed(now: Mapping[str, float]) -> str | None:
-    """What may be the cause, for a model that does not say how training's ids were written."""
-    if now.get("digits", 0) > 0.5 and "leading zeros" not in now:
-        return f"Its ids may have lost leading zeros, {AS_NUMBERS}"
-    return "Its accents may be in another Unicode form" if "not ASCII" in now else None

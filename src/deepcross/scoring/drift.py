@@ -155,23 +155,20 @@ def _cause(
         if isinstance(column.form, Vectors):
             return "They may come from another embedding model, or be scaled otherwise", False
         return _of_numbers(training_range, column.form.read(batch), _holds_ids(column))
-    if column.form.blank.dtype != object:
+    if (old := column.state.get("traits")) is None:
         return None, False
-    old, new = column.state.get("traits"), traits.traits(batch, column.name, column.normaliser)
+    new = traits.traits(batch, column.name, column.normaliser)
     if state == "missing":
-        if old is None:
-            return "A word of training's for no value, such as \\N, may now be a real null", False
         lost = old.get("null words", 0) - new.get("null words", 0) >= rise / 2
         return (traits.TRAITS["null words"].lost if lost else None), lost
     cells = plain(batch.columns[column.name])
     if cells.type == "double" and np.nanmax(np.abs(cells.to_numpy(False)), initial=0) > 2**53:
         return f"Its ids are floats, which lose their last digits, {traits.AS_NUMBERS}", True
-    if old and before[0] < 1:
+    if before[0] < 1:
         # Every trait grows as fewer cells are missing, as when users' histories fill up.
         old = {key: share * (1 - now[0]) / (1 - before[0]) for key, share in old.items()}
-    if cause := traits.changed(old, new, rise, getattr(column.settings, "separator", None), count):
-        return cause, True
-    return (traits.guessed(new) if old is None else None), False
+    cause = traits.changed(old, new, rise, getattr(column.settings, "separator", None), count)
+    return cause, bool(cause)
 
 
 def _of_numbers(
