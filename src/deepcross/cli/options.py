@@ -31,7 +31,7 @@ Label = Annotated[
     Option(
         "--label",
         metavar="COL",
-        help="The column that holds the clicks. Repeat it for further outcomes.",
+        help="The column to predict. Repeat it for further outcomes.",
     ),
 ]
 Group = Annotated[
@@ -262,7 +262,7 @@ def _warn_of_overlap(context: Context, data: list[str], valid: list[str]) -> Non
         if Path(name).resolve() in trained_on:
             warn(
                 f"{name} is both trained and validated on, so the model will overfit and its "
-                "figures will flatter it. Leave out --valid, and some rows are held out."
+                "metrics will be too good. Leave out --valid, and some rows are held out."
             )
 
 

@@ -49,7 +49,7 @@ _Part: TypeAlias = tuple[Reader, Constants, File | None]
 
 @dataclass(frozen=True)
 class Passes:
-    """What will be asked of a `Source`."""
+    """How a `Source` will be read."""
 
     again: bool = False
     """Several passes. What comes from a store, a pipe or a stream is then copied, to `scratch`."""
@@ -119,7 +119,7 @@ class Source:
         stream = readers[0] if isinstance(readers[0], ArrowStream) else None
         self.streamed = stream is not None
         self.origins = [reader.origin for reader in readers]
-        """What messages call each file."""
+        """Each file's name in messages."""
         others = f" and {len(readers) - 1:,} more" if len(readers) > 1 else ""
         self.name = readers[0].origin + others
 

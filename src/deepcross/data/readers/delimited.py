@@ -51,7 +51,7 @@ class DelimitedFile:
         check_width(self._header.width, self.origin)
         self._padded_quotes = self._has_padded_quotes(head)
         self._scored = settings.label not in (None, *expect)
-        self._doubted = False
+        self._warned = False
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
         fillers = Fillers(self.origin, self.names)
@@ -142,7 +142,7 @@ class DelimitedFile:
                 malformed(self.origin, number, problem, skipped)
             elif len(cells) == width and not "".join(cells[named:]).strip():
                 if len(lines) > 1:
-                    self._doubt_quotes(number, lines, cells)
+                    self._warn_of_stray_quotes(number, lines, cells)
                 yield number, cells[:named]
             elif "".join(cells).strip():
                 problem = (
@@ -185,15 +185,15 @@ class DelimitedFile:
         whole = all(line.count("\t") == tabs for line in lines if line != "\n")
         return self._delimiter == "\t" and whole
 
-    def _doubt_quotes(self, number: int, lines: list[str], cells: list[str]) -> None:
+    def _warn_of_stray_quotes(self, number: int, lines: list[str], cells: list[str]) -> None:
         """Two stray quotes in one column make a valid cell of the rows between them."""
         delimiter, last = self._delimiter, len(cells) - 1
         for at, cell in enumerate(cells):
             if '"' in cell:  # A doubled quote shows a writer that knows the rules.
                 continue
             counts = [line.count(delimiter) for line in re.split("\n+", cell)]
-            if counts == [last - at, *[last] * (len(counts) - 2), at] and not self._doubted:
-                self._doubted = True
+            if counts == [last - at, *[last] * (len(counts) - 2), at] and not self._warned:
+                self._warned = True
                 warn(
                     f"{place(self.origin, number)}: quotes make one row of {len(lines):,} lines, "
                     f"each of which could be a row, from {self._shown(lines[0])}. If they are "
