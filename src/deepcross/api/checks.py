@@ -11,6 +11,9 @@ from deepcross.settings.config import Config, check_outcomes
 from deepcross.settings.events import EventSettings
 from deepcross.settings.models import CUSTOM, model_settings
 
+RANKER = {"model": {"counting": False, "matches": []}}
+"""A recommender's defaults. Its sources have done the counting and the matching."""
+
 
 def checked(sections: Sections, custom: type | None = None) -> Config:
     data = DataSettings.parse(sections["data"], "data")
@@ -26,8 +29,13 @@ def checked(sections: Sections, custom: type | None = None) -> Config:
     return Config(data, sections["features"], model, training, model.recipe(), custom)
 
 
-def for_training(name: str | None, config: Given, label: Label, model: str | type | None) -> Config:
-    """The preset `name`, the `config` and the arguments that stand for settings, in that order."""
+def for_training(
+    name: str | None, config: Given, label: Label, model: str | type | None, ids: Given = None
+) -> Config:
+    """The preset `name`, the `config` and the arguments that stand for settings, in that order.
+
+    `ids` has `data.user` and `data.item`, from a caller that can train a recommender.
+    """
     if not isinstance(model, str | type | None):
         raise DeepcrossError(
             f"model is a {type(model).__name__}, but must be a name or a class.\n"
@@ -35,7 +43,28 @@ def for_training(name: str | None, config: Given, label: Label, model: str | typ
         )
     custom = model if isinstance(model, type) else None
     named = only("model", name=None if custom else model)
-    return checked(labelled(preset(name), config, named, label=label), custom)
+    sections = labelled(preset(name), config, named, ids, label=label)
+    if not any(sections["data"].get(key) for key in ("user", "item")):
+        return checked(sections, custom)
+    if ids is None:
+        raise DeepcrossError(
+            "With data.user and data.item the model is a recommender, which only train and update "
+            "make.\nUse train, and compare two models with evaluate --baseline."
+        )
+    return _for_recommending(checked(layered(RANKER, sections), custom))
+
+
+def _for_recommending(config: Config) -> Config:
+    data = config.data
+    if not (data.user and data.item):
+        raise DeepcrossError("A recommender needs two columns.\nPass both --user and --item.")
+    for key in ("label", "impressions", "weight", "group"):
+        if getattr(data, key):
+            raise DeepcrossError(
+                f"With --user and --item every row is a positive event, so there is no {key}.\n"
+                f"Leave out data.{key} or its flag. A column of kinds or quantities needs none."
+            )
+    return config
 
 
 def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
@@ -51,7 +80,7 @@ def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
         ("data.outcomes", _outcomes(before.data), _outcomes(after.data)),
         *(
             (f"data.{k}", getattr(before.data, k), getattr(after.data, k))
-            for k in ("label", "positive", "timezone", "group")
+            for k in ("label", "positive", "timezone", "group", "user", "item")
         ),
     ):
         if then != now:

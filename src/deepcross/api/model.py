@@ -1,6 +1,7 @@
 """The public face of a trained model."""
 
 import copy
+import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -33,6 +34,7 @@ from deepcross.storage.stores import scheme_of
 from deepcross.trained.files import check_source
 
 if TYPE_CHECKING:
+    from deepcross.api.recommender import RecommenderModel
     from deepcross.trained.scorer import TorchScorer
 
 PathLike = str | os.PathLike[str]
@@ -83,7 +85,7 @@ class Model:
 
         `context` holds values that all rows share.
         """
-        scorer = self._scorer
+        scorer = self._for_rows("predict rows")
         shared = used_context(scorer, {} if context is None else context)
         watch = Watch(scorer)
         with capped(self._threads):
@@ -107,9 +109,33 @@ class Model:
             weights: Each outcome's weight in the score. Without it, the first outcome alone.
             times: A column to multiply the score by, such as a bid.
         """
-        ranking = Ranking.of(self._scorer, top, weights, times)
+        ranking = Ranking.of(self._for_rows("rank given rows"), top, weights, times)
         with capped(self._threads):
             return rank(self._scorer, candidates, {} if context is None else context, ranking)
+
+    def recommend(
+        self,
+        contexts: Data,
+        *,
+        top: int = TOP,
+        repeats: bool | None = None,
+        exclude: Sequence[Any] | None = None,
+        where: Mapping[str, Any] | None = None,
+        keep: Sequence[str] = (),
+    ) -> pa.Table:
+        """For each row of `contexts`, its user with each top item, its `rank` and its `score`.
+
+        Args:
+            repeats: Whether a user's own items may come again. Without it, as the log suggests.
+            exclude: Items to leave out.
+            where: Columns of the item table, each with the values that are allowed.
+            keep: Further columns of the contexts to copy.
+        """
+        return self._recommending().recommended(contexts, top, repeats, exclude, where, keep)
+
+    def similar(self, items: Sequence[Any] | None = None, *, top: int = TOP) -> pa.Table:
+        """Each item with its `similar` ones, their `rank` and `score`. Without `items`, of all."""
+        return pa.concat_tables(self._recommending().neighbours.tables(items, top))
 
     def evaluate(
         self,
@@ -119,6 +145,7 @@ class Model:
         by: str | Sequence[str] | None = None,
         baseline: "Model | None" = None,
         baseline_column: str | None = None,
+        repeats: bool | None = None,
     ) -> dict[str, Any]:
         """AUC, log loss and calibration on labelled rows, with their 95% `intervals`.
 
@@ -129,13 +156,16 @@ class Model:
             baseline: Another model, to compare with on the same rows. The result then says whether
                 this one is `worse`, beyond noise.
             baseline_column: A column of scores to compare with instead.
+            repeats: As for `recommend`. A recommender gets Recall and NDCG over the catalogue.
         """
+        if repeats is not None:
+            self._recommending()
         if not isinstance(baseline, Model | None):
             raise DeepcrossError(
                 f"baseline is a {type(baseline).__name__}, but must be a model.\n"
                 "Open it with deepcross.load."
             )
-        other = baseline._scorer if baseline else None
+        other = baseline._for_rows("be the baseline of this model") if baseline else None
         with capped(self._threads):
             return evaluate(
                 self._scorer, rows, group=group, by=by, baseline=other, column=baseline_column
@@ -165,7 +195,7 @@ class Model:
         with capped(self._threads):
             if each:
                 return {"rows": list(explained_rows(trained, rows))}
-            return explain(trained, Labelled(trained, rows), _seed(seed))
+            return explain(trained, Labelled(trained, rows), checked_seed(seed))
 
     def report(self, rows: Data, out: PathLike, *, seed: int = 0) -> dict[str, Any]:
         """Write one HTML page. Gives the results of `evaluate` and `explain` that it shows."""
@@ -173,7 +203,7 @@ class Model:
         from deepcross.analysis.report import report
 
         with capped(self._threads):
-            return report(trained, rows, Path(out), _seed(seed))
+            return report(trained, rows, Path(out), checked_seed(seed))
 
     def _repr_html_(self) -> str | None:
         if not hasattr(self._scorer, "network"):
@@ -199,6 +229,7 @@ class Model:
         Gives the `files` that were written, their `bytes`, the `inputs`, and the check's
         `max_difference` in probability.
         """
+        self._for_rows("be exported")
         trained = self._trained("be exported again")
         require("onnx", "onnx", "onnxscript", "onnxruntime")
         from deepcross.export.file import export
@@ -207,6 +238,7 @@ class Model:
 
     def embeddings(self, column: str) -> pa.Table:
         """The learned `vector` of each `value` of a column that has a row of its own."""
+        self._for_rows("give embeddings")
         return self._trained("give its embeddings").embeddings(column)
 
     def update(
@@ -237,6 +269,16 @@ class Model:
             trained = train(job, folder, resume, callbacks, accept_changes)
         return cast(Model, trained and Model(trained))
 
+    def _for_rows(self, purpose: str) -> Scorer:
+        """Its scorer, for what a recommender refuses."""
+        return self._scorer
+
+    def _recommending(self) -> "RecommenderModel":
+        raise DeepcrossError(
+            "This model scores the rows that it is given, and is no recommender.\nUse rank, or "
+            "train on a log of positive events with --user COL --item COL."
+        )
+
     def _trained(self, purpose: str) -> "TorchScorer":
         if not hasattr(self._scorer, "network"):
             raise DeepcrossError(
@@ -246,7 +288,7 @@ class Model:
         return cast("TorchScorer", self._scorer)
 
 
-def _seed(seed: int) -> int:
+def checked_seed(seed: int) -> int:
     if not isinstance(seed, Integral) or seed < 0:
         raise DeepcrossError(f"The seed is {seed!r}, but must be a whole number, 0 or more.")
     return seed
@@ -284,13 +326,17 @@ def load(
         from deepcross.trained import folder
 
         scorer = folder.load(path, model)
-    scorer.reading = checks.for_reading(scorer.manifest.settings, config)
+    recommends = scorer.manifest.recommender
+    scorer.reading = checks.for_reading((recommends or dict(scorer.manifest))["settings"], config)
     if scorer.reading:
         scorer.joins = Joins(load_tables(scorer.reading))
-    warn_of_unused(scorer.reading, scorer.manifest.data.events or ())
+    if not recommends:
+        warn_of_unused(scorer.reading, scorer.manifest.data.events or ())
     if scorer.manifest.events:
         joins = replace(scorer.joins, trained=scorer.manifest.joins)
         scorer.events = Events.read_from(scorer.manifest.events, scorer.reading, joins)
     loaded = Model(scorer)
+    if recommends:  # Its module builds on this one.
+        loaded = importlib.import_module("deepcross.api.recommender").opened(scorer)
     loaded._threads = threads and int(threads)
     return loaded

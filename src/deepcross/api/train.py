@@ -15,6 +15,8 @@ def train(
     data: Data,
     *,
     label: layers.Label = None,
+    user: str | None = None,
+    item: str | None = None,
     valid: Data | None = None,
     model: str | type | None = None,
     config: layers.Given = None,
@@ -29,6 +31,9 @@ def train(
     Args:
         data: Paths, a pandas or polars frame, an Arrow table, or a list of dicts.
         label: The column to predict, such as a click, or a list of several (multi-task).
+        user: With `item` and no label, the rows are positive events, such as purchases, and the
+            model is a recommender.
+        item: The column of what the user chose.
         valid: Rows that decide when to stop. Without them, some of `data` is held out.
         model: A model's name, or a `torch.nn.Module` class that takes a `deepcross.models.Layout`.
         config: A settings file, or the same as a mapping.
@@ -41,7 +46,12 @@ def train(
     Under torchrun, the first process gets the model and the others get None.
     """
     checks.check_run(callbacks, out, resume)
-    checked = checks.for_training(preset, config, label, model)
+    ids = layers.only("data", user=user, item=item)
+    checked = checks.for_training(preset, config, label, model, ids)
+    if checked.data.user:
+        from deepcross.api import recommender
+
+        return recommender.train(data, valid, checked, out, callbacks, progress)
     from deepcross.training.job import train
     from deepcross.training.setup import opened
 

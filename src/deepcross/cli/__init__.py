@@ -20,6 +20,7 @@ from deepcross.cli import (
     export,
     fitting,
     options,
+    recommend,
     scoring,
     serve,
 )
@@ -32,6 +33,8 @@ COMMANDS: list[Callable[..., None]] = [
     fitting.train,
     scoring.predict,
     scoring.rank,
+    recommend.recommend,
+    recommend.similar,
     evaluate.evaluate,
     analysis.summary,
     analysis.explain,

@@ -9,6 +9,7 @@ from deepcross.cli import options as o
 from deepcross.cli import show
 from deepcross.cli.each import as_json, as_tables
 from deepcross.cli.evaluate import span
+from deepcross.cli.recommend import show_reasons
 
 CROSSES_SHOWN, CROSSES_DETAILED = 10, 5
 
@@ -65,6 +66,9 @@ def explain(
     """Rank the columns that a model relies on, and the pairs that it crosses."""
     with log.loaded(model) as loaded:
         kinds = {outcome.name: outcome.kind for outcome in loaded._scorer.manifest.outcomes}
+        if each and loaded._scorer.manifest.recommender:
+            reasons = loaded._recommending().reasons(log.data)
+            return as_json(reasons) if json else show_reasons(reasons)
         if each:
             trained = loaded._trained("be explained")
             from deepcross.analysis.each import explained_rows

@@ -54,13 +54,20 @@ def inspect(
 def train(
     log: o.ToLearn,
     out: o.ModelOut,
+    user: Annotated[
+        str | None,
+        Option(metavar="COL", help="With --item and no label: recommend, from purchases or reads."),
+    ] = None,
+    item: Annotated[str | None, Option(metavar="COL", help="What the --user chose.")] = None,
     model: o.ModelName = None,
     resume: o.Resume = False,
     json: o.Json = False,
 ) -> None:
-    """Train a model on a click log."""
+    """Train a model on a click log, or a recommender on a log of purchases."""
     started = time.monotonic()
-    trained = deepcross.train(log.data, model=model, out=out, resume=resume, **log.arguments())
+    trained = deepcross.train(
+        log.data, user=user, item=item, model=model, out=out, resume=resume, **log.arguments()
+    )
     _show_trained(trained, out, started, json)
 
 

@@ -22,7 +22,7 @@ def predict(
     from deepcross.scoring.output import write_scores
 
     with log.loaded(model, out) as loaded:
-        write_scores(loaded._scorer, log.data, out, keep or ())
+        write_scores(loaded._for_rows("predict rows"), log.data, out, keep or ())
 
 
 @o.grouped()
@@ -52,7 +52,7 @@ def rank(
 
     weights = _weights(weight) if weight else None
     with log.loaded(model, out) as loaded:
-        ranking = Ranking.of(loaded._scorer, top, weights, times)
+        ranking = Ranking.of(loaded._for_rows("rank given rows"), top, weights, times)
         write_ranks(loaded._scorer, log.data, candidates, ranking, out, keep or ())
 
 

@@ -45,6 +45,8 @@ class Scorer(ABC):
     """How to read the files to be scored, if not as those of training were."""
     joins: Joins = NONE
     """The tables that are joined to the rows that it scores."""
+    recommender: Any = None
+    """The `retrieval.Recommender` whose ranker this is, once it has its events."""
     events: Events | None = None
     """What fills in its event features, if it has any."""
 

@@ -6,6 +6,7 @@ run goes on, and a run that is killed neither loses a row nor repeats one.
 
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,6 +27,8 @@ FILE_CELLS = 5_000_000
 """A file's rows are gathered in memory."""
 POSTED_LOG = "log-events"
 """The folder of rows that were posted to the table `log`. They are no impressions of ours."""
+SHOWN = "shown"
+"""The folder of a recommender's impressions. Its log has only the positive events."""
 HEADER = "# Written by deepcross collect, anew on each run. To change it, edit a copy.\n"
 
 
@@ -39,8 +42,8 @@ class Collected(NamedTuple):
 class _Folder:
     """One table's files."""
 
-    def __init__(self, path: Path, store_id: str) -> None:
-        self.path, self._store_id, self._rows = path, store_id, Rows()
+    def __init__(self, path: Path, store_id: str, columns: Sequence[str] = ()) -> None:
+        self.path, self._store_id, self._rows, self._columns = path, store_id, Rows(), columns
         own = sorted(path.glob(f"*-{store_id}-*.parquet"))
         self.cursor = int(own[-1].stem.rpartition("-")[2], 16) if own else 0
         self._schema = pq.read_schema(own[-1]) if own else pa.schema([])
@@ -57,7 +60,7 @@ class _Folder:
         rows, self._rows = self._rows, Rows()
         if not rows.size:
             return
-        names = dict.fromkeys([*self._schema.names, *rows.columns])
+        names = self._columns or dict.fromkeys([*self._schema.names, *rows.columns])
         table = pa.table({name: self._as_before(name, rows.array(name)) for name in names})
         moment = datetime.fromtimestamp(self._last.time, UTC)
         file = self.path / f"{moment:%Y%m%dT%H%M%S}-{self._store_id}-{self._last.id:016x}.parquet"
@@ -97,7 +100,10 @@ def collect(store: Store, out: Path, wait: float) -> Collected:
         if settings.exists() and not settings.read_bytes().startswith(HEADER.encode()):
             raise DeepcrossError(f"{settings} was not written by collect.\nChoose another --out.")
     with reserved(settings):
-        cut, log = time.time() - wait, _Folder(out / LOG, about["store_id"])
+        cut, log = (
+            time.time() - wait,
+            _Folder(out / (SHOWN if about["positives"] else LOG), about["store_id"]),
+        )
         if 0 < Entry(log.cursor, "", b"").time < time.time() - about["retention"]:
             warn(
                 "Entries may have expired since the last run. Collect more often than --retention."
@@ -139,6 +145,18 @@ def _events_and_outcomes(
             outcomes[given["id"]].append(
                 (given["position"], name, given["shared"][name], entry.time)
             )
+        if about["positives"] and entry.kind in (FEEDBACK, EVENTS + LOG):
+            if (
+                entry.kind not in folders
+            ):  # Each kind has its own files, as their times differ in type.
+                folders[entry.kind] = _Folder(
+                    out / LOG, about["store_id"] + entry.kind[0], about["positives"]
+                )
+            if entry.id > folders[entry.kind].cursor:
+                rows = folders[entry.kind].rows_for(entry)
+                (rows.add_impressions if entry.kind == FEEDBACK else rows.add)(
+                    from_json(entry.body)
+                )
         elif entry.kind.startswith(EVENTS):
             if (name := entry.kind.removeprefix(EVENTS)) not in folders:
                 folders[name] = _Folder(out / _folder_name(name), about["store_id"])

@@ -48,6 +48,23 @@ class Ranked(BaseModel):
     model_id: str
 
 
+class RecommendQuery(BaseModel, extra="forbid"):
+    context: dict[str, Scalar] = Field(description="The user's column, and perhaps the time.")
+    top: int = Field(TOP, ge=1, description="How many items to give.")
+    exclude: list[Scalar] = Field([], description="Items to leave out.")
+    where: dict[str, list[Scalar]] = Field({}, description="The allowed values of item columns.")
+    repeats: bool | None = Field(None, description="Whether the user's own items may come again.")
+    explore: float = Field(0, ge=0, le=1, description="The share of slots to fill at random.")
+
+
+class Recommended(BaseModel):
+    items: list[str]
+    scores: list[float] = Field(description="Higher is better. They are not probabilities.")
+    propensities: list[float] = Field([], description="With `explore`, as for /rank.")
+    request_id: str | None = Field(None, description="With a store. Null if the store failed.")
+    model_id: str
+
+
 class Feedback(BaseModel, extra="forbid"):
     request_id: str
     position: int = Field(ge=0, description="The item's place in the answer, from 0.")
@@ -100,6 +117,9 @@ def document(app: FastAPI, scorer: Scorer, token: bool) -> dict[str, Any]:
     def rank(query: RankQuery) -> Ranked:  # type: ignore[empty-body]
         """The best rows."""
 
+    def recommend(query: RecommendQuery) -> Recommended:  # type: ignore[empty-body]
+        """The best items of the whole catalogue."""
+
     def events(events: Events, idempotency_key: Annotated[str, Header()] = "") -> Accepted:  # type: ignore[empty-body]
         """Add events to a table, all or none. A retry with the same key counts once."""
 
@@ -112,8 +132,11 @@ def document(app: FastAPI, scorer: Scorer, token: bool) -> dict[str, Any]:
 
     described, refusals = APIRouter(), errors({})
     answer = Answer if is_plain(scorer.manifest.outcomes) else Predictions
-    described.post("/predict", responses=refusals, response_model=answer)(predict)
-    described.post("/rank", responses=refusals)(rank)
+    if scorer.manifest.recommender:
+        described.post("/recommend", responses=refusals)(recommend)
+    else:
+        described.post("/predict", responses=refusals, response_model=answer)(predict)
+        described.post("/rank", responses=refusals)(rank)
     reused = {409: "The server has no store, or the key was used for other events."}
     described.post("/events", responses=errors(reused))(events)
     unknown = {

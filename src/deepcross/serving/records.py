@@ -41,6 +41,8 @@ class Description(TypedDict):
     retention: float
     settings: dict[str, Any]
     """Those that train on the served log."""
+    positives: list[str]
+    """The columns of a recommender's log. For any other model, none."""
     earlier: dict[str, dict[str, int | None]]
     """Each event table's files from before the store, with their sizes. A URL has none.
 

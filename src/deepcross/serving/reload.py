@@ -28,6 +28,7 @@ from deepcross.serving.app import Service
 from deepcross.serving.clock import Clock, now_micros
 from deepcross.serving.console import log
 from deepcross.serving.live.follower import Follower
+from deepcross.serving.records import LOG
 from deepcross.serving.request import needed_columns
 from deepcross.serving.store import Store
 from deepcross.serving.watching import Watch, described, loss_of
@@ -168,6 +169,11 @@ class Reloader:
         elif spec := scorer.manifest.events:
             kept = self._scorer.events if self._event_files not in chosen else None
             scorer.events = kept if kept and kept.spec == spec else self._read_events(scorer)
+        if not follower and scorer.manifest.recommender:
+            from deepcross.serving.live.recommender import attach  # It needs torch.
+
+            old = self._scorer.recommender if self._event_files not in chosen else None
+            attach(scorer, self._events.get(LOG), old, live=False)
         if not np.isfinite(predict(scorer, [_trial_row(scorer)], {}).predictions).all():
             raise damaged(self._path, "its scores are not numbers")
         self._scorer, self._served, self.follower = scorer, tables, follower

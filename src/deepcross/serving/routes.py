@@ -16,9 +16,11 @@ from deepcross.scoring.outcomes import is_plain
 from deepcross.scoring.plan import Plan
 from deepcross.scoring.predict import scored
 from deepcross.scoring.rank import Ranker, Ranking
+from deepcross.scoring.scorer import Scorer
 from deepcross.serving.body import Refusal
 from deepcross.serving.events import events
 from deepcross.serving.explore import checked_share, explored
+from deepcross.serving.recommend import recommend
 from deepcross.serving.request import ORIGIN, Query
 from deepcross.serving.served import Served
 from deepcross.serving.served_log import feedback, record
@@ -31,7 +33,7 @@ RANKING = ("top", "weights", "times")
 
 
 def _predict(served: Served, body: bytes, key: str | None) -> Generator[None, None, Answer]:
-    manifest = served.scorer.manifest
+    manifest = _for_rows(served).manifest
     query = Query.parse(body, served, (), stamp=bool(manifest.events))
     with served.scoring(query.columns):
         plan = Plan(served.scorer, query.context)
@@ -44,7 +46,7 @@ def _predict(served: Served, body: bytes, key: str | None) -> Generator[None, No
 
 
 def _rank(served: Served, body: bytes, key: str | None) -> Generator[None, None, Answer]:
-    scorer, query = served.scorer, Query.parse(body, served, (*RANKING, "explore"), stamp=True)
+    scorer, query = _for_rows(served), Query.parse(body, served, (*RANKING, "explore"), stamp=True)
     ranking = Ranking.of(scorer, *map(query.options.get, RANKING))
     share = checked_share(explore := query.options.get("explore"))
     if ranking.times:
@@ -63,6 +65,14 @@ def _rank(served: Served, body: bytes, key: str | None) -> Generator[None, None,
         items = query.picked(answer["order"])
         answer |= record(served, query.whole_context, items, propensities.tolist())
     return answer | {"model_id": scorer.manifest.model_id}
+
+
+def _for_rows(served: Served) -> Scorer:
+    if served.scorer.manifest.recommender:
+        raise Refusal(
+            "The model is a recommender, which finds its own candidates.\nUse /recommend."
+        )
+    return served.scorer
 
 
 def _scored(
@@ -95,6 +105,7 @@ def in_one_step(answer: Callable[[Served, bytes, str | None], Answer]) -> Route:
 ROUTES: dict[str, Route] = {
     "/predict": _predict,
     "/rank": _rank,
+    "/recommend": in_one_step(recommend),
     "/events": in_one_step(events),
     "/feedback": in_one_step(feedback),
 }

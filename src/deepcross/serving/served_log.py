@@ -5,6 +5,7 @@ import re
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
@@ -114,7 +115,16 @@ def feedback(served: Served, body: bytes, key: str | None) -> dict[str, int]:
     request_id, position = given.get(REQUEST_ID), given.get(POSITION)
     if not isinstance(request_id, str):
         raise Refusal(f"request_id is {shown_json(request_id)}, not a string.\n{FORM}")
-    happened = _happened(served.scorer.manifest.outcomes, given.get("outcomes"))
+    manifest, outcomes = served.scorer.manifest, given.get("outcomes")
+    if manifest.recommender and isinstance(outcomes, dict) and outcomes:
+        # It has no labels: any outcome that happened makes the item one of the user's events.
+        chosen = replace(manifest.outcomes[0], kind="amount")
+        amounts = [
+            _number(replace(chosen, name=name), int(value) if type(value) is bool else value)
+            for name, value in outcomes.items()
+        ]
+        outcomes = {chosen.name: int(any(amounts))}
+    happened = _happened(manifest.outcomes, outcomes)
     with breaker(READ) as store:
         found = store.find(request_id) if request_id.isalnum() else None
     if found is None:

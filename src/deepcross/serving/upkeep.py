@@ -17,6 +17,7 @@ from deepcross.serving.collect import size_of
 from deepcross.serving.live.table import LiveTable
 from deepcross.serving.records import (
     DESCRIPTION,
+    LOG,
     MODEL_ID,
     POSITION,
     PROPENSITY,
@@ -75,6 +76,7 @@ class Upkeep:
             earlier=sizes | before.get("earlier", {}),
             retention=store.retention,
             settings=self._settings(scorer),
+            positives=scorer.recommender.log.reader.columns if scorer.recommender else [],
         )
         store.put(DESCRIPTION, to_json(about))
         self._described = scorer.manifest.model_id
@@ -82,11 +84,17 @@ class Upkeep:
 
     def _settings(self, scorer: Scorer) -> dict[str, Any]:
         """Those of the model, changed to suit the served log."""
-        saved, ignored = scorer.manifest.settings, {"kind": "ignore", "optional": True}
+        saved, ignored = (
+            (scorer.manifest.recommender or dict(scorer.manifest))["settings"],
+            {"kind": "ignore", "optional": True},
+        )
         files = ("delimiter", "encoding", "columns")
         data = {key: value for key, value in saved["data"].items() if key not in files}
         data |= {"negatives_kept": 1.0, "time": data.get("time") or own_name(scorer, "time")}
         data |= {"join": {key: _whole(place) for key, place in self._join.items()} or None}
+        if scorer.recommender:
+            data |= {"time": scorer.recommender.spec.time, "events": {LOG: {}}}
+            return saved | {"data": data}
         features = {
             name: given | ignored if given.get("kind") == "ignore" else given
             for name, given in saved["features"].items()

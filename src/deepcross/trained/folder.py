@@ -19,25 +19,35 @@ from deepcross.runtime.threads import DRAWING
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.settings import write_yaml
 from deepcross.settings.models import CUSTOM, model_settings
-from deepcross.trained.files import CHECKSUMS, MANIFEST, SETTINGS, WEIGHTS, check_source, owns
+from deepcross.trained.files import (
+    CHECKSUMS,
+    ITEMS,
+    MANIFEST,
+    SETTINGS,
+    WEIGHTS,
+    check_source,
+    owns,
+)
 from deepcross.trained.network import Network
 from deepcross.trained.scorer import TorchScorer
 
 
 def save(trained: TorchScorer, path: Path) -> None:
     saved = trained.pipeline.saved()
-    vocabularies = {name: part for name, part in saved.items() if isinstance(part, Vocabulary)}
+    tables = {name: part.to_table() for name, part in saved.items() if isinstance(part, Vocabulary)}
+    tables |= {} if trained.items is None else {ITEMS: trained.items}
     with whole_folder(path, marker=WEIGHTS, owns=owns) as draft:
         begin("saving the model")
         (draft / MANIFEST).write_text(trained.manifest.model_dump_json(indent=1), "utf-8")
+        settings = (trained.manifest.recommender or dict(trained.manifest))["settings"]
         joins = "".join(f"# Training also had {j.option!a}.\n" for j in trained.manifest.joins)
-        (draft / SETTINGS).write_text(joins + write_yaml(trained.manifest.settings), "utf-8")
+        (draft / SETTINGS).write_text(joins + write_yaml(settings), "utf-8")
         safetensors.torch.save_file(trained.tensors(), draft / WEIGHTS)
-        for name, vocabulary in vocabularies.items():
+        for name, table in tables.items():
             (draft / name).parent.mkdir(exist_ok=True)
-            pq.write_table(vocabulary.to_table(), draft / name, compression="zstd")
+            pq.write_table(table, draft / name, compression="zstd")
         # The settings file is there to be copied and edited, so it is not checked.
-        names = [MANIFEST, WEIGHTS, *vocabularies]
+        names = [MANIFEST, WEIGHTS, *tables]
         (draft / CHECKSUMS).write_text("".join(f"{digest(draft / n)}  {n}\n" for n in names))
 
 
@@ -95,4 +105,5 @@ def _load(path: Path, custom: type[nn.Module] | None) -> TorchScorer:
         [tensors[f"{kind}.{i}"] for i in range(len(layout.shapes))]
         for kind in ("table", "accumulator")
     )
-    return TorchScorer(manifest, pipeline, layout, tables, accumulators, network)
+    items = pq.ParquetFile(checked(ITEMS)).read() if manifest.recommender else None
+    return TorchScorer(manifest, pipeline, layout, tables, accumulators, network, items)

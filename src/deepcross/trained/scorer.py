@@ -42,6 +42,8 @@ class TorchScorer(Scorer):
     accumulators: list[Tensor]
     """Each table row's sum of squared gradients, from which a warm start continues."""
     network: Network
+    items: pa.Table | None = None
+    """What a recommender, whose ranker this is, keeps of each item."""
 
     def prepare(self, cells: Batch | Objects, count: int) -> Prepared:
         return self._assembly.prepare(cells, count)

@@ -46,6 +46,11 @@ class Follower:
             for table in spec.tables:
                 live = self._table(scorer, table, files.get(table.name), before)
                 self.feeds[table.name] = scorer.events.states[table.name] = live
+        if scorer.manifest.recommender:
+            from deepcross.serving.live.recommender import LiveLog  # It needs torch.
+
+            self.feeds[LOG] = LiveLog(scorer, files.get(LOG), before and before.feeds.get(LOG))
+            self.paths[LOG] = list(map(str, scorer.recommender.log.paths))
         with suppress(StoreError):  # Ranking goes on, and catches up when the store is back.
             self.catch_up()
 

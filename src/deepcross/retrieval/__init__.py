@@ -1,0 +1,1 @@
+"""Recommending from positive events alone: retrieve from the whole catalogue, then rank."""

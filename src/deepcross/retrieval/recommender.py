@@ -1,0 +1,213 @@
+"""A trained recommender with its events and its catalogue: retrieve, rank, and cut to the top."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.data import values
+from deepcross.data.batch import Batch
+from deepcross.data.names import name_key
+from deepcross.data.source import Data, Source
+from deepcross.data.spelling import plain
+from deepcross.data.tables import SideTable
+from deepcross.errors import DeepcrossError
+from deepcross.features.stages.counts import logit
+from deepcross.retrieval.candidates import Candidates, Query, Retriever
+from deepcross.retrieval.catalogue import Catalogue, ids_of
+from deepcross.retrieval.log import Codes, EventLog, Reader
+from deepcross.retrieval.neighbours import alike_items
+from deepcross.retrieval.saved import SavedItems
+from deepcross.retrieval.spec import LOG, Spec
+from deepcross.runtime.progress import begin
+from deepcross.scoring.predict import predict
+from deepcross.settings import DataSettings
+from deepcross.trained.scorer import TorchScorer
+
+TOP, MOST_TOP, CHUNK = 10, 1000, 256
+"""The default and the largest length of a list, and how many lists are scored at once."""
+LIST = "list of candidates"
+"""The ranker's column that tells the lists apart."""
+
+
+class Ask(NamedTuple):
+    """What is asked of each list."""
+
+    top: int
+    repeats: bool
+    allowed: np.ndarray
+
+
+@dataclass(eq=False)
+class Recommender:
+    scorer: TorchScorer
+    """The ranker, with the tables that are joined to its rows."""
+    log: EventLog
+    retriever: Retriever
+    catalogue: Catalogue
+
+    @classmethod
+    def of(
+        cls, scorer: TorchScorer, rows: pa.Table | None, saved: SavedItems | None = None
+    ) -> Self:
+        """From a saved model and its log's events, as `Reader` gives them."""
+        spec, saved = spec_in(scorer), saved or SavedItems.read(scorer.items)
+        check_tables(scorer, scorer.joins.tables)
+        log = EventLog(spec, Codes(saved.ids))
+        catalogue = Catalogue(spec, scorer.joins.tables, log.items)
+        log.history.reserve(0, len(log.items))
+        if rows is not None:
+            log.add(rows)
+        begin("finding alike items")
+        alike = alike_items(catalogue.vectors, saved.counts)
+        retriever = Retriever(log.history, saved.weights, alike, catalogue.vectors)
+        return cls(scorer, log, retriever, catalogue)
+
+    @classmethod
+    def opened(cls, scorer: TorchScorer, settings: DataSettings) -> Self | None:
+        """With the events that the settings give, if they give any."""
+        rows, paths = Reader(spec_in(scorer)).past(settings)
+        if rows is None:
+            return None
+        recommender = cls.of(scorer, rows)
+        recommender.log.paths = paths
+        return recommender
+
+    @property
+    def spec(self) -> Spec:
+        return self.log.spec
+
+    @property
+    def inputs(self) -> list[Any]:
+        """The files that it has read, which no output may replace."""
+        return [*self.log.paths, *(p for table in self.scorer.joins.tables for p in table.paths)]
+
+    @property
+    def results(self) -> pa.Schema:
+        return result_schema(self.spec.item)
+
+    def ask(
+        self, top: Any = None, repeats: Any = None, where: Mapping[str, Any] | None = None
+    ) -> Ask:
+        if not isinstance(repeats, bool | None):
+            raise DeepcrossError(f"repeats is {repeats!r:.60}, but must be true or false.")
+        repeats = self.spec.repeats if repeats is None else repeats
+        return Ask(checked_top(top), repeats, self.catalogue.allowed(where))
+
+    def contexts(
+        self, data: Data, keep: Sequence[str] = (), optional: Sequence[str] = ()
+    ) -> tuple[Source, Iterator[Batch]]:
+        """Rows that name a user, and perhaps a time."""
+        expect, optional = [self.spec.user, *keep], [*filter(None, [self.spec.time]), *optional]
+        source = Source(data, reading(self.scorer), expect=expect, optional=optional, saved=True)
+        names = dict.fromkeys([*expect, *(name for name in optional if name in source.columns)])
+        return source, source.batches(list(names))
+
+    def queries(self, batch: Batch, exclude: Any = None) -> list[Query]:
+        """One for each context. Without a time, it comes after the newest event."""
+        log, time = self.log, self.spec.time
+        times = np.full(len(batch), np.nan)
+        if time in batch.columns:
+            times = log.reader.forms[time].read(batch) - log.delay
+        users = log.users.find(values.ids(batch, self.spec.user)).tolist()
+        more = [] if exclude is None else [log.items.find(ids_of(exclude, "exclude"))]
+        with log.history.lock:
+            cursors = map(log.history.count_before, times.tolist())
+            return [Query(*pair, *more) for pair in zip(users, cursors, strict=True)]
+
+    def scored(self, queries: Sequence[Query], ask: Ask) -> Iterator[tuple[Candidates, np.ndarray]]:
+        """Runs of the queries' candidates, each with its scores. They come in time order."""
+        order = np.argsort([query.cursor for query in queries], kind="stable")
+        for start in range(0, len(order), CHUNK):
+            places = order[start : start + CHUNK]
+            some = [queries[place] for place in places]
+            found = self.retriever.candidates(some, ask.allowed, ask.repeats, ask.top)
+            # The ranker knows nothing of a user with no event, who gets what is trending.
+            scores, warm = found.features["trending"].astype(np.float32), ~found.cold
+            if warm.any():
+                rows = ranker_rows(self.log, found, some, warm, self.scorer.columns)
+                scores[warm] = logit(predict(self.scorer, rows, {}).predictions[:, 0])
+            yield replace(found, query=places[found.query]), scores
+
+    def recommended(
+        self, batch: Batch, ask: Ask, keep: Sequence[str], exclude: Any = None
+    ) -> pa.Table:
+        """For each context, its `keep` columns beside each item with its rank and score."""
+        parts = []
+        for found, scores in self.scored(self.queries(batch, exclude), ask):
+            best, ranks = top_of(found.query, scores, ask.top)
+            parts.append((found.query[best], found.item[best], ranks + 1, scores[best]))
+        query, item, rank, score = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(query, kind="stable")
+        kept = {n: plain(batch.columns[n]).take(query[order]) for n in keep}
+        results = self.log.items.spelt(item[order]), rank[order], score[order]
+        own = {
+            f.name: pa.array(each, f.type) for f, each in zip(self.results, results, strict=True)
+        }
+        return pa.table(kept | own)
+
+
+def ranker_rows(
+    log: EventLog, found: Candidates, queries: Sequence[Query], rows: Any, names: Sequence[str]
+) -> pa.Table:
+    """Some candidates as the ranker's rows: these features, and the keys of the joined tables."""
+    users = pa.array(log.users.spelt(np.array([query.user for query in queries])), pa.string())
+    items, places = np.unique(found.item[rows], return_inverse=True)
+    keys = {
+        LIST: found.query[rows],
+        log.spec.user: users.take(found.query[rows]),
+        log.spec.item: pa.array(log.items.spelt(items), pa.string()).take(places),
+    }
+    features = (name for name in names if name in found.features)
+    return pa.table(keys | {n: found.features[n][rows].astype(np.float32) for n in features})
+
+
+def top_of(lists: np.ndarray, scores: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places of each list's `top` scores, in order, and their ranks from 0."""
+    order = np.lexsort((-scores, lists))
+    ranks = np.arange(len(order)) - np.searchsorted(lists[order], lists[order])
+    return order[ranks < top], ranks[ranks < top]
+
+
+def result_schema(item: str) -> pa.Schema:
+    return pa.schema({item: pa.string(), "rank": pa.int32(), "score": pa.float32()})
+
+
+def checked_top(top: Any) -> int:
+    top = TOP if top is None else top
+    if isinstance(top, bool) or not isinstance(top, Integral) or not 1 <= int(top) <= MOST_TOP:
+        raise DeepcrossError(
+            f"top is {top!r:.60}, but must be a whole number from 1 to {MOST_TOP}."
+        )
+    return int(top)
+
+
+def spec_in(scorer: TorchScorer) -> Spec:
+    return Spec.model_validate(scorer.manifest.recommender)
+
+
+def reading(scorer: TorchScorer) -> DataSettings:
+    """How a recommender's files are read."""
+    return scorer.reading or spec_in(scorer).data
+
+
+def recommender_in(scorer: TorchScorer) -> Recommender:
+    if scorer.recommender is None:
+        raise DeepcrossError(
+            f"The model needs the events {LOG!r}, which it does not keep.\nPass --events "
+            f"{LOG}=DATA with the rows that it learned from and any newer ones, or data.events in "
+            "Python."
+        )
+    return scorer.recommender
+
+
+def check_tables(scorer: TorchScorer, tables: Sequence[SideTable]) -> None:
+    given = {name_key(table.key) for table in tables}
+    if lost := [join.option for join in scorer.manifest.joins if name_key(join.key) not in given]:
+        raise DeepcrossError(
+            f"The model does not keep its tables, and training had {' '.join(lost)}.\n"
+            "Give that again, or data.join in Python."
+        )

@@ -1,0 +1,118 @@
+"""The newest events of a log as lists to rank, with the candidates that they would have had.
+
+A source that was fitted on an event knows it. So each fold's lists are retrieved by item weights
+that were fitted on earlier events alone, and each list sees only the history before it.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from deepcross.retrieval.candidates import Retriever
+from deepcross.retrieval.catalogue import Catalogue
+from deepcross.retrieval.history import Events
+from deepcross.retrieval.log import EventLog
+from deepcross.retrieval.measure import Truth
+from deepcross.retrieval.neighbours import alike_items, item_weights, steps_from_end
+from deepcross.retrieval.recommender import CHUNK, LIST, TOP, ranker_rows
+from deepcross.retrieval.spec import Spec
+from deepcross.runtime.progress import begin, tracked
+
+LABEL = "chosen next"
+MOST_LISTS, MOST_VALID, VALID_SHARE = 50_000, 5_000, 0.1
+"""How many lists the ranker trains and validates on, and the share of them that validate."""
+LEAST_REPLAYED, MOST_REPLAYED = 0.02, 0.3
+"""The shares of a log in time order that may be replayed."""
+MOST_FOLDS = 4
+"""How often the item weights are fitted in the replay, so that they age as they will in use."""
+NEGATIVES = 300_000
+"""About how many of the candidates that were not chosen the ranker trains on."""
+
+
+def folded(events: Events, spec: Spec, random: np.random.Generator) -> tuple[Events, list[float]]:
+    """The events, perhaps with other times, and the time at which each fold begins."""
+    if spec.order == "user":  # Each user's last events move to the end of the log.
+        steps, users = steps_from_end(events.user), len(np.unique(events.user))
+        folds = int(np.clip(min(MOST_LISTS, len(events) * MOST_REPLAYED) // users, 1, MOST_FOLDS))
+        drawn = random.random(events.user.max() + 1) < MOST_LISTS / users
+        moved, end = (steps < folds) & drawn[events.user], events.time[-1] + folds
+        times = np.where(moved, end - steps, events.time)
+        return replace(events, time=times), (end - np.arange(folds)[::-1]).tolist()
+    visits = len(np.unique(events.time + 1j * events.user))
+    share = np.clip(MOST_LISTS / visits, LEAST_REPLAYED, MOST_REPLAYED)
+    span = np.ptp(np.quantile(events.time, [1 - share, 1]))
+    folds = int(np.clip(span / spec.half_life / 2, 1, MOST_FOLDS))
+    shares = 1 - share + share * np.arange(folds) / folds
+    return events, np.unique(np.quantile(events.time, shares, method="lower")).tolist()
+
+
+def weights_before(time: float, events: Events, log: EventLog) -> sparse.csr_matrix:
+    begin("fitting the item weights")
+    earlier = events[events.time < time].in_order()
+    return item_weights(earlier, len(log.users), len(log.items))
+
+
+class Replay:
+    """The `log` holds the `events` and those that are `held` for validation, if any are."""
+
+    def __init__(
+        self,
+        log: EventLog,
+        catalogue: Catalogue,
+        events: Events,
+        held: Events | None,
+        cuts: list[float],
+        random: np.random.Generator,
+    ) -> None:
+        self._log, self._catalogue, self._random = log, catalogue, random
+        self._folds, self._lists, self._kept = len(cuts), 0, 0.0
+        begin("finding alike items")
+        alike = alike_items(catalogue.vectors, np.bincount(events.item[events.time < cuts[0]]))
+
+        def retriever(time: float) -> Retriever:
+            weights = weights_before(time, events, log)
+            return Retriever(log.history, weights, alike, catalogue.vectors)
+
+        self.train: list[pa.Table] = []
+        for start, stop in itertools.pairwise([*cuts, np.inf]):
+            self.retriever = retriever(start)
+            fold = events[(events.time >= start) & (events.time < stop)]
+            if stop == np.inf and held is None:
+                fold, self.held = self._split(fold)
+            self.train += self._rows(fold, MOST_LISTS // len(cuts))
+        if held is not None:
+            self.retriever, self.held = retriever(np.inf), held
+        self.valid = list(self._rows(self.held, MOST_VALID))
+
+    def _split(self, events: Events) -> tuple[Events, Events]:
+        """The last fold's events: those to learn from, and the newest ones, which validate."""
+        share = min(VALID_SHARE * self._folds, 0.5)
+        newest = events.time >= np.quantile(events.time, 1 - share, method="lower")
+        if newest.mean() > 1.5 * share:  # Their times do not tell them apart, so their users do.
+            newest = (self._random.random(len(self._log.users)) < share)[events.user]
+        return events[~newest], events[newest]
+
+    def _rows(self, events: Events, most: int) -> Iterator[pa.Table]:
+        """The lists that hold a chosen item, each with all of those and a sample of the others."""
+        truth = Truth.of(self._log, events, repeats=True).sampled(most, self._random)
+        runs = [(at, truth.queries[at : at + CHUNK]) for at in range(0, len(truth.queries), CHUNK)]
+        for start, queries in tracked(runs, "retrieving", len(truth.queries), "lists", _size):
+            found = self.retriever.candidates(queries, self._catalogue.allowed(), True, TOP)
+            hits = truth.hits(found, start) & ~found.cold
+            useful = np.isin(found.query, found.query[hits])
+            if useful.any():
+                expected = useful.sum() / len(queries) * len(truth.queries) * self._folds
+                self._kept = self._kept or NEGATIVES / expected
+                rows = hits | useful & (self._random.random(len(hits)) < self._kept)
+                table = ranker_rows(self._log, found, queries, rows, list(found.features))
+                table = table.set_column(0, LIST, pa.array(found.query[rows] + self._lists))
+                self._lists += len(queries)
+                yield table.append_column(LABEL, pa.array(hits[rows].astype(np.int8)))
+
+
+def _size(run: tuple[int, list]) -> int:
+    return len(run[1])

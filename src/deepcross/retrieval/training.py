@@ -1,0 +1,213 @@
+"""Training a recommender. `train` reads from top to bottom."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross.data.joined import Joins
+from deepcross.data.source import Data, Passes, Source
+from deepcross.data.tables import SideTable, load_tables
+from deepcross.errors import DeepcrossError, warn
+from deepcross.prepare.provenance import new_files
+from deepcross.retrieval import examine
+from deepcross.retrieval.catalogue import Catalogue
+from deepcross.retrieval.history import grown
+from deepcross.retrieval.log import Codes, EventLog, Reader, digest_of, together
+from deepcross.retrieval.measure import SIMPLE, Truth, measure
+from deepcross.retrieval.recommender import LIST, Recommender, check_tables, recommender_in, spec_in
+from deepcross.retrieval.replay import LABEL, MOST_VALID, Replay, folded, weights_before
+from deepcross.retrieval.saved import SavedItems
+from deepcross.retrieval.spec import LOG, Spec
+from deepcross.runtime.progress import Progress
+from deepcross.settings import DataSettings
+from deepcross.settings.config import Config
+from deepcross.settings.durations import spelt
+from deepcross.settings.models import model_settings
+from deepcross.trained import files
+from deepcross.trained.scorer import TorchScorer
+from deepcross.training import job
+from deepcross.training.setup import opened
+
+Callbacks = Sequence[Callable[[dict[str, Any]], object]]
+LEAST_CHOSEN = 10
+"""The fewest retrieved candidates that their users went on to choose, for the ranker to learn."""
+NUMBER = {"kind": "numeric", "bins": 0, "by_value": False}
+
+
+def train(
+    data: Data,
+    valid: Data | None,
+    config: Config,
+    out: Path | None,
+    callbacks: Callbacks,
+    progress: Progress,
+    parent: TorchScorer | None = None,
+) -> TorchScorer:
+    """A new recommender's ranker, with all else attached, or an update of a `parent`."""
+    settings, random = config.data, np.random.default_rng(config.training.seed)
+    tables = load_tables(settings) or (parent.joins.tables if parent else [])
+    expect = [*filter(None, [settings.user, settings.item, settings.time])]
+    data = new_files(data, parent.manifest.digests) if parent else data
+    passes = Passes(again=True, hashed=True)
+    source = Source(data, settings, expect=expect, passes=passes, saved=bool(parent))
+    if parent:
+        check_tables(parent, tables)
+        spec = Spec(**spec_in(parent).model_dump() | {"settings": config.saved()})
+    else:
+        spec = examine.examined(source, config, tables, progress.say)
+    reader = Reader(spec)
+    later = None if valid is None else reader.source(valid, settings)
+    past, paths = _past(reader, settings, source, parent)
+    paths += [path for each in (source, later) if each for path in each.paths]
+    if out:
+        files.check_target(out, [*paths, *(path for table in tables for path in table.paths)])
+    rows, held = reader.read(source, settings), later and reader.read(later, settings)
+    digest = digest_of(rows)
+    if parent and digest in parent.manifest.digests:
+        raise DeepcrossError("The model has already learned these rows.\nGive only new ones.")
+    if len(rows) < (1 if parent else 2 * LEAST_CHOSEN):
+        raise _too_few(f"{source.name} has {len(rows):,} events")
+
+    log = EventLog(spec, Codes())
+    catalogue = Catalogue(spec, tables, log.items)
+    events = log.coded(together(past, rows))
+    spec = spec if parent else _with_time_scale(spec, events, progress.say)
+    events, cuts = folded(events, spec, random)
+    if spec.signals and not parent:
+        spec = examine.weighted(spec, rows, events, weights_before(cuts[0], events, log), cuts[0])
+        rows, held = (each and Reader(spec).weighted(each) for each in (rows, held))
+        events = replace(events, weight=rows["weight"].to_numpy())
+        for signal in (signal for signal in spec.signals if signal.weights):
+            span = f"{min(signal.weights):.2f} to {max(signal.weights):.2f}"
+            progress.say(f"Weighting the events by {signal.name!r}, from {span}.")
+    log, events = log.emptied(spec), events.in_order()
+    validating = None if held is None else log.coded(held)
+    if validating is not None and not spec.time:
+        validating.time[:] = events.time[-1] + 1
+    seen = events if validating is None else events + validating
+    log.history.add(seen)
+
+    replay = Replay(log, catalogue, events, validating, cuts, random)
+    ranker = _fit_ranker(replay, spec, config, tables, callbacks, progress, parent)
+    _validate(Recommender(ranker, log, replay.retriever, catalogue), replay, random)
+
+    events, manifest = seen if config.training.learn_valid else events, ranker.manifest
+    manifest.recommender = spec.model_dump() | {"events": len(events)}
+    manifest.digests = [*(parent.manifest.digests if parent else ()), digest]
+    manifest.digests += [file.digest() for file in source.files]
+    # The server takes the names of the time and of the event table from the ranker's settings.
+    manifest.settings["data"] |= {"time": spec.time, "events": {LOG: {}}}
+    vars(manifest).pop("data", None)
+    manifest.until = float(events.time.max()) if spec.time else 0
+    counts = np.bincount(events.item, minlength=len(log.items))
+    listed = grown(catalogue.allowed(), len(counts))[: len(counts)]
+    weights = weights_before(np.inf, events, log)
+    saved = SavedItems(log.items.ids, counts, listed, weights, replay.retriever.alike)
+    del log, replay, events, seen, catalogue  # A large log must not be in memory twice.
+    ranker.recommender = Recommender.of(ranker, together(past, rows, held), saved)
+    ranker.recommender.log.paths = paths
+    ranker.items = replace(saved, alike=ranker.recommender.retriever.alike).table()
+    parts = ranker.digest(), *manifest.digests, *(table.digest() for table in tables)
+    manifest.model_id = hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
+    return ranker
+
+
+def _past(
+    reader: Reader, settings: DataSettings, new: Source, parent: TorchScorer | None
+) -> tuple[pa.Table | None, list[Any]]:
+    """The events before an update's rows, and their files. A first training has only its rows."""
+    if not parent:
+        if settings.event_data.keys() - {LOG}:
+            reader.past(settings)
+        return None, []
+    past, paths = reader.past(settings, but=new.paths)
+    if not settings.event_data:
+        return (log := recommender_in(parent).log).rows(), [*log.paths]
+    return past, paths
+
+
+def _with_time_scale(spec: Spec, events: Any, say: Callable[[str], None]) -> Spec:
+    """With the log's order, its trends' half-life, and whether its items repeat."""
+    order = "time" if spec.time else "user" if examine.is_by_user(events) else "rows"
+    events = events.in_order()
+    half_life = 1.0 if order == "user" else examine.trend_half_life(events)
+    if order == "user":
+        say("The rows are sorted by user, so each user's last events are held out.")
+    else:
+        length = spelt(half_life) if spec.time else f"{half_life:,.0f} rows"
+        say(f"Trends have a half-life of {length}.")
+    repeats = (share := examine.repeated_share(events, bool(spec.time))) >= examine.REPEATS
+    rule = "recommended too (or pass --no-repeats" if repeats else "left out (or pass --repeats"
+    say(f"{share:.1%} of the events are repeats, so a user's own items are {rule} to recommend).")
+    return spec.model_copy(update={"order": order, "half_life": half_life, "repeats": repeats})
+
+
+def _fit_ranker(
+    replay: Replay,
+    spec: Spec,
+    config: Config,
+    tables: Sequence[SideTable],
+    callbacks: Callbacks,
+    progress: Progress,
+    parent: TorchScorer | None,
+) -> TorchScorer:
+    """By the ordinary job. Its rows hold sampled negatives, so only its loss is ever shown."""
+    for name, parts, least in (
+        ("learn", replay.train, LEAST_CHOSEN),
+        ("validate", replay.valid, 1),
+    ):
+        if (found := sum(part[LABEL].to_numpy().sum() for part in parts)) < least:
+            raise _too_few(f"There are {found} events of returning users to {name} from")
+    rows, valid = map(pa.concat_tables, (replay.train, replay.valid))
+    ids = {name: {"kind": "ignore"} for name in (LIST, spec.user, spec.item)}
+    numbers = [name for name in rows.column_names if name not in (*ids, LABEL)]
+    # A feature is constant if the log lacks what it is made from, such as a time or attributes.
+    kinds = {n: NUMBER if np.ptp(rows[n].to_numpy()) else {"kind": "ignore"} for n in numbers}
+    joined = {*ids, *(name for table in tables for name in table.names)}
+    features = ids | kinds | {n: given for n, given in config.features.items() if n in joined}
+    if spec.order == "user":  # Every half-life then gives the same count.
+        features |= {n: {"kind": "ignore"} for n in numbers if "trending" in n or "of late" in n}
+    data = DataSettings(label=LABEL, notice_time=False, timezone=config.data.timezone)
+    training = config.training.model_copy(update={"learn_valid": False})
+    config = replace(config, data=data, features=features, training=training)
+    if parent:
+        before = parent.manifest.settings
+        config = replace(config, features=before["features"], model=model_settings(before["model"]))
+    history: list[dict[str, Any]] = []
+
+    def validated(figures: dict[str, Any]) -> None:
+        history.append({key: figures[key] for key in ("epoch", "step", "rows_per_second")})
+        history[-1]["loss"] = figures["log_loss"]
+        progress.say(f"ranker, epoch {figures['epoch']:5.2f}  valid loss {figures['log_loss']:.4f}")
+        for callback in callbacks:
+            callback(dict(history[-1]))
+
+    progress.begin("training the ranker")
+    with opened(rows, valid, config, False, parent, tables) as ranking:
+        ranker = cast(TorchScorer, job.train(ranking, None, False, [validated]))
+    ranker.manifest.history, ranker.joins = history, Joins(tables, offered=True)
+    return ranker
+
+
+def _validate(recommender: Recommender, replay: Replay, random: np.random.Generator) -> None:
+    """On whole lists, by the item weights that had not seen them."""
+    ask, manifest = recommender.ask(), recommender.scorer.manifest
+    if not (truth := Truth.of(recommender.log, replay.held, ask.repeats)).queries:
+        ask, truth = recommender.ask(repeats=True), Truth.of(recommender.log, replay.held, True)
+    manifest.valid, _ = measure(recommender, truth.sampled(MOST_VALID, random), ask)
+    if manifest.valid["worse"]:
+        best = max(SIMPLE, key=lambda name: manifest.valid[name]["ndcg"])
+        manifest.warnings.append(f"In validation, the {best} items did better than the model.")
+        warn(manifest.warnings[-1])
+
+
+def _too_few(fact: str) -> DeepcrossError:
+    return DeepcrossError(
+        f"{fact}, which is too few to train a recommender.\n"
+        "Give a longer log, in which users come back for further items."
+    )
