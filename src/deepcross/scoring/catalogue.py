@@ -53,7 +53,7 @@ def write_ranks(
         (Side.of(scorer, ranking, batch) for batch in batches)
         for batches in (
             sources[0].batches(theirs),
-            Plan(scorer, exclusive=True).in_lists(sources[1].batches(its)),
+            Plan(scorer, ranking=True).in_lists(sources[1].batches(its)),
         )
     )
     tables = _ranked(scorer, ranking, next(sides), next(sides), kept, sources[1].name)
@@ -104,7 +104,7 @@ def _ranked(
 ) -> Iterator[pa.Table]:
     if not (catalogue := list(candidates)):
         raise DeepcrossError(f"{origin} has no rows.\nGive the candidates to rank.")
-    constants, size = Plan(scorer, exclusive=True), sum(len(s.batch) for s in catalogue)
+    constants, size = Plan(scorer, ranking=True), sum(len(s.batch) for s in catalogue)
     kept = Batch.concat(_only(side.batch, keep.values()) for side in catalogue)
     at_once, top = max(1, PAIRS // size), min(ranking.top, size)
 

@@ -40,7 +40,7 @@ class Plan:
         context: What `used_context` gave.
         also: Further columns that the rows must have, such as the label.
         anywhere: Further columns that the context or else the rows must have, such as a bid.
-        exclusive: The rows are candidates. They are one list, have no position, and may share no
+        ranking: The rows are candidates. They are one list, have no position, and may share no
             column with the context.
         as_logged: Read the `serve_as` columns from the rows too.
     """
@@ -52,14 +52,14 @@ class Plan:
         *,
         also: Sequence[str] = (),
         anywhere: Sequence[str] = (),
-        exclusive: bool = False,
+        ranking: bool = False,
         as_logged: bool = False,
     ) -> None:
         self.scorer = scorer
         self._elsewhere = Elsewhere(list(context), getattr(context, "spare", ()))
         wanted = (*scorer.inputs, *scorer.constants, *anywhere)
-        constants = scorer.ranking_constants if exclusive else scorer.constants
-        self.group = None if exclusive or scorer.group in context else scorer.group
+        constants = scorer.ranking_constants if ranking else scorer.constants
+        self.group = None if ranking or scorer.group in context else scorer.group
         """The column that names the rows' lists. Without it, they are one list."""
         also = [*also, *filter(None, [self.group])]
         self.context: Gathered | None = None
@@ -73,7 +73,7 @@ class Plan:
         own = [*(name for name in wanted if name not in self.from_context), *also]
         self.columns = [name for name in dict.fromkeys(own) if name not in scorer.derived]
         """What the rows must supply, by themselves or through their tables."""
-        self._exclusive = self.from_context.difference(constants) if exclusive else None
+        self._exclusive = self.from_context.difference(constants) if ranking else None
         self._derived, self._keys = scorer.derived, dict[str, np.ndarray]()
         """The event features that differ from row to row, and the context's keys to them."""
         if scorer.events:

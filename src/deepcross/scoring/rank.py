@@ -93,7 +93,7 @@ class Ranker:
 
     def __init__(self, scorer: Scorer, ranking: Ranking, context: Used) -> None:
         self._ranking = ranking
-        self.plan = Plan(scorer, context, anywhere=ranking.also, exclusive=True)
+        self.plan = Plan(scorer, context, anywhere=ranking.also, ranking=True)
         self._bids: np.ndarray | float | None = None if ranking.times else 1.0
         """None if each candidate has its own."""
         if self.plan.context and ranking.times in self.plan.from_context:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError, DeepcrossWarning, RefusedUpdateError, warn
 from deepcross.features.inference import decide
@@ -15,6 +16,7 @@ from deepcross.prepare.findings.clock import noticed
 from deepcross.prepare.log import Log
 from deepcross.prepare.periods import Periods
 from deepcross.prepare.scan import scan
+from deepcross.scoring.grouping import Numbering
 from deepcross.scoring.outcome_metrics import OutcomeMetrics, Scored, with_first
 from deepcross.scoring.outcomes import observed
 from deepcross.settings.config import Config
@@ -55,11 +57,11 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
         stale = updated = _trained(part, first)
     outcomes = stale.manifest.outcomes
     names, results, waiting, unlearned = [o.name for o in outcomes], [], [], 0
-    whole = OutcomeMetrics(outcomes, names)
+    whole, lists = OutcomeMetrics(outcomes, names), Numbering()
     for number in periods.later:
         figures, start = OutcomeMetrics(outcomes, names), periods.start(number)
         with on([number], updated) as part:
-            for rows in _scored(part.log, updated, stale):
+            for rows in _scored(part.log, updated, stale, lists):
                 figures.add(rows)
                 whole.add(rows)
                 unlearned += len(rows.labels)
@@ -108,7 +110,9 @@ def _trained(job: Job, rows: str, accept_changes: bool = False) -> TorchScorer:
     return model
 
 
-def _scored(log: Log, updated: TorchScorer, stale: TorchScorer) -> Iterator[Scored]:
+def _scored(
+    log: Log, updated: TorchScorer, stale: TorchScorer, lists: Numbering
+) -> Iterator[Scored]:
     """Faulty rows are passed over, or not, just as training would."""
 
     def read(batch: Batch) -> Scored:
@@ -116,9 +120,8 @@ def _scored(log: Log, updated: TorchScorer, stale: TorchScorer) -> Iterator[Scor
         ours, theirs = (model.score(batch).predictions for model in (updated, stale))
         return Scored(labels, ours, log.weights(batch), impressions, baseline=theirs)
 
-    return (
-        rows for _, _, rows in log.rows("scoring", updated.columns, read, updated.manifest.events)
-    )
+    for batch, _, rows in log.rows("scoring", updated.columns, read, updated.manifest.events):
+        yield rows._replace(groups=lists(values.ids(batch, stale.group))) if stale.group else rows
 
 
 def _sides(figures: OutcomeMetrics) -> dict[str, Any]:

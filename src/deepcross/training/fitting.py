@@ -9,6 +9,7 @@ from deepcross.data.joined import Joins
 from deepcross.features.layout import InputLayout
 from deepcross.prepare.events.columns import resolved
 from deepcross.prepare.examples import Examples
+from deepcross.prepare.findings.lists import with_kinds
 from deepcross.prepare.provenance import Digest
 from deepcross.runtime.threads import DRAWING
 from deepcross.scoring.manifest import Manifest
@@ -129,7 +130,9 @@ def _resolved(config: Config, examples: Examples) -> Config:
     events = resolved(config.data.events, examples.plan.events)
     return replace(
         config,
-        data=config.data.model_copy(update={"time": examples.plan.time, "events": events}),
+        data=with_kinds(config.data, examples.plan.outcomes).model_copy(
+            update={"time": examples.plan.time, "events": events}
+        ),
         features=examples.plan.features,
         model=config.model.model_copy(update=counting),
     )

@@ -9,6 +9,7 @@ from deepcross.features.encoder import Encoder
 from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
 from deepcross.prepare.examples import Examples, fit_stages, plan_stages
 from deepcross.prepare.findings.examine import examine
+from deepcross.prepare.findings.lists import with_kinds
 from deepcross.prepare.plan import TrainingPlan
 from deepcross.prepare.provenance import (
     Digest,
@@ -20,6 +21,7 @@ from deepcross.prepare.provenance import (
 )
 from deepcross.prepare.scan import VALID_ROWS, Survey, scan
 from deepcross.prepare.shards import SAMPLED
+from deepcross.settings.config import check_outcomes
 from deepcross.training.checkpoints import Checkpoints, OutdatedCheckpointError
 from deepcross.training.setup import Job, check_target
 
@@ -113,6 +115,7 @@ def planned(job: Job, survey: Survey, valid: Survey | None) -> TrainingPlan:
         )
     job.progress.begin("examining the columns")
     found = examine(job.log, survey, config.recipe, matches=config.model.matches, valid=valid)
+    check_outcomes(with_kinds(config.data, found.outcomes), config.training.keep_negatives)
     job.log.warn(*found.warnings)
     for note in found.notes:
         job.progress.say(note)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from deepcross.prepare.targets import list_numbers
 from deepcross.scoring.outcomes import Outcome, is_plain, predicted
 from deepcross.settings import flat
 from deepcross.training.calibration import calibrate
@@ -21,11 +22,11 @@ def recalibrated(
     outcomes: Sequence[Outcome], logits: np.ndarray, metadata: np.ndarray, offset: float = 0.0
 ) -> list[Outcome]:
     """With calibrations that fit these rows. The logits are known to be too low by `offset`."""
-    fitted = []
+    fitted, lists = [], list_numbers(metadata) if metadata["list"].any() else None
     for at, outcome in enumerate(outcomes):
         sample_weight = metadata["sample_weight"][:, at] / outcome.dispersion
         slope, intercept = calibrate(
-            logits[:, at] + offset, metadata["targets"][:, at], sample_weight
+            logits[:, at] + offset, metadata["targets"][:, at], sample_weight, lists
         )
         fitted.append(replace(outcome, calibration=(slope, intercept + slope * offset)))
     return fitted
@@ -40,7 +41,9 @@ def metrics_of(
         known, board = ~np.isnan(metadata["labels"][:, at]), outcome.scoreboard()
         rows = metadata[known]
         shown = None if (rows["impressions"] == 1).all() else rows["impressions"]
-        board.add(rows["labels"][:, at], predictions[known, at], rows["weight"], impressions=shown)
+        lists = list_numbers(rows) if metadata["list"].any() else None
+        labels = rows["labels"][:, at]
+        board.add(labels, predictions[known, at], rows["weight"], lists, impressions=shown)
         each[outcome.name] = board.figures()
     first = each[outcomes[0].name]
     if is_plain(outcomes):
