@@ -40,7 +40,7 @@ def lost(rows, where):
 
 NEW = day(1)
 EVERY, LATE = NEW.index, NEW.index >= 2000
-RATE, UNRELATED = "'click' averages .* in the new rows", "'click' no longer follows"
+RATE, UNRELATED = "'click' averages .* in the new rows", "'click' has become unpredictable"
 BROKEN = {
     "80% of the clicks lost": (lost(NEW, EVERY % 5 > 0), RATE),
     "half of the clicks lost": (lost(NEW, EVERY % 2 > 0), RATE),
@@ -70,6 +70,15 @@ def test_a_broken_day_is_refused_by_its_cause_and_nothing_is_saved(parent, tmp_p
     with pytest.raises(DeepcrossError, match=f"{cause}.*\n.*--accept-changes"):
         parent.update(rows, out=tmp_path / "newer")
     assert not [*tmp_path.glob("newer*")]
+
+
+def test_inverted_labels_are_refused_even_where_the_rate_is_near_a_half():
+    config = {"data": {"label": "click"}, "features": {"spend": {"kind": "ignore"}}} | {
+        "training": {"epochs": 4}
+    }
+    even, rows = deepcross.train(day(0, shift=0.9), config=config), day(1, shift=0.9)
+    with pytest.raises(DeepcrossError, match="'click' seems to be inverted"):
+        even.update(rows.assign(click=1 - rows.click))
 
 
 def test_broken_validation_rows_are_refused_since_they_set_the_calibration(parent):

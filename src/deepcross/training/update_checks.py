@@ -4,8 +4,9 @@ The limits lie well beyond ordinary drift, and a difference must also be beyond 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from deepcross.trained.scorer import TorchScorer
 from deepcross.training.calibration import sigmoid
 from deepcross.training.objective import excess_losses
 from deepcross.training.setup import Job
-from deepcross.training.validation import standard_errors
+from deepcross.training.validation import metrics_of, standard_errors
 
 SIGMAS = 3
 BROKEN_RATE, DRIFTED_RATE = {"new": 1.7, "validation": 2.0}, 1.3
@@ -48,6 +49,8 @@ class UpdateChecks:
 
     def __init__(self, job: Job, parent: TorchScorer, log: EncodedLog, accepted: bool) -> None:
         self._job, self._parent, self._log, self._accepted = job, parent, log, accepted
+        self._unrelated = False
+        """Whether the label no longer follows the parent's predictions."""
         kept = math.log(job.config.data.negatives_kept)
         self._outcomes = [
             replace(o, calibration=(o.calibration[0], o.calibration[1] - kept))
@@ -68,23 +71,31 @@ class UpdateChecks:
             np.concatenate([p.metadata["time"] for p in parts[: 1 if given else 2]])
         )
         found += [*self._labels(parts[0], "new")] or self._labels(parts[1], "validation")
+        job.log.warn(*self._unless_refused(found))
+
+    def _unless_refused(self, found: list[str]) -> list[str]:
         if found and not self._accepted:
             raise RefusedUpdateError(
-                f"{job.log.source.name} is unlike what the model has learned from, so nothing was "
+                "The new rows are unlike those that the model has learned from, so nothing was "
                 f"saved. {' '.join(found)}\nCorrect the rows. If the change is real, {REMEDY}."
             )
-        job.log.warn(*found)
+        return found
 
     def check_result(
         self, valid: Shards, outcomes: Sequence[Outcome], logits: np.ndarray, metadata: np.ndarray
     ) -> list[str]:
         """Given the update's `logits` for the `valid` rows. Returns any warning."""
-        if self._job.valid and any(
-            d.value in self._parent.manifest.digests for d in digests(self._job.valid)
-        ):
+        job, learned = self._job, self._parent.manifest.digests
+        # After real drift the update finds a new pattern. Mismatched labels have none.
+        if self._unrelated and _skill(metrics_of(outcomes, logits, metadata)) < 2:
+            cause = "as when labels are joined to the wrong rows"
+            return self._unless_refused(
+                [f"{outcomes[0].name!r} has become unpredictable, {cause}."]
+            )
+        if job.valid and any(value in learned for _, value in digests(job.valid)):
             return []  # The parent has learned from these rows, so they would favour it.
         own = [self._parent.logits(self._for_parent(rows)) for rows in valid]
-        theirs = np.concatenate([x for part in self._job.process_group.gather(own) for x in part])
+        theirs = np.concatenate([x for part in job.process_group.gather(own) for x in part])
         before = excess_losses(self._outcomes, theirs, metadata).sum(axis=1)
         rises = excess_losses(outcomes, logits, metadata).sum(axis=1) - before
         share = rises.sum() / (before.sum() or 1)
@@ -152,29 +163,28 @@ class UpdateChecks:
         familiar = np.flatnonzero(unknown <= np.median(unknown))
         rows, logits = rows[familiar], self._parent.logits(encoded[familiar])
         rates = sigmoid(calibrated(self._outcomes, logits.astype(np.float64)))
-        ranks = which == "new" and _had_skill(self._parent)
+        ranks = which == "new" and _skill(self._parent.manifest.valid) > SIGMAS
         for at, outcome in enumerate(self._outcomes):
-            weights, seen = (
-                rows.metadata[k][:, at].astype(float) for k in ("sample_weight", "targets")
-            )
+            weights, expected = rows.metadata["sample_weight"][:, at].astype(float), rates[:, at]
             if not weights.any():
                 continue
-            expected = rates[:, at]
-            noise = (
-                weights * rows.metadata["weight"] * outcome.dispersion * expected * (1 - expected)
-            )
+            seen = rows.metadata["targets"][:, at].astype(float)
+            now, then = (np.average(x, weights=weights) for x in (seen, expected))
+            noise = (weights * rows.metadata["weight"]) @ (expected * (1 - expected))
             sides = [(seen, expected), (1 - seen, 1 - expected)][: 1 + (outcome.kind == "binary")]
-            if any(_is_off(*side, weights, noise.sum(), BROKEN_RATE[which]) for side in sides):
-                now, then = (np.average(x, weights=weights) * outcome.unit for x in sides[0])
+            if any(
+                _is_off(*side, weights, noise * outcome.dispersion, BROKEN_RATE[which])
+                for side in sides
+            ):
                 yield (
-                    f"{outcome.name!r} averages {now:.3g} in the {which} rows, where the model "
-                    f"expects {then:.3g}."
+                    f"{outcome.name!r} averages {now * outcome.unit:.3g} in the {which} rows, "
+                    f"where the model expects {then * outcome.unit:.3g}."
                 )
             elif at == 0 and ranks and _is_unrelated(seen, expected, weights):
-                yield (
-                    f"{outcome.name!r} no longer follows the model's predictions in the {which} "
-                    "rows, as when labels are inverted or joined to the wrong rows."
-                )
+                self._unrelated = _is_unrelated(1 - seen, expected, weights)
+                # Effects that have really reversed leave the rate where it was.
+                if not self._unrelated and abs(1 - now - then) < abs(now - then):
+                    yield f"{outcome.name!r} seems to be inverted."
 
 
 def _as_known(new: Field, old: Field, codes: np.ndarray) -> np.ndarray:
@@ -195,6 +205,7 @@ def _is_off(
 
 
 def _is_unrelated(seen: np.ndarray, expected: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether `seen` fails to rise with `expected`."""
     x, y = (each - np.average(each, weights=weights) for each in (expected, seen))
     spread = weights @ x**2 + 1e-30
     slope, error = weights @ (x * y) / spread, np.linalg.norm(weights * x * y) / spread
@@ -203,10 +214,9 @@ def _is_unrelated(seen: np.ndarray, expected: np.ndarray, weights: np.ndarray) -
     )
 
 
-def _had_skill(model: TorchScorer) -> bool:
-    """Whether its validation AUC was above chance, beyond noise."""
-    valid = model.manifest.valid
-    if not valid.get("auc"):
-        return False
-    fewer = min(valid["positives"], valid["rows"] - valid["positives"])
-    return (valid["auc"] - 0.5) * math.sqrt(8 * fewer) > SIGMAS
+def _skill(metrics: Mapping[str, Any]) -> float:
+    """By about how many standard errors an AUC lies above chance."""
+    if not metrics.get("auc"):
+        return 0.0
+    fewer = min(metrics["positives"], metrics["rows"] - metrics["positives"])
+    return (metrics["auc"] - 0.5) * math.sqrt(8 * fewer)
