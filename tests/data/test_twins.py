@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
-from deepcross.data.ids import BASIC, STANDARD, Unusual, plain_id
+from deepcross.data.ids import BASIC, STANDARD, plain_id
 from deepcross.data.readers.records import from_objects
 from deepcross.data.times import from_epoch
 from deepcross.export.network import OPSETS
@@ -44,11 +44,8 @@ def test_an_id_has_one_spelling_in_arrow_in_python_and_in_onnx(spelt_in_onnx, ce
     assert spelt_in_onnx(expected) == expected
     if isinstance(cell, str):
         assert spelt_in_onnx(cell) == expected
-    try:
-        quick = plain_id(cell)
-    except Unusual:
-        return
-    assert spelt_in_onnx(quick) == expected
+    if (quick := plain_id(cell)) is not None:
+        assert spelt_in_onnx(quick) == expected
 
 
 @pytest.fixture(scope="module")

@@ -113,12 +113,8 @@ NORMALISERS = {"basic": BASIC, "portable": PORTABLE, "standard": STANDARD}
 canonical = STANDARD.canonical
 
 
-class Unusual(Exception):
-    """The cell is left to the general reader."""
-
-
-def plain_id(cell: Any) -> str:
-    """An ordinary id as text that the ONNX file spells as `canonical` would."""
+def plain_id(cell: Any) -> str | None:
+    """An ordinary id as text that the ONNX file spells as `canonical` would, or None."""
     if type(cell) is str:
         if len(cell) <= LONGEST and (
             (cell.isascii() and cell.isalnum())
@@ -135,7 +131,7 @@ def plain_id(cell: Any) -> str:
         return "true" if cell else "false"
     elif cell is None or (type(cell) is float and cell != cell):
         return ""
-    raise Unusual
+    return None
 
 
 def is_canonical(text: str) -> bool:

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -12,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import Batch
-from deepcross.data.ids import Unusual
 from deepcross.data.joined import Joins
 from deepcross.data.readers.spool import Spool, set_aside
 from deepcross.data.spelling import from_lengths
@@ -148,9 +146,9 @@ class Events:
     def _times(self, rows: Cells) -> np.ndarray:
         form = self.spec.time.form
         if not isinstance(rows, Batch) and len(rows) == 1 and form.name not in rows.links:
-            with suppress(Unusual):
-                if np.isfinite(seconds := form.shortcut(rows.select([form.name])[form.name][0])):
-                    return np.rint([seconds * MICRO])
+            one = form.shortcut(rows.select([form.name])[form.name][0])
+            if one is not None and np.isfinite(one):
+                return np.rint([one * MICRO])
         batch = rows.only(form.name)
         seconds = form.read(batch)
         rule = "says which events the row sees"

@@ -5,6 +5,7 @@ Several kinds of column may share a form, as tags and sequences share `Lists`.
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.data.digits import Era
-from deepcross.data.ids import EXACT, STANDARD, Normaliser, Unusual, plain_id
+from deepcross.data.ids import EXACT, STANDARD, Normaliser, plain_id
 from deepcross.data.limits import MAX_TOKENS
 from deepcross.data.spelling import from_lengths, lengths
 from deepcross.data.times import from_epoch
@@ -78,10 +79,15 @@ class Form:
     def shortcut(self, cell: Any) -> Any:
         """The fast path of `read` and `as_input`: one Python object, without Arrow.
 
-        A cell that could be invalid, or that needs parsing, raises `Unusual` and is left to `read`.
+        A cell that could be invalid, or that needs parsing, gives None and is left to `read`.
         So its score, or its error, is the same either way.
         """
         return plain_id(cell)
+
+    def shortcuts(self, cells: Sequence[Any]) -> list[Any] | None:
+        """`shortcut` of each cell, or None if any needs `read`."""
+        found = list(map(self.shortcut, cells))
+        return None if None in found else found
 
 
 class Texts(Form):
@@ -123,17 +129,15 @@ class Lists(Form):
     def as_input(self, read: pa.ListArray) -> np.ndarray:
         return marked(read)
 
-    def shortcut(self, cell: Any) -> str:
+    def shortcut(self, cell: Any) -> str | None:
         if type(cell) is list:
             items = [plain_id(item) for item in cell]
-            cell = self.separator.join(items)
+            cell = self.separator.join(item or "" for item in items)
             if items and cell.split(self.separator) != items:
-                raise Unusual
+                return None
         text = plain_id(cell)
         # A bracket may begin a printed list, and a minus between ids may hide an exponent.
-        if BRACKET.search(text) or "-" in self.separator:
-            raise Unusual
-        return text
+        return None if text is None or BRACKET.search(text) or "-" in self.separator else text
 
 
 @dataclass(frozen=True)
@@ -161,7 +165,7 @@ class Numbers(Form):
             return math.nan
         if type(cell) is str and DECIMAL.fullmatch(cell) and self.thousands != ".":
             return float(cell)
-        raise Unusual
+        return None
 
 
 @dataclass(frozen=True)
@@ -193,7 +197,7 @@ class Times(Numbers):
     def as_cells(self, inputs: np.ndarray) -> pa.Array:
         return pa.array(inputs, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s", "UTC"))
 
-    def shortcut(self, cell: Any) -> float:
+    def shortcut(self, cell: Any) -> float | None:
         """Handles epochs, and ISO 8601 that needs no time zone lookup."""
         iso = ISO_TIME.fullmatch(cell) if type(cell) is str else None
         if iso and (iso[2] or self.timezone == "UTC"):
@@ -201,15 +205,13 @@ class Times(Numbers):
                 moment = datetime.fromisoformat(cell)
                 seconds = (moment if iso[2] else moment.replace(tzinfo=UTC)).timestamp()
             except ValueError:
-                raise Unusual from None
+                return None
         else:
             number = super().shortcut(cell)
-            if self.era and self.era.may_be_digits(number):
-                raise Unusual
+            if number is None or (self.era and self.era.may_be_digits(number)):
+                return None
             seconds = from_epoch(number)
-        if self.format or seconds < YEAR_2000 or seconds > YEAR_2100:
-            raise Unusual
-        return seconds
+        return None if self.format or seconds < YEAR_2000 or seconds > YEAR_2100 else seconds
 
 
 @dataclass(frozen=True)
@@ -236,6 +238,4 @@ class Vectors(Numbers):
         whole = type(cell) is list and len(cell) == self.length
         if whole and all(type(x) in (float, int) and -EXACT < x < EXACT for x in cell):
             return cell
-        if cell is None:
-            return self.blank
-        raise Unusual
+        return [math.nan] * self.length if cell is None else None

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross.data.ids import Normaliser, Unusual, is_canonical, plain_id
+from deepcross.data.ids import Normaliser, is_canonical, plain_id
 from deepcross.features.counter import Counter
 from deepcross.features.graph import Value
 from deepcross.features.index import Index
@@ -36,12 +36,12 @@ class Coder:
         distinct = np.append(self.find(values.dictionary), MISSING).astype(np.int32)
         return distinct.take(values.indices.fill_null(len(values.dictionary)).to_numpy())
 
-    def few_codes(self, cells: Sequence[Any]) -> list[int]:
-        """The codes of a few raw ids. One whose spelling could change raises `Unusual`."""
+    def few_codes(self, cells: Sequence[Any]) -> list[int] | None:
+        """The codes of a few raw ids, or None if normalising could change any."""
         known = self._known
         ids = [cell if type(cell) is str and cell in known else plain_id(cell) for cell in cells]
-        if not all(text in known or not text or is_canonical(text) for text in ids):
-            raise Unusual
+        if None in ids or not all(text in known or not text or is_canonical(text) for text in ids):
+            return None
         return self.looked_up([text or None for text in ids])
 
     def looked_up(self, values: Sequence[Any]) -> list[int]:

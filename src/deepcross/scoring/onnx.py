@@ -1,7 +1,6 @@
 """Scoring with an exported file, in ONNX Runtime and without torch."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.data.groups import ONE_LIST, sizes_of
-from deepcross.data.ids import Unusual
 from deepcross.data.readers.records import Objects
 from deepcross.errors import DeepcrossError, require
 from deepcross.features.forms import Form
@@ -132,9 +130,9 @@ class OnnxScorer(Scorer):
 
 
 def _input(form: Form, cells: Batch | Objects) -> np.ndarray:
-    if not isinstance(cells, Batch) and len(cells[form.name]) <= FEW:
-        with suppress(Unusual):
-            return np.array(list(map(form.shortcut, cells[form.name])), form.blank.dtype)
+    few = () if isinstance(cells, Batch) else cells[form.name]
+    if len(few) <= FEW and (found := form.shortcuts(few)):
+        return np.array(found, form.blank.dtype)
     return form.as_input(form.read(as_batch(cells, form.name)))
 
 

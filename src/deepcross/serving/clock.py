@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -12,7 +11,7 @@ import numpy as np
 from deepcross.data.batch import Batch
 from deepcross.data.names import name_key
 from deepcross.data.readers.records import from_objects
-from deepcross.features.forms import DAY, YEAR_2000, Times, Unusual
+from deepcross.features.forms import DAY, YEAR_2000, Times
 from deepcross.scoring.plan import CONTEXT
 from deepcross.scoring.scorer import Scorer, as_trained
 from deepcross.serving.body import Refusal
@@ -57,8 +56,8 @@ class Clock:
 
     def seconds(self, cells: Sequence[Any], origin: str = CONTEXT) -> np.ndarray:
         """In epoch time, and NaN where missing."""
-        with suppress(Unusual):
-            return np.array([self._form.shortcut(cell) for cell in cells], float)
+        if (found := self._form.shortcuts(cells)) is not None:
+            return np.array(found, float)
         with as_trained(origin=origin):
             return self._form.read(Batch({self._form.name: from_objects(cells)}))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import PositiveInt
 
-from deepcross.data.ids import NORMALISERS, Unusual
+from deepcross.data.ids import NORMALISERS
 from deepcross.features.encoded import Field, Number
 from deepcross.features.forms import Form
 from deepcross.features.graph import Graph, Value
@@ -130,16 +130,16 @@ class Column(Generic[S]):
         """Its fields' codes and its numbers, from the output of `form.read`."""
         raise NotImplementedError
 
-    def encode_few(self, cells: Sequence[Any]) -> tuple[Any, Parts]:
+    def encode_few(self, cells: Sequence[Any]) -> tuple[Any, Parts] | None:
         """The fast path of `form.read` and `encode`: a few Python values, without Arrow.
 
         It returns any parsed numbers, and the parts, which may be lists instead of arrays. Like
-        `Form.shortcut`, it raises `Unusual` for a cell that needs the general path.
+        `Form.shortcut`, it gives None if a cell needs the general path.
         """
         form = self.form
-        if form.blank.dtype == object:
-            raise Unusual
-        values = np.array([form.shortcut(cell) for cell in cells], np.float64)
+        if form.blank.dtype == object or (found := form.shortcuts(cells)) is None:
+            return None
+        values = np.array(found, np.float64)
         return values, self.encode(values)
 
     @classmethod

@@ -59,8 +59,9 @@ class Categorical(Column[CategoricalSettings]):
     def encode(self, values: pa.Array) -> Parts:
         return [self.coder.codes(values)], []
 
-    def encode_few(self, cells: Sequence[Any]) -> tuple[None, Parts]:
-        return None, ([self.coder.few_codes(cells)], [])
+    def encode_few(self, cells: Sequence[Any]) -> tuple[None, Parts] | None:
+        codes = self.coder.few_codes(cells)
+        return None if codes is None else (None, ([codes], []))
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:

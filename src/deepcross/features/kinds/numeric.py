@@ -206,8 +206,10 @@ class Numeric(Column[NumericSettings]):
             codes.append(_bins(values, edges))
         return codes, [_scaled(values, *self._scaling)]
 
-    def encode_few(self, cells: Sequence[Any]) -> tuple[list[float], Parts]:
-        values, codes = list(map(self.form.shortcut, cells)), []
+    def encode_few(self, cells: Sequence[Any]) -> tuple[list[float], Parts] | None:
+        if (values := self.form.shortcuts(cells)) is None:
+            return None
+        codes = []
         if self.state["by_value"]:
             ids = [
                 None if v != v else int(v) if v % 1 == 0 and abs(v) < EXACT else EXACT

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from deepcross.data.ids import Unusual, is_canonical
+from deepcross.data.ids import is_canonical
 from deepcross.features.encoded import Field, bag
 from deepcross.features.forms import Lists
 from deepcross.features.graph import Graph, Value
@@ -48,14 +48,14 @@ class Listed(Column[Any]):
     def encode(self, values: pa.ListArray) -> Parts:
         return [bag(values.offsets, self.coder.codes(values.flatten()))], []
 
-    def encode_few(self, cells: Sequence[Any]) -> tuple[None, Parts]:
+    def encode_few(self, cells: Sequence[Any]) -> tuple[None, Parts] | None:
         form, bags = self.form, []
         for text in map(form.shortcut, cells):
             items = text.split(form.separator) if text else []
-            if not all(map(is_canonical, items)):
-                raise Unusual
+            if text is None or not all(map(is_canonical, items)):
+                return None
             bags.append(self.coder.few_codes(items[-(form.longest or 0) :]))
-        return None, ([pa.array(bags, pa.list_(pa.int32()))], [])
+        return None if None in bags else (None, ([pa.array(bags, pa.list_(pa.int32()))], []))
 
     @classmethod
     def export(cls, graph: Graph, columns: Sequence[Self], inputs: Sequence[Value]) -> Exported:

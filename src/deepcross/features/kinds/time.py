@@ -116,10 +116,11 @@ class Time(Column[TimeSettings]):
         parts = RESERVED + self.form.clock(values)
         return list(np.where(np.isnan(parts), MISSING, parts).astype(np.int32)), []
 
-    def encode_few(self, cells: Sequence[Any]) -> tuple[Any, Parts]:
+    def encode_few(self, cells: Sequence[Any]) -> tuple[Any, Parts] | None:
         if self.form.timezone != "UTC":
             return super().encode_few(cells)
-        times = list(map(self.form.shortcut, cells))
+        if (times := self.form.shortcuts(cells)) is None:
+            return None
         parts = zip(*map(hour_and_weekday, times), strict=True) if times else ((), ())
         return times, ([[MISSING if x != x else RESERVED + int(x) for x in p] for p in parts], [])
 

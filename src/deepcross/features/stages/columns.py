@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import Batch, RowError
-from deepcross.data.ids import Unusual
 from deepcross.data.readers.records import Objects, from_objects
 from deepcross.features.encoded import Contents, Encoded, InGraph, Wanted, picked, side_by_side
 from deepcross.features.graph import Value
@@ -82,11 +81,9 @@ class Columns(Stage):
         """`read` and `apply` for Python values. Columns `in_full` skip the fast path."""
         parts, values = [], {}
         for name, column in self.by_name.items():
-            try:
-                if name in in_full:
-                    raise Unusual
-                values[name], encoded = _of_few(column, cells[name])
-            except Unusual:
+            if name not in in_full and (few := _of_few(column, cells[name])):
+                values[name], encoded = few
+            else:
                 values[name] = column.form.read(Batch({name: from_objects(cells[name])}))
                 encoded = column.encode(values[name])
             parts.append(encoded)
@@ -145,15 +142,17 @@ def _encoded(column: Column[Any], values: Any, batch: Batch | None) -> Parts:
     return [picked(field, rows) for field in fields], [picked(part, rows) for part in numbers]
 
 
-def _of_few(column: Column[Any], cells: Sequence[Any]) -> tuple[Any, Parts]:
+def _of_few(column: Column[Any], cells: Sequence[Any]) -> tuple[Any, Parts] | None:
     """`encode_few` for a few cells, or for many strings of which only a few are distinct."""
     if len(cells) <= FEW:
         return column.encode_few(cells)
     if type(cells[0]) is not str or not set(map(type, cells)) <= {str, type(None)}:
-        raise Unusual
-    if len(distinct := dict.fromkeys(cells)) > FEW:
-        raise Unusual
-    values, parts = column.encode_few(list(distinct))
+        return None
+    if len(distinct := dict.fromkeys(cells)) > FEW or not (
+        few := column.encode_few(list(distinct))
+    ):
+        return None
+    values, parts = few
     places = dict(zip(distinct, range(FEW), strict=False))
     rows = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
     fields, numbers = ([picked(part, rows) for part in each] for each in parts)
