@@ -46,9 +46,9 @@ def test_blanks_in_the_events_time_are_pointed_out(log, capsys):
 
 @pytest.mark.parametrize(("newest", "kind"), [(0, "binary"), (None, "binary"), (0, "amount")])
 def test_an_outcome_that_no_validation_row_has_gets_a_warning(log, newest, kind):
-    rows = log.assign(buy=log.click.where(log.index < 500, newest))
+    rows = log.assign(buy=log.click.where(log.index < 300, newest))
     with pytest.warns(DeepcrossWarning, match="'buy' is not known to have happened in any of"):
-        model = train(rows, outcomes={"buy": {"kind": kind}})
+        model = train(rows, outcomes={"buy": {"kind": kind}}, complete=True)
     assert np.isfinite(model.predict(rows)).all()
 
 

@@ -167,7 +167,7 @@ def test_a_label_of_counts_names_both_remedies_and_not_skipping():
         deepcross.inspect(report(100), label="clicks")
     assert "skip" not in str(refusal.value)
     log = {"ad": ["a", "b"] * 50, "clicks": [0] * 60 + [1] * 25 + [2] * 10 + [3] * 5}
-    with pytest.warns(DeepcrossWarning, match=f"the scores will not be rates.*{remedies}"):
+    with pytest.raises(DeepcrossError, match=remedies):
         deepcross.train(log, label="clicks", config={"data": {"bad_rows": "skip"}})
 
 

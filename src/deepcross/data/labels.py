@@ -1,7 +1,6 @@
 """Reading a label: which of its two values is the positive one, or else its count or amount."""
 
 import re
-import shlex
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,8 +8,9 @@ import pyarrow as pa
 
 from deepcross.data.batch import Batch, shown
 from deepcross.data.ids import canonical
-from deepcross.data.values import ids, try_numbers
+from deepcross.data.values import ids, quantities
 from deepcross.errors import DeepcrossError
+from deepcross.settings.assignments import set_option
 
 _SYNONYMS = dict.fromkeys(["+1", "+1.0", "true", "yes", "t", "y"], "1") | dict.fromkeys(
     ["false", "no", "f", "n"], "0"
@@ -34,8 +34,8 @@ def may_skip(skipped: float, total: float, typical: float = 1) -> bool:
 
 
 def blank_remedy(name: str) -> str:
-    zero, unknown = (shlex.quote(f"data.outcomes.{name}.blank={m}") for m in ("zero", "unknown"))
-    return f"--set {zero} if a blank means 0, or --set {unknown} if it means not known yet"
+    zero, unknown = (set_option(f"data.outcomes.{name}.blank", m) for m in ("zero", "unknown"))
+    return f"{zero} if a blank means 0, or {unknown} if it means not known yet"
 
 
 def refuse_blanks(batch: Batch, name: str, blanks: np.ndarray) -> None:
@@ -49,10 +49,12 @@ def _cells(batch: Batch, name: str) -> tuple[np.ndarray, list[str]]:
     return cells.indices.fill_null(len(cells.dictionary)).to_numpy(), cells.dictionary.to_pylist()
 
 
-def sums(batch: Batch, name: str, rule: str, blanks: bool = False) -> np.ndarray:
+def sums(
+    batch: Batch, name: str, rule: str, blanks: bool = False, counts: bool = True
+) -> np.ndarray:
     """Counts or amounts, which are zero or more. With `blanks`, a blank cell gives NaN."""
-    found, faulty = try_numbers(batch, name)
-    remedy = "Write 0 there, and keep refunds and other corrections in a column of their own"
+    found, faulty = quantities(batch, name, counts)
+    remedy = "Correct the row" if counts else "Write 0 there, and keep refunds in another column"
     batch.refuse(found < 0, name, f"{rule}, a number of 0 or more", remedy, SKIP)
     faulty = faulty | (found > np.finfo(np.float32).max)
     faulty |= np.isnan(found) & (not blanks)
@@ -141,7 +143,7 @@ class LabelCounter:
                 f"The label {self.name!r} has one class only: it is {listed} in every row.\n"
                 "Training needs rows of both classes."
             )
-        if len(classes) > 2 and not skip:
+        if len(classes) > 2 and not (skip and self._has_strays_only()):
             rarest = min(classes.values(), key=lambda found: found.rows)
             stray = (
                 f" Otherwise correct the row, or {SKIP}."
@@ -158,7 +160,7 @@ class LabelCounter:
             if "1" not in two or not two & _NEGATIVES:
                 raise DeepcrossError(
                     f"The label {self.name!r} holds {listed}, and it is not evident which is "
-                    f"the positive class.\nSay which with --set {setting}=VALUE.{remedies}"
+                    f"the positive class.\nSay which with {set_option(setting, 'VALUE')}.{remedies}"
                 )
             positive = "1"
         key = class_of(canonical(pa.array([positive.strip()]))[0].as_py() or "")
@@ -169,12 +171,6 @@ class LabelCounter:
             )
         return Labels(self.name, classes.pop(key).value, next(iter(classes.values())).value)
 
-    def doubt(self) -> str | None:
-        if self._has_strays_only():
-            return None
-        remedies = self._remedies().replace("\n", " ")
-        return f"Many rows are skipped, so the scores will not be rates.{remedies}"
-
     def _has_strays_only(self) -> bool:
         """Whether values beyond the commonest two are rare. Numbers may be counts of positives."""
         rows = [found.rows for found in self._classes.values()]
@@ -184,7 +180,7 @@ class LabelCounter:
     def _remedies(self) -> str:
         return (
             "\nIf it counts the clicks of several impressions, pass --set data.impressions=COLUMN. "
-            f"If it is an amount, pass --set data.outcomes.{self.name}.kind=amount."
+            f"If it is an amount, pass {set_option(f'data.outcomes.{self.name}.kind', 'amount')}."
         )
 
     def _count(self, found: _Class) -> None:

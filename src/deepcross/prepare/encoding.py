@@ -1,6 +1,6 @@
 """Two passes over a log: one counts its ids, and one encodes its rows into random shards.
 
-Every fault in the data is found here, before the first step of training.
+Every error in the data is found here, before the first step of training.
 """
 
 from collections import Counter
@@ -16,6 +16,7 @@ from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
 from deepcross.features.encoder import Encoder, Key
 from deepcross.features.unfamiliar import STATES, count_unfamiliar
+from deepcross.prepare.findings.copies import held_identities
 from deepcross.prepare.log import Log
 from deepcross.prepare.moments import Moments
 from deepcross.prepare.plan import TrainingPlan
@@ -70,13 +71,13 @@ def fit_encoder(
     with log.process_group.together():
         for each in filter(None, [log, last]):
             batches = _labelled(each, "counting ids", plan, encoder, tokens)
-            for _, positions, found, metadata in batches:
-                held = (split.held(metadata["time"], positions) | (each is last)) & (
-                    generation == 0
-                )
+            for _, positions, identities, found, metadata in batches:
+                used = _mask_incomplete(metadata, positions, each, plan)
+                held = split.held(metadata["time"], identities) | (each is last)
+                held &= generation == 0
                 moments.add(metadata)
                 for name, values in found:
-                    for counters, chosen in ((earning, ~held), (others, held)):
+                    for counters, chosen in ((earning, used & ~held), (others, used & held)):
                         if chosen.any():
                             times = metadata["impressions"][chosen] if counted else None
                             counters[name].add(values.filter(chosen), times)
@@ -103,22 +104,27 @@ def write_shards(
     held = Shards.to_hold(held_rows, folder / "valid")
     unfamiliar, sums = np.zeros((len(columns.by_name), len(STATES))), Counter[str]()
     weighed = np.zeros(2)  # The weighted impressions of training, and of validation.
+    copies = held_identities(valid, split) if valid and split.key else None
 
     for each in filter(None, [log, valid]):
         with process_group.together():
             batches = _labelled(each, "encoding", plan, encoder, encoder)
-            for origin, positions, encoded, metadata in batches:
-                metadata["fold"] = row_uniforms(positions, split.seed, FOLD) * FOLDS
-                rows, places = Rows(encoded, metadata), row_uniforms(positions, split.seed, SHARD)
-                validates = split.held(metadata["time"], positions) | (each is valid)
-                train.scatter(rows, np.flatnonzero(~validates), places)
-                held.scatter(rows, np.flatnonzero(validates), places)
-                weighed += np.bincount(validates, metadata["weight"] * metadata["impressions"], 2)
-                if each is log:
-                    unfamiliar += count_unfamiliar(columns, encoded) * (1 - validates.mean())
+            for origin, positions, identities, encoded, metadata in batches:
                 if each is log or learn_valid:
                     sums[origin] += fingerprint(Rows(encoded.first(columns.contents), metadata))
-        if skipped := sum(process_group.gather(each.skipped)):
+                used = _mask_incomplete(metadata, positions, each, plan)
+                if copies and each is log:
+                    used &= copies.find(identities) < 0
+                metadata["fold"] = row_uniforms(identities, split.seed, FOLD) * FOLDS
+                rows, places = Rows(encoded, metadata), row_uniforms(positions, split.seed, SHARD)
+                validates = split.held(metadata["time"], identities) | (each is valid)
+                train.scatter(rows, np.flatnonzero(used & ~validates), places)
+                held.scatter(rows, np.flatnonzero(used & validates), places)
+                impressions = used * metadata["weight"] * metadata["impressions"]
+                weighed += np.bincount(validates, impressions, 2)
+                if each is log:
+                    unfamiliar += count_unfamiliar(columns, encoded) * np.mean(used & ~validates)
+        if skipped := each.check_skipped():
             log.warn(f"Faulty rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
 
     sizes = np.sum(process_group.gather([train.rows, held.rows]), axis=0)
@@ -151,8 +157,8 @@ def write_shards(
 
 def _labelled(
     log: Log, title: str, plan: TrainingPlan, encoder: Encoder, work: Callable[[Batch], Any]
-) -> Iterator[tuple[str, np.ndarray, Any, np.ndarray]]:
-    """For each batch: its file's name, its rows' positions, what `work` gave, and the metadata."""
+) -> Iterator[tuple[str, np.ndarray, np.ndarray, Any, np.ndarray]]:
+    """For each batch: its file, its rows' positions and identities, `work`'s result, metadata."""
 
     def read(batch: Batch) -> tuple[Any, np.ndarray]:
         seen = observed(plan.outcomes, batch, log.settings)
@@ -163,4 +169,16 @@ def _labelled(
 
     names = [*encoder.columns.by_name, *(n for n in log.source.columns if n == plan.time)]
     for batch, positions, (result, metadata) in log.rows(title, names, read, plan.events):
-        yield batch.origin, positions, result, metadata
+        yield batch.origin, positions, plan.split.identities(batch, positions), result, metadata
+
+
+def _mask_incomplete(
+    metadata: np.ndarray, positions: np.ndarray, log: Log, plan: TrainingPlan
+) -> np.ndarray:
+    """Make the labels in the split's gaps unknown, and give the rows that still have a label."""
+    if plan.time or not log.validates:
+        places = metadata["time"] if plan.time else positions + 1
+        lost = plan.split.incomplete(places, len(plan.outcomes))
+        metadata["labels"][lost] = np.nan
+        metadata["targets"][lost] = metadata["sample_weight"][lost] = 0
+    return ~np.isnan(metadata["labels"]).all(axis=1)

@@ -1,6 +1,7 @@
 """A log that is read several times, passing over the same invalid rows each time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +21,7 @@ from deepcross.features.forms import Times
 from deepcross.features.inference import EVERY
 from deepcross.prepare.events.tables import EventTables
 from deepcross.prepare.process_group import ProcessGroup
+from deepcross.prepare.skipping import Skipped
 from deepcross.runtime.progress import Progress
 from deepcross.runtime.threads import mapped
 from deepcross.settings import DataSettings
@@ -27,6 +29,8 @@ from deepcross.settings.base import Features
 
 T = TypeVar("T")
 Numbered = tuple[Batch, np.ndarray]
+SKIP_TRIAL_ROWS = 2_000_000
+"""At least so many rows are read to see what skipping would lose, before it is advised."""
 
 
 class Log:
@@ -87,8 +91,7 @@ class Log:
         self.events = events or EventTables(
             settings, joins, self.source.columns, scratch, inherited
         )
-        self.skipped = 0
-        """How many rows the last pass left out."""
+        self._skipped, self._rows_read = Skipped(settings), 0
         self.own_rows: int | None = None
         """How many valid rows this process had in the last pass."""
         self.warnings: list[str] = []
@@ -125,44 +128,80 @@ class Log:
         `read` runs on several threads at once. `title` names the pass in the progress bar.
         The `columns` may include the features of `events`.
         """
-        self.progress.begin(title, self.own_rows)
-        self.skipped = rows = 0
-        skips = self.settings.bad_rows == "skip"
+        try:
+            yield from self._valid_rows(
+                title, columns, read, events, self.settings.bad_rows == "skip"
+            )
+        except DeepcrossError as error:
+            if "data.bad_rows=skip" in str(error):
+                # The advice to skip stands only if skipping would lose little.
+                enough = max(SKIP_TRIAL_ROWS, 2 * self._rows_read)
+                with suppress(DeepcrossError):
+                    for _ in self._valid_rows(title, columns, read, events, True):
+                        if self._rows_read > enough:
+                            break
+                self._skipped.refuse_bias(self.source.name, str(error))
+            raise
 
-        def valid_rows(numbered: Numbered) -> tuple[int, tuple[Batch, np.ndarray, T] | None]:
-            batch, positions = numbered
+    @property
+    def skipped(self) -> int:
+        """How many rows this process left out in the last pass."""
+        return self._skipped.rows
+
+    def check_skipped(self) -> int:
+        """How many rows all the processes left out in the last pass. Too many are refused."""
+        skipped = self.process_group.merged(self._skipped)
+        skipped.refuse_bias(self.source.name)
+        return skipped.rows
+
+    def _valid_rows(
+        self,
+        title: str,
+        columns: Sequence[str],
+        read: Callable[[Batch], T],
+        events: EventsSpec | None,
+        skips: bool,
+    ) -> Iterator[tuple[Batch, np.ndarray, T]]:
+        self.progress.begin(title, self.own_rows)
+        self._skipped, self._rows_read = Skipped(self.settings), 0
+
+        def checked(numbered: Numbered) -> tuple[Skipped, tuple[Batch, np.ndarray, T] | None]:
+            (batch, positions), skipped = numbered, Skipped(self.settings)
             while len(batch):
                 try:
-                    return len(numbered[0]) - len(batch), (batch, positions, read(batch))
+                    result = read(batch)
                 except RowError as error:
                     if not skips:
                         raise
+                    skipped.add(
+                        error.column, str(error), skipped.measure(batch.take(error.rows))[0]
+                    )
                     batch, positions = batch.without(error.rows), np.delete(positions, error.rows)
-            return len(numbered[0]), None
+                else:
+                    skipped.kept += skipped.measure(batch) if skips else 0
+                    return skipped, (batch, positions, result)
+            return skipped, None
 
-        for invalid, result in mapped(valid_rows, self._numbered(columns, skips, events)):
-            self._skip(invalid)
+        for skipped, result in mapped(checked, self._numbered(columns, skips, events)):
+            self._skipped.merge(skipped)
             if result:
                 yield result
-                rows += len(result[0])
+                self._rows_read += len(result[0])
                 self.progress.advance(len(result[0]))
-        self.own_rows = rows
+        self.own_rows = self._rows_read
 
     def _numbered(
         self, columns: Sequence[str], skips: bool, spec: EventsSpec | None
     ) -> Iterator[Numbered]:
         start, rank, size = 0, self.process_group.rank, self.process_group.size
         columns = list(dict.fromkeys([*self.metadata, *(spec.given(columns) if spec else columns)]))
-        skipped = self._skip if skips else None
+        skipped = self._skipped.add_malformed if skips else None
         batches = self.source.batches(columns, skipped=skipped, share=(rank, size))
         if events := self.events.of(spec):
             batches = events.added(batches, lenient=True)
         for batch in batches:
             yield batch, np.arange(start, start + len(batch)) * size + rank
             start += len(batch)
-
-    def _skip(self, rows: int) -> None:
-        self.skipped += rows
 
     def weights(self, batch: Batch) -> np.ndarray:
         name = self.settings.weight

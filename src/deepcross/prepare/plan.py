@@ -34,6 +34,8 @@ class TrainingPlan:
     """Of the log, and of any validation log. Weights are divided by it, so only ratios count."""
     events: EventsSpec | None = None
     """The event features, which are among the columns."""
+    leaks: Sequence[str] = ()
+    """The columns that were left out for leaking a label. Nothing may be derived from them."""
 
     # From the encoded rows, for one model.
     recipe: Recipe | None = None

@@ -44,7 +44,9 @@ def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "S
             placed = batch.with_columns({POSITION: pa.array(positions)})
             if drawn := survey.draw(placed, row_uniforms(positions, seed, SAMPLE)):
                 survey.shrink_to_fit(drawn)
+    log.check_skipped()
     survey = log.process_group.merged(survey)
+    survey.log = log
     if not survey.weight:
         found = "only rows of weight 0" if survey.impressions else "no impressions"
         found = found if survey.rows else "no rows"
@@ -63,6 +65,8 @@ def _counters(data: DataSettings) -> list[LabelCounter]:
 
 class Survey(Reservoir):
     """What a scan has found, beside its sample of the rows."""
+
+    log: Log
 
     def __init__(self, labels: list[LabelCounter], columns: int, seed: int) -> None:
         super().__init__(min(SAMPLE_ROWS, SAMPLE_CELLS // columns))

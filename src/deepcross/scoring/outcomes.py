@@ -71,7 +71,7 @@ def observed(outcomes: Sequence[Outcome], batch: Batch, settings: DataSettings) 
         if name not in batch.columns:
             continue
         if outcome.kind == "amount":
-            labels[:, at] = sums(batch, name, "is an amount", blanks=True)
+            labels[:, at] = sums(batch, name, "is an amount", blanks=True, counts=False)
         elif shown is None:
             labels[:, at] = replace(outcome, name=name).read(batch, blanks=True)
         else:

@@ -5,6 +5,7 @@ from typing import Any
 
 from deepcross.data.batch import RowError
 from deepcross.derive.spec import EventsSpec
+from deepcross.errors import DeepcrossError
 from deepcross.features.counter import Counter
 from deepcross.features.kinds.base import Column
 from deepcross.prepare.log import Log
@@ -16,15 +17,17 @@ CAPACITY = 200_000
 def census(
     log: Log, columns: Sequence[Column[Any]], outcomes: Sequence[Outcome], events: EventsSpec | None
 ) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """Each column's counts, and the first fault of each column that would stop training."""
+    """Each column's counts, and the first error in each column that would stop training."""
     counters = {column.name: Counter(CAPACITY) for column in columns}
     missing = dict.fromkeys(counters, 0)
     faults: dict[str, str] = {}
+    try:
+        for _ in log.rows("reading labels", [], lambda b: observed(outcomes, b, log.settings)):
+            pass
+        log.check_skipped()
+    except DeepcrossError as error:
+        faults[outcomes[0].name] = str(error).replace("\n", " ")
     for batch, _, _ in log.rows("counting values", list(counters), lambda batch: None, events):
-        try:
-            observed(outcomes, batch, log.settings)
-        except RowError as error:
-            faults.setdefault(outcomes[0].name, str(error).replace("\n", " "))
         for column in columns:
             try:
                 cells = column.form.shown(batch)

@@ -3,10 +3,10 @@
 import re
 
 _OUTCOMES = (
-    "click|view|like|share|comment|follow|forward|repost|retweet|reply|favou?rite|save|bookmark|"
+    "click|clk|view|like|share|comment|follow|forward|repost|retweet|reply|favou?rite|save|bookmark|"
     "subscribe|install|download|sign up|signup|purchase|buy|bought|order|booking|booked|checkout|"
     "cart|conv|conversion|convert|lead|revenue|dwell|watch|play|read|finish|complete|engage|"
-    "engagement|enter|visit|skip|bounce|dismiss|on page|on site|spent|scroll"
+    "open|opened|tap|engagement|enter|visit|skip|bounce|dismiss|on page|on site|spent|scroll"
 )
 _QUALIFIERS = (
     "is|has|did|was|add|added|to|long|full|post|profile|video|page|time|duration|seconds|secs?|ms|"
@@ -59,4 +59,5 @@ def is_scheduled(name: str, in_report: bool) -> bool:
 
 
 def is_latest(name: str) -> bool:
-    return _has(name, "last|latest|recent")
+    """Whether it tells of the last event, as `last_item` does and `clicks_last_week` does not."""
+    return _has(name, "last|latest|recent") and not _has(name, "hour|day|week|month|year|d|name")

@@ -13,7 +13,9 @@ from deepcross.features.stages.words import words_of
 from deepcross.prepare.events.columns import EventColumns, event_columns
 from deepcross.prepare.findings.clock import Clock, noticed
 from deepcross.prepare.findings.dated import as_dated, dated_columns
-from deepcross.prepare.findings.leaks import leaks
+from deepcross.prepare.findings.holdout import examine_rows
+from deepcross.prepare.findings.incomplete import places_of
+from deepcross.prepare.findings.leakage import without_leaks
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import Survey
 from deepcross.prepare.split import Split
@@ -35,6 +37,8 @@ class Findings:
     clock: Clock
     split: Split
     events: EventColumns
+    leaks: list[str]
+    """The columns that were left out for leaking a label."""
 
     @property
     def matches(self) -> list[list[str]]:
@@ -58,19 +62,33 @@ def examine(
     """`matches` are those of the settings. Without `valid` rows, some are held out."""
     names, features, data = log.candidates(), log.features, log.settings
     outcomes = _outcomes(survey, data)
-    sample, seen = _sound(survey.sample(), outcomes, data)
-    metadata = metadata_of(outcomes, seen, np.ones(len(sample)))
+    sample, seen = _labelled(log, survey.sample(), outcomes)
     least = recipe.min_count(survey.impressions)
     decisions = decide(sample, names, features, data, least)
     clock = noticed(sample, decisions, data)
     split = survey.split(bool(valid), None if data.time else clock.times, sample)
+    inferred, decisions = (
+        decisions,
+        without_leaks(sample, seen, outcomes, decisions, features, clock),
+    )
+    surveys, columns = [survey, *filter(None, [valid])], [d.column for d in decisions]
+    outcomes, split, warnings = examine_rows(surveys, outcomes, columns, clock.name, split)
+    if split.gaps:  # Lost labels can hide a leak.
+        places = places_of(log, sample, clock.name)
+        seen.labels[split.incomplete(places, len(outcomes))] = np.nan
+        decisions = without_leaks(sample, seen, outcomes, inferred, features, clock)
+    leaks = [
+        d.column.name
+        for d, old in zip(decisions, inferred, strict=True)
+        if d.column is not old.column
+    ]
+    metadata = metadata_of(outcomes, seen, np.ones(len(sample)))
     dated, earlier = dated_columns(sample, valid, clock, split, decisions, features)
     if dated:
         again = {d.column.name: d for d in decide(earlier, list(dated), dated, data, least)}
         decisions = [as_dated(again[n]) if (n := d.column.name) in again else d for d in decisions]
     events = event_columns(log, sample, metadata, outcomes, decisions, clock.name, split, least)
     compared, decisions = events.matched(*as_bernoulli(metadata), matches)
-    warnings = [doubt for counter in survey.labels if (doubt := counter.doubt())]
     warnings += [decision.warning for decision in decisions if decision.warning]
     warnings += [
         f"features.{name} is set to be ignored, but there is no such column. {suggest(name, names)}"
@@ -78,23 +96,22 @@ def examine(
         if name not in (*names, EVERY, *data.reserved) and not given.get("optional")
         if not data.is_event_feature(name)
     ]
-    used = [d.column.name for d in decisions if d.column.settings.kind != "ignore"]
-    if not used:
+    if all(d.column.settings.kind == "ignore" for d in decisions):
         reasons = "; ".join(f"{d.column.name!r} is {d.reason}" for d in decisions[:5])
         raise DeepcrossError(
             f"There is no column to learn from: {reasons or 'the label is the only one'}.\n"
             "Add columns, or name the kind of one with --set features.NAME.kind=KIND."
         )
-    used = [name for name in used if not data.is_event_feature(name)]  # These cannot leak.
     columns = [decision.column for decision in decisions]
     return Findings(
         outcomes,
         decisions,
         {"columns": spec_of(columns), "words": words_of(columns), "matches": compared},
-        [*warnings, *leaks(sample, seen.labels, outcomes, used), *_odd(outcomes, metadata, data)],
+        [*warnings, *_extreme_rate(outcomes, metadata, data)],
         clock,
         split,
         events,
+        leaks,
     )
 
 
@@ -112,33 +129,32 @@ def _outcomes(survey: Survey, data: DataSettings) -> list[Outcome]:
     ]
 
 
-def _sound(sample: Batch, outcomes: list[Outcome], data: DataSettings) -> tuple[Batch, Observed]:
-    """Without the rows whose labels are faulty. The next pass reports them by their places."""
+def _labelled(log: Log, sample: Batch, outcomes: list[Outcome]) -> tuple[Batch, Observed]:
+    """Without the rows whose labels are invalid. The next pass reports them by their places."""
+    data = log.settings
     rows, _, seen = sample.sound(lambda rows: observed(outcomes, rows, data))
-    # With no row left there is nothing to examine, so the fault is raised now.
-    return rows, seen if len(rows) else observed(outcomes, sample, data)
+    if np.isnan(seen.labels[:, 0]).all():  # There is nothing to examine.
+        for _ in log.rows("reading labels", [], lambda batch: observed(outcomes, batch, data)):
+            pass
+        log.check_skipped()
+        raise DeepcrossError(
+            f"The label {data.label!r} is blank in nearly every row.\nGive data with labelled rows."
+        )
+    return rows, seen
 
 
-def _odd(outcomes: list[Outcome], metadata: np.ndarray, data: DataSettings) -> list[str]:
-    labels = metadata["labels"]
+def _extreme_rate(outcomes: list[Outcome], metadata: np.ndarray, data: DataSettings) -> list[str]:
     if not is_plain(outcomes) or data.impressions:
-        return [
-            f"{outcome.name!r} is blank in every row without {outcomes[outcome.after].name!r}. A "
-            "blank means not known yet, so its figures leave those rows out. Write 0 there."
-            for outcome, own in zip(outcomes, labels.T, strict=True)
-            if outcome.after is not None
-            and len(without := own[labels[:, outcome.after] == 0])
-            and np.isnan(without).all()
-        ]
-    rate = labels.mean()
+        return []
+    rate, name = np.nanmean(metadata["labels"]), outcomes[0].name
     if rate < EXTREME_RATE:
         return [
-            f"Only about {rate:.2%} of the rows are clicks. On a large log, --set "
+            f"Only about {rate:.2%} of the rows have {name!r}. On a large log, --set "
             "training.keep_negatives=0.1 trains faster, and the scores are corrected for it."
         ]
     if rate > 1 - 4 * EXTREME_RATE:
         return [
-            f"About {rate:.1%} of the rows are clicks. If the other value is the click, set "
-            "data.positive."
+            f"About {rate:.1%} of the rows have {name!r}. If its other value is the positive "
+            "class, set data.positive."
         ]
     return []
