@@ -5,11 +5,11 @@ import pytest
 
 from deepcross.data.batch import Batch, RowError
 from deepcross.data.readers.records import from_objects
+from deepcross.features.anomalies import count_anomalies
 from deepcross.features.encoded import Contents
 from deepcross.features.inference import decide
 from deepcross.features.kinds.numeric import Numeric
 from deepcross.features.stages.columns import Columns, spec_of
-from deepcross.features.unfamiliar import count_unfamiliar
 from deepcross.features.vocabulary import MISSING, RESERVED, UNKNOWN
 from deepcross.settings import DataSettings
 
@@ -138,10 +138,10 @@ def test_vectors_of_very_many_lengths_get_a_message_with_the_commonest():
         fitted({"c": cells}, c={"kind": "vector"})
 
 
-def test_unfamiliar_counts_the_missing_and_the_unknown_of_every_column():
+def test_anomalies_are_the_missing_and_the_unknown_of_every_column():
     stage = fitted({"v": [[0.5, 1.5]] * 5, "c": ["a"] * 5, "t": ["a|b"] * 5})
     rows = encoded(stage, v=[None, None, [1, 2]], c=["a", "z", None], t=["a|z", "b|y", None])
-    assert count_unfamiliar(stage, rows).tolist() == [[2, 0, 1], [1, 1, 0], [1, 1, 0]]
+    assert count_anomalies(stage, rows).tolist() == [[2, 0, 1], [1, 1, 0], [1, 1, 0]]
 
 
 @pytest.mark.parametrize(("bins_only", "expected"), [(None, [-1, 1, 5, 0]), (True, [0, 0, 0, 0])])

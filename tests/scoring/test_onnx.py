@@ -29,14 +29,14 @@ def loaded(mixed_onnx):
 
 
 def outcome(model, rows, context=None):
-    """The probabilities with the counts of unfamiliar values, or else the message."""
+    """The probabilities with the counts of anomalous values, or else the message."""
     try:
-        probabilities, unfamiliar = predict(
+        probabilities, anomalies = predict(
             model._scorer, rows, used_context(model._scorer, context or {})
         )
     except DeepcrossError as error:
         return str(error)
-    return [*probabilities.ravel().tolist(), *(unfamiliar / len(rows)).ravel()]
+    return [*probabilities.ravel().tolist(), *(anomalies / len(rows)).ravel()]
 
 
 odd_cells = st.sampled_from(

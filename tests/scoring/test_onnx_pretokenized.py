@@ -37,7 +37,7 @@ def test_cells_that_are_fed_past_the_graphs_strings_score_the_same(
     for data in (rows, pa.Table.from_pylist(rows)):
         pretokenized = predict(loaded._scorer, data, {})
         np.testing.assert_allclose(pretokenized.predictions, plain.predictions, atol=1e-6)
-        np.testing.assert_allclose(pretokenized.unfamiliar, plain.unfamiliar, atol=1e-3)
+        np.testing.assert_allclose(pretokenized.anomalies, plain.anomalies, atol=1e-3)
     assert types == {pa.list_(pa.int64()), pa.list_(pa.string())}
     for some, context in ((rows, {"query": "red Shoes!", "genres": ["a", "b"]}), (rows[-1:], None)):
         expected = model.predict(some, context=context)

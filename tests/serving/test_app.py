@@ -224,7 +224,7 @@ def test_other_routes_are_told_which_exist(client, path, status):
     assert "POST /predict" in answer.json()["error"]
 
 
-def test_metrics_count_requests_rows_and_unfamiliar_values(client, rows):
+def test_metrics_count_requests_rows_and_anomalous_values(client, rows):
     before = metrics(client)
     scores(client, [rows[0] | {"site": site} for site in ("news", "new", "newer", None)])
     refusal(client, {"rows": 1})

@@ -11,9 +11,9 @@ from deepcross.data.batch import Batch
 from deepcross.data.joined import Joins
 from deepcross.data.readers.records import from_objects
 from deepcross.data.tables import load_tables
+from deepcross.features.anomalies import count_anomalies
 from deepcross.features.kinds.time import Time, TimeSettings
 from deepcross.features.stages.columns import Columns
-from deepcross.features.unfamiliar import count_unfamiliar
 from deepcross.models import MODELS
 from deepcross.models.base import Layout
 from deepcross.models.registry import NETWORKS
@@ -43,7 +43,7 @@ def whole(scorer, rows):
     with torch.no_grad():
         logits = scorer.network(training_input(scorer, encoded)).numpy()
     predictions = predicted(scorer.manifest.outcomes, logits)
-    return predictions, count_unfamiliar(scorer.pipeline.columns, encoded)
+    return predictions, count_anomalies(scorer.pipeline.columns, encoded)
 
 
 def training_input(scorer, encoded):
@@ -82,7 +82,7 @@ def test_any_division_of_the_columns_gives_the_same_scores(
         return {name: row[name] for name in homes if homes[name] == home}
 
     context = of(mixed_log[99], "c")
-    expected, unfamiliar = whole(scorer, [row | context | scorer.constants for row in rows])
+    expected, anomalies = whole(scorer, [row | context | scorer.constants for row in rows])
     given = [of(row, "r") | {"k": at} for at, row in enumerate(rows)]
     with pytest.MonkeyPatch.context() as patch:
         table = [of(row, "t") | {"k": at, "x": 0} for at, row in enumerate(rows)]
@@ -90,7 +90,7 @@ def test_any_division_of_the_columns_gives_the_same_scores(
         patch.setattr(assembly, "KEPT_NUMBERS", data.draw(st.sampled_from([0, 10**9])))
         found = predict(scorer, data.draw(st.sampled_from([list, tuple]))(given), context)
     assert found.predictions == pytest.approx(expected, abs=1e-6)
-    assert found.unfamiliar == pytest.approx(unfamiliar, rel=1e-3)
+    assert found.anomalies == pytest.approx(anomalies, rel=1e-3)
 
 
 def test_the_default_model_shares_its_first_layer(linear_first_model):
@@ -196,10 +196,10 @@ CELLS = [
 def test_many_strings_of_few_values_are_encoded_as_any_are(mixed_model, mixed_log):
     rows = [row | {"ts": f"2024-03-0{1 + at % 5}"} for at, row in enumerate(mixed_log[:7] * 10)]
     rows = [row | {"history": "7|0" * (at % 2), "age": str(at % 3)} for at, row in enumerate(rows)]
-    expected, unfamiliar = whole(mixed_model._scorer, [row | {"position": 1} for row in rows])
+    expected, anomalies = whole(mixed_model._scorer, [row | {"position": 1} for row in rows])
     found = predict(mixed_model._scorer, rows, {})
     assert found.predictions == pytest.approx(expected, abs=1e-6)
-    assert found.unfamiliar == pytest.approx(unfamiliar, rel=1e-3)
+    assert found.anomalies == pytest.approx(anomalies, rel=1e-3)
 
 
 def test_a_time_in_utc_is_encoded_alone_as_among_many():

@@ -95,7 +95,7 @@ def _column(trained: TorchScorer, name: str, embedded: int) -> dict[str, Any]:
         "kind": column.settings.kind,
         "vocabulary": int(vocabulary.admitted.sum()) if vocabulary else None,
         "width": len(column.numbers()) + embedded,
-        "missing": trained.manifest.unfamiliar[name][0],
+        "missing": trained.manifest.anomaly_rates[name][0],
         "serve_as": column.settings.serve_as,
         "rank_as": column.settings.rank_as,
     }

@@ -11,6 +11,7 @@ import numpy as np
 
 def manifest(saved: dict[str, Any]) -> dict[str, Any]:
     columns = [column | {"state": _state(column)} for column in saved["stages"]["columns"]]
+    saved = saved | {"anomaly_rates": saved["unfamiliar"]}
     return saved | {"stages": saved["stages"] | {"columns": columns, "lists": {}}}
 
 

@@ -14,12 +14,12 @@ from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
 from deepcross.export.check import check
 from deepcross.export.network import OPSETS, inlined, network_graph
+from deepcross.features.anomalies import export_anomalies
 from deepcross.features.encoded import InGraph
 from deepcross.features.graph import Graph
-from deepcross.features.unfamiliar import export_unfamiliar
 from deepcross.outputs import reserved, whole_file
 from deepcross.runtime.progress import begin
-from deepcross.scoring.onnx import MANIFEST, UNFAMILIAR
+from deepcross.scoring.onnx import ANOMALIES, MANIFEST
 from deepcross.scoring.outcomes import output_names, predicted
 from deepcross.trained.scorer import TorchScorer
 from deepcross.trained.stacking import rows_in_onnx, stacked_in_onnx
@@ -105,7 +105,7 @@ def _graph(trained: TorchScorer) -> Graph:
     logits = inlined(network_graph(trained), stacked_in_onnx(trained.layout, trained.tables, rows))
     predictions = predicted(trained.manifest.outcomes, logits)
     graph.outputs = [predictions.take(at).named(name) for at, name in enumerate(names)]
-    export_unfamiliar(trained.pipeline.columns, rows).named(UNFAMILIAR)
+    export_anomalies(trained.pipeline.columns, rows).named(ANOMALIES)
     return graph
 
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
+from deepcross.features.anomalies import STATES, count_anomalies
 from deepcross.features.encoder import Encoder, Key
-from deepcross.features.unfamiliar import STATES, count_unfamiliar
 from deepcross.prepare.findings.copies import held_identities
 from deepcross.prepare.log import Log
 from deepcross.prepare.moments import Moments
@@ -35,7 +35,7 @@ class EncodedLog:
     encoder: Encoder
     train: Shards
     valid: Shards
-    unfamiliar: dict[str, tuple[float, float, float]]
+    anomaly_rates: dict[str, tuple[float, float, float]]
     """Each column's shares of missing, unknown and out-of-range values in the training rows."""
     fingerprints: list[Digest]
     """One for each file that has rows and is learned from."""
@@ -102,7 +102,7 @@ def write_shards(
     train = Shards.to_hold(own, folder / "train")
     held_rows = (valid.own_rows or 0) if valid else min(own, split.rows)
     held = Shards.to_hold(held_rows, folder / "valid")
-    unfamiliar, sums = np.zeros((len(columns.by_name), len(STATES))), Counter[str]()
+    anomalies, sums = np.zeros((len(columns.by_name), len(STATES))), Counter[str]()
     weighed = np.zeros(2)  # The weighted impressions of training, and of validation.
     copies = held_identities(valid, split) if valid and split.key else None
 
@@ -123,7 +123,7 @@ def write_shards(
                 impressions = used * metadata["weight"] * metadata["impressions"]
                 weighed += np.bincount(validates, impressions, 2)
                 if each is log:
-                    unfamiliar += count_unfamiliar(columns, encoded) * np.mean(used & ~validates)
+                    anomalies += count_anomalies(columns, encoded) * np.mean(used & ~validates)
         if skipped := each.check_skipped():
             log.warn(f"Faulty rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
 
@@ -138,8 +138,8 @@ def write_shards(
             f"Every {'validation' if weighed[0] else 'training'} row has a weight of 0, or no "
             "impressions.\nLeave such rows out, or give other rows with --valid."
         )
-    process_group.add_up(unfamiliar)
-    shares = dict(zip(columns.by_name, map(tuple, (unfamiliar / sizes[0]).tolist()), strict=True))
+    process_group.add_up(anomalies)
+    shares = dict(zip(columns.by_name, map(tuple, (anomalies / sizes[0]).tolist()), strict=True))
     totals = sum(process_group.gather(sums), Counter[str]()).items()
     fingerprints = [Digest(name, f"{n % 2**64:016x}") for name, n in totals]
     learns_valid = bool(split.rows or learn_valid)
@@ -148,7 +148,7 @@ def write_shards(
         encoder=encoder,
         train=train,
         valid=held,
-        unfamiliar=shares,
+        anomaly_rates=shares,
         fingerprints=fingerprints,
         until=latest([train, held] if learns_valid else [train], process_group) if plan.time else 0,
         learns_valid=learns_valid,

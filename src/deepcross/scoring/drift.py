@@ -11,10 +11,10 @@ from deepcross.data.cells import is_number
 from deepcross.data.spelling import plain, spell
 from deepcross.errors import warn
 from deepcross.features import traits
+from deepcross.features.anomalies import STATES
 from deepcross.features.forms import Vectors
 from deepcross.features.kinds.base import Column
 from deepcross.features.training_range import TrainingRange, are_ids, pointed
-from deepcross.features.unfamiliar import STATES
 from deepcross.scoring.objects import Cells
 from deepcross.scoring.scorer import Scorer, Scores
 
@@ -52,10 +52,10 @@ class Watch:
         """`shared` names further constants."""
         self._constants.update(shared)
         self._rows += len(scores.predictions)
-        self._counts += scores.unfamiliar
+        self._counts += scores.anomalies
         if self._constants.issuperset(self._scorer.columns):
             return
-        counts = scores.unfamiliar.sum(axis=1)
+        counts = scores.anomalies.sum(axis=1)
         for at in np.flatnonzero(counts > self._worst).tolist():
             self._worst[at], self._cells[at] = counts[at], cells
             if isinstance(cells, Batch):  # Keep only this column in memory.
@@ -71,7 +71,7 @@ class Watch:
         """What `evaluate` gives under that name."""
         if self._rows < DRIFT_ROWS or not self._cells:
             return []
-        now, before = self._counts / self._rows, self._scorer.unfamiliar
+        now, before = self._counts / self._rows, self._scorer.anomaly_rates
         risen, found = _risen(now, before, self._rows), []
         for at, column in enumerate(self._scorer.by_name.values()):
             if column.name in self._constants or not (risen[at].any() or _padded(column)):

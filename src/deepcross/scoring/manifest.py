@@ -42,7 +42,7 @@ class Manifest(BaseModel):
     """The size of each field that is stacked without an embedding."""
     rows: int
     """The rows that it has learned from, over all generations."""
-    unfamiliar: dict[str, tuple[float, float, float]]
+    anomaly_rates: dict[str, tuple[float, float, float]]
     """Each column's shares of missing, unknown and out-of-range values in training."""
     digests: list[str]
     """SHA-256 of each input that it has learned from."""

@@ -10,10 +10,10 @@ from deepcross.data.batch import Batch
 from deepcross.data.groups import ONE_LIST, sizes_of
 from deepcross.data.readers.records import Objects
 from deepcross.errors import DeepcrossError, require
+from deepcross.features.anomalies import Ranges
 from deepcross.features.forms import Form
 from deepcross.features.graph import PREFIX
 from deepcross.features.pretokenized import fed_name, padded
-from deepcross.features.ranges import Ranges
 from deepcross.runtime.threads import mapped
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.scoring.onnx_pretokenized import Pretokenizer, as_batch, is_long
@@ -21,7 +21,8 @@ from deepcross.scoring.onnx_session import described, session
 from deepcross.scoring.outcomes import output_names
 from deepcross.scoring.scorer import Scorer, Scores, Shared, names_of
 
-UNFAMILIAR = f"{PREFIX}unfamiliar"
+ANOMALIES = f"{PREFIX}unfamiliar"
+"""The output with the anomaly counts. Exported files store the name, so it cannot change."""
 MANIFEST = "deepcross"
 """The key of the manifest in the file's metadata."""
 CHUNK = 512
@@ -45,7 +46,7 @@ class OnnxScorer(Scorer):
                 "Give a model's folder, or a file that `deepcross export` wrote."
             )
         self.manifest = Manifest.read(metadata[MANIFEST], str(path))
-        self._outputs = [*output_names(self.manifest.outcomes), UNFAMILIAR]
+        self._outputs = [*output_names(self.manifest.outcomes), ANOMALIES]
         columns = self.by_name
         self._ranges = Ranges(columns)
         self._forms = {name: column.form for name, column in columns.items()}
@@ -58,7 +59,7 @@ class OnnxScorer(Scorer):
         self._pretokenizer = Pretokenizer(self.manifest, columns if takes_tokens else {})
         inputs = logged | self._pretokenizer.inputs
         try:
-            self._session = session(content, self._path.parent, inputs, UNFAMILIAR)
+            self._session = session(content, self._path.parent, inputs, ANOMALIES)
         except Exception as error:  # ONNX Runtime's errors share no other base class.
             raise damaged(path, f"ONNX Runtime cannot load it ({str(error).strip()})") from None
 
@@ -109,15 +110,15 @@ class OnnxScorer(Scorer):
             {name: values[rows] for name, values in inputs.items()}
             for rows in _chunks(self._lengths(inputs, count), bounds)
         ]
-        probabilities, unfamiliar = zip(*mapped(self.run, chunks), strict=True)
-        return Scores(np.concatenate(probabilities), np.sum(unfamiliar, axis=0))
+        probabilities, anomalies = zip(*mapped(self.run, chunks), strict=True)
+        return Scores(np.concatenate(probabilities), np.sum(anomalies, axis=0))
 
     def run(self, inputs: Mapping[str, Any]) -> Scores:
         """Run the graph once."""
         if pretokenized := self._pretokenizer.inputs.keys() & inputs.keys():
             inputs = {**inputs, **{name: padded(inputs[name]) for name in pretokenized}}
-        *each, unfamiliar = self._session.run(self._outputs, inputs)
-        return Scores(np.array(each).T, self._ranges.added_to(unfamiliar, inputs, len(each[0])))
+        *each, anomalies = self._session.run(self._outputs, inputs)
+        return Scores(np.array(each).T, self._ranges.added_to(anomalies, inputs, len(each[0])))
 
     def _lengths(self, inputs: Mapping[str, Any], rows: int) -> np.ndarray:
         """The length of each row's longest cell, among those that the graph pads."""

@@ -23,13 +23,13 @@ def predict(
     """The scores of all the rows. `context`, from `used_context`, holds what they share."""
     plan = Plan(scorer, context)
     runs = [np.empty((0, len(scorer.manifest.outcomes)), np.float32)]
-    unfamiliar = np.zeros_like(scorer.unfamiliar)
+    anomalies = np.zeros_like(scorer.anomaly_rates)
     for cells, scores in scored(plan, data):
         runs.append(scores.predictions)
-        unfamiliar += scores.unfamiliar
+        anomalies += scores.anomalies
         if watch:
             watch.add(cells, scores, plan.from_context)
-    return Scores(np.concatenate(runs), unfamiliar)
+    return Scores(np.concatenate(runs), anomalies)
 
 
 def scored(plan: Plan, data: Data) -> Iterable[tuple[Cells, Scores]]:

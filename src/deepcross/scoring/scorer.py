@@ -24,8 +24,8 @@ from deepcross.settings import DataSettings
 class Scores(NamedTuple):
     predictions: np.ndarray
     """float32 [rows, outcomes]"""
-    unfamiliar: np.ndarray
-    """[columns, states]: in how many rows each column is in each of `unfamiliar.STATES`."""
+    anomalies: np.ndarray
+    """[columns, states]: in how many rows each column is in each of `anomalies.STATES`."""
 
 
 class Shared(NamedTuple):
@@ -163,9 +163,9 @@ class Scorer(ABC):
         return columns_of(self.manifest.columns)
 
     @cached_property
-    def unfamiliar(self) -> np.ndarray:
+    def anomaly_rates(self) -> np.ndarray:
         """[columns, states]: the shares of the training rows."""
-        return np.array([self.manifest.unfamiliar[name] for name in self.columns])
+        return np.array([self.manifest.anomaly_rates[name] for name in self.columns])
 
     @cached_property
     def constants(self) -> dict[str, str]:

@@ -17,7 +17,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from deepcross.data.joined import Lacking
-from deepcross.features.unfamiliar import STATES
+from deepcross.features.anomalies import STATES
 from deepcross.scoring.drift import has_drifted
 from deepcross.scoring.scorer import Scorer
 
@@ -64,7 +64,7 @@ class Metrics(Collector):
         self._seconds.observe(seconds)
 
     def scored(self, scorer: Scorer, rows: int, counts: np.ndarray) -> None:
-        """`counts` is `Scores.unfamiliar`, summed over the rows."""
+        """`counts` is `Scores.anomalies`, summed over the rows."""
         model = scorer.manifest.model_id
         self._rows.labels(model).inc(rows)
         for at, place in np.argwhere(counts).tolist():
@@ -98,7 +98,7 @@ class Metrics(Collector):
     def _columns(self, rows: list[Any], values: list[Any]) -> Iterator[Metric]:
         """The counters cover every model. The shares are this one's: each knows other values."""
         scorer = self._scorer
-        columns, trained, model = scorer.columns, scorer.unfamiliar, scorer.manifest.model_id
+        columns, trained, model = scorer.columns, scorer.anomaly_rates, scorer.manifest.model_id
         places = {name: at for at, name in enumerate(columns)}
         totals, own = np.zeros((2, *trained.shape))
         for _, labels, value, *_ in values:

@@ -47,7 +47,7 @@ def recommend(served: Served, body: bytes, key: str | None) -> dict[str, Any]:
         with as_trained(origin=CONTEXT):
             queries = recommender.queries(batch, given.get("exclude"))
         ((found, scores),) = recommender.scored(queries, ask)
-    served.metrics.scored(scorer, len(scores), np.zeros_like(scorer.unfamiliar))
+    served.metrics.scored(scorer, len(scores), np.zeros_like(scorer.anomaly_rates))
     best = np.argsort(-scores, kind="stable")[: ask.top]
     order, propensities = explored(best, len(scores), share)
     items = recommender.log.items.spelt(found.item[order])

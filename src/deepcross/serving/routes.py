@@ -79,18 +79,18 @@ def _scored(
     served: Served, query: Query, plan: Plan, keep: Callable[[Cells, np.ndarray], np.ndarray]
 ) -> Generator[None, None, list[np.ndarray]]:
     """What `keep` gives for each slice of the rows, with a pause between slices."""
-    kept, unfamiliar = [], np.zeros_like(served.scorer.unfamiliar)
+    kept, anomalies = [], np.zeros_like(served.scorer.anomaly_rates)
     for before, rows in query.slices():
         if before:
             yield
         try:
             for cells, scores in scored(plan, rows):
                 kept.append(keep(cells, scores.predictions))
-                unfamiliar += scores.unfamiliar
+                anomalies += scores.anomalies
         except InputError as error:
             error.row = error.row and error.row + before
             raise
-    served.metrics.scored(served.scorer, sum(map(len, kept)), unfamiliar)
+    served.metrics.scored(served.scorer, sum(map(len, kept)), anomalies)
     return kept
 
 

@@ -11,10 +11,10 @@ from torch import Tensor
 from deepcross.data.batch import Batch
 from deepcross.data.groups import chunks
 from deepcross.data.readers.records import Objects
+from deepcross.features.anomalies import STATES
 from deepcross.features.encoded import Encoded, picked
 from deepcross.features.layout import InputLayout
 from deepcross.features.pipeline import Pipeline
-from deepcross.features.unfamiliar import STATES
 from deepcross.scoring.scorer import Shared, names_of
 from deepcross.trained.network import Network
 from deepcross.trained.parts import Part, Prepared
@@ -60,7 +60,7 @@ class Assembly:
         width = self._linear.weight.shape[1] if self._linear else len(part.places)
         too_large = count * width > KEPT_NUMBERS
         kind = np.float16 if too_large else np.float32
-        unfamiliar = part.drift.each(own).transpose(2, 0, 1).astype(kind, "C")
+        anomalies = part.drift.each(own).transpose(2, 0, 1).astype(kind, "C")
         values = {name: own.values[name] for name in part.matched & own.values.keys()}
         rows = part.finished(own)
         vectors: Tensor | Encoded
@@ -70,7 +70,7 @@ class Assembly:
             vectors = part.vector(rows)
         else:
             vectors = torch.cat([part.vectors(rows[at]) for at, _ in chunks(count, self._chunk)])
-        return Prepared(part, part.crossed_codes(own), values, unfamiliar, vectors)
+        return Prepared(part, part.crossed_codes(own), values, anomalies, vectors)
 
     @torch.inference_mode()
     def combine(
@@ -78,22 +78,22 @@ class Assembly:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The logits, and each column's counts of missing, unseen and out-of-range values."""
         part = self._part(names_of(cells), True)
-        rows, unfamiliar = part.encoded(cells, count), np.zeros((len(STATES), len(self._columns)))
+        rows, anomalies = part.encoded(cells, count), np.zeros((len(STATES), len(self._columns)))
         if len(part.columns):
-            unfamiliar[:, part.columns] = part.drift.each(rows).sum(axis=2)
+            anomalies[:, part.columns] = part.drift.each(rows).sum(axis=2)
         values = dict(rows.values)
         for prepared, picks in shared:
-            found = prepared.unfamiliar.take(picks, axis=0)
+            found = prepared.anomalies.take(picks, axis=0)
             sums = (
                 np.einsum("rsc->sc", found, dtype=np.float32)
                 if len(picks) > 1
                 else found[0] * np.float32(count)
             )
-            unfamiliar[:, prepared.part.columns] = sums
+            anomalies[:, prepared.part.columns] = sums
             for name, theirs in prepared.values.items():
                 values[name] = picked(theirs, np.broadcast_to(picks, count).copy())
         rows = part.finished(Encoded(rows.codes, rows.bags, rows.numbers, values))
-        return self._logits(part, rows, shared, starts), unfamiliar.T
+        return self._logits(part, rows, shared, starts), anomalies.T
 
     @torch.inference_mode()
     def logits(self, rows: Encoded, starts: np.ndarray) -> np.ndarray:

@@ -16,10 +16,10 @@ from torch import Tensor
 
 from deepcross.data.batch import Batch
 from deepcross.data.readers.records import Objects
+from deepcross.features.anomalies import AnomalyCounter
 from deepcross.features.encoded import Encoded, Wanted
 from deepcross.features.layout import Group, InputLayout
 from deepcross.features.pipeline import Pipeline
-from deepcross.features.unfamiliar import Judge
 from deepcross.nn.first_linear import FirstLinear
 from deepcross.trained.stacking import blocks_of
 
@@ -42,7 +42,7 @@ class Part:
             return columns[0] in own if len(columns) == 1 else last
 
         self._stage = pipeline.columns.only(wanted)
-        self.drift = Judge(self._stage)
+        self.drift = AnomalyCounter(self._stage)
         stages = (stage.only(wanted) for stage in pipeline.encoder.stages[1:])
         self._later = [stage for stage in stages if stage.spec]
         self._crosses = pipeline.crosses if last and pipeline.crosses.spec else None
@@ -130,7 +130,7 @@ class Prepared:
     """[part.crossed, rows]"""
     values: dict[str, object]
     """The parsed values of the columns that a match compares."""
-    unfamiliar: np.ndarray
+    anomalies: np.ndarray
     """[rows, states, columns]"""
     vectors: Tensor | Encoded
     """The cached vectors, or the encoded rows if the vectors are too large."""

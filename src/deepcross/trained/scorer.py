@@ -55,8 +55,8 @@ class TorchScorer(Scorer):
         count: int,
         starts: np.ndarray = ONE_LIST,
     ) -> Scores:
-        logits, unfamiliar = self._assembly.combine(cells, shared, count, starts)
-        return Scores(predicted(self.manifest.outcomes, logits), unfamiliar)
+        logits, anomalies = self._assembly.combine(cells, shared, count, starts)
+        return Scores(predicted(self.manifest.outcomes, logits), anomalies)
 
     @cached_property
     def _assembly(self) -> Assembly:

@@ -96,7 +96,7 @@ def fit(
         widths=layout.widths,
         one_hot=layout.one_hot,
         rows=rows + (before.rows if before else 0),
-        unfamiliar=log.unfamiliar,
+        anomaly_rates=log.anomaly_rates,
         digests=[*(before.digests if before else ()), *learned],
         until=max(log.until, before.until if before else 0),
         valid=record.valid or {},

@@ -12,8 +12,8 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.errors import RefusedUpdateError
+from deepcross.features.anomalies import STATES, count_anomalies
 from deepcross.features.encoded import Encoded, Field, bag, side_by_side
-from deepcross.features.unfamiliar import STATES, count_unfamiliar
 from deepcross.features.vocabulary import UNKNOWN
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.provenance import digests
@@ -135,7 +135,7 @@ class UpdateChecks:
             return
         counts = np.zeros((len(parent.columns), len(STATES)))
         places = [parent.columns.index(name) for name in stage.by_name]
-        counts[places] = count_unfamiliar(stage, stage.apply(read))
+        counts[places] = count_anomalies(stage, stage.apply(read))
         watch = Watch(parent, set(parent.columns) - stage.by_name.keys())
         watch.add(rows, Scores(np.empty(len(rows)), counts))
         for drift in watch.moved():

@@ -16,7 +16,6 @@ from deepcross.features.graph import Value
 from deepcross.features.inference import column_settings
 from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Block, Column, Parts
-from deepcross.features.ranges import Ranges
 from deepcross.features.stages.base import Limits, Stage
 
 FEW = 48
@@ -31,10 +30,6 @@ class Columns(Stage):
     @cached_property
     def by_name(self) -> dict[str, Column[Any]]:
         return columns_of(self.spec)
-
-    @cached_property
-    def ranges(self) -> Ranges:
-        return Ranges(self.by_name)
 
     def _limits(self) -> dict[str, Limits]:
         return {
@@ -92,7 +87,6 @@ class Columns(Stage):
     def only(self, wanted: Wanted) -> Self:
         stage = super().only(wanted)
         stage.by_name = {name: self.by_name[name] for name in stage.contents.forms}
-        stage.ranges = Ranges(stage.by_name)
         return stage
 
     def made_from(self, entry: Any) -> tuple[str, ...]:

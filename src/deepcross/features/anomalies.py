@@ -1,41 +1,46 @@
-"""In how many rows each column is missing, has no embedding row, and is out of its range.
+"""Drift signals: in how many rows each column is missing, out of vocabulary, or out of range.
 
-A column is judged by its first field, and a bag by its share of such values. A column with no
-field can only be missing.
+A column is measured by its first field, and a bag by its share of such values. A column with no
+field cannot be out of vocabulary.
 """
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from deepcross.features.encoded import Encoded, Field, InGraph
 from deepcross.features.graph import Value
+from deepcross.features.kinds.base import Column
 from deepcross.features.stages.columns import Columns
+from deepcross.features.training_range import TrainingRange
 from deepcross.features.vocabulary import MISSING, UNKNOWN
 
 STATES = ("missing", "unseen", "out_of_range")
 
 
-def count_unfamiliar(stage: Columns, rows: Encoded) -> np.ndarray:
+def count_anomalies(stage: Columns, rows: Encoded) -> np.ndarray:
     """[columns, states], from the output of `stage` or of a later one."""
-    return Judge(stage).each(rows).sum(axis=2, dtype=np.float64).T
+    return AnomalyCounter(stage).each(rows).sum(axis=2, dtype=np.float64).T
 
 
-class Judge:
-    """Knows where to look for each of a stage's columns."""
+class AnomalyCounter:
+    """Counts them for a stage's columns, in numpy."""
 
     def __init__(self, stage: Columns) -> None:
-        contents, flags, judges = stage.contents, _flags(stage), list(enumerate(_judges(stage)))
+        contents, flags, sources = stage.contents, _flags(stage), list(enumerate(_sources(stage)))
         singles, bags = len(contents.singles), len(contents.singles) + len(contents.bags)
-        self._ranges, self._columns = stage.ranges, len(judges)
+        self._ranges, self._columns = Ranges(stage.by_name), len(sources)
         self._singles = [
-            (c, contents.singles[at].rows, at) for c, at in judges if 0 <= at < singles
+            (c, contents.singles[at].rows, at) for c, at in sources if 0 <= at < singles
         ]
         self._bags = [
             (c, contents.bags[at - singles], at - singles)
-            for c, at in judges
+            for c, at in sources
             if singles <= at < bags
         ]
-        self._flags = [(c, flags[at - bags]) for c, at in judges if at >= bags]
+        self._flags = [(c, flags[at - bags]) for c, at in sources if at >= bags]
 
     def each(self, rows: Encoded) -> np.ndarray:
         """[states, columns, rows]: what each row adds to the counts."""
@@ -52,6 +57,30 @@ class Judge:
         return states
 
 
+class Ranges:
+    """Finds the numbers outside their training range, for all columns at once."""
+
+    def __init__(self, columns: Mapping[str, Column[Any]]) -> None:
+        training_range = {
+            name: found for name, column in columns.items() if (found := column.training_range)
+        }
+        self._columns = [columns[name] for name in training_range]
+        self._places = np.array([name in training_range for name in columns], bool)
+        fields = [np.array(field)[:, None] for field in zip(*training_range.values(), strict=True)]
+        self._training_range = TrainingRange(*fields) if training_range else None
+
+    def added_to(self, counts: np.ndarray, values: Mapping[str, Any], rows: int) -> np.ndarray:
+        """`counts` [columns, n] with the out-of-range counts appended, from parsed values."""
+        self.mark(outside := np.zeros((len(counts), rows), bool), values)
+        return np.column_stack([counts, outside.sum(axis=1)])
+
+    def mark(self, outside: np.ndarray, values: Mapping[str, Any]) -> None:
+        """Fill in [columns, rows]."""
+        if self._training_range:
+            numbers = [column.measured(values[column.name]) for column in self._columns]
+            outside[self._places] = self._training_range.outside(np.array(numbers))
+
+
 def _of_bags(field: Field, bags: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
     """Which bags are empty, and each one's unknown values over the length of an average bag."""
     offsets = bags.offsets.to_numpy()
@@ -61,7 +90,7 @@ def _of_bags(field: Field, bags: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
     return lengths == 0, np.bincount(owners, minlength=len(lengths)) * share
 
 
-def export_unfamiliar(stage: Columns, placed: InGraph) -> Value:
+def export_anomalies(stage: Columns, placed: InGraph) -> Value:
     """The first two states in ONNX, from the embedding rows that `rows_in_onnx` gave."""
     singles, bags, numbers, _ = placed
     graph, count, blocks = singles.graph, len(stage.contents.singles), []
@@ -78,15 +107,15 @@ def export_unfamiliar(stage: Columns, placed: InGraph) -> Value:
     if flags := _flags(stage):
         blocks.append(graph.Unsqueeze(numbers[0].take(flags).sum(0), [1]) * [1, 0])
     blocks.append(graph.constant([[0, 0]], np.float32))
-    return graph.Gather(graph.joined(blocks, 0), _judges(stage))
+    return graph.Gather(graph.joined(blocks, 0), _sources(stage))
 
 
 def _flags(stage: Columns) -> list[int]:
     return [at for at, number in enumerate(stage.contents.numbers) if number.flag]
 
 
-def _judges(stage: Columns) -> list[int]:
-    """For each column, its first place among the singles, the bags and the flags, or else -1."""
+def _sources(stage: Columns) -> list[int]:
+    """For each column, its first index among the singles, the bags and the flags, or else -1."""
     contents = stage.contents
     parts = [*contents.singles, *contents.bags, *(n for n in contents.numbers if n.flag)]
     firsts = {parts[at].columns[0]: at for at in reversed(range(len(parts)))}  # type: ignore[attr-defined]
