@@ -112,7 +112,7 @@ class Retriever:
         history, orders = self.history, self._sorted_items(query.cursor)
         history.seek(query.cursor)
         last = int(history.last_of_user[query.user]) if query.user >= 0 else -1
-        depth = 2 * quotas[TRENDING] + len(query.exclude)
+        depth = 3 * quotas[TRENDING] + len(query.exclude)
         while True:  # Go further down the trending items, until the filters leave a full list.
             heads = [head[allowed[head]] for head in (order[:depth] for order in orders)]
             size = sources.scored(
@@ -121,23 +121,23 @@ class Retriever:
                 *(history.decay, self._slots, self._pool, self._scores, self._causes),
             )
             pool, scores = self._pool[:size], self._scores[:size]
-            new = scores[:, OWN] == 0
-            eligible = allowed[pool] if repeats else allowed[pool] & new
-            # An item that only the events name does not exist before its first.
-            eligible &= (pool < self._known) | (history.last_of_item[pool] >= 0)
+            eligible = allowed.take(pool)
+            if len(history.last_of_item) > self._known:
+                # An item that only the events name does not exist before its first.
+                eligible &= (pool < self._known) | (history.last_of_item.take(pool) >= 0)
+            excluded = 0
             if len(query.exclude):
-                eligible &= ~np.isin(pool, query.exclude)
-            unusable = np.count_nonzero(scores[~(eligible & new) & allowed[pool], TRENDING])
-            if depth >= len(orders[0]) or min(map(len, heads)) - unusable >= quotas[TRENDING]:
+                eligible[unwanted := np.isin(pool, query.exclude)] = False
+                excluded = np.count_nonzero(unwanted)
+            taken, best, had = sources.chosen(scores, eligible, repeats, quotas)
+            left = min(map(len, heads)) - had - excluded
+            if left >= quotas[TRENDING] or depth >= len(orders[0]):
                 break
             depth *= 4
-        taken = sources.chosen(scores, eligible, quotas)
         if len(query.include):
             taken |= np.isin(pool, query.include)
-        # Taken before the filters, so that no filter changes an item's score.
-        best = scores[new].max(axis=0, initial=0)
-        best[OWN] = scores[:, OWN].sum()
-        items, causes = pool[taken], self._causes[:size, 0][taken].astype(np.int64)
+        taken = np.flatnonzero(taken)
+        items, causes = pool[taken], self._causes[taken, 0].astype(np.int64)
         cosines = sources.likeness(history.nodes, last, items, self._vectors, self._profile)
         found = items, scores[taken], causes, history.last_of_item[items], cosines
         return *found, best[None], np.array([last])

@@ -5,6 +5,7 @@ that were fitted on earlier events alone, and each list sees only the history be
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from deepcross.retrieval.candidates import Retriever
+from deepcross.retrieval.candidates import Candidates, Retriever
 from deepcross.retrieval.catalogue import Catalogue
 from deepcross.retrieval.history import Events
 from deepcross.retrieval.log import EventLog
@@ -29,7 +30,9 @@ LEAST_REPLAYED, MOST_REPLAYED = 0.02, 0.3
 """The shares of a log in time order that may be replayed."""
 MOST_FOLDS = 4
 """How often the item weights are fitted in the replay, so that they age as they will in use."""
-NEGATIVES = 300_000
+USEFUL_LISTS = 12_000
+"""How many lists with a chosen item are enough."""
+NEGATIVES = 250_000
 """About how many of the candidates that were not chosen the ranker trains on."""
 
 
@@ -69,7 +72,7 @@ class Replay:
         random: np.random.Generator,
     ) -> None:
         self._log, self._catalogue, self._random = log, catalogue, random
-        self._folds, self._lists, self._kept = len(cuts), 0, 0.0
+        self._folds, self._lists = len(cuts), 0
         begin("finding alike items")
         alike = alike_items(catalogue.vectors, np.bincount(events.item[events.time < cuts[0]]))
 
@@ -81,12 +84,14 @@ class Replay:
         for start, stop in itertools.pairwise([*cuts, np.inf]):
             self.retriever = retriever(start)
             fold = events[(events.time >= start) & (events.time < stop)]
+            if start == cuts[0]:
+                lists, self._kept = self._plan(fold)
             if stop == np.inf and held is None:
                 fold, self.held = self._split(fold)
-            self.train += self._rows(fold, MOST_LISTS // len(cuts))
+            self.train += self._rows(fold, lists / len(cuts))
         if held is not None:
             self.retriever, self.held = retriever(np.inf), held
-        self.valid = list(self._rows(self.held, MOST_VALID))
+        self.valid = list(self._rows(self.held, max(lists * VALID_SHARE, CHUNK)))
 
     def _split(self, events: Events) -> tuple[Events, Events]:
         """The last fold's events: those to learn from, and the newest ones, which validate."""
@@ -96,23 +101,32 @@ class Replay:
             newest = (self._random.random(len(self._log.users)) < share)[events.user]
         return events[~newest], events[newest]
 
-    def _rows(self, events: Events, most: int) -> Iterator[pa.Table]:
+    def _plan(self, events: Events) -> tuple[float, float]:
+        """By a trial run: how many lists to make, and the share of negatives to keep."""
+        truth = Truth.of(self._log, events, repeats=True)
+        if not truth.queries:
+            return CHUNK, 1
+        found, hits, useful = self._retrieved(some := truth.sampled(CHUNK, self._random), 0)
+        share = max(len(np.unique(found.query[hits])), 1) / len(some.queries)
+        lists = min(MOST_LISTS, USEFUL_LISTS / share, len(truth.queries) * self._folds)
+        return lists, NEGATIVES / (max(useful.sum(), 1) / len(some.queries) * lists)
+
+    def _retrieved(self, truth: Truth, start: int) -> tuple[Candidates, np.ndarray, np.ndarray]:
+        """A run of lists, which candidates were chosen, and which are in a list with such a one."""
+        queries = truth.queries[start : start + CHUNK]
+        found = self.retriever.candidates(queries, self._catalogue.allowed(), True, TOP)
+        hits = truth.hits(found, start) & ~found.cold
+        return found, hits, np.isin(found.query, found.query[hits])
+
+    def _rows(self, events: Events, most: float) -> Iterator[pa.Table]:
         """The lists that hold a chosen item, each with all of those and a sample of the others."""
-        truth = Truth.of(self._log, events, repeats=True).sampled(most, self._random)
-        runs = [(at, truth.queries[at : at + CHUNK]) for at in range(0, len(truth.queries), CHUNK)]
-        for start, queries in tracked(runs, "retrieving", len(truth.queries), "lists", _size):
-            found = self.retriever.candidates(queries, self._catalogue.allowed(), True, TOP)
-            hits = truth.hits(found, start) & ~found.cold
-            useful = np.isin(found.query, found.query[hits])
-            if useful.any():
-                expected = useful.sum() / len(queries) * len(truth.queries) * self._folds
-                self._kept = self._kept or NEGATIVES / expected
-                rows = hits | useful & (self._random.random(len(hits)) < self._kept)
-                table = ranker_rows(self._log, found, queries, rows, list(found.features))
-                table = table.set_column(0, LIST, pa.array(found.query[rows] + self._lists))
-                self._lists += len(queries)
-                yield table.append_column(LABEL, pa.array(hits[rows].astype(np.int8)))
-
-
-def _size(run: tuple[int, list]) -> int:
-    return len(run[1])
+        truth = Truth.of(self._log, events, repeats=True).sampled(math.ceil(most), self._random)
+        starts = range(0, len(truth.queries), CHUNK)
+        for start in tracked(starts, "retrieving", len(starts) * CHUNK, "lists", lambda _: CHUNK):
+            found, hits, useful = self._retrieved(truth, start)
+            rows = hits | useful & (self._random.random(len(hits)) < self._kept)
+            queries = truth.queries[start : start + CHUNK]
+            table = ranker_rows(self._log, found, queries, rows, list(found.features))
+            table = table.set_column(0, LIST, pa.array(found.query[rows] + self._lists))
+            self._lists += CHUNK
+            yield table.append_column(LABEL, pa.array(hits[rows].astype(np.int8)))

@@ -26,8 +26,10 @@ QUOTAS = {
 (OWN, OWN_RECENT, TRENDING, POPULAR, FRESH) = range(9, len(QUOTAS))
 SOURCES = len(QUOTAS)
 
-WEIGHTED, WALKED = 150, 12
+WEIGHTED, WALKED = 150, 10
 """How many of the user's last events are looked up in the item weights, and in others' events."""
+VISITS = 30
+"""How many of the user's last visits those may come from."""
 WINDOW = 8
 """How far, in events, another user's history is followed to either side of a shared item."""
 NEWEST = 256
@@ -87,7 +89,7 @@ def scored(
 
     at, visits = last, 0  # Events at one time are one visit, such as a basket.
     for step in range(WEIGHTED):
-        if at < 0:
+        if at < 0 or visits == VISITS:
             break
         node = nodes[at]
         item, recent = node.item, node.weight * 0.7**visits
@@ -106,7 +108,7 @@ def scored(
                 credit(slot, at, recent * alike[2][k] / 1000)
 
         # What other users had just before and after this item, as of now.
-        others, other = np.empty(20 + 120 // (step + 1) if step < WALKED else 0, np.int32), 0
+        others, other = np.empty(12 + 120 // (step + 1) if step < WALKED else 0, np.int32), 0
         found = last_of_item[item]
         for _ in range(2 * len(others)):
             if found < 0 or other == len(others):
@@ -157,25 +159,42 @@ def scored(
 
 
 @Kernel
-def chosen(scores: np.ndarray, eligible: np.ndarray, quotas: np.ndarray) -> np.ndarray:
-    """A mask of each source's best eligible items. The user's own count only for their sources."""
-    taken = np.zeros(len(scores), np.bool_)
-    for source, quota in enumerate(quotas):
-        values, places = np.zeros(quota + 1, np.float32), np.full(quota + 1, -1)
-        for slot in range(len(scores) if quota else 0):
-            value, k = scores[slot, source], quota
-            if value > values[quota - 1] and eligible[slot]:
-                if scores[slot, OWN] and source >= TRENDING:
-                    taken[slot] = True
-                if scores[slot, OWN] and source != OWN and source != OWN_RECENT:
-                    continue
-                while k and values[k - 1] < value:
-                    values[k], places[k], k = values[k - 1], places[k - 1], k - 1
-                values[k], places[k] = value, slot
-        for slot in places[:quota]:
-            if slot >= 0:
-                taken[slot] = True
-    return taken
+def chosen(
+    scores: np.ndarray, eligible: np.ndarray, repeats: bool, quotas: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """A mask of each source's best eligible items. The user's own count only for their sources.
+
+    It also gives each source's best score of a new item, which no filter changes, and how many of
+    the eligible trending items the user has had.
+    """
+    taken, best, had = np.zeros(len(scores), np.bool_), np.zeros(SOURCES, np.float32), 0
+    # A row for each source, best first. The last column is spare.
+    values = np.zeros((SOURCES, quotas.max() + 1), np.float32)
+    places = np.full(values.shape, -1)
+    for slot in range(len(scores)):
+        own = scores[slot, OWN] > 0
+        had += own and eligible[slot] and scores[slot, TRENDING] > 0
+        best[OWN] += scores[slot, OWN]
+        for source in range(SOURCES):
+            value, k = scores[slot, source], quotas[source]
+            if not own and value > best[source]:
+                best[source] = value
+            if not (k and value > values[source, k - 1] and eligible[slot]) or (
+                own and not repeats
+            ):
+                continue
+            if own and source != OWN and source != OWN_RECENT:
+                taken[slot] |= source >= TRENDING
+                continue
+            while k and values[source, k - 1] < value:
+                values[source, k], places[source, k] = values[source, k - 1], places[source, k - 1]
+                k -= 1
+            values[source, k], places[source, k] = value, slot
+    for source in range(SOURCES):
+        for k in range(quotas[source]):
+            if places[source, k] >= 0:
+                taken[places[source, k]] = True
+    return taken, best, had
 
 
 @Kernel

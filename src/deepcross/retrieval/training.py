@@ -164,15 +164,15 @@ def _fit_ranker(
         if (found := sum(part[LABEL].to_numpy().sum() for part in parts)) < least:
             raise _too_few(f"There are {found} events of returning users to {name} from")
     rows, valid = map(pa.concat_tables, (replay.train, replay.valid))
-    ids = {name: {"kind": "ignore"} for name in (LIST, spec.user, spec.item)}
-    numbers = [name for name in rows.column_names if name not in (*ids, LABEL)]
+    ids = {name: {"kind": "ignore"} for name in (spec.user, spec.item)}
+    numbers = [name for name in rows.column_names if name not in (*ids, LIST, LABEL)]
     # A feature is constant if the log lacks what it is made from, such as a time or attributes.
     kinds = {n: NUMBER if np.ptp(rows[n].to_numpy()) else {"kind": "ignore"} for n in numbers}
     joined = {*ids, *(name for table in tables for name in table.names)}
     features = ids | kinds | {n: given for n, given in config.features.items() if n in joined}
     if spec.order == "user":  # Every half-life then gives the same count.
         features |= {n: {"kind": "ignore"} for n in numbers if "trending" in n or "of late" in n}
-    data = DataSettings(label=LABEL, notice_time=False, timezone=config.data.timezone)
+    data = DataSettings(label=LABEL, group=LIST, notice_time=False, timezone=config.data.timezone)
     training = config.training.model_copy(update={"learn_valid": False})
     config = replace(config, data=data, features=features, training=training)
     if parent:
