@@ -121,6 +121,7 @@ class RecommenderModel(Model):
         out: PathLike | None = None,
         resume: bool = False,
         progress: bool = False,
+        accept_changes: bool = False,
     ) -> Model:
         checks.check_run(callbacks, out, resume)
         checked = checks.for_update(self.config, config, self._scorer.custom)
@@ -129,7 +130,7 @@ class RecommenderModel(Model):
                 f"The output {out} is the model that is being updated, which stays as it is.\n"
                 "Choose another name."
             )
-        return train(rows, valid, checked, out, callbacks, progress, self._scorer)
+        return train(rows, valid, checked, out, callbacks, progress, self._scorer, accept_changes)
 
     def _for_rows(self, purpose: str) -> NoReturn:
         raise DeepcrossError(
@@ -155,13 +156,14 @@ def train(
     callbacks: Sequence[Callable[[dict[str, Any]], object]],
     shown: bool,
     parent: TorchScorer | None = None,
+    accept_changes: bool = False,
 ) -> Model:
     if os.environ.get("WORLD_SIZE", "1") != "1":
         raise DeepcrossError("A recommender trains in one process.\nRun it without torchrun.")
     path = None if out is None else Path(out)
     held = reserved(path) if path else nullcontext()
     with held, Progress(shown).running() as progress, limited(config.training.threads):
-        ranker = training.train(data, valid, config, path, callbacks, progress, parent)
+        ranker = training.train(data, valid, config, path, callbacks, progress, parent, accept_changes)
         if path:
             folder.save(ranker, path)
     return RecommenderModel(ranker)

@@ -1,5 +1,6 @@
 """Training a recommender. `train` reads from top to bottom."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ import pyarrow as pa
 from deepcross.data.joined import Joins
 from deepcross.data.source import Data, Passes, Source
 from deepcross.data.tables import SideTable, load_tables
-from deepcross.errors import DeepcrossError, warn
+from deepcross.errors import DeepcrossError, RefusedUpdateError, warn
 from deepcross.prepare.provenance import new_files
 from deepcross.retrieval import examine
 from deepcross.retrieval.catalogue import Catalogue
@@ -32,6 +33,7 @@ from deepcross.trained import files
 from deepcross.trained.scorer import TorchScorer
 from deepcross.training import job
 from deepcross.training.setup import opened
+from deepcross.training.update_checks import REMEDY
 
 Callbacks = Sequence[Callable[[dict[str, Any]], object]]
 LEAST_CHOSEN = 10
@@ -47,6 +49,7 @@ def train(
     callbacks: Callbacks,
     progress: Progress,
     parent: TorchScorer | None = None,
+    accept_changes: bool = False,
 ) -> TorchScorer:
     """A new recommender's ranker, with all else attached, or an update of a `parent`."""
     settings, random = config.data, np.random.default_rng(config.training.seed)
@@ -94,7 +97,7 @@ def train(
 
     replay = Replay(log, catalogue, events, validating, cuts, random)
     ranker = _fit_ranker(replay, spec, config, tables, callbacks, progress, parent)
-    _validate(Recommender(ranker, log, replay.retriever, catalogue), replay, random)
+    _validate(Recommender(ranker, log, replay.retriever, catalogue), replay, parent, accept_changes)
 
     events, manifest = seen if config.training.learn_valid else events, ranker.manifest
     manifest.recommender = spec.model_dump() | {"events": len(events)}
@@ -103,7 +106,7 @@ def train(
     # The server takes the names of the time and of the event table from the ranker's settings.
     manifest.settings["data"] |= {"time": spec.time, "events": {LOG: {}}}
     vars(manifest).pop("data", None)
-    manifest.until = float(events.time.max()) if spec.time else 0
+    manifest.until = float(np.quantile(events.time, 0.999)) if spec.time else 0
     counts = np.bincount(events.item, minlength=len(log.items))
     listed = grown(catalogue.allowed(), len(counts))[: len(counts)]
     weights = weights_before(np.inf, events, log)
@@ -194,16 +197,29 @@ def _fit_ranker(
     return ranker
 
 
-def _validate(recommender: Recommender, replay: Replay, random: np.random.Generator) -> None:
-    """On whole lists, by the item weights that had not seen them."""
-    ask, manifest = recommender.ask(), recommender.scorer.manifest
+def _validate(
+    recommender: Recommender, replay: Replay, parent: TorchScorer | None, accepted: bool
+) -> None:
+    """On whole lists, by item weights that had not seen them. A parent ranks the same lists."""
+    ask, manifest, before = recommender.ask(), recommender.scorer.manifest, None
     if not (truth := Truth.of(recommender.log, replay.held, ask.repeats)).queries:
         ask, truth = recommender.ask(repeats=True), Truth.of(recommender.log, replay.held, True)
-    manifest.valid, _ = measure(recommender, truth.sampled(MOST_VALID, random), ask)
-    if manifest.valid["worse"]:
-        best = max(SIMPLE, key=lambda name: manifest.valid[name]["ndcg"])
-        manifest.warnings.append(f"In validation, the {best} items did better than the model.")
-        warn(manifest.warnings[-1])
+    truth = truth.sampled(MOST_VALID, np.random.default_rng(0))
+    if parent:
+        parent = copy.copy(parent)
+        parent.joins = recommender.scorer.joins
+        _, before = measure(replace(recommender, scorer=parent), truth, ask)
+    valid = manifest.valid = measure(recommender, truth, ask, before)[0]
+    if valid["worse"]:
+        other = "baseline" if parent else max(SIMPLE, key=lambda name: valid[name]["ndcg"])
+        fact = (
+            f"In validation the model's NDCG is {valid['ndcg']:.4f}, which is worse than the "
+            f"{valid[other]['ndcg']:.4f} of {'its parent' if parent else f'the {other} items'}."
+        )
+        if parent and not accepted:
+            raise RefusedUpdateError(f"{fact} Nothing was saved.\nTo save it all the same, {REMEDY}.")
+        manifest.warnings.append(fact)
+        warn(fact)
 
 
 def _too_few(fact: str) -> DeepcrossError:
