@@ -83,6 +83,8 @@ def stored_tables():
         "users": {"user_id": users, "country": ["de", "fr"] * 10, "age": range(20, 40)},
         "ads": {"ad_id": ads, "category": ["a", "b"] * 10, "bid": random.random(20)},
         "report": {"ad_id": ads * 10, "impressions": [50] * 200, "clicks": [*range(20)] * 10},
+        "products": {"sku": [f"sku{n}" for n in range(40)], "category": ["toys", "books"] * 20},
+        "purchases": {"user_id": users * 15, "sku": [f"sku{n * n % 37}" for n in range(300)]},
         "visits": {"user_id": users[:2], "site": ["s1", "s2"]},
     }
 

@@ -37,7 +37,10 @@ class Server:
 
 def test_the_route_gives_the_lists_of_recommend(trained, shop, tmp_path):
     server = Server(shop, tmp_path, store=False)
-    for options in ({}, {"top": 3, "repeats": True, "exclude": ["i61"], "where": {"colour": ["red"]}}):
+    for options in (
+        {},
+        {"top": 3, "repeats": True, "exclude": ["i61"], "where": {"colour": ["red"]}},
+    ):
         answer = server.recommend("u3", **options)
         expected = trained.recommend([{"user": "u3"}], **options)
         assert answer.keys() == {"items", "scores", "model_id"}
@@ -45,14 +48,22 @@ def test_the_route_gives_the_lists_of_recommend(trained, shop, tmp_path):
         assert answer["scores"] == pytest.approx(expected["score"].to_pylist(), abs=1e-5)
     assert len(server.recommend("u3", explore=0.5)["propensities"]) == 10
     assert len(server.recommend(None)["items"]) == 10
-    for bad in ({"top": 0}, {"where": {"size": [1]}}, {"where": 1}, {"exclude": [{}]}, {"repeats": 2}):
+    for bad in (
+        {"top": 0},
+        {"where": {"size": [1]}},
+        {"where": 1},
+        {"exclude": [{}]},
+        {"repeats": 2},
+    ):
         server.recommend("u3", 422, **bad)
     assert "'user'" in server.post("/recommend", 422, context={"usr": "u3"})["error"]
     assert "/recommend" in server.post("/rank", 422, rows=[{"item": "i1"}])["error"]
     assert "/recommend" in server.service.app.openapi()["paths"]
 
 
-def test_events_and_feedback_count_at_once_and_reach_the_next_model(trained, loaded, shop, tmp_path):
+def test_events_and_feedback_count_at_once_and_reach_the_next_model(
+    trained, loaded, shop, tmp_path
+):
     server, event = Server(shop, tmp_path), {"time": LATER, "user": "new", "item": "i61"}
     server.post("/events", 422, table="log", rows=[event | {"item": "i5"}, event | {"user": None}])
     server.post("/events", table="log", rows=[event])
@@ -61,7 +72,9 @@ def test_events_and_feedback_count_at_once_and_reach_the_next_model(trained, loa
     assert answer["items"] == offline.recommend([{"user": "new"}])["item"].to_pylist()
 
     for position, outcomes in ((0, {"click": 1}), (0, {"bought": True}), (1, {"click": 0})):
-        server.post("/feedback", request_id=answer["request_id"], position=position, outcomes=outcomes)
+        server.post(
+            "/feedback", request_id=answer["request_id"], position=position, outcomes=outcomes
+        )
     now = server.recommend("new", top=200)["items"]
     assert (answer["items"][0] in now, answer["items"][1] in now) == (False, True)
     assert Server(shop, tmp_path).recommend("new", top=200)["items"] == now

@@ -163,7 +163,9 @@ def train(
     path = None if out is None else Path(out)
     held = reserved(path) if path else nullcontext()
     with held, Progress(shown).running() as progress, limited(config.training.threads):
-        ranker = training.train(data, valid, config, path, callbacks, progress, parent, accept_changes)
+        ranker = training.train(
+            data, valid, config, path, callbacks, progress, parent, accept_changes
+        )
         if path:
             folder.save(ranker, path)
     return RecommenderModel(ranker)

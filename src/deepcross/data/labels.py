@@ -141,7 +141,8 @@ class LabelCounter:
         if len(classes) == 1:
             raise DeepcrossError(
                 f"The label {self.name!r} has one class only: it is {listed} in every row.\n"
-                "Training needs rows of both classes."
+                "Training needs rows of both classes. For a log of purchases or reads alone, pass "
+                "--user COL --item COL in place of --label, to train a recommender."
             )
         if len(classes) > 2 and not (skip and self._has_strays_only()):
             rarest = min(classes.values(), key=lambda found: found.rows)

@@ -52,9 +52,15 @@ class Log:
         inherited: Events | None = None,
     ) -> None:
         """`events` are another log's, to share. `inherited` are those of an update's parent."""
+        if settings.user and settings.item:
+            raise DeepcrossError(
+                "With data.user and data.item the model is a recommender, which only train and "
+                "update make.\nUse train, and compare two models with evaluate --baseline."
+            )
         if settings.label is None:
             raise DeepcrossError(
-                "No label is named.\nPass --label with the column that holds the outcome."
+                "No label is named.\nPass --label with the column that holds the outcome. For a log "
+                "of purchases or reads alone, train with --user COL --item COL."
             )
         self.settings, self.features, self.validates = settings, features, validates
         self.process_group, self.progress = process_group, progress

@@ -217,7 +217,9 @@ def _validate(
             f"{valid[other]['ndcg']:.4f} of {'its parent' if parent else f'the {other} items'}."
         )
         if parent and not accepted:
-            raise RefusedUpdateError(f"{fact} Nothing was saved.\nTo save it all the same, {REMEDY}.")
+            raise RefusedUpdateError(
+                f"{fact} Nothing was saved.\nTo save it all the same, {REMEDY}."
+            )
         manifest.warnings.append(fact)
         warn(fact)
 
