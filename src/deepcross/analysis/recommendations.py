@@ -41,8 +41,9 @@ def explained_lists(recommender: Recommender, data: Data) -> Iterator[dict[str, 
                 best, ranks = (each[found.item[best] == item] for each in (best, ranks))
             shares: list[dict[str, Any]] = [{}] * len(best)
             if not found.cold.all():
-                rows = ranker_rows(log, found, queries, best, recommender.scorer.columns)
-                shares = list(explained_rows(recommender.scorer, rows))
+                rows = ranker_rows(log, found, queries, slice(None), recommender.scorer.columns)
+                whole = list(explained_rows(recommender.scorer, rows))
+                shares = [whole[at] for at in best]
             for at, rank, own in zip(best, ranks.tolist(), shares, strict=True):
                 because = log.items.ids[found.cause[at]] if found.cause[at] >= 0 else None
                 pair = {"user": user, "item": log.items.ids[found.item[at]], "rank": rank + 1}

@@ -59,8 +59,8 @@ class Log:
             )
         if settings.label is None:
             raise DeepcrossError(
-                "No label is named.\nPass --label with the column that holds the outcome. For a log "
-                "of purchases or reads alone, train with --user COL --item COL."
+                "No label is named.\nPass --label with the column that holds the outcome. For a "
+                "log of purchases or reads alone, train with --user COL --item COL."
             )
         self.settings, self.features, self.validates = settings, features, validates
         self.process_group, self.progress = process_group, progress

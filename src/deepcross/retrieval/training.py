@@ -177,7 +177,9 @@ def _fit_ranker(
         features |= {n: {"kind": "ignore"} for n in numbers if "trending" in n or "of late" in n}
     data = DataSettings(label=LABEL, group=LIST, notice_time=False, timezone=config.data.timezone)
     training = config.training.model_copy(update={"learn_valid": False})
-    config = replace(config, data=data, features=features, training=training)
+    # A standing among sampled negatives would not be the one in a whole list.
+    model = config.model.model_copy(update={"list_features": config.model.list_features or 0})
+    config = replace(config, data=data, features=features, model=model, training=training)
     if parent:
         before = parent.manifest.settings
         config = replace(config, features=before["features"], model=model_settings(before["model"]))
