@@ -163,7 +163,7 @@ def test_every_kind_of_column_is_reported(visit, kinds_model, kinds_rows, tmp_pa
 def test_warnings_are_on_the_page(visit, model, folder, tmp_path):
     with pytest.warns(DeepcrossWarning, match="trained on train.csv"):
         model.report(folder / "train.csv", tmp_path / "report.html")
-    assert "figures flatter it" in visit(tmp_path / "report.html").inner_text("#warnings")
+    assert "too optimistic" in visit(tmp_path / "report.html").inner_text("#warnings")
 
 
 def test_one_column_and_one_outcome_still_make_a_page(visit, tmp_path):

@@ -15,7 +15,7 @@ ROWS = 2048
 def average_input(trained: TorchScorer) -> Tensor:
     """The mean input of rows in which each field's codes are as common as in training.
 
-    Numbers and list features are centred already, so theirs is 0.
+    Dense inputs and list features are centred already, so their mean is 0.
     """
     counts, random = trained.pipeline.counts, np.random.default_rng(0)
     contents, starts = counts.before, dict(zip(counts.places, counts.starts, strict=False))
@@ -37,7 +37,7 @@ def average_input(trained: TorchScorer) -> Tensor:
 
 
 def _counts(field: Field) -> np.ndarray:
-    """How often each code came. Without a vocabulary, as for quantile bins, all are alike."""
+    """Each code's training count. Without a vocabulary, as for quantile bins, they are equal."""
     coder = field.coder
     own = coder.counts if isinstance(coder, Vocabulary) else np.ones(len(coder.rows) - RESERVED)
     return np.append(np.zeros(RESERVED), own)

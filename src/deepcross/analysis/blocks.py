@@ -25,7 +25,7 @@ class Block:
     reads: int | None = None
     """The width of its first input, if the model calls it as a module."""
     width: int | None = None
-    """Likewise of its output."""
+    """The width of its output, likewise."""
 
 
 def traced(model: nn.Module, dim: int) -> tuple[dict[str, Block], set[str]]:
@@ -45,7 +45,7 @@ def traced(model: nn.Module, dim: int) -> tuple[dict[str, Block], set[str]]:
             elif step is not None and step not in seen:
                 seen.add(step)
                 pending += [earlier for earlier, _ in step.next_functions]
-                # An uncalled block shows only by its weights, and is taken to read the input.
+                # A block used only through its weights fires no hook, so assume it reads the input.
                 if (path := owners.get(id(getattr(step, "variable", None)))) is not None:
                     found.add(path)
                     reached.setdefault(path, Block(modules[path]))

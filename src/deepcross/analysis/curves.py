@@ -14,7 +14,7 @@ Points = tuple[np.ndarray, np.ndarray]
 
 
 class Curves:
-    """Each curve needs rows with a click and rows without. An amount has the last two alone.
+    """The curves need positive and negative rows. An amount has only calibration and lift.
 
     `unit` is the largest prediction that there can be.
     """
@@ -41,24 +41,24 @@ class Curves:
         return float(np.sqrt(max(self._squares / self._sums[0].sum() - self.rate**2, 0)))
 
     def roc(self) -> Points:
-        """The shares of the unclicked and of the clicked rows that lie above each score."""
-        clicks, _ = self._top(SHARES)
-        return (SHARES - clicks) / (1 - self.rate), clicks / self.rate
+        """The false positive and true positive rates at each threshold."""
+        positives, _ = self._top(SHARES)
+        return (SHARES - positives) / (1 - self.rate), positives / self.rate
 
     def precision_recall(self) -> Points:
-        clicks, _ = self._top(SHARES[1:])
-        return clicks / self.rate, clicks / SHARES[1:]
+        positives, _ = self._top(SHARES[1:])
+        return positives / self.rate, positives / SHARES[1:]
 
     def calibration(self) -> Points:
         """The predicted and the observed rate of each tenth of the rows, from the top."""
-        clicks, predicted = self._top(TENTHS)
-        return np.diff(predicted) * 10, np.diff(clicks) * 10
+        positives, predicted = self._top(TENTHS)
+        return np.diff(predicted) * 10, np.diff(positives) * 10
 
     def lift(self) -> np.ndarray:
         return self.calibration()[1] / self.rate
 
     def _top(self, shares: np.ndarray) -> Points:
-        """The clicks and the predicted clicks in the top shares of the rows, per row of all."""
+        """The observed and predicted positives in the top shares of the rows, over all rows."""
         filled = self._sums[:, self._sums[0] > 0][:, ::-1]
-        rows, clicks, predicted = np.pad(filled.cumsum(1) / filled[0].sum(), ((0, 0), (1, 0)))
-        return np.interp(shares, rows, clicks), np.interp(shares, rows, predicted)
+        rows, positives, predicted = np.pad(filled.cumsum(1) / filled[0].sum(), ((0, 0), (1, 0)))
+        return np.interp(shares, rows, positives), np.interp(shares, rows, predicted)

@@ -37,9 +37,9 @@ class Box:
     role: str
     sources: list["Box"] = field(default_factory=list)
     width: int | None = None
-    """How many numbers of a row leave it."""
+    """Its output width."""
     reads: int | None = None
-    """How many enter it, where that may be only a part of what its source gives."""
+    """Its input width, where that may be only a part of its source's output."""
     copies: int = 1
 
 
@@ -55,7 +55,7 @@ def flow(trained: TorchScorer) -> list[Box]:
 
     for path, block in blocks.items():
         box = _box(block, sources(block.sources))
-        # The like parts of several heads are drawn once.
+        # Identical blocks of several heads are drawn once.
         at[path] = alike.setdefault((box.title, *box.lines, *box.sources), box)
         if at[path] is box:
             boxes.append(box)
@@ -86,7 +86,7 @@ def _box(block: Block, sources: list[Box]) -> Box:
     module, kind = block.module, type(block.module).__name__
     box = Box(TITLES.get(kind, kind), _shapes(module), "network", sources, block.width, block.reads)
     if isinstance(module, CrossNet):
-        # Its layers are the rows of one matrix, and DCN never makes its output.
+        # Its layers are the rows of one matrix, and DCN never materialises its output.
         depth, box.width = module.weight.shape
         box.lines = [f"{_counted(depth, 'layer')} of {box.width:,}"]
     elif isinstance(module, MaskedCrossNet) and module.exponential:
@@ -151,7 +151,7 @@ def _inputs(trained: TorchScorer) -> list[Box]:
 
 
 def _shapes(module: nn.Module) -> list[str]:
-    """A line for each matrix of weights, with runs of like ones counted."""
+    """A line for each matrix of weights, with repeats counted."""
     shapes = []
     for layer in layers(module):
         if layer["type"] == "Linear":

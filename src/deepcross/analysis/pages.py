@@ -16,7 +16,7 @@ def legible(text: str) -> str:
 
 def _finalize(value: Any) -> Any:
     if isinstance(value, float):
-        return round(value, 2)  # Coordinates. Figures go through the filter `as`.
+        return round(value, 2)  # Coordinates. Metrics go through the filter `as`.
     return legible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

@@ -64,10 +64,10 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
     begin("drawing the page")
     figures = board.result()
     figures["moved"] = rows.watch.moved()
-    told = {found["message"] for found in figures["moved"]}
+    of_drift = {found["message"] for found in figures["moved"]}
     known = explained.get("outcomes", {outcomes[0].name: explained})
     names = {*rows.source.columns, *trained.columns, *trained.manifest.settings["features"]}
-    cautions = [note for note in notes if note not in told] + trained.manifest.warnings
+    cautions = [note for note in notes if note not in of_drift] + trained.manifest.warnings
     cautions = [without_values(caution, names) for caution in cautions]
     crosses = (cross for each in known.values() for cross in each["crosses"] if cross["values"])
     crossed = {name for cross in crosses for name in cross["features"]}

@@ -24,7 +24,7 @@ class Sample:
     labels: np.ndarray
     """[rows, outcomes], NaN where not known."""
     weights: np.ndarray
-    """Of all of a row's impressions together."""
+    """Each row's sample weight times its impressions."""
     impressions: np.ndarray
 
     @classmethod
@@ -38,18 +38,20 @@ def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
     reservoir = Reservoir(min(SAMPLE_ROWS, SAMPLE_CELLS // len(rows.columns)))
     start = counted = 0
     for batch in tracked(rows.batches(), "sampling", unit="rows", size=len):
-        tickets = row_uniforms(np.arange(start, start + len(batch)), seed)
+        priorities = row_uniforms(np.arange(start, start + len(batch)), seed)
         start += len(batch)
-        tickets[Sample.of(rows, batch).weights == 0] = 1  # Such a ticket never wins.
+        priorities[Sample.of(rows, batch).weights == 0] = (
+            1  # So a row of weight 0 is never sampled.
+        )
         if rows.scorer.group:  # A list is drawn whole.
             starts = rows.scorer.list_starts(batch)
-            counts = per_list(np.minimum, tickets, starts) < 1
+            counts = per_list(np.minimum, priorities, starts) < 1
             firsts = per_list(np.minimum, np.arange(start - len(batch), start), starts)
-            tickets = np.where(counts, row_uniforms(firsts, seed), 1)
-        if drawn := reservoir.draw(batch, tickets):
+            priorities = np.where(counts, row_uniforms(firsts, seed), 1)
+        if drawn := reservoir.draw(batch, priorities):
             counted += len(drawn)
             with as_trained():
-                columns.read(drawn)  # A fault is raised while its file and row are still known.
+                columns.read(drawn)  # A bad cell raises here, while its file and row are known.
     if counted < 2:
         raise DeepcrossError(
             f"Explaining exchanges values between rows, but {rows.source.name} has "

@@ -1,4 +1,4 @@
-"""What a model says of rows in which some columns were exchanged for another row's."""
+"""Permutation: a model's logits when some columns of each row are swapped for another row's."""
 
 from collections.abc import Collection, Sequence
 
@@ -12,7 +12,7 @@ from deepcross.scoring.outcomes import Outcome, calibrated, predicted
 from deepcross.trained.scorer import TorchScorer
 
 WIDE, MEASURED = 48, 20
-"""Of more than `WIDE` columns only `MEASURED` are swapped. All would cost their number squared."""
+"""Of more than `WIDE` columns only `MEASURED` are swapped. Swapping all has quadratic cost."""
 
 
 def effects(outcomes: Sequence[Outcome], logits: np.ndarray) -> np.ndarray:
@@ -29,8 +29,8 @@ class Swaps:
     """Each row has one donor: the row before it, which is a random one in a shuffled sample. In a
     sample of whole lists it is a row half the sample away.
 
-    Swapping the encoder's output moves all that a column stands for at once, and the model then
-    works out its crosses and counting features afresh. Only a match needs the cells again.
+    Swapping the encoder's output swaps all of a column's features at once, and crosses and count
+    statistics are then recomputed. Only a match needs the raw cells to be encoded again.
     The logits are [rows, outcomes], as `effects` gives them.
     """
 
@@ -51,7 +51,7 @@ class Swaps:
                 trained, self._encoded[frozenset()], self._donors, self._starts
             )
             self._shifts = dict(zip(names, shifts, strict=True))
-            # A column counts by its share of the outcome in which it has the largest.
+            # Rank each column by its largest share of any outcome's squared shift.
             reach = np.einsum("ijk,ijk->ik", shifts, shifts)
             movers = np.argsort(-(reach / (reach.sum(0) + 1e-30)).max(1), kind="stable")
             names = [names[at] for at in sorted(movers[:MEASURED])]
@@ -101,7 +101,7 @@ class Swaps:
         return effects(self._trained.manifest.outcomes, logits)
 
     def _with_cells_swapped(self, columns: frozenset[str], rows: int) -> Encoded:
-        """The encoder's output for the first rows. It is kept, unless two columns are swapped."""
+        """The encoder's output for the first rows. It is cached, unless two columns are swapped."""
         if columns in self._encoded:
             return self._encoded[columns][:rows]
         own, donors = (self._batch.take(at[:rows]) for at in (np.sort(self._order), self._order))

@@ -10,11 +10,11 @@ from deepcross.scoring.scorer import Scorer
 
 
 class Baseline:
-    """By itself, no baseline. Calling any other gives scores, as [rows, the model's outcomes]."""
+    """No baseline. Calling a subclass gives its scores, as [rows, the model's outcomes]."""
 
     def __init__(self) -> None:
         self.columns: list[str] = []
-        """Those that the rows must have."""
+        """The columns that the rows must have."""
         self.outcomes: list[str] = []
         """The model's outcomes that it has a score for."""
         self.group: str | None = None
@@ -80,7 +80,7 @@ class ScoreColumn(Baseline):
         remedy = "Give every row a finite score, or leave out the rows that have none"
         batch.refuse(~np.isfinite(scores), self.columns[0], "is the baseline's score", remedy)
         self.ranking_only |= self._binary and bool(((scores < 0) | (scores > 1)).any())
-        # A model's own predictions, read back from text, must not differ from it by their rounding.
+        # In float32, a model's own predictions, read back from text, tie with it exactly.
         with np.errstate(over="ignore"):
             return np.tile(scores.astype(np.float32)[:, None], self._width)
 

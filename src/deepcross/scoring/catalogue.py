@@ -1,4 +1,4 @@
-"""The output of `rank`: each context's best candidates. The contexts stream past the candidates."""
+"""The `rank` command: each context's best candidates. Only the candidates are held in memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
@@ -43,8 +43,8 @@ def write_ranks(
     kept = {name: spelt_as(scorer, name) for name in keep}
     wanted = list(dict.fromkeys([*_inputs(scorer), *ranking.also, *kept.values()]))
     sources = [opened(scorer, data, [], wanted, EAGER) for data in (contexts, candidates)]
-    theirs, its = _columns_by_side(scorer, wanted, *sources)
-    if set(its).isdisjoint(kept.values()):
+    of_contexts, of_candidates = _columns_by_side(scorer, wanted, *sources)
+    if set(of_candidates).isdisjoint(kept.values()):
         warn(
             "No column of the output says which candidate a row is. "
             f"Name one of {sources[1].name} with --keep."
@@ -52,8 +52,8 @@ def write_ranks(
     sides = (
         (Side.of(scorer, ranking, batch) for batch in batches)
         for batches in (
-            sources[0].batches(theirs),
-            Plan(scorer, ranking=True).in_lists(sources[1].batches(its)),
+            sources[0].batches(of_contexts),
+            Plan(scorer, ranking=True).in_lists(sources[1].batches(of_candidates)),
         )
     )
     tables = _ranked(scorer, ranking, next(sides), next(sides), kept, sources[1].name)
@@ -62,7 +62,7 @@ def write_ranks(
 
 
 class Side(NamedTuple):
-    """A batch of contexts or of candidates, with all that can be worked out from it alone."""
+    """A batch of contexts or of candidates, with what is precomputed from it alone."""
 
     batch: Batch
     prepared: Any
@@ -83,7 +83,7 @@ class Side(NamedTuple):
 def _pairs(
     scorer: Scorer, constants: Plan, starts: np.ndarray, *sides: tuple[Side, np.ndarray]
 ) -> Scores:
-    """Score pairs of rows, from each side's picks. A single pick stands for all."""
+    """Score pairs of rows, given as indices into each side. A single index is broadcast to all."""
     count, cells = max(len(picks) for _, picks in sides), dict[str, pa.Array]()
     if scorer.events:
         keys = {name: each[picks] for side, picks in sides for name, each in side.keys.items()}
@@ -111,20 +111,20 @@ def _ranked(
     def best(side: Side, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = []
         for part in catalogue:
-            mine, theirs = (
+            context_rows, candidate_rows = (
                 np.repeat(rows, len(part.batch)),
                 np.tile(np.arange(len(part.batch)), len(rows)),
             )
-            picks = (side, mine if len(rows) > 1 else rows), (part, theirs)
+            picks = (side, context_rows if len(rows) > 1 else rows), (part, candidate_rows)
             starts = np.arange(len(rows)) * len(part.batch)
             predictions, _ = _pairs(scorer, constants, starts, *picks)
-            blend = ranking.blend(predictions, side.bids[mine] * part.bids[theirs])
+            blend = ranking.blend(predictions, side.bids[context_rows] * part.bids[candidate_rows])
             parts.append(blend.reshape(len(rows), -1))
         orders, scores = zip(*map(ranking.best, np.hstack(parts)), strict=True)
         return np.concatenate(orders), np.concatenate(scores)
 
     def watch(side: Side, other: Side, watching: Watch) -> None:
-        """Each row of a side is judged once, beside the other's first."""
+        """Check each row of a side for drift once, paired with the other side's first row."""
         rows = np.arange(len(side.batch))
         ignored = {*constants.from_context, *other.batch.columns}
         watching.add(
@@ -136,8 +136,8 @@ def _ranked(
         watch(side, catalogue[0], watches[0])
         for part in () if at else catalogue:
             watch(part, side, watches[1])
-        for rows in _runs(np.arange(len(side.batch)), max(at_once, WRITTEN // top)):
-            found = mapped(partial(best, side), _runs(rows, at_once))
+        for rows in _slices(np.arange(len(side.batch)), max(at_once, WRITTEN // top)):
+            found = mapped(partial(best, side), _slices(rows, at_once))
             order, scores = (np.concatenate(each) for each in zip(*found, strict=True))
             cells = (
                 _only(side.batch, keep.values()).take(rows.repeat(top)).columns
@@ -155,7 +155,7 @@ def _inputs(scorer: Scorer) -> list[str]:
     return [name for name in scorer.inputs if name not in scorer.ranking_constants]
 
 
-def _runs(rows: np.ndarray, size: int) -> list[np.ndarray]:
+def _slices(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(rows, range(size, len(rows), size))
 
 

@@ -35,9 +35,9 @@ def evaluate(
         raise DeepcrossError(f"by is {by!r}, but must be the name of a column, or a list of names.")
     top = _cut_off(top, group)
     other, groups = baseline_of(scorer, baseline, column), Numbering()
-    figures = partial(OutcomeMetrics, scorer.manifest.outcomes, other.outcomes, bool(group), top)
-    whole = figures()
-    breakdowns = [Breakdown(scorer, name, figures) for name in dict.fromkeys(names) if name]
+    metrics = partial(OutcomeMetrics, scorer.manifest.outcomes, other.outcomes, bool(group), top)
+    whole = metrics()
+    breakdowns = [Breakdown(scorer, name, metrics) for name in dict.fromkeys(names) if name]
 
     also = [*filter(None, [group, other.group, *names]), *other.columns]
     labelled = Labelled(scorer, data, also, Passes(hashed=True))

@@ -1,4 +1,4 @@
-"""Rows told apart by a column: into groups, and into the entries of `evaluate --by`."""
+"""Grouping rows by a column, for `evaluate --group` and `evaluate --by`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ MAX_BY_VALUES = 1000
 
 
 class Numbering:
-    """Numbers a column's values in the same way in every batch."""
+    """Gives each value of a column an integer code, the same in every batch."""
 
     def __init__(self) -> None:
         self.numbers: dict[str | None, int] = {None: NO_GROUP}
@@ -33,11 +33,11 @@ class Numbering:
 
 
 class Breakdown:
-    """The figures for each value of a column, or for each day of a column of times."""
+    """The metrics for each value of a column, or for each day of a column of times."""
 
-    def __init__(self, scorer: Scorer, column: str, figures: Callable[[], OutcomeMetrics]) -> None:
+    def __init__(self, scorer: Scorer, column: str, metrics: Callable[[], OutcomeMetrics]) -> None:
         self._scorer, self._column = scorer, column
-        self._values, self._each = Numbering(), defaultdict[int, OutcomeMetrics](figures)
+        self._values, self._each = Numbering(), defaultdict[int, OutcomeMetrics](metrics)
         self._times: Times | None = None
 
     def add(self, batch: Batch, rows: Scored) -> None:

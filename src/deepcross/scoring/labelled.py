@@ -1,4 +1,4 @@
-"""Rows to be scored whose outcomes are known."""
+"""Labelled rows, scored for evaluation."""
 
 from collections.abc import Iterator, Sequence
 
@@ -31,7 +31,7 @@ class Labelled(Stream):
         super().__init__(plan, data, passes, optional)
         present = [name for name in optional if name in self.columns]
         self._weight = settings.weight if settings.weight in present else None
-        # Counts and outcomes that contradict each other are common in a platform's reports.
+        # Ad platforms' reports often contradict themselves, as with more clicks than impressions.
         plain = is_plain(scorer.manifest.outcomes) and settings.impressions not in present
         self._skips = settings.bad_rows == "skip" and not plain
         for name in optional:
@@ -43,7 +43,10 @@ class Labelled(Stream):
         for file in self.source.own.files:
             for who, scorer in (("model", self.scorer), ("baseline", baseline)):
                 if scorer and file.digest() in scorer.manifest.digests:
-                    warn(f"The {who} was trained on {file.path.name}, so these figures flatter it.")
+                    warn(
+                        f"The {who} was trained on {file.path.name}, so these metrics are too "
+                        "optimistic."
+                    )
 
     def metadata(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         """The labels as [rows, outcomes], and any weights and impressions."""
@@ -60,12 +63,12 @@ class Labelled(Stream):
             yield batch, Scored(labels, predictions, weights, impressions)
         if skipped:
             warn(
-                f"The figures leave out {skipped:,} of the rows of {self.source.name}, whose "
-                "outcomes are faulty, since the model was trained with data.bad_rows=skip."
+                f"The metrics leave out {skipped:,} of the rows of {self.source.name}, whose "
+                "labels are invalid, since the model was trained with data.bad_rows=skip."
             )
 
     def _observed(self, batch: Batch) -> Observed:
-        """A row that is skipped has no known outcome, and no impressions."""
+        """The labels. A skipped row gets NaN labels and 0 impressions."""
         outcomes = self.scorer.manifest.outcomes
         if not self._skips:
             return observed(outcomes, batch, self.settings)

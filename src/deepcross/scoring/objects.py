@@ -1,4 +1,4 @@
-"""Rows that are Python values, such as a request's, on their way to a scorer without Arrow."""
+"""The fast path's rows: a few Python values, such as a request's, that are scored without Arrow."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -25,7 +25,7 @@ class PythonColumns(NamedTuple):
 
 
 def python_columns(data: Any) -> PythonColumns | None:
-    """Those of a short list of dicts, dict of lists or frame. None for any other data."""
+    """The columns of a short list of dicts, dict of lists or frame. None for any other data."""
     if type(data) is list and 0 < len(data) <= MOST_ROWS and set(map(type, data)) == {dict}:
         names = tuple(dict.fromkeys(chain.from_iterable(data)))
         return PythonColumns(names, len(data), lambda name: [row.get(name) for row in data])

@@ -1,4 +1,4 @@
-"""The figures of some scored rows for each outcome, beside those of any baseline."""
+"""The metrics of some scored rows for each outcome, beside those of any baseline."""
 
 from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -54,7 +54,7 @@ class OutcomeMetrics:
             o.name: (PAIRED if o.name in compared else SINGLE)[o.kind](top) for o in outcomes
         }
         if grouped:
-            # A log without rows still reports its groups' figures, as undefined.
+            # A log without rows still reports its groups' metrics, as undefined.
             none = np.empty((0, len(outcomes)))
             self.add(Scored(none, none, groups=np.empty(0), baseline=none))
 
@@ -67,7 +67,7 @@ class OutcomeMetrics:
             board.add(rows.labels, *scores, rows.weights, rows.groups, impressions=rows.impressions)
 
     def result(self, ranking_only: bool = False) -> dict[str, Any]:
-        """The first outcome's figures, and each one's under `outcomes`.
+        """The first outcome's metrics, and each one's under `outcomes`.
 
         `ranking_only` says that the baseline's scores tell only the order of the rows.
         """
@@ -92,7 +92,7 @@ def is_worse(metric: str, gap: Mapping[str, Any]) -> bool:
 
 def _beside_baseline(board: Any, ranking_only: bool) -> dict[str, Any]:
     result = board.model.figures(intervals=True)
-    for key, figures in (("baseline", board.baseline.figures()), ("comparison", board.figures())):
+    for key, metrics in (("baseline", board.baseline.figures()), ("comparison", board.figures())):
         left_out = OF_PROBABILITIES if ranking_only else ()
-        result[key] = {name: value for name, value in figures.items() if name not in left_out}
+        result[key] = {name: value for name, value in metrics.items() if name not in left_out}
     return result

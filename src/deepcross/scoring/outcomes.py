@@ -1,8 +1,8 @@
 """What a model predicts. Each outcome reads its column, and turns a logit into a prediction.
 
-Every outcome is learned as a rate between 0 and 1, by the log loss, whose optimum is the mean.
-An amount is a rate of its `unit`. An outcome that comes `after` another is a rate among that
-one's successes.
+An outcome is one task of a multi-task model. Each is learned as a rate between 0 and 1 with the log
+loss, whose optimum is the mean. An amount (a regression target) is divided by its `unit` for that.
+An outcome that comes `after` another is a conditional rate, as conversions are of clicks.
 """
 
 from collections.abc import Sequence
@@ -29,13 +29,13 @@ class Outcome(Labels):
     """The slope and the intercept that turn the network's logit into the model's."""
     kind: str = "binary"
     after: int | None = None
-    """The place of the outcome that this one can only follow."""
+    """The index of the previous funnel step, without which this outcome cannot happen."""
     unit: float = 1.0
     """The amount that a rate of 1 stands for. No prediction exceeds it."""
     dispersion: float = 1.0
-    """How much more a row's rate varies than that of so many coin tosses would."""
+    """Overdispersion: the variance of a row's rate, relative to a binomial's."""
     emphasis: float = 1.0
-    """The factor of its loss in training."""
+    """Its task weight in the training loss."""
     implied_zeros: bool = False
     """Whether the log leaves it blank, for 0, in the rows without the outcome that it follows."""
 
@@ -57,7 +57,7 @@ class Observed(NamedTuple):
     labels: np.ndarray
     """[rows, outcomes], for one impression: a counted row's rate or mean. NaN is not known yet."""
     impressions: np.ndarray | None
-    """For how many each row stands, if the rows are counted."""
+    """Each row's number of impressions, if the log is aggregated."""
 
 
 def observed(outcomes: Sequence[Outcome], batch: Batch, settings: DataSettings) -> Observed:
@@ -101,7 +101,7 @@ def calibrated(outcomes: Sequence[Outcome], logits: Any) -> Any:
 
 
 def predicted(outcomes: Sequence[Outcome], logits: Any) -> Any:
-    """The predictions for a row that is shown, from the network's logits."""
+    """The predictions for one impression, from the network's logits."""
     # ONNX Runtime's own Sigmoid is an approximation, which is coarse for small probabilities.
     predictions = rates = 1 / (np.exp(-calibrated(outcomes, logits)) + 1)
     steps = [outcome.after for outcome in outcomes]

@@ -1,4 +1,4 @@
-"""The files of a model's folder, as far as they can be known without torch."""
+"""The names of a model folder's files, and the checks on it that need no torch."""
 
 import re
 from collections.abc import Iterable
@@ -27,8 +27,8 @@ def check_target(path: Path, inputs: Iterable[str | Path]) -> None:
 
 def check_source(path: Path) -> None:
     if not any((path / name).is_file() for name in (MANIFEST, WEIGHTS, CHECKSUMS)):
-        fault = "is not a model folder" if path.exists() else "does not exist"
-        raise DeepcrossError(f"{path} {fault}.\nGive the folder that train wrote with --out.")
+        problem = "is not a model folder" if path.exists() else "does not exist"
+        raise DeepcrossError(f"{path} {problem}.\nGive the folder that train wrote with --out.")
 
 
 def model_id_in(path: Path) -> str | None:

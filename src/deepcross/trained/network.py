@@ -1,4 +1,4 @@
-"""The dense part of a model: attention over histories, then the model proper."""
+"""The dense part of a model: attention over histories, then the chosen architecture."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -69,15 +69,15 @@ class Network(nn.Module):
             x = x.masked_fill(dropped & self.matched, 0)
         x = self._attended(x) if self.histories else x
         for mean, target in self.means:
-            # The cosine tells whether a history resembles the row's id, however small both are.
-            likeness = nn.functional.cosine_similarity(x[:, mean], x[:, target], eps=SHORTEST)
+            # Cosine similarity of the pooled history to the row's id, whatever their norms.
+            similarity = nn.functional.cosine_similarity(x[:, mean], x[:, target], eps=SHORTEST)
             x = torch.cat(
-                [x[:, : mean.start], x[:, mean] + likeness[:, None], x[:, mean.stop :]], 1
+                [x[:, : mean.start], x[:, mean] + similarity[:, None], x[:, mean.stop :]], 1
             )
         return self.model(x).reshape(-1, len(self.centres)) + self.centres
 
     def first_linear(self) -> FirstLinear | None:
-        """The same function, if it opens with a linear map. A history makes it open otherwise."""
+        """The network split after its first linear layer. None if anything comes before that."""
         linear = getattr(self.model, "first_linear", lambda: None)()
         if not linear or self.histories or self.means:
             return None
@@ -103,7 +103,7 @@ class Network(nn.Module):
 
 
 def _model_layout(layout: InputLayout, outcomes: int) -> Layout:
-    """What the model proper is given, once attention has run."""
+    """The layout of the architecture's input, after attention."""
     widths = tuple(layout.widths[field.name] for field in layout.embedded + layout.histories)
     crossed, one_hot = len(layout.crossed) * outcomes, sum(layout.one_hot.values())
     numbers = layout.contents.numbers

@@ -1,4 +1,4 @@
-"""A network that the user wrote, held to what training and saving assume of any network."""
+"""A wrapper for a user's own network, which checks what training and saving assume."""
 
 import inspect
 import threading
@@ -11,7 +11,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.models.base import Layout
 
 _ONE_AT_A_TIME = threading.RLock()
-"""Batches are scored on several threads, and a user's `forward` may keep things on its module."""
+"""Batches are scored on several threads, and a user's `forward` may not be thread-safe."""
 
 
 class Own(nn.Module):

@@ -14,7 +14,7 @@ from deepcross.features.vocabulary import UNKNOWN
 
 
 class Lookup(NamedTuple):
-    """Which rows of one table to pool. Each example has `bags` bags, which `offsets` mark off."""
+    """Which rows of one table to pool. Each example has `bags` bags, which `offsets` delimit."""
 
     table: int
     ids: Tensor
@@ -45,7 +45,7 @@ def _numbers(layout: InputLayout, rows: Encoded) -> Tensor:
     blocks = []
     for place, field in layout.plain:
         size, own = layout.one_hot[field.name], field.rows.take(rows.codes[:, place])
-        # An update may admit values for which the input has no place.
+        # An update may add values beyond the one-hot vector's size.
         blocks.append(np.where(own < size, own, UNKNOWN)[:, None] == np.arange(size))
     return torch.from_numpy(np.hstack([*blocks, rows.numbers]) if blocks else rows.numbers)
 
@@ -60,7 +60,7 @@ def _lookup(group: Group, rows: Encoded) -> Lookup:
         codes = (rows.codes.take(group.places, axis=1) + group.starts).ravel()
         offsets = np.arange(len(codes) + 1, dtype=np.int32)
     if field.pooling == "attention":
-        # Attention wants the ids apart: `max_length` bags of one id, the last of them empty.
+        # Attention needs unpooled ids: `max_length` bags of one id, padded with empty bags.
         apart = np.minimum(offsets[:-1, None] + np.arange(field.max_length), offsets[1:, None])
         offsets, count = np.append(apart, offsets[-1]).astype(np.int32), field.max_length
     ids = torch.from_numpy(group.rows.take(codes))
@@ -80,7 +80,7 @@ def _pooled(tables: Sequence[Tensor], lookup: Lookup, rows: int) -> Tensor:
 
 
 def rows_in_onnx(layout: InputLayout, rows: InGraph) -> InGraph:
-    """With each code changed for its row among those of its own field."""
+    """With each code replaced by its embedding row, counted from the start of its field."""
     graph, singles = rows.codes.graph, layout.contents.singles
     if singles:
         starts = np.cumsum([0, *(len(field.rows) for field in singles[:-1])])
@@ -98,7 +98,7 @@ def _looked_up(table: np.ndarray, places: Value) -> Value:
 
 
 def stacked_in_onnx(layout: InputLayout, tables: Sequence[Tensor], rows: InGraph) -> Value:
-    """The twin of `lookups_of` and `stacked`, from what `rows_in_onnx` gave."""
+    """`lookups_of` and `stacked` in ONNX, from what `rows_in_onnx` gave."""
     graph, blocks = rows.codes.graph, []
     constants = [graph.constant(table.numpy()) for table in tables]
     for group in layout.groups:
