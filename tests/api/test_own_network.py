@@ -14,7 +14,7 @@ import deepcross
 from deepcross import DeepcrossError
 from deepcross.models import Layout
 from deepcross.runtime.threads import limited, mapped
-from deepcross.trained.own import Own
+from deepcross.trained.custom import CustomNetwork
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_network.py"
 CONFIG = {"model": {"embedding_dim": 4}, "training": {"epochs": 4, "learning_rate": 0.02}}
@@ -204,6 +204,6 @@ def test_a_network_that_keeps_an_activation_can_be_scored_on_many_threads():
             time.sleep(0.01)
             return self.last
 
-    own, batches = Own(Keeping, Layout((2,))), list(torch.randn(6, 4, 2))
+    own, batches = CustomNetwork(Keeping, Layout((2,))), list(torch.randn(6, 4, 2))
     with limited(3):
         torch.testing.assert_close(list(mapped(own, batches)), list(map(own, batches)))

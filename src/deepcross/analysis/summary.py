@@ -37,10 +37,10 @@ def summary(trained: TorchScorer) -> dict[str, Any]:
 
 
 def half_life(trained: TorchScorer) -> str | None:
-    """As the settings spell it, if the counts fade."""
+    """The half-life of the count statistics' time decay, as the settings spell it."""
     counts = trained.pipeline.counts
-    fades = counts.places and counts.spec.get("half_life")
-    return trained.manifest.settings["model"]["half_life"] if fades else None
+    decays = counts.places and counts.spec.get("half_life")
+    return trained.manifest.settings["model"]["half_life"] if decays else None
 
 
 def list_features(trained: TorchScorer) -> list[str]:
@@ -66,7 +66,7 @@ def remarks(found: dict[str, Any]) -> list[str]:
     if found["time"]:
         said.append(f"The event's time is {found['time']}.")
     if found["half_life"]:
-        said.append(f"Counts fade by half in {found['half_life']}.")
+        said.append(f"Counts decay with a half-life of {found['half_life']}.")
     return said
 
 

@@ -1,4 +1,4 @@
-"""What a model says of itself, in its folder and in its ONNX file."""
+"""A model's metadata, as stored in its folder and in its ONNX file."""
 
 import json
 from functools import cached_property
@@ -16,14 +16,14 @@ from deepcross.settings.recipe import FORMAT, Recipe
 
 
 class Manifest(BaseModel):
-    """All of a model but its weights, tally and vocabularies."""
+    """All of a model but its weights, count statistics and vocabularies."""
 
     format: int = FORMAT
     model_id: str = ""
     parent_id: str | None = None
-    """The model that this one is an update of."""
+    """The model that this one was warm-started from."""
     generation: int = 0
-    """How many updates lie behind it."""
+    """How many updates it has had."""
     settings: dict[str, Any]
     """Every setting as it was resolved, in the form of a settings file."""
     recipe: Recipe
@@ -47,7 +47,7 @@ class Manifest(BaseModel):
     digests: list[str]
     """SHA-256 of each input that it has learned from."""
     until: float = 0
-    """The time in epoch seconds to which it has learned, or 0 if that is not known."""
+    """The newest training time in epoch seconds, or 0 if that is not known."""
     valid: dict[str, Any]
     history: list[dict[str, Any]]
     warnings: list[str]
@@ -74,18 +74,14 @@ class Manifest(BaseModel):
                 return cls.model_validate(upgraded_manifest(values, version))
         except (ValidationError, ValueError, KeyError, TypeError):
             raise damaged(origin, "its manifest cannot be read") from None
-        raise too_new(origin, version)
+        raise DeepcrossError(
+            f"The model {origin} has format version {version}, and this deepcross reads up to "
+            f"version {FORMAT}.\nUpgrade deepcross."
+        )
 
 
-def too_new(origin: object, version: int) -> DeepcrossError:
+def damaged(origin: object, problem: str) -> DeepcrossError:
     return DeepcrossError(
-        f"The model {origin} has format version {version}, and this deepcross reads up to "
-        f"version {FORMAT}.\nUpgrade deepcross."
-    )
-
-
-def damaged(origin: object, fault: str) -> DeepcrossError:
-    return DeepcrossError(
-        f"The model {origin} is damaged: {fault}.\n"
+        f"The model {origin} is damaged: {problem}.\n"
         "Copy it again from its source, or train it again."
     )

@@ -1,4 +1,4 @@
-"""What scoring asks of a model, whatever runs its network."""
+"""The interface of a loaded model, whether torch or ONNX Runtime runs it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ class Shared(NamedTuple):
     prepared: Any
     """What `Scorer.prepare` gave."""
     picks: np.ndarray
-    """For each row that is scored, its row among those. A single pick stands for all."""
+    """For each scored row, its index into `prepared`. A single index is broadcast to all."""
 
 
 class Scorer(ABC):
@@ -42,7 +42,7 @@ class Scorer(ABC):
 
     manifest: Manifest
     reading: DataSettings | None = None
-    """How to read the files to be scored, if not as those of training were."""
+    """How to read the files to be scored, if they differ from the training files."""
     joins: Joins = NONE
     """The tables that are joined to the rows that it scores."""
     recommender: Any = None
@@ -52,7 +52,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def prepare(self, cells: Batch | Objects, count: int) -> Any:
-        """All that can be worked out from some of the columns alone, for `count` rows."""
+        """Precompute what depends on these columns alone, for `count` rows."""
 
     @abstractmethod
     def combine(
@@ -74,7 +74,7 @@ class Scorer(ABC):
         skip: Container[str] = (),
         starts: np.ndarray | None = None,
     ) -> Scores:
-        """Score some rows. The `context` stands for the columns in `skip`.
+        """Score some rows. The `context` supplies the columns in `skip`.
 
         Without `starts`, the rows name their own lists.
         """
@@ -87,7 +87,7 @@ class Scorer(ABC):
         return list_starts(rows.only(self.group), self.group) if self.group else ONE_LIST
 
     def split(self, rows: Cells, names: Sequence[str]) -> tuple[Batch | Objects, list[Shared]]:
-        """Some columns: the cells of those that are the rows' own, and each table's, prepared."""
+        """Split columns into the rows' own cells, and each joined table's prepared rows."""
         own, joined = [], dict[LinkedTable, tuple[dict[str, str], np.ndarray]]()
         for name in names:
             if (link := rows.links.get(name)) and (found := rows.table_rows(name)) is not None:
@@ -97,16 +97,16 @@ class Scorer(ABC):
         return rows.select(own), [self.from_table(table, *used) for table, used in joined.items()]
 
     def from_table(self, table: LinkedTable, names: Mapping[str, str], rows: np.ndarray) -> Shared:
-        """Some rows of a table. The whole of it is prepared once, and kept while it is loaded."""
+        """Some rows of a table. All of it is prepared once, and cached while it is loaded."""
 
         def whole() -> Any:
-            with suppress(RowError):  # It is a fault only for the rows that are joined to it.
+            with suppress(RowError):  # A bad cell is an error only for the rows that join to it.
                 return self.prepare(table.whole(names), table.size + 1)
 
         def expected() -> set[str]:
             return (self.by_name.keys() & respell(table.names, self.columns)) - {*self.constants}
 
-        # Contexts may override any of its columns, and each such choice must not keep a copy.
+        # Cache only the full set of columns, or each subset that a context leaves would add a copy.
         if names.keys() >= table.kept(self._token, expected):
             prepared = table.kept((self._token, *names.items()), whole)
             if prepared is not None:
@@ -116,7 +116,7 @@ class Scorer(ABC):
             return Shared(self.prepare(table.joined(names, distinct), len(distinct)), picks)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what can be worked out again."""
+        """Without the cached properties."""
         kept = (n for n in vars(self) if not isinstance(getattr(type(self), n, 0), cached_property))
         return {name: vars(self)[name] for name in kept}
 
@@ -127,7 +127,7 @@ class Scorer(ABC):
 
     @property
     def keys(self) -> list[str]:
-        """Those of its tables, spelt as its columns are."""
+        """Its tables' join keys, spelt as the model's columns are."""
         given = [table.key for table in self.joins.tables]
         return given if self.by_name.keys() >= set(given) else respell(given, self.columns)
 
@@ -138,7 +138,7 @@ class Scorer(ABC):
 
     @cached_property
     def _token(self) -> object:
-        """Marks what a table keeps for this scorer, without keeping the scorer alive."""
+        """This scorer's key in a table's cache. `self` would keep the scorer alive."""
         return object()
 
     @cached_property
@@ -164,12 +164,12 @@ class Scorer(ABC):
 
     @cached_property
     def anomaly_rates(self) -> np.ndarray:
-        """[columns, states]: the shares of the training rows."""
+        """[columns, states]: the shares of missing, unseen and out-of-range rows in training."""
         return np.array([self.manifest.anomaly_rates[name] for name in self.columns])
 
     @cached_property
     def constants(self) -> dict[str, str]:
-        """The columns that are unknown at serving time, and what stands for each."""
+        """The `serve_as` columns, which are unknown at serving time, with their values."""
         values = {c["name"]: c["settings"]["serve_as"] for c in self.manifest.columns}
         return {name: value for name, value in values.items() if value is not None}
 

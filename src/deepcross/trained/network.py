@@ -15,7 +15,7 @@ from deepcross.nn.attention import SHORTEST, TargetAttention
 from deepcross.nn.first_linear import FirstLinear
 from deepcross.settings.models import ModelSettings
 from deepcross.settings.recipe import Recipe
-from deepcross.trained.own import Own
+from deepcross.trained.custom import CustomNetwork
 
 MATCH_DROPOUT = 0.5
 """The share of training rows in which the match of an attended history with its id is masked.
@@ -56,7 +56,7 @@ class Network(nn.Module):
             if field.shares and recipe.likens_means
         ]
         self.model = (
-            Own(custom, self.model_layout)
+            CustomNetwork(custom, self.model_layout)
             if custom
             else NETWORKS[recipe.network](self.model_layout, settings, **recipe.options)
         )

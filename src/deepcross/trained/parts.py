@@ -64,6 +64,7 @@ class Part:
         self.places = _indices([wanted(columns) for columns in sources])
         """The indices of its features in the network's input. List features are in no part."""
         # A cross's statistics come with its first field's, which may belong to another part.
+        # So `kept` marks this part's dense inputs, and the others get the index -1.
         kept = [wanted(number.columns) for number in self._counts.contents.numbers]
         kept[:0] = [True] * sum(layout.one_hot[field.name] for _, field in self._layout.plain)
         spans = [[layout.spans[field.name] for field in g.fields] for g in self._layout.groups]

@@ -23,8 +23,8 @@ from deepcross.scoring.outcomes import predicted
 from deepcross.scoring.scorer import Scorer, Scores, Shared
 from deepcross.settings.models import WideSettings, model_settings
 from deepcross.trained.assembly import Assembly
+from deepcross.trained.custom import CustomNetwork
 from deepcross.trained.network import Network
-from deepcross.trained.own import Own
 from deepcross.trained.parts import Prepared
 
 CHUNK, CHUNK_NUMBERS = 1024, 2**19
@@ -78,7 +78,7 @@ class TorchScorer(Scorer):
     def custom(self) -> type[nn.Module] | None:
         """The class of the network, if it is the user's own."""
         model = self.network.model
-        return type(model.inner) if isinstance(model, Own) else None
+        return type(model.inner) if isinstance(model, CustomNetwork) else None
 
     @property
     def parameters(self) -> int:

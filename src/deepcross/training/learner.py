@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.runtime.threads import DRAWING
+from deepcross.trained.custom import CustomNetwork
 from deepcross.trained.network import Network
-from deepcross.trained.own import Own
 from deepcross.trained.stacking import stacked
 from deepcross.training.hyperparameters import Hyperparameters
 from deepcross.training.objective import Objective
@@ -61,7 +61,7 @@ class Learner:
                 self.network,
                 process_group=group_of(process_group),
                 gradient_as_bucket_view=True,
-                find_unused_parameters=isinstance(network.model, Own),
+                find_unused_parameters=isinstance(network.model, CustomNetwork),
             )
         self._generator = (
             torch.default_generator

@@ -14,7 +14,7 @@ _ONE_AT_A_TIME = threading.RLock()
 """Batches are scored on several threads, and a user's `forward` may not be thread-safe."""
 
 
-class Own(nn.Module):
+class CustomNetwork(nn.Module):
     """Maps [B, layout.dim] to logits [B], or with several outcomes [B, outcomes]."""
 
     def __init__(self, custom: type[nn.Module], layout: Layout) -> None:
@@ -77,12 +77,12 @@ def _built(custom: type[nn.Module], layout: Layout) -> nn.Module:
     return network
 
 
-def _drop_tied(own: Own, state: dict[str, Any], prefix: str, *_: Any) -> None:
+def _drop_tied(own: CustomNetwork, state: dict[str, Any], prefix: str, *_: Any) -> None:
     for name in own.tied:
         del state[prefix + name]
 
 
-def _restore_tied(own: Own, state: dict[str, Any], prefix: str, *_: Any) -> None:
+def _restore_tied(own: CustomNetwork, state: dict[str, Any], prefix: str, *_: Any) -> None:
     for name, first in own.tied.items():
         if prefix + first in state:
             state.setdefault(prefix + name, state[prefix + first])
