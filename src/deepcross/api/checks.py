@@ -69,8 +69,9 @@ def _for_recommending(config: Config) -> Config:
 
 def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
     """The parent's settings, with those changes that leave the model's shape as it is."""
-    # The parent's number of epochs was chosen for its data, not for this.
-    before = checked(layered(saved, {"training": {"epochs": None}}), custom)
+    # These two were chosen for the parent's data, not for this.
+    reset = {"training": {"epochs": None}, "data": {"complete": None}}
+    before = checked(layered(saved, reset), custom)
     given = layered(config)
     given["features"] = {n: v for n, v in given["features"].items() if _is_change(n, v, before)}
     after = checked(layered(before.saved(), given), custom)

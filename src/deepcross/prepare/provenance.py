@@ -18,8 +18,6 @@ from deepcross.prepare.stages.spans import span_ends
 
 TIMES = 2000
 """How many rows show where a log lies in time."""
-OVERLAP = 0.1
-"""A smaller share of old rows in an update is taken for rows that came in late."""
 
 
 class Digest(NamedTuple):
@@ -102,17 +100,6 @@ def latest(learned: Iterable[Shards], process_group: ProcessGroup) -> float:
     """About the time of the newest of these rows, or 0 if they have no time."""
     samples = (shards.shared_sample(process_group, TIMES).metadata["time"] for shards in learned)
     return max(float(span_ends(times, 1)[0]) for times in samples)
-
-
-def warn_of_overlap(log: Log, train: Shards, until: float) -> None:
-    """A log that has only grown has other digests. Its old rows are known by their times."""
-    times = train.shared_sample(log.process_group, TIMES).metadata["time"]
-    if np.mean((times != 0) & (times < until)) >= OVERLAP:
-        log.warn(
-            f"Many rows of {log.source.name} are older than the newest that the model has learned "
-            "from. Any that it has seen will count twice, which makes it worse. Give an update "
-            "new rows only."
-        )
 
 
 def refuse_repeats(given: Iterable[Digest]) -> None:

@@ -9,6 +9,7 @@ from deepcross.features.encoder import Encoder
 from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
 from deepcross.prepare.examples import Examples, fit_stages, plan_stages
 from deepcross.prepare.findings.examine import examine
+from deepcross.prepare.findings.holdout import examine_rows
 from deepcross.prepare.findings.lists import with_kinds
 from deepcross.prepare.plan import TrainingPlan
 from deepcross.prepare.provenance import (
@@ -16,7 +17,6 @@ from deepcross.prepare.provenance import (
     digests,
     refuse_old,
     refuse_repeats,
-    warn_of_overlap,
     with_rows,
 )
 from deepcross.prepare.scan import VALID_ROWS, Survey, scan
@@ -61,8 +61,6 @@ def train(
         checks = UpdateChecks(job, job.parent, log, accept_changes)
         checks.check_rows(*surveys)
         review = checks.check_result
-        if log.plan.time:
-            warn_of_overlap(job.log, log.train, job.parent.manifest.until)
     examples = examples_of(job, log)
     checkpoints.plan = examples.plan.saved()
     while True:
@@ -110,9 +108,13 @@ def planned(job: Job, survey: Survey, valid: Survey | None) -> TrainingPlan:
     if job.parent:
         before, split = job.parent.manifest, survey.split(given=bool(valid))
         stages, time = job.parent.pipeline.specs(), config.data.time
-        return TrainingPlan(
-            before.outcomes, config.features, stages, time, split, weights, before.events
+        surveys = [survey, *filter(None, [valid])]
+        columns = list(job.parent.pipeline.columns.by_name.values())
+        outcomes, split, warnings = examine_rows(
+            surveys, before.outcomes, columns, time, split, before.until
         )
+        job.log.warn(*warnings)
+        return TrainingPlan(outcomes, config.features, stages, time, split, weights, before.events)
     job.progress.begin("examining the columns")
     found = examine(job.log, survey, config.recipe, matches=config.model.matches, valid=valid)
     check_outcomes(with_kinds(config.data, found.outcomes), config.training.keep_negatives)
@@ -121,9 +123,9 @@ def planned(job: Job, survey: Survey, valid: Survey | None) -> TrainingPlan:
         job.progress.say(note)
     columns = [decision.column for decision in found.decisions]
     features = {c.name: c.settings.model_dump(exclude_none=True) for c in columns}
-    time = found.clock.name
+    time, events = found.clock.name, found.events.spec
     return TrainingPlan(
-        found.outcomes, features, found.specs, time, found.split, weights, found.events.spec
+        found.outcomes, features, found.specs, time, found.split, weights, events, found.leaks
     )
 
 

@@ -162,3 +162,12 @@ def test_a_label_from_a_table_of_clicks_is_zero_where_the_table_has_no_row():
         model = train(rows.drop(columns="click"), join=join, outcomes={"click": {"blank": "zero"}})
     assert "skip" not in str(refusal.value)
     assert model.predict(rows.drop(columns="click")).mean() == pytest.approx(0.3, abs=0.05)
+
+
+def test_an_update_leaves_out_the_rows_of_a_grown_log_that_are_old_or_not_complete():
+    rows = log(4000, lambda t: t < 0.9)
+    parent = train(rows[:2000])
+    with pytest.warns(DeepcrossWarning, match="looks incomplete|so they are left out"):
+        model = parent.update(rows)
+    assert model.summary()["rows"] == pytest.approx(3600, abs=30)
+    assert model.predict(rows).mean() == pytest.approx(0.3, abs=0.05)

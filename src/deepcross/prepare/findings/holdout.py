@@ -42,11 +42,14 @@ def examine_rows(
     split = replace(split, gaps=tuple(gap for gaps, _ in found for gap in gaps))
     warnings = [warning for _, warning in found]
     for valid, rows in logs[1:] if time and found else ():
-        if split.incomplete(rows.places, len(outcomes)).all():
+        if split.incomplete(rows.places, len(outcomes)).all(axis=1).mean() < 0.9:
+            continue
+        if not until:
             raise DeepcrossError(
-                f"{' '.join(warnings)}\nThat leaves nothing of {valid.log.source.name} to "
+                f"{' '.join(warnings)}\nThat leaves next to nothing of {valid.log.source.name} to "
                 "validate on. Give other rows with --valid, or none."
             )
+        split, warnings = replace(split, gaps=()), []  # An update's own checks judge those rows.
     split, of_copies = (split, []) if log.settings.group else _with_copies(logs, used, split)
     split, of_old_rows = _without_old_rows(log, own, split, until)
     known = ~np.isnan(own.labels) & ~split.incomplete(own.places, len(outcomes))
