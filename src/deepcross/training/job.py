@@ -55,7 +55,8 @@ def train(
     from deepcross.training.update_checks import UpdateChecks
 
     review = None
-    if job.parent:
+    # A recommender's rows are candidates that are drawn anew, so it makes its own checks.
+    if job.parent and not job.parent.manifest.recommender:
         refuse_old(log.fingerprints, learned)
         refuse_repeats(files)
         checks = UpdateChecks(job, job.parent, log, accept_changes)
