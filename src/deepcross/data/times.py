@@ -19,6 +19,7 @@ from deepcross.data.portable import portable
 from deepcross.data.spelling import holds, mask, matches
 from deepcross.data.zones import instants
 from deepcross.errors import warn
+from deepcross.settings.assignments import set_option
 
 _YEAR_FIRST = (
     r"^\d{4}((-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?|[年년] ?\d\d?[月월] ?\d\d?[日일])"
@@ -80,6 +81,16 @@ _WORDED = [
     for date in ("%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d/%b/%Y", "%b %d %Y", "%B %d %Y")
     for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 ]
+_DIRECTIVES = (
+    (r"(?<=%m\D)\d{4}", "%Y"),
+    (r"(?<=%m\D)\d\d", "%y"),
+    (r"Z$|[+-][\d:]+$", "%z"),
+    (r"(?i)\d+:\d+(.*)[AP]M", r"%I:%M\1%p"),
+    (r"\d+:\d+", "%H:%M"),
+    (r":\d+", ":%S"),
+    (r"\.\d+", ".%f"),
+)
+"""What turns the rest of a day-first date into its strptime pattern, in order."""
 _SHEET_DAYS = (36_526, 54_789)
 """The years 2000 to 2049, as a spreadsheet counts its days."""
 # How a spreadsheet saves a number of twelve digits or more.
@@ -165,22 +176,28 @@ def times(
         seconds = np.where(unread, written[rows], seconds)
         unread &= (np.isnan(written) & ~_is_missing(text))[rows]
         if format is None and day_first is None and unread.any():
-            batch.refuse(
-                unread & matches(text, _YEAR_LAST)[rows],
-                name,
-                "needs dates that cannot be read as both day-first and month-first",
-                "Write them as 2024-03-05, or 2024-03-05 14:30",
-                f"give their form, such as --set 'features.{name}.format=%d/%m/%Y %H:%M'",
-            )
+            _refuse_ambiguous(batch, name, unread & matches(text, _YEAR_LAST)[rows])
     first, last = _YEARS_1_TO_9999
     batch.refuse(
         unread | (seconds < first) | (seconds >= last),
         name,
         f"has times of the form {format!r}" if format else "has times",
         "Write it as 2024-03-05 14:00" + ("" if format else " or as epoch seconds"),
-        f"set features.{name}.format to its strptime pattern",
+        "give its strptime pattern with " + set_option(f"features.{name}.format", "PATTERN"),
     )
     return seconds
+
+
+def _refuse_ambiguous(batch: Batch, name: str, rows: np.ndarray) -> None:
+    form = text_of(batch, name)[int(rows.argmax())].as_py() or ""
+    form = re.sub(r"^\s*\d+(\D)\d+(\D)", r"%d\1%m\2", form.rstrip())
+    for digits, directive in _DIRECTIVES:
+        form = re.sub(digits, directive, form, count=1)
+    orders = form, form.replace("%m", "%d").replace("%d", "%m", 1)
+    day, month = (set_option(f"features.{name}.format", order) for order in orders)
+    rule = "needs dates that cannot be read as both day-first and month-first"
+    remedy = "Write them as 2024-03-05, or 2024-03-05 14:30"
+    batch.refuse(rows, name, rule, remedy, f"pass {day} for day first, or {month} for month first")
 
 
 def _is_time(kind: pa.DataType) -> bool:
@@ -234,9 +251,8 @@ def _warn_of_other_scales(numbers: np.ndarray, name: str, fewest: int) -> None:
         kind, remedy = "a spreadsheet's days", "format the cells as 2024-03-05 14:00"
     elif (patterns := fitting(numbers)) and len(np.unique(numbers)) >= fewest:
         kind = "dates"
-        remedy = (
-            f"write them as 2024-03-05 14:00, or train with features.{name}.format={patterns[0]}"
-        )
+        option = set_option(f"features.{name}.format", patterns[0])
+        remedy = f"write them as 2024-03-05 14:00, or train with {option}"
     else:
         return
     warn(

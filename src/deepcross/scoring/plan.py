@@ -12,7 +12,7 @@ from deepcross.data.batch import IN_MEMORY, Batch
 from deepcross.data.groups import ONE_LIST, check_lists, one_list, whole_lists
 from deepcross.data.joined import Joined, JoinPlanner, Step
 from deepcross.data.names import name_key, respell
-from deepcross.data.readers.records import Objects
+from deepcross.data.readers.records import Objects, with_leaves
 from deepcross.data.source import NOWHERE, Data, Elsewhere, Passes
 from deepcross.errors import DeepcrossError, also_listed
 from deepcross.scoring.objects import Cells, Gathered, Origins, python_columns
@@ -126,7 +126,11 @@ class Plan:
         """The fast path, for a few rows of Python values. None leaves the data to `open`."""
         if not (given := python_columns(data)):
             return None
-        if not (origins := self._row_origins(given.names)):
+        origins = self._row_origins(given.names)
+        if not origins and type(data) is list:  # Some columns may lie in nested objects.
+            given = python_columns(with_leaves(data, [*self.columns, *self.scorer.keys])) or given
+            origins = self._row_origins(given.names)
+        if not origins:
             return None
         cells = {name: given.column(name) for name in origins.own}
         if None in cells.values():
@@ -218,6 +222,7 @@ def used_context(scorer: Scorer, context: Mapping[str, Any], also: Sequence[str]
     also = [*also, *filter(None, [scorer.group])]
     if context.keys() <= (known := {*scorer.inputs, *scorer.constants, *scorer.keys, *also}):
         return Used(context)
+    context = with_leaves(context, known)
     names = respell(list(map(str, context)), known)
     used = Used({n: value for n, value in zip(names, context.values(), strict=True) if n in known})
     used.spare = [name for name in names if name not in known]

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from deepcross.data.batch import place, shown
 from deepcross.data.names import name_key, respell
+from deepcross.data.readers.records import with_leaves
 from deepcross.scoring.plan import CONTEXT, Used, used_context
 from deepcross.scoring.rank import spelt_as
 from deepcross.scoring.scorer import Scorer
@@ -59,6 +60,9 @@ class Query:
         rows, context = given.pop("rows", None), given.pop("context", None)
         if not isinstance(context, dict | None):
             raise Refusal(f'"context" is {shown_json(context)}, not an object.\n{FORM}')
+        # The clock and the log of served rows go by the keys, so the leaves must be among them.
+        context = with_leaves(context, wanted := [*scorer.inputs, *scorer.keys])
+        rows = with_leaves(rows, wanted) if isinstance(rows, list) else rows
         count, keys = shape_of(rows, context or {}, len(scorer.columns), FORM)
         whole = served.clock.stamped(context or {}, keys) if stamp else context or {}
         times = given.get("times")

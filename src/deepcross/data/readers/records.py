@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from deepcross.data.batch import IN_MEMORY, Batch, place, shown
 from deepcross.data.limits import MAX_ARRAY_BYTES, batch_rows
-from deepcross.data.names import check_width, name_key
+from deepcross.data.names import ancestors, check_width, name_key
 from deepcross.data.places.files import Lines
 from deepcross.data.readers.reader import Skipped, malformed
 from deepcross.data.spelling import (
@@ -55,6 +55,21 @@ def flattened(row: Record, prefix: str = "") -> dict[Any, Any]:
         if isinstance(value, dict) and prefix.count(".") < _DEEPEST:
             flat |= flattened(value, f"{name}.")
     return flat
+
+
+def with_leaves(rows: Any, wanted: Iterable[str]) -> Any:
+    """A dict or a list of dicts, plus the `wanted` leaves that each holds. Else `rows` itself."""
+    if not (leaves := {name_key(name) for name in wanted if "." in name}):
+        return rows
+    roots = {root for leaf in leaves for root in ancestors(leaf)}
+
+    def expanded(row: Any) -> Any:
+        if not isinstance(row, Mapping):
+            return row
+        objects = {k: parsed_object(v) for k, v in row.items() if name_key(str(k)) in roots}
+        return {k: v for k, v in flattened(objects).items() if name_key(k) in leaves} | {**row}
+
+    return list(map(expanded, rows)) if type(rows) is list else expanded(rows)
 
 
 def _as_one_object(items: list[Record]) -> Record:
