@@ -142,6 +142,7 @@ class Model:
         rows: Data,
         *,
         group: str | None = None,
+        top: int | None = None,
         by: str | Sequence[str] | None = None,
         baseline: "Model | None" = None,
         baseline_column: str | None = None,
@@ -151,6 +152,8 @@ class Model:
 
         Args:
             group: A column, such as the user, within whose values the ranking is measured.
+                Without it, the model's `data.group`.
+            top: How many places count in NDCG. Without it, 10.
             by: A column, or several, for each of whose values the figures are given again.
                 A column of times is taken by day.
             baseline: Another model, to compare with on the same rows. The result then says whether
@@ -168,7 +171,13 @@ class Model:
         other = baseline._for_rows("be the baseline of this model") if baseline else None
         with capped(self._threads):
             return evaluate(
-                self._scorer, rows, group=group, by=by, baseline=other, column=baseline_column
+                self._scorer,
+                rows,
+                group=group,
+                top=top,
+                by=by,
+                baseline=other,
+                column=baseline_column,
             )
 
     def summary(self, *, svg: PathLike | None = None) -> dict[str, Any]:

@@ -22,6 +22,9 @@ def evaluate(
         str | None,
         Option(metavar="COL", help="Also measure the ranking within each value, such as a query."),
     ] = None,
+    top: Annotated[
+        int | None, Option(metavar="K", help="How many places count in NDCG. Without it, 10.")
+    ] = None,
     by: Annotated[
         list[str] | None,
         Option(metavar="COL", help="Give the figures for each value, or each day; repeatable."),
@@ -49,21 +52,22 @@ def evaluate(
     other = load(baseline) if baseline else None
     with log.loaded(model) as loaded:
         result = loaded.evaluate(
-            log.data, group=group, by=by, baseline=other, baseline_column=baseline_column
+            log.data, group=group, top=top, by=by, baseline=other, baseline_column=baseline_column
         )
     if json:
         show.as_json(result)
     names = show.OF_ANY_OUTCOME if len(result["outcomes"]) > 1 else show.METRICS
+    names = names | {"ndcg": f"NDCG at {result.get('top')}"}
     for name in () if json else show.headed(result["outcomes"]):
         figures = result["outcomes"][name]
-        _overall(figures, group, names)
+        _overall(figures, result.get("group"), names)
         if "comparison" in figures:
-            _comparison(figures, baseline_column)
+            _comparison(figures, baseline_column, names)
         for column in dict.fromkeys(filter(None, by or ())):
             parts = {p["value"]: p["outcomes"][name] for p in result["by"] if p["column"] == column}
             _parts(column, figures, parts, names)
     if fail_if_worse:
-        _gate(result)
+        _gate(result, names)
 
 
 def _overall(result: dict[str, Any], group: str | None, names: dict[str, str]) -> None:
@@ -86,12 +90,12 @@ def verdict(key: str, gap: dict[str, Any]) -> str:
     return "worse" if is_worse(key, gap) else "better"
 
 
-def _comparison(result: dict[str, Any], column: str | None) -> None:
+def _comparison(result: dict[str, Any], column: str | None, names: dict[str, str]) -> None:
     rows = []
     for key in (key for key in show.METRICS if key in result["comparison"]):
         gap = result["comparison"][key]
         figures = result[key], result["baseline"][key], gap["difference"]
-        rows.append((show.METRICS[key], *figures, span(gap["interval"]), verdict(key, gap)))
+        rows.append((names[key], *figures, span(gap["interval"]), verdict(key, gap)))
     print()
     header = ["", "model", "baseline", "difference", "95% interval", "the model is"]
     show.grid(header, rows, left=(0, 5))
@@ -122,9 +126,9 @@ def _parts(
     show.grid(header, rows)
 
 
-def _gate(result: dict[str, Any]) -> None:
+def _gate(result: dict[str, Any], names: dict[str, str]) -> None:
     verdicts = {
-        f"{show.METRICS[key]} of {name!r}": (verdict(key, gap), gap["interval"])
+        f"{names[key]} of {name!r}": (verdict(key, gap), gap["interval"])
         for name, figures in result["outcomes"].items()
         for key, gap in figures.get("comparison", {}).items()
     }

@@ -16,6 +16,7 @@ _SYNONYMS = dict.fromkeys(["+1", "+1.0", "true", "yes", "t", "y"], "1") | dict.f
     ["false", "no", "f", "n"], "0"
 )
 _NEGATIVES = {"0", "-1"}
+_GRADES = {str(grade) for grade in range(11)}
 _MOST_CLASSES = 100
 _NUMBER = re.compile(r"\d[\d.,]*(e[-+]?\d+)?")
 SKIP = "pass --set data.bad_rows=skip to train without such rows"
@@ -171,6 +172,11 @@ class LabelCounter:
                 "Set it to the positive class."
             )
         return Labels(self.name, classes.pop(key).value, next(iter(classes.values())).value)
+
+    def holds_grades(self, skip: bool) -> bool:
+        """Whether it holds a few small whole numbers, and not two with strays to `skip`."""
+        few = len(self._classes) > 2 and self._classes.keys() <= _GRADES
+        return few and not (skip and self._has_strays_only())
 
     def _has_strays_only(self) -> bool:
         """Whether values beyond the commonest two are rare. Numbers may be counts of positives."""

@@ -129,8 +129,9 @@ def write_shards(
 
     sizes = np.sum(process_group.gather([train.rows, held.rows]), axis=0)
     if not sizes.all():
+        unit = "lists" if log.settings.group else "rows"
         raise DeepcrossError(
-            "Too few sound rows are left to train and validate on.\nGive more rows."
+            f"Too few valid {unit} are left to train and validate on.\nGive more {unit}."
         )
     process_group.add_up(weighed)
     if not weighed.all():
@@ -158,7 +159,10 @@ def write_shards(
 def _labelled(
     log: Log, title: str, plan: TrainingPlan, encoder: Encoder, work: Callable[[Batch], Any]
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray, Any, np.ndarray]]:
-    """For each batch: its file, its rows' positions and identities, `work`'s result, metadata."""
+    """For each batch: its file, its rows' positions and identities, `work`'s result, metadata.
+
+    The rows of a list all have its first one's position, so they share a side, a fold and a shard.
+    """
 
     def read(batch: Batch) -> tuple[Any, np.ndarray]:
         seen = observed(plan.outcomes, batch, log.settings)
@@ -169,6 +173,8 @@ def _labelled(
 
     names = [*encoder.columns.by_name, *(n for n in log.source.columns if n == plan.time)]
     for batch, positions, (result, metadata) in log.rows(title, names, read, plan.events):
+        positions = log.by_list(np.minimum, positions, batch)
+        metadata["list"] = positions + 1 if log.settings.group else 0
         yield batch.origin, positions, plan.split.identities(batch, positions), result, metadata
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch, RowError
+from deepcross.data.groups import list_starts, per_list, whole_lists
 from deepcross.data.joined import NONE, Joined, Joins
 from deepcross.data.labels import sums
 from deepcross.data.source import Data, Passes, refuse_pipes
@@ -65,7 +66,7 @@ class Log:
         self.settings, self.features, self.validates = settings, features, validates
         self.process_group, self.progress = process_group, progress
         labels = [*settings.labels, *filter(None, [settings.impressions])]
-        self.metadata = [*labels, *filter(None, [settings.time, settings.weight])]
+        self.metadata = [*labels, *filter(None, [settings.time, settings.weight, settings.group])]
         """The columns that every pass reads."""
         ignored = [name for name, given in features.items() if given.get("kind") == "ignore"]
         needed = [name for name in features if name not in (*ignored, EVERY)]
@@ -78,7 +79,8 @@ class Log:
         if process_group.size > 1:
             refuse_pipes(data, "which several processes cannot share")
         # Validation rows may come without weights.
-        expect = [*labels, *needed] if validates else [*self.metadata, *needed]
+        required = [*labels, *filter(None, [settings.group])] if validates else self.metadata
+        expect = [*required, *needed]
         listed = (
             each for table in (settings.events or {}).values() for each in table.features or ()
         )
@@ -202,12 +204,40 @@ class Log:
         start, rank, size = 0, self.process_group.rank, self.process_group.size
         columns = list(dict.fromkeys([*self.metadata, *(spec.given(columns) if spec else columns)]))
         skipped = self._skipped.add_malformed if skips else None
-        batches = self.source.batches(columns, skipped=skipped, share=(rank, size))
+        if group := self.settings.group:
+            batches = self._own_lists(columns, group, skipped)
+        else:
+            batches = self.source.batches(columns, skipped=skipped, share=(rank, size))
         if events := self.events.of(spec):
             batches = events.added(batches, lenient=True)
         for batch in batches:
             yield batch, np.arange(start, start + len(batch)) * size + rank
             start += len(batch)
+
+    def _own_lists(
+        self, columns: Sequence[str], group: str, skipped: Callable[[int], None] | None
+    ) -> Iterator[Batch]:
+        """Every process reads all the rows, since a list may go on in the next batch or file."""
+        loads = np.zeros(self.process_group.size, np.int64)
+        counted = skipped if not skipped or self.process_group.leads else lambda count: None
+        for batch in whole_lists(self.source.batches(columns, skipped=counted), group):
+            if (rank := loads.argmin()) == self.process_group.rank:
+                yield batch
+            loads[rank] += len(batch)
+
+    def head(self, columns: Sequence[str], rows: int) -> Batch:
+        """At least so many of the first rows, if there are. It is the same in every process."""
+        parts = []
+        for batch in self.source.batches(columns, skipped=lambda count: None):
+            parts.append(batch)
+            if sum(map(len, parts)) >= rows:
+                break
+        return Batch.concat(parts)
+
+    def by_list(self, reduce: np.ufunc, values: np.ndarray, batch: Batch) -> np.ndarray:
+        """One of the `values` for all the rows of a list, so that no split or period cuts it."""
+        group = self.settings.group
+        return per_list(reduce, values, list_starts(batch, group)) if group else values
 
     def weights(self, batch: Batch) -> np.ndarray:
         name = self.settings.weight
@@ -220,10 +250,13 @@ class Log:
         return sums(batch, name, "counts the impressions") if name else np.ones(len(batch))
 
     def times(self, batch: Batch, name: str | None) -> np.ndarray:
-        """The epoch seconds in column `name`. Rows without a time get 0, and so are the oldest."""
+        """The epoch seconds in column `name`: for the rows of a list, its latest.
+
+        Rows without a time get 0, and so are the oldest.
+        """
         if name is None or name not in self.source.columns:
-            return np.zeros(len(batch))
-        return np.nan_to_num(self.time_form(name).read(batch))
+            return self.by_list(np.maximum, np.zeros(len(batch)), batch)  # It checks the ids.
+        return self.by_list(np.maximum, np.nan_to_num(self.time_form(name).read(batch)), batch)
 
     def time_form(self, name: str) -> Times:
         if name not in self._time_forms:

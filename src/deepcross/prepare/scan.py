@@ -19,7 +19,7 @@ SAMPLE_BYTES = 64 << 20
 VALID_ROWS = 2000
 """The sample of the validation rows only has to show where their numbers lie."""
 POSITION = " position"
-"""The sample's column of places in the log. No name that is read begins with a space."""
+"""The sample's column of rows' places in the log, or their lists'. Names have no leading space."""
 
 
 def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "Survey":
@@ -40,8 +40,9 @@ def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "S
             survey.impressions += int(shown.sum())
             survey.weight += float(weights @ shown)
             survey.count(labels)
-            survey.newest.add(times, positions)
-            placed = batch.with_columns({POSITION: pa.array(positions)})
+            firsts = log.by_list(np.minimum, positions, batch)
+            survey.newest.add(times, firsts)
+            placed = batch.with_columns({POSITION: pa.array(firsts)})
             if drawn := survey.draw(placed, row_uniforms(positions, seed, SAMPLE)):
                 survey.shrink_to_fit(drawn)
     log.check_skipped()

@@ -106,9 +106,9 @@ class Shards:
         self.clicks[shard] += np.count_nonzero(rows.metadata["targets"][:, 0])
 
     def sample(self, most: int) -> Rows:
-        """A fair sample. A shard is one, but is in file order, so it is taken in strides."""
+        """A fair sample of whole lists. A shard is one, but in file order, so it is strided."""
         rows = self.read(self.filled()[0])
-        return rows[np.arange(0, len(rows), -(-len(rows) // most))]
+        return next(rows.dealt(-(-len(rows) // most)))
 
     def shared_sample(self, process_group: ProcessGroup, most: int = SAMPLED) -> Rows:
         """A sample of every process's shards, which is the same in each."""

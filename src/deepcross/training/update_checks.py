@@ -94,7 +94,7 @@ class UpdateChecks:
             )
         if job.valid and any(value in learned for _, value in digests(job.valid)):
             return []  # The parent has learned from these rows, so they would favour it.
-        own = [self._parent.logits(self._for_parent(rows)) for rows in valid]
+        own = [self._parent.logits(self._for_parent(rows), rows.starts) for rows in valid]
         theirs = np.concatenate([x for part in job.process_group.gather(own) for x in part])
         before = excess_losses(self._outcomes, theirs, metadata).sum(axis=1)
         rises = excess_losses(outcomes, logits, metadata).sum(axis=1) - before
@@ -161,7 +161,7 @@ class UpdateChecks:
         encoded = self._for_parent(rows)
         unknown = (encoded.codes == UNKNOWN).sum(axis=1)
         familiar = np.flatnonzero(unknown <= np.median(unknown))
-        rows, logits = rows[familiar], self._parent.logits(encoded[familiar])
+        rows, logits = rows[familiar], self._parent.logits(encoded, rows.starts)[familiar]
         rates = sigmoid(calibrated(self._outcomes, logits.astype(np.float64)))
         ranks = which == "new" and _skill(self._parent.manifest.valid) > SIGMAS
         for at, outcome in enumerate(self._outcomes):

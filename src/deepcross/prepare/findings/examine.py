@@ -16,6 +16,7 @@ from deepcross.prepare.findings.dated import as_dated, dated_columns
 from deepcross.prepare.findings.holdout import examine_rows
 from deepcross.prepare.findings.incomplete import places_of
 from deepcross.prepare.findings.leakage import without_leaks
+from deepcross.prepare.findings.lists import guesses, is_graded, positions
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import Survey
 from deepcross.prepare.split import Split
@@ -39,6 +40,7 @@ class Findings:
     events: EventColumns
     leaks: list[str]
     """The columns that were left out for leaking a label."""
+    guesses: list[str]
 
     @property
     def matches(self) -> list[list[str]]:
@@ -48,7 +50,7 @@ class Findings:
     def notes(self) -> list[str]:
         """What was guessed beside the kinds, for the user."""
         matched = [f"matching {first!r} with {second!r}" for first, second in self.matches]
-        return [*filter(None, [self.clock.note]), *self.events.notes, *matched]
+        return [*filter(None, [self.clock.note]), *self.guesses, *self.events.notes, *matched]
 
 
 def examine(
@@ -61,7 +63,8 @@ def examine(
 ) -> Findings:
     """`matches` are those of the settings. Without `valid` rows, some are held out."""
     names, features, data = log.candidates(), log.features, log.settings
-    outcomes = _outcomes(survey, data)
+    outcomes, tops = _outcomes(survey, data), positions(log)
+    features = {**features, **{name: {"rank_as": str(top)} for name, top in tops.items()}}
     sample, seen = _labelled(log, survey.sample(), outcomes)
     least = recipe.min_count(survey.impressions)
     decisions = decide(sample, names, features, data, least)
@@ -112,17 +115,19 @@ def examine(
         split,
         events,
         leaks,
+        guesses(tops, outcomes, data),
     )
 
 
 def _outcomes(survey: Survey, data: DataSettings) -> list[Outcome]:
-    counters, names = {counter.name: counter for counter in survey.labels}, list(data.labels)
+    graded, names = {c.name for c in survey.labels if is_graded(c, data)}, list(data.labels)
+    counters = {counter.name: counter for counter in survey.labels if counter.name not in graded}
     return [
         Outcome(
             **vars(counters[name].resolve(given.positive, skip=data.bad_rows == "skip"))
             if name in counters
             else {"name": name, "positive": "1", "negative": "0"},
-            kind=given.kind,
+            kind="amount" if name in graded else given.kind,
             after=None if given.after is None else names.index(given.after),
         )
         for name, given in data.labels.items()
