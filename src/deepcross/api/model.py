@@ -41,7 +41,7 @@ PathLike = str | os.PathLike[str]
 
 
 class Model:
-    """What `deepcross.train` and `deepcross.load` give. It never changes.
+    """What `deepcross.train` and `deepcross.load` give. It is immutable.
 
     Methods import what they need when called, so that scoring an ONNX file needs no torch.
     """
@@ -72,12 +72,12 @@ class Model:
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """The figures of each validation."""
+        """The metrics of each validation."""
         return copy.deepcopy(self._scorer.manifest.history)
 
     @property
     def valid(self) -> dict[str, Any]:
-        """The validation figures of the weights that were kept."""
+        """The validation metrics of the weights that were kept."""
         return copy.deepcopy(self._scorer.manifest.valid)
 
     def predict(self, rows: Data, *, context: Mapping[str, Any] | None = None) -> np.ndarray:
@@ -102,7 +102,7 @@ class Model:
         weights: Mapping[str, float] | None = None,
         times: str | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The places of the `top` candidates, from 0 and best first, and their scores.
+        """The indices of the `top` candidates, from 0 and best first, and their scores.
 
         Args:
             context: Values that all candidates share, such as the user's.
@@ -154,7 +154,7 @@ class Model:
             group: A column, such as the user, within whose values the ranking is measured.
                 Without it, the model's `data.group`.
             top: How many places count in NDCG. Without it, 10.
-            by: A column, or several, for each of whose values the figures are given again.
+            by: A column, or several, for each of whose values the metrics are given again.
                 A column of times is taken by day.
             baseline: Another model, to compare with on the same rows. The result then says whether
                 this one is `worse`, beyond noise.
@@ -181,7 +181,7 @@ class Model:
             )
 
     def summary(self, *, svg: PathLike | None = None) -> dict[str, Any]:
-        """The `columns`, `layers` and `valid` figures. `svg` is a file to draw the data flow in."""
+        """The `columns`, `layers` and `valid` metrics. `svg` is a file to draw the data flow in."""
         trained = self._trained("be summarised")
         from deepcross.analysis.diagram import diagram
         from deepcross.analysis.summary import summary

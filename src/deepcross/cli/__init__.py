@@ -103,8 +103,8 @@ def main(arguments: list[str] | None = None) -> None:
             warnings.showwarning = _each_warning_once()
             app(arguments, prog_name="deepcross", obj=list(arguments))
     except DeepcrossError as error:
-        # torchrun stops every process when one ends, so the others let the first report a fault
-        # that they share. One that is still running after that has a fault of its own.
+        # torchrun stops every process when one ends, so the others let the first report an error
+        # that they share. One that is still running after that has an error of its own.
         echoed = isinstance(error, EchoedError)
         if echoed or os.environ.get("LOCAL_RANK", "0") != "0":
             time.sleep(5)

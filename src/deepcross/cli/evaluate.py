@@ -27,7 +27,7 @@ def evaluate(
     ] = None,
     by: Annotated[
         list[str] | None,
-        Option(metavar="COL", help="Give the figures for each value, or each day; repeatable."),
+        Option(metavar="COL", help="Give the metrics for each value, or each day; repeatable."),
     ] = None,
     baseline: Annotated[
         Path | None, Option(metavar="OTHER_MODEL", help="A model to compare with, row by row.")
@@ -56,16 +56,15 @@ def evaluate(
         )
     if json:
         show.as_json(result)
-    names = show.OF_ANY_OUTCOME if len(result["outcomes"]) > 1 else show.METRICS
-    names = names | {"ndcg": f"NDCG at {result.get('top')}"}
+    names = show.METRICS | {"ndcg": f"NDCG at {result.get('top')}"}
     for name in () if json else show.headed(result["outcomes"]):
-        figures = result["outcomes"][name]
-        _overall(figures, result.get("group"), names)
-        if "comparison" in figures:
-            _comparison(figures, baseline_column, names)
+        metrics = result["outcomes"][name]
+        _overall(metrics, result.get("group"), names)
+        if "comparison" in metrics:
+            _comparison(metrics, baseline_column, names)
         for column in dict.fromkeys(filter(None, by or ())):
             parts = {p["value"]: p["outcomes"][name] for p in result["by"] if p["column"] == column}
-            _parts(column, figures, parts, names)
+            _parts(column, metrics, parts, names)
     if fail_if_worse:
         _gate(result, names)
 
@@ -94,8 +93,8 @@ def _comparison(result: dict[str, Any], column: str | None, names: dict[str, str
     rows = []
     for key in (key for key in show.METRICS if key in result["comparison"]):
         gap = result["comparison"][key]
-        figures = result[key], result["baseline"][key], gap["difference"]
-        rows.append((names[key], *figures, span(gap["interval"]), verdict(key, gap)))
+        metrics = result[key], result["baseline"][key], gap["difference"]
+        rows.append((names[key], *metrics, span(gap["interval"]), verdict(key, gap)))
     print()
     header = ["", "model", "baseline", "difference", "95% interval", "the model is"]
     show.grid(header, rows, left=(0, 5))
@@ -129,8 +128,8 @@ def _parts(
 def _gate(result: dict[str, Any], names: dict[str, str]) -> None:
     verdicts = {
         f"{names[key]} of {name!r}": (verdict(key, gap), gap["interval"])
-        for name, figures in result["outcomes"].items()
-        for key, gap in figures.get("comparison", {}).items()
+        for name, metrics in result["outcomes"].items()
+        for key, gap in metrics.get("comparison", {}).items()
     }
     if not any(interval for _, interval in verdicts.values()):
         raise DeepcrossError(

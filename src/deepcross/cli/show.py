@@ -7,7 +7,7 @@ from typing import Any
 
 METRICS = {
     "rows": "rows",
-    "positives": "clicks",
+    "positives": "positives",
     "auc": "AUC",
     "gauc": "group AUC",
     "ndcg": "NDCG at 10",
@@ -18,8 +18,6 @@ METRICS = {
     "mae": "mean absolute error",
     "calibration_ratio": "predicted / observed",
 }
-OF_ANY_OUTCOME = METRICS | {"positives": "positives"}
-"""Beside other outcomes, a yes need not be a click."""
 
 
 def as_json(result: Any) -> None:
@@ -46,7 +44,7 @@ def cell(value: Any) -> str:
 
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[int] = (0,)) -> None:
-    """The columns at the places `left` are text; the others are figures, aligned right."""
+    """The columns at the indices `left` are text; the others are numbers, aligned right."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -65,21 +63,19 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[in
     line("\n".join(row.rstrip() for row in drawn.get().splitlines()))
 
 
-def figures(result: Mapping[str, Any]) -> None:
+def metrics(result: Mapping[str, Any]) -> None:
     grid(["", ""], [(name, result[key]) for key, name in METRICS.items() if key in result])
 
 
 def outcomes(result: Mapping[str, Any]) -> None:
-    """The figures, with a column for each outcome if there are several."""
+    """The metrics, with a column for each outcome if there are several."""
     if "trending" in result:
         return recommended(result)
     each = result.get("outcomes", {})
     if len(each) < 2:
-        return figures(result)
+        return metrics(result)
     keys = [key for key in METRICS if any(key in own for own in each.values())]
-    grid(
-        ["", *each], [(OF_ANY_OUTCOME[k], *(own.get(k, "") for own in each.values())) for k in keys]
-    )
+    grid(["", *each], [(METRICS[k], *(own.get(k, "") for own in each.values())) for k in keys])
 
 
 def recommended(result: Mapping[str, Any]) -> None:
