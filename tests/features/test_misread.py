@@ -30,7 +30,7 @@ PRICES = np.round(STEPS * 61.25 + 0.5, 2)
 
 
 def read(data):
-    source = Source(data, DataSettings(), expect=[])
+    source = Source(data, DataSettings(), expect=[], optional=["c"])  # An object stays whole.
     return Batch.concat(list(source.batches(source.columns)))
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.settings import read_yaml
+from deepcross.settings.assignments import split_assignment
 from deepcross.settings.events import as_event_settings
 
 Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -129,10 +130,10 @@ def assigned(assignments: Iterable[str]) -> Sections:
     """`--set KEY=VALUE` as a layer. A column's name may hold dots."""
     layer: Sections = {}
     for assignment in assignments:
-        path, equals, value = assignment.partition("=")
-        section, _, key = path.strip().partition(".")
+        path, value = split_assignment(assignment)
+        section, _, key = path.partition(".")
         column, _, last = key.rpartition(".")
-        if not equals or not key or (section == "features" and not column):
+        if value is None or not key or (section == "features" and not column):
             raise DeepcrossError(
                 f"--set {assignment} is not KEY=VALUE with a full key.\n"
                 "Write it as training.epochs=3, or features.price.kind=numeric."

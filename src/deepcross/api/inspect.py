@@ -23,6 +23,7 @@ from deepcross.prepare.scan import scan
 from deepcross.runtime.progress import Progress
 from deepcross.runtime.threads import limited
 from deepcross.settings import write_yaml
+from deepcross.settings.assignments import set_kind, set_option
 from deepcross.settings.base import Features
 from deepcross.settings.recipe import Recipe
 from deepcross.storage.stores import shown_name
@@ -133,6 +134,6 @@ def _ids_or_quantities(
         return []
     return [
         f"Whole numbers could be ids or quantities, and go in as both: {', '.join(names)}. To "
-        f"settle one, pass --set features.{names[0]}.kind=categorical for ids, or --set "
-        f"features.{names[0]}.by_value=false for quantities."
+        f"settle one, pass {set_kind(names[0], 'categorical')} for ids, or "
+        f"{set_option(f'features.{names[0]}.by_value', 'false')} for quantities."
     ]

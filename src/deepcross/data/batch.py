@@ -12,6 +12,7 @@ from deepcross.data.limits import batch_rows
 from deepcross.data.portable import portable
 from deepcross.data.spelling import plain, spell
 from deepcross.errors import DeepcrossError
+from deepcross.settings.assignments import set_kind
 
 T = TypeVar("T")
 IN_MEMORY = "the table"
@@ -186,7 +187,7 @@ class Batch:
         raise error
 
     def refuse_long(self, too_long: np.ndarray, name: str, limit: str) -> None:
-        ignore = f"pass --set features.{name}.kind=ignore"
+        ignore = f"pass {set_kind(name, 'ignore')}"
         self.refuse(too_long, name, f"may have {limit} in a cell", "Shorten the cell", ignore)
 
     @classmethod

@@ -17,6 +17,7 @@ from deepcross.data.source import NOWHERE, ONCE, AbsentError, Data, Elsewhere, P
 from deepcross.data.tables import SideTable
 from deepcross.errors import DeepcrossError, warn
 from deepcross.settings import DataSettings
+from deepcross.settings.assignments import set_kind
 
 
 @dataclass(frozen=True)
@@ -140,8 +141,8 @@ class JoinPlanner:
                 raise InputError(
                     f"The column {name!r} is both in ",
                     homes[name_key(name)],
-                    f" and in {table.name}.\nRename or remove one of the two, or train with --set "
-                    f"features.{name}.kind=ignore. For rows that are joined already, leave out "
+                    f" and in {table.name}.\nRename or remove one of the two, or train with "
+                    f"{set_kind(name, 'ignore')}. For rows that are joined already, leave out "
                     f"--join {key}=...",
                 )
             homes |= dict.fromkeys(map(name_key, names), table.name)

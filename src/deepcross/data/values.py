@@ -1,6 +1,7 @@
 """A column of a batch as typed values, the same whatever format it was read from."""
 
-import shlex
+import json
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ from deepcross.data.ids import STANDARD, Normaliser, canonical
 from deepcross.data.lists import lists, vectors
 from deepcross.data.spelling import holds, mask, matches, spell
 from deepcross.data.times import looks_like_times, times
+from deepcross.settings.assignments import set_kind, set_option
 
 __all__ = [
     "ids",
@@ -95,21 +97,22 @@ def numbers(
 
 def _remedies(name: str, cell: pa.StringArray) -> tuple[str, str]:
     """For a cell that is no number: what anyone can do, and what training can."""
-    setting = f"--set features.{name}"
     if matches(bare(cell), r"^[+(-]?\d+([.,]\d+)+[)%]?$")[0]:
+        mark = set_option(f"features.{name}.thousands", re.findall(r"\d([.,])", cell[0].as_py())[0])
         return (
             "Its separator may mark thousands or decimals. Write numbers as 1234.5",
-            f"name the mark of thousands with {setting}.thousands=, (or .), or for lists pass "
-            f"{setting}.kind=tags",
+            f"pass {mark} if it marks thousands, or {set_kind(name, 'tags')} for lists",
         )
-    categories = f"the column holds no quantities, pass {setting}.kind=categorical"
+    categories = f"the column holds no quantities, pass {set_kind(name, 'categorical')}"
     if matches(cell, r"\d")[0]:
         return "Write it as a plain number", f"if {categories}"
-    word = shlex.quote(cell[0].as_py()[:60])
-    return (
-        "Correct the row",
-        f"pass {setting}.missing={word} to read it as missing.\nIf {categories}",
-    )
+    missing = missing_option(name, [cell[0].as_py()[:60]])
+    return "Correct the row", f"pass {missing} to read it as missing.\nIf {categories}"
+
+
+def missing_option(name: str, words: list[str]) -> str:
+    plain = not any(re.search(r"^\[|,", word) for word in words)
+    return set_option(f"features.{name}.missing", ",".join(words) if plain else json.dumps(words))
 
 
 def quantities(batch: Batch, name: str, counts: bool = False) -> tuple[np.ndarray, np.ndarray]:

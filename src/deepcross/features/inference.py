@@ -16,6 +16,7 @@ from deepcross.features.profile import Guess, Profile
 from deepcross.runtime.progress import tracked
 from deepcross.runtime.threads import mapped
 from deepcross.settings import DataSettings
+from deepcross.settings.assignments import set_option
 from deepcross.settings.base import Features
 
 EVERY = "*"
@@ -153,8 +154,8 @@ def _unread_times(kind: str, profile: Profile) -> str | None:
         return None
     return (
         f"Column {profile.name!r} holds {cells[0].as_py()!r}, which looks like a time but is not "
-        "read as one. Write it as 2024-03-05 14:00, or give its strptime pattern, such as "
-        f"--set 'features.{profile.name}.format=%d %B %Y'."
+        "read as one. Write it as 2024-03-05 14:00, or give its strptime pattern with "
+        f"{set_option(f'features.{profile.name}.format', 'PATTERN')}."
     )
 
 

@@ -5,6 +5,7 @@ import re
 import pyarrow as pa
 
 from deepcross.features.profile import Guess, Profile
+from deepcross.settings.assignments import set_kind
 
 VERSION_NAME = re.compile(r"version|release|(^|[\W_])ver($|[\W_])", re.I)
 HALF_OPEN = r"^(\([^()\[\]]+[,;][^()\[\]]+\]|\[[^()\[\]]+[,;][^()\[\]]+\))$"
@@ -52,7 +53,8 @@ def _versions(profile: Profile) -> Guess | None:
             return Guess(
                 f"versions: {short} and {value} both occur",
                 warning=f"Column {profile.name!r} holds both {short} and {value}, so it is read as "
-                f"categories, as versions are. If they are one number, pass --set "
-                f"features.{profile.name}.kind=numeric; if not, kind=categorical.",
+                f"categories, as versions are. If they are one number, pass "
+                f"{set_kind(profile.name, 'numeric')}; if not, "
+                f"{set_kind(profile.name, 'categorical')}.",
             )
     return None

@@ -22,6 +22,7 @@ from deepcross.retrieval.catalogue import item_table
 from deepcross.retrieval.history import Events
 from deepcross.retrieval.spec import Signal, Spec
 from deepcross.runtime.compiled import Kernel
+from deepcross.settings.assignments import set_option
 from deepcross.settings.config import Config
 
 SAMPLE, LEVELS, MOST_SIGNALS = 20_000, 20, 4
@@ -44,8 +45,9 @@ def examined(
         first = next(name for name, column in columns.items() if column.settings.kind == "time")
         if data.notice_time is not False:
             raise DeepcrossError(
-                f"It is not evident that {first!r} is the events' time.\nPass --set "
-                f"data.time={first}, or --set data.notice_time=false to go by the rows' order."
+                f"It is not evident that {first!r} is the events' time.\nPass "
+                f"{set_option('data.time', first)}, or --set data.notice_time=false to go by "
+                "the rows' order."
             )
     found = (_signal(column, sample) for name, column in columns.items() if name != clock.name)
     signals, attributes = list(filter(None, found))[:MOST_SIGNALS], []

@@ -9,6 +9,10 @@ def set_option(key: str, value: object) -> str:
     return "--set " + shlex.quote(key.replace("=", r"\=") + f"={value}")
 
 
+def set_kind(column: str, kind: str) -> str:
+    return set_option(f"features.{column}.kind", kind)
+
+
 def split_assignment(assignment: str) -> tuple[str, str | None]:
     """The key, and the value if there is one."""
     key, *value = re.split(r"(?<!\\)=", assignment, maxsplit=1)

@@ -15,7 +15,7 @@ from deepcross.data.cells import is_absent
 from deepcross.data.names import ancestors, check_width, name_key, respell
 from deepcross.data.readers.reader import Reader, Skipped, malformed
 from deepcross.data.readers.records import flattened, from_json, parsed_object
-from deepcross.data.spelling import is_list, plain
+from deepcross.data.spelling import holds, is_list, plain
 
 _HEAD_CELLS = 100
 
@@ -78,6 +78,9 @@ def find_leaves(
     roots, blank = set(), set(candidates)
     for reader in {id(each): each for each in (readers[0], readers[-1])}.values():
         for name, cells in next(_batches(reader, candidates), Batch({})).columns.items():
+            cells = plain(cells)
+            if cells.type == pa.string() and not (holds(cells, b"{") or name in expected.values()):
+                continue
             if (head := _head(cells)) is not None:
                 blank.discard(name)
                 roots |= {name} if _holds_objects(head) else set()
@@ -101,7 +104,7 @@ def _batches(reader: Reader, names: set[str]) -> Iterator[Batch]:
 
 def _head(cells: pa.Array) -> pa.Array | None:
     """The first cells that hold something, if any do."""
-    cells = plain(cells).drop_null()
+    cells = cells.drop_null()
     if cells.type == pa.string():
         cells = cells.filter(pc.not_equal(cells, ""))[:_HEAD_CELLS]
         cells = cells.filter(~_is_empty(cells)) if len(cells) else cells

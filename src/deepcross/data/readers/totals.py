@@ -20,9 +20,9 @@ _WORD = (
     "((grand |sub-?)?total[es]?|totaal|gesamt(ergebnis)?|summe|razem|toplam|итого|всего"
     "|[合总總総小][计計]|합계)"
 )
-_COLON = rf"(?i)^\s*{_WORD}\pZ?[:\x{{ff1a}}]"
+_COLON = rf"(?i)^\s*{_WORD}[ \x{{a0}}\x{{202f}}]?[:\x{{ff1a}}]"
 _NAMED = rf"{_COLON}|^\s*{_WORD}\s*$"
-_MARKED = rf"(?i)^\s*(|-+|all|null|\\N|{_WORD}\PL.*|(.* )?{_WORD})\s*$"
+_MARKED = rf"(?i)^\s*(|-+|all|null|\\N|{_WORD}\W.*|(.* )?{_WORD})\s*$"
 """What any total may have in place of the name of an ad."""
 _MOST_LEVELS = 8
 

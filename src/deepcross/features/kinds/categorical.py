@@ -12,6 +12,7 @@ from deepcross.features.kinds.base import Column, Exported, Parts, VocabularySet
 from deepcross.features.notation import has_units, mostly_numbers
 from deepcross.features.profile import ID_NAME, Guess, Profile
 from deepcross.features.vocabulary import Hashing
+from deepcross.settings.assignments import set_kind, set_option
 
 
 class CategoricalSettings(VocabularySettings):
@@ -34,7 +35,7 @@ class Categorical(Column[CategoricalSettings]):
                 "numbers with a unit",
                 warning=f"Column {profile.name!r} holds quantities such as "
                 f"{profile.strays[0].as_py()!r}, which are read as categories. Write them as "
-                f"plain numbers, or pass --set features.{profile.name}.kind=categorical.",
+                f"plain numbers, or pass {set_kind(profile.name, 'categorical')}.",
             )
         among_numbers = mostly_numbers(profile) and not ID_NAME.search(profile.name)
         if not among_numbers and (profile.wordy or not len(profile.numbers)):
@@ -45,8 +46,9 @@ class Categorical(Column[CategoricalSettings]):
             "codes, most of them digits",
             warning=f"Column {profile.name!r} is mostly digits but also holds "
             f"{profile.strays[0].as_py()!r}, so it is read as categories. If it holds numbers, "
-            f"correct those cells, or list such words in features.{profile.name}.missing; "
-            f"if not, pass --set features.{profile.name}.kind=categorical.",
+            f"correct those cells, or list such words with "
+            f"{set_option(f'features.{profile.name}.missing', 'WORDS')}; "
+            f"if not, pass {set_kind(profile.name, 'categorical')}.",
         )
 
     @property

@@ -11,6 +11,7 @@ from deepcross.features.kinds.base import Column, ColumnSettings
 from deepcross.features.kinds.time import Pattern
 from deepcross.features.notation import has_units
 from deepcross.features.profile import Guess, Profile
+from deepcross.settings.assignments import set_kind
 
 
 class IgnoreSettings(ColumnSettings):
@@ -31,7 +32,7 @@ class Ignore(Column[IgnoreSettings]):
             return Guess(
                 "different in every row",
                 warning=f"Column {profile.name!r} is different in every row, so it is left out. "
-                f"To use it, set features.{profile.name}.kind.",
+                f"To use it, give its kind, such as {set_kind(profile.name, 'categorical')}.",
                 spare=True,
             )
         return None

@@ -18,6 +18,7 @@ from deepcross.features.onnx_ids import canonical_in_onnx, items
 from deepcross.features.pretokenized import with_pretokenized
 from deepcross.features.profile import Guess, Profile
 from deepcross.features.vocabulary import Vocabulary
+from deepcross.settings.assignments import set_kind
 
 
 class TagsSettings(VocabularySettings):
@@ -33,7 +34,7 @@ def _decimal_comma_warning(profile: Profile) -> str | None:
     return (
         f"Column {profile.name!r} holds {profile.strays[0].as_py()!r}, which is read as two tags. "
         "If it is a number, write it with a decimal point; if not, pass "
-        f"--set features.{profile.name}.kind=tags."
+        f"{set_kind(profile.name, 'tags')}."
     )
 
 

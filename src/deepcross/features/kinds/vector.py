@@ -18,6 +18,7 @@ from deepcross.features.kinds.base import Column, ColumnSettings, Exported, Part
 from deepcross.features.profile import Guess, Profile
 from deepcross.features.scaling import standardised
 from deepcross.features.training_range import SLACK, TAIL, TrainingRange
+from deepcross.settings.assignments import set_kind
 
 FLOAT = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 TWO_POINTS = r"\.\d+\D+\d*\."
@@ -55,7 +56,7 @@ class Vector(Column[ColumnSettings]):
         if not found.size:
             raise DeepcrossError(
                 f"Column {profile.name!r} holds no vector.\n"
-                f"Pass --set features.{profile.name}.kind=ignore."
+                f"Pass {set_kind(profile.name, 'ignore')}."
             )
         # One scale for all components keeps the distances that the vectors were trained for.
         scale = float(np.sqrt(found.var(axis=0).mean())) or 1.0

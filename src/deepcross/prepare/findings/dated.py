@@ -14,6 +14,7 @@ from deepcross.features.inference import Decision
 from deepcross.prepare.findings.clock import IN_ORDER, Clock, correlation, is_later, sound_times
 from deepcross.prepare.scan import POSITION, Survey
 from deepcross.prepare.split import Split
+from deepcross.settings.assignments import set_kind
 from deepcross.settings.base import Features
 
 OUTSIDE = 0.5
@@ -54,7 +55,7 @@ def as_dated(decision: Decision) -> Decision:
         reason="numbers that track the date",
         warning=f"Column {name!r} moves with the date, and later rows will lie outside its range "
         f"in training. So it goes in only {'as an id' if ids else 'by its bins'}. To use its "
-        f"size too, pass --set features.{name}.kind=numeric.",
+        f"size too, pass {set_kind(name, 'numeric')}.",
     )
 
 

@@ -1,6 +1,5 @@
 """What is guessed of a log in lists: which column is the position, and which label has grades."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,6 +10,7 @@ from deepcross.data.values import try_numbers
 from deepcross.prepare.log import Log
 from deepcross.scoring.outcomes import Outcome
 from deepcross.settings import DataSettings
+from deepcross.settings.assignments import set_kind
 
 LEAST_LISTS, ROWS = 10, 20_000
 """So many lists of several rows must show it, and the log's first rows are read up to this many."""
@@ -70,7 +70,7 @@ def guesses(tops: Mapping[str, int], outcomes: Sequence[Outcome], data: DataSett
     notes = [
         f"Taking {name!r} for the position, since it numbers the rows of each list: `rank` does "
         f"not ask for it, and scores every candidate as if it were {top}. If it is known before "
-        f"ranking, pass --set {shlex.quote(f'features.{name}.kind=numeric')}."
+        f"ranking, pass {set_kind(name, 'numeric')}."
         for name, top in tops.items()
     ]
     return notes + [
