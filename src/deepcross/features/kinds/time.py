@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 from deepcross.data.digits import Era, clock_seconds, fitting
 from deepcross.data.times import PER_SECOND, UNIT_SIZES, era_of
 from deepcross.data.values import looks_like_times
-from deepcross.data.zones import changes_between
+from deepcross.data.zones import DAY, changes_between
 from deepcross.features.encoded import Field
 from deepcross.features.forms import CYCLE, YEAR_2000, YEAR_2100, Times, hour_and_weekday
 from deepcross.features.graph import Graph, Value, bin_of, looked_up
@@ -83,7 +83,10 @@ class Time(Column[TimeSettings]):
     @classmethod
     def fit(cls, profile: Profile, settings: TimeSettings, timezone: str) -> dict[str, Any]:
         era = era_of(profile.sample, profile.name, timezone, settings.format)
-        return {"timezone": timezone, "era": era and list(era)}
+        # Where no weekday comes twice, its out-of-fold rate only mirrors the row's own fold. The
+        # network would learn that, and go far astray once an update has counted another day.
+        brief = {"one_week": True} if era and era.last - era.first < 6 * DAY else {}
+        return {"timezone": timezone, "era": era and list(era), **brief}
 
     def doubt(self, profile: Profile) -> str | None:
         digits, numbers = self.form.era and self.form.era.digits, np.unique(profile.numbers)
@@ -101,10 +104,10 @@ class Time(Column[TimeSettings]):
         )
 
     def fields(self) -> list[Field]:
-        width = self.settings.embedding_dim
+        width, one_week = self.settings.embedding_dim, self.state.get("one_week", False)
         return [
-            Field(f"{self.name} ({part})", Numbered(size), width, counted=True)
-            for part, size in (("hour", 24), ("weekday", 7))
+            Field(f"{self.name} ({part})", Numbered(size), width, counted=counted)
+            for part, size, counted in (("hour", 24, True), ("weekday", 7, not one_week))
         ]
 
     @cached_property
