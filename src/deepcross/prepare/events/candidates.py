@@ -1,5 +1,6 @@
 """The keys of an event table, and the features that are tried for each."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, permutations
@@ -23,6 +24,8 @@ FEW = 16
 """A column with up to so many values tells kinds of event apart, and is no id."""
 MOST_KINDS, RAREST_KIND = 12, 10
 MOST_HALF_LIVES, STEP = 6, 8
+USER_NAME = re.compile(r"user|session|customer|visitor|member|account|client|^uid$", re.I)
+"""Such an id has a history, and is in none. Without one, both ways are tried."""
 
 
 def half_lives(span: float, resolution: float) -> list[str]:
@@ -105,10 +108,11 @@ class Columns:
     def every_feature(self, spec: TableSpec, lengths: Sequence[str]) -> list[EventFeature]:
         """With these half-lives. A history holds the ids that were clicked, if the table says."""
         found = [each for key in [(), *self.keys] for each in self._features(spec, key, lengths)]
-        where = next(iter(spec.labels), None)
+        where, users = next(iter(spec.labels), None), [*filter(USER_NAME.search, self.ids[:3])]
         return found + [
             EventFeature(stat="history", by=[owner], of=item, where=where)
             for owner, item in permutations(self.ids[:3], 2)
+            if owner in (users or self.ids) and item not in users
             if {(owner, item), (item, owner)} & {*self.keys} and item not in self.numbers
         ]
 

@@ -94,6 +94,8 @@ def _decided(
             own = columns.get(str(feature.of))
             if table.is_number(feature):
                 settings[name] = {"kind": "numeric", "by_value": False}
+                # A bin tells a missing value from an average one, and the others never miss.
+                settings[name] |= {} if feature.stat in ("mean", "last") else {"bins": 0}
             elif feature.stat == "last":
                 settings[name] = {"kind": "categorical"}
             elif own and own.settings.kind in ("categorical", "numeric"):

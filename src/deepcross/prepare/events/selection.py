@@ -18,10 +18,8 @@ SPANS = 6
 BINS = 12
 FEW_VALUES = 64
 RIDGE = 5.0
-EVIDENCE = 3.0
-"""A feature must lower the loss of later rows by this many standard errors."""
-LEAST_GAIN = 8.0
-"""In the summed log loss. Among hundreds of candidates, less happens by chance."""
+FIRST_EVIDENCE, EVIDENCE = 4.5, 2.5
+"""In standard errors. Among hundreds of candidates, only the first bar is never passed by chance."""
 SHRINKAGE = 0.5
 """A chosen feature is fitted only in part, so others that say the same better are still found."""
 
@@ -47,7 +45,7 @@ class Booster:
         labels: np.ndarray,
         weights: np.ndarray,
     ) -> None:
-        self._labels, self._weights = labels, weights
+        self._labels, self._weights, self._begun = labels, weights, False
         ends = np.quantile(times, np.arange(1, SPANS) / SPANS, method="lower")
         self._spans = np.searchsorted(np.unique(ends), times)
         prior = float(smoothed(weights.sum(), weights @ labels, 0.5, 1))
@@ -60,7 +58,7 @@ class Booster:
     def loss(self) -> float:
         return float(self._weights @ (np.logaddexp(0, self._logits) - self._labels * self._logits))
 
-    def gain(self, bins: np.ndarray) -> float:
+    def gain(self, bins: np.ndarray, evidence: float) -> float:
         """By how much a feature lowers the loss of later spans, or 0 if that could be chance."""
         cells = self._spans * BINS + bins
         slopes, curves = (
@@ -69,8 +67,9 @@ class Booster:
         )
         steps = _newton(slopes.cumsum(axis=0)[:-1], curves.cumsum(axis=0)[:-1])
         variance = (steps**2 * curves[1:]).sum()
-        gain = (steps * slopes[1:]).sum() - variance / 2
-        return float(gain) if gain > max(LEAST_GAIN, EVIDENCE * variance**0.5) else 0.0
+        agreement = (steps * slopes[1:]).sum()
+        gain = SHRINKAGE * agreement - SHRINKAGE**2 * variance / 2
+        return max(float(gain), 0) if agreement > evidence * variance**0.5 else 0.0
 
     def take(self, bins: np.ndarray) -> None:
         steps = _newton(*(np.bincount(bins, each, BINS) for each in self._derivatives))
@@ -79,16 +78,21 @@ class Booster:
 
     def select(self, candidates: Mapping[K, np.ndarray], most: int) -> list[K]:
         """The best first. A gain seldom grows, so only the leading ones are worked out again."""
-        gains = {name: gain for name, bins in candidates.items() if (gain := self.gain(bins))}
-        chosen, fresh = dict[K, None](), set(gains)
+        if not self._begun and not any(self.gain(b, FIRST_EVIDENCE) for b in candidates.values()):
+            return []
+        chosen, gains, fresh = dict[K, None](), dict[K, float](), set[K]()
+        self._begun = True
         for _ in range(200 * most):
+            if not gains:  # One that gained nothing before may do so beside those now chosen.
+                gains = {k: gain for k, b in candidates.items() if (gain := self.gain(b, EVIDENCE))}
+                fresh = set(gains)
             if not gains or len(chosen) == most:
                 break
             best = max(gains, key=gains.__getitem__)
             if best in fresh:
                 self.take(candidates[best])
                 chosen[best], fresh = None, set()
-            elif gain := self.gain(candidates[best]):
+            elif gain := self.gain(candidates[best], EVIDENCE):
                 gains[best] = gain
                 fresh.add(best)
             else:

@@ -42,6 +42,7 @@ class Rows:
         self.span = self.end / MICRO - float(np.quantile(metadata["time"], 0.01))
         rare = (metadata["targets"] > 0).any(axis=1)
         rare ^= rare.mean() > 0.5
+        rare |= (metadata["impressions"] != 1).any()  # Leaving out counted rows would bias rates.
         kept = np.flatnonzero(rare | (np.cumsum(~rare) <= max(COMMON_ROWS, 4 * rare.sum())))
         kept = kept[metadata["time"][kept].argsort(kind="stable")]
         self.batch, self.times = sample.take(kept), np.rint(metadata["time"][kept] * MICRO)
