@@ -68,7 +68,9 @@ def test_the_demo_ends_with_its_crosses_and_a_report(run, folder, monkeypatch):
     monkeypatch.setattr(demo, "TRAIN_ROWS", 3000)
     monkeypatch.setattr(demo, "TEST_ROWS", 1000)
     printed = run("demo --out demo")
-    found = json.loads(run("explain demo/model demo/test.csv --json"))["crosses"]
+    found = json.loads(
+        run("explain demo/model demo/test.csv --events views=demo/views.csv --json")
+    )["crosses"]
     pairs = [" x ".join(cross["features"]) for cross in found]
     for pair, planted in (("site x device",) * 2, ("weather x offer", "country x weather x offer")):
         assert re.search(rf"^ *{pairs.index(pair) + 1} +{pair} +[\d.]+ +{planted}", printed, re.M)

@@ -18,7 +18,8 @@ RANKER = {"model": {"counting": False, "matches": []}}
 def checked(sections: Sections, custom: type | None = None) -> Config:
     data = DataSettings.parse(sections["data"], "data")
     training = TrainingSettings.parse(sections["training"], "training")
-    check_features(sections["features"])
+    # An event feature's kind is known only once the table is read.
+    check_features({n: v for n, v in sections["features"].items() if not data.is_event_feature(n)})
     check_outcomes(data, training.keep_negatives)
     model = model_settings(sections["model"] | ({"name": CUSTOM} if custom else {}))
     if model.name == CUSTOM and not custom:

@@ -5,31 +5,40 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.csv
 
 from deepcross.api.train import train
-from deepcross.data.synthetic import MATCHED, PLANTED, TRUTH, ad_log
+from deepcross.data.synthetic import MATCHED, PLANTED, TRUTH, ad_log, with_views
+from deepcross.data.zones import DAY
 from deepcross.metrics import Scoreboard
 from deepcross.outputs import whole_file
 
 TRAIN_ROWS, TEST_ROWS = 150_000, 30_000
+START = 1_767_571_200
+"""The first Monday of 2026."""
 OTHERS_SHOWN = 3
 
 
 def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
-    """Write the log, the model and its report under `out`.
+    """Write the log, its table of views, the model and its report under `out`.
 
     Gives the test metrics of three predictors; the `crosses` that the model found, which are the
     strongest few and every planted pair; whether each of the `planted` was `found`; and the
-    model's `matches`.
+    model's `matches` and `events`, which are the names of its event features.
     """
-    past, future = ad_log(TRAIN_ROWS, 1, search=True), ad_log(TEST_ROWS, 2, search=True)
-    for name, log in (("train.csv", past), ("test.csv", future)):
-        with whole_file(out / name) as draft:
-            pyarrow.csv.write_csv(log.drop_columns(TRUTH), draft)
-    model = train(
-        out / "train.csv", label="click", config=training, out=out / "model", progress=True
+    past, earlier = with_views(ad_log(TRAIN_ROWS, 1, search=True), START, 10, seed=1)
+    future, later = with_views(ad_log(TEST_ROWS, 2, search=True), START + 10 * DAY, 2, seed=2)
+    tables = (
+        past.drop_columns(TRUTH),
+        future.drop_columns(TRUTH),
+        pa.concat_tables([earlier, later]),
     )
+    for name, table in zip(("train.csv", "test.csv", "views.csv"), tables, strict=True):
+        with whole_file(out / name) as draft:
+            pyarrow.csv.write_csv(table, draft)
+    config = training | {"data": {"events": {"views": out / "views.csv"}}}
+    model = train(out / "train.csv", label="click", config=config, out=out / "model", progress=True)
     predictions = {
         "base_rate": np.full(TEST_ROWS, past["click"].to_numpy().mean()),
         "model": model.predict(out / "test.csv"),
@@ -54,4 +63,5 @@ def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
         "crosses": [cross for cross in ranked if cross["planted"] or cross in others],
         "planted": [{"features": list(p), "found": list(p) not in missed} for p in every],
         "matches": model.summary()["matches"],
+        "events": model._scorer.derived,
     }

@@ -41,4 +41,5 @@ def demo(
         "above every pair that was not planted.\nA cross of three columns shows as its three pairs."
     )
     show.matches(result["matches"])
+    print(f"\nLearned from views.csv: {'; '.join(result['events']) or 'nothing'}.")
     print(f"\nThe log and the model are in {out}. Open {out / 'report.html'} for the report.")

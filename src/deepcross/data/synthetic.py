@@ -65,6 +65,25 @@ def ad_log(rows: int, seed: int = 0, search: bool = False) -> pa.Table:
     return pa.table({"click": click, **columns, TRUTH: probability})
 
 
+def with_views(log: pa.Table, start: int, days: int, seed: int = 0) -> tuple[pa.Table, pa.Table]:
+    """The log in time order, and a table of product views. A recent view makes a click likelier.
+
+    `start` is a midnight in epoch seconds.
+    """
+    draw, rows = np.random.default_rng([seed, 1]), len(log)
+    hours = draw.integers(days, size=rows) * 24 + log["hour"].to_numpy()
+    time = start + hours * 3600 + draw.integers(3600, size=rows)
+    viewed, ago = draw.random(rows) < 0.15, 1 + draw.exponential(3600, rows).astype(np.int64)
+    probability = log[TRUTH].to_numpy()
+    odds = probability / (1 - probability) * np.exp(viewed * 2 * 0.5 ** (ago / 3600))
+    probability = odds / (1 + odds)
+    click = (draw.random(rows) < probability).astype(np.int8)
+    cells = {"click": click, "time": time.astype("datetime64[s]"), TRUTH: probability}
+    log = pa.table(dict(zip(log.column_names, log.columns, strict=True)) | cells)
+    views = log.select(["user_id", "ad_id"]).append_column("time", pa.array(cells["time"] - ago))
+    return log.drop_columns("hour").sort_by("time"), views.filter(viewed).sort_by("time")
+
+
 _Part = tuple[dict[str, pa.Array], np.ndarray]
 
 

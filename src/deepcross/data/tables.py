@@ -163,7 +163,8 @@ class SideTable:
             raise DeepcrossError(
                 f"{second}: the key {self.own_key!r} repeats the value "
                 f"{shown(self._keys[at].as_py())} of {first}.\n"
-                "A joined table needs one row for each key. Keep one, such as the newest."
+                "A joined table needs one row for each key. If its rows are events with a time, "
+                "give it with --events NAME=DATA: keeping only the newest would leak the future."
             )
 
 

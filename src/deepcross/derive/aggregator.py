@@ -145,10 +145,10 @@ class Stream:
             numbers = sums[0] / np.where(sums[1] > 1e-100, sums[1], np.nan)
         elif feature.stat in ("since_first", "since_last"):
             waited = max(self._spec.delay + 1 / MICRO, self._spec.period)
-            # A key with no event has been silent for as long as any is remembered.
-            seconds = getattr(reading, feature.stat) / MICRO + waited
-            numbers = np.fmin(seconds, self._spec.forget_after)
-            numbers[np.isnan(seconds)] *= feature.stat == "since_last"
+            # A key with no event is new, or has been silent for as long as any is remembered.
+            seconds, longest = getattr(reading, feature.stat) / MICRO, self._spec.forget_after
+            numbers = np.fmin(seconds + waited, longest)
+            numbers = np.where(np.isnan(seconds) & (feature.stat == "since_first"), 0, numbers)
         elif self._spec.is_number(feature):
             numbers = cast(np.ndarray, reading.latest)[:, -1].astype(np.float64)
         else:

@@ -1,12 +1,12 @@
 """Whether an event table's files cover the times of the rows."""
 
-import shlex
 from dataclasses import dataclass
 
 import numpy as np
 
 from deepcross.derive.spec import MICRO, TableSpec
 from deepcross.errors import DeepcrossError, warn
+from deepcross.settings.assignments import set_option
 from deepcross.settings.durations import seconds_in, spelt
 
 
@@ -24,12 +24,12 @@ class Coverage:
         if self.first > self.last:
             raise DeepcrossError(f"The events {spec.name!r} have no rows.\nGive some.")
         if (age := (latest - self.last) / MICRO) > spec.max_age:
-            setting = shlex.quote(f"data.events.{spec.name}.max_age={spelt(2 * age)}")
+            setting = set_option(f"data.events.{spec.name}.max_age", spelt(2 * age))
             raise DeepcrossError(
                 f"The events {spec.name!r} end at {_shown(self.last)}, {spelt(age)} before a row's "
                 f"time, {_shown(latest)}. Their features would be stale, and the scores wrong.\n"
                 f"Give the newer events too, with a further --events {spec.name}=DATA. If nothing "
-                f"has happened since, pass --set {setting}."
+                f"has happened since, pass {setting}."
             )
         half_lives = [seconds_in(f.half_life) or 0 for f in spec.features if f.half_life]
         wanted = max(spec.start * MICRO, earliest - max(half_lives, default=0) * MICRO)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from deepcross.outputs import disk_errors
 
-CHUNK_ROWS = 1 << 17
+CHUNK_ROWS = 1 << 18
 IN_MEMORY = 64 << 20
 """Bytes. More than this lies in a temporary file, and is sorted in about four times as much."""
 

@@ -38,6 +38,8 @@ class NumericSettings(VocabularySettings):
     """Cut at these values and not at quantiles. A value on an edge belongs to the bin above it."""
     bins_only: bool | None = None
     """Whether to leave its size out, so that all values past the last edge score alike."""
+    unit: pydantic.PositiveFloat | None = None
+    """Sizes go in as `log(1 + size / unit)`. Without it, 1. A smaller one suits probabilities."""
     by_value: bool | None = None
     """Whether each whole value is also embedded as an id. Without it, where all are whole."""
     missing: list[str] | None = None
@@ -77,8 +79,8 @@ def _bins(values: Any, edges: Any) -> Any:
     return np.where(np.isnan(values), MISSING, RESERVED + bin_of(values, edges))
 
 
-def _scaled(values: Any, mean: Any, scale: Any, bins_only: Any) -> Any:
-    return np.where(bins_only, 0, standardised(signed_log(values), mean, scale))
+def _scaled(values: Any, unit: Any, mean: Any, scale: Any, bins_only: Any) -> Any:
+    return np.where(bins_only, 0, standardised(signed_log(values / unit), mean, scale))
 
 
 def is_whole(values: Any) -> Any:
@@ -150,7 +152,7 @@ class Numeric(Column[NumericSettings]):
             above = np.unique(np.maximum(np.searchsorted(known, cuts), 1))[: len(known) - 1]
             # Halfway between two values, so that a file format's rounding changes neither's bin.
             edges = np.unique(known[above - 1] / 2 + known[above] / 2).tolist()
-        logs = signed_log(found)
+        logs = signed_log(found / (settings.unit or 1))
         scale = float(logs.std()) if np.ptp(logs) else 1.0
         state = {"by_value": by_value, "edges": edges, "mean": float(logs.mean()), "scale": scale}
         return state | {"range": list(TrainingRange.of(found))}
@@ -193,8 +195,9 @@ class Numeric(Column[NumericSettings]):
         return pa.array(np.where(whole, values, 0).astype(np.int64), mask=~whole)
 
     @cached_property
-    def _scaling(self) -> tuple[float, float, bool]:
-        return self.state["mean"], self.state["scale"], bool(self.settings.bins_only)
+    def _scaling(self) -> tuple[float, float, float, bool]:
+        unit, bins_only = self.settings.unit or 1.0, bool(self.settings.bins_only)
+        return unit, self.state["mean"], self.state["scale"], bins_only
 
     def encode(self, values: np.ndarray) -> Parts:
         codes = []
@@ -218,8 +221,8 @@ class Numeric(Column[NumericSettings]):
             codes.append(self.coder.looked_up(ids))
         if (edges := self.state["edges"]) is not None:
             codes.append([MISSING if v != v else RESERVED + bisect(edges, v) for v in values])
-        mean, scale, bins_only = self._scaling
-        logs = [(copysign(log1p(abs(v)), v) - mean) / scale for v in values]
+        unit, mean, scale, bins_only = self._scaling
+        logs = [(copysign(log1p(abs(v) / unit), v) - mean) / scale for v in values]
         scaled = [0.0 if v != v or bins_only else max(-CLIP, min(CLIP, v)) for v in logs]
         return values, (codes, [scaled])
 

@@ -1,9 +1,9 @@
 """The keys of an event table, and the features that are tried for each."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, permutations
+from itertools import combinations, islice, permutations
 from typing import Any, Self
 
 import numpy as np
@@ -13,17 +13,18 @@ from deepcross.data.batch import Batch
 from deepcross.derive.hashes import combined
 from deepcross.derive.spec import TableSpec
 from deepcross.features.kinds.base import Column
-from deepcross.features.profile import ID_NAME, Profile
+from deepcross.features.profile import Profile
 from deepcross.settings.durations import spelt
 from deepcross.settings.events import EventFeature
 
 Key = tuple[str, ...]
-MOST_IDS, MOST_PAIRS, MOST_COLUMNS = 8, 8, 3
-"""Bounds on the single keys, on each sort of pair, and on each sort of other column."""
+MOST_IDS, MOST_SINGLES, MOST_PAIRS, MOST_COLUMNS = 5, 8, 6, 3
+"""Bounds on the ids, the keys of one column, each sort of pair, and each sort of other column."""
 FEW = 16
 """A column with up to so many values tells kinds of event apart, and is no id."""
 MOST_KINDS, RAREST_KIND = 12, 10
 MOST_HALF_LIVES, STEP = 6, 8
+ENTITY = re.compile(r"id$|^(user|customer|session|item|product|sku|ad|keyword|query|shop)$", re.I)
 USER_NAME = re.compile(r"user|session|customer|visitor|member|account|client|^uid$", re.I)
 """Such an id has a history, and is in none. Without one, both ways are tried."""
 
@@ -58,32 +59,34 @@ class Columns:
 
     @classmethod
     def of(
-        cls, events: Batch, kinds: Mapping[str, Column[Any]], hashes: Mapping[str, np.ndarray]
+        cls,
+        events: Batch,
+        kinds: Mapping[str, Column[Any]],
+        hashes: Mapping[str, np.ndarray],
+        passing: Collection[str],
     ) -> Self:
-        """`kinds` has the columns that may be used, and `hashes` the log's possible keys."""
+        """`kinds` has the columns that may be used, and `hashes` the log's possible keys.
+
+        A `passing` id, such as a request's, occurs at one time only, so it has no past.
+        """
         profiles = {name: Profile.of(events, name) for name in kinds}
         sizes = {name: distinct(hashes[name]) for name in kinds if name in hashes}
-        sizes = {name: size for name, size in sizes.items() if size > 1}
+        sizes = {name: size for name, size in sizes.items() if size > 1 and name not in passing}
         named = {name for name, column in kinds.items() if cls.is_id(column)}
-        ranked = sorted(sizes, key=lambda name: (name not in named, -sizes[name]))
-        many = [name for name in ranked if sizes[name] > FEW] or ranked
-        own = [name for name in many if name not in events.links] or many
         # Whole numbers without the name of an id are more often quantities.
-        ids = [n for at, n in enumerate(own) if n in named or at < 3 + len(named & {*own}) // 2]
-        ids = ids[:MOST_IDS]
+        ranked = sorted(sizes, key=lambda name: -sizes[name] * (10 if name in named else 1))
+        many = [name for name in ranked if sizes[name] > FEW] or ranked
+        ids = ([name for name in many if name not in events.links] or many)[:MOST_IDS]
         attributes = [n for n in ranked if n not in ids and (n in named or sizes[n] <= FEW)]
         attributes.sort(key=lambda name: name not in events.links)
 
-        def distinct_pairs(pairs: Iterator[Key]) -> list[Key]:
-            """Without those in which one column follows from the other."""
-            both = ((p, distinct(combined([hashes[n] for n in p]))) for p in pairs)
-            found = (pair for pair, size in both if size > 1.1 * max(sizes[n] for n in pair))
-            return [pair for pair, _ in zip(found, range(MOST_PAIRS), strict=False)]
+        def independent(pairs: Iterable[Key]) -> list[Key]:
+            found = (pair for pair in pairs if not is_dependent(*(hashes[n] for n in pair)))
+            return list(islice(found, MOST_PAIRS))
 
-        singles = [*ids, *(name for name in attributes if name in events.links)]
-        keys: list[Key] = [(name,) for name in singles[:MOST_IDS]]
-        keys += distinct_pairs(iter(sorted(combinations(ids, 2), key=lambda p: ids.index(p[1]))))
-        keys += distinct_pairs((name, other) for other in attributes for name in ids[:3])
+        keys: list[Key] = [(name,) for name in [*ids, *attributes][:MOST_SINGLES]]
+        keys += independent(sorted(combinations(ids, 2), key=lambda pair: ids.index(pair[1])))
+        keys += independent((name, other) for other in attributes for name in ids[:2])
         small = [
             name
             for name, column in kinds.items()
@@ -103,7 +106,7 @@ class Columns:
     @staticmethod
     def is_id(column: Column[Any]) -> bool:
         """Whether it is evidently no quantity."""
-        return column.settings.kind != "numeric" or bool(ID_NAME.search(column.name))
+        return column.settings.kind != "numeric" or bool(ENTITY.search(column.name))
 
     def every_feature(self, spec: TableSpec, lengths: Sequence[str]) -> list[EventFeature]:
         """With these half-lives. A history holds the ids that were clicked, if the table says."""
@@ -142,6 +145,14 @@ class Columns:
 
 def distinct(hashes: np.ndarray) -> int:
     return len(np.unique(hashes[~np.isnan(hashes)]))
+
+
+def is_dependent(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether one of two columns follows from the other, as far as its repeats show."""
+    both = ~np.isnan(first + second)
+    first, second = first[both], second[both]
+    finer, pairs = max(distinct(first), distinct(second)), distinct(combined([first, second]))
+    return pairs - finer < 0.1 * min(finer, len(first) - finer)
 
 
 def _kinds(profiles: Mapping[str, Profile], names: Sequence[str]) -> list[tuple[str, str]]:

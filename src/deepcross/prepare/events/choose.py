@@ -84,7 +84,9 @@ def _profiled(
     if given.features:
         columns, spec = None, _with_listed(spec, given.features, kinds)
     else:
-        columns = Columns.of(sample, kinds, {n: rows.hashes(n) for n in kinds if n in rows.keys})
+        hashes = {name: rows.hashes(name) for name in kinds if name in rows.keys}
+        passing = [name for name in hashes if labels and rows.is_passing(name)]
+        columns = Columns.of(sample, kinds, hashes, passing)
         if not columns.keys:
             raise DeepcrossError(
                 f"{table.origin} shares no id column with {log.source.name}, so no row has events "

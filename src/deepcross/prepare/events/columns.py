@@ -8,7 +8,7 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.derive.events import Events
-from deepcross.derive.spec import EventsSpec, TimeColumn
+from deepcross.derive.spec import EventsSpec, TableSpec, TimeColumn
 from deepcross.errors import DeepcrossError
 from deepcross.features.inference import Decision, decide
 from deepcross.prepare.events.choose import choose_events
@@ -20,7 +20,7 @@ from deepcross.prepare.scan import POSITION
 from deepcross.prepare.split import Split
 from deepcross.scoring.outcomes import Outcome
 from deepcross.settings.durations import spelt
-from deepcross.settings.events import EventSettings
+from deepcross.settings.events import EventFeature, EventSettings
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,7 @@ def _decided(
         for name, feature in table.columns.items():
             own = columns.get(str(feature.of))
             if table.is_number(feature):
-                settings[name] = {"kind": "numeric", "by_value": False}
-                # A bin tells a missing value from an average one, and the others never miss.
-                settings[name] |= {} if feature.stat in ("mean", "last") else {"bins": 0}
+                settings[name] = {"kind": "numeric", "by_value": False, **_scale(table, feature)}
             elif feature.stat == "last":
                 settings[name] = {"kind": "categorical"}
             elif own and own.settings.kind in ("categorical", "numeric"):
@@ -120,6 +118,14 @@ def _decided(
     found = {d.column.name: d for d in [*decisions, *again]}
     found |= {name: replace(found[name], reason=why, warning=None) for name, why in reasons.items()}
     return sample, list(found.values()), matches
+
+
+def _scale(table: TableSpec, feature: EventFeature) -> dict[str, Any]:
+    """Bins are costly, and needed only to tell a missing value from an average one."""
+    if feature.stat in ("mean", "last"):
+        return {}
+    unit = table.priors[str(feature.of)] / 10 if feature.stat == "rate" else None
+    return {"bins": 0, "unit": 0.1 if feature.stat == "count" else unit}
 
 
 def resolved(given: dict[str, EventSettings] | None, spec: EventsSpec | None) -> Any:

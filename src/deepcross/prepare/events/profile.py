@@ -1,6 +1,5 @@
 """What an event table looks like: its time, its columns, its labels and its time scale."""
 
-import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ from deepcross.features.profile import Profile
 from deepcross.prepare.sampling import Reservoir
 from deepcross.scoring.outcomes import Outcome
 from deepcross.settings import DataSettings
+from deepcross.settings.assignments import set_option
 from deepcross.settings.events import EventSettings
 
 PROFILE_ROWS = 30_000
@@ -31,7 +31,7 @@ MONTH = 28 * DAY
 
 def time_column(table: EventTable, given: EventSettings, of_rows: TimeColumn) -> TimeColumn:
     """The one that is named, the one that is called as the log's is, or the only one of times."""
-    own, setting = table.source.own.columns, shlex.quote(f"data.events.{table.name}.time=COL")
+    own, setting = table.source.own.columns, set_option(f"data.events.{table.name}.time", "COL")
     first = next((rows for rows, _ in table.batches(own, len)), None)
     if first is None:
         raise DeepcrossError(f"{table.origin} has no rows.\nGive some events.")
@@ -42,7 +42,7 @@ def time_column(table: EventTable, given: EventSettings, of_rows: TimeColumn) ->
             found = f"has the times {' and '.join(map(repr, times))}" if times else "shows no time"
             raise DeepcrossError(
                 f"{table.origin} {found}, but an event needs one: when it happened.\n"
-                f"Name that column with --set {setting}. {choices(times or own)} "
+                f"Name that column with {setting}. {choices(times or own)} "
                 "A table of attributes is given with --join."
             )
         name = times[0]

@@ -19,7 +19,7 @@ BINS = 12
 FEW_VALUES = 64
 RIDGE = 5.0
 FIRST_EVIDENCE, EVIDENCE = 4.5, 2.5
-"""In standard errors. Among hundreds of candidates, only the first bar is never passed by chance."""
+"""In standard errors. Among hundreds of candidates, chance passes only the lower bar."""
 SHRINKAGE = 0.5
 """A chosen feature is fitted only in part, so others that say the same better are still found."""
 

@@ -15,7 +15,7 @@ from deepcross.derive.sorting import rechunked
 from deepcross.derive.spec import MICRO, Role, TableSpec, TimeColumn
 from deepcross.features.inference import Decision
 from deepcross.features.kinds.numeric import signed_log
-from deepcross.prepare.events.candidates import Key, could_be_key
+from deepcross.prepare.events.candidates import Key, could_be_key, distinct
 from deepcross.prepare.events.selection import BINS, Booster, binned
 from deepcross.prepare.targets import as_bernoulli
 from deepcross.runtime.threads import mapped
@@ -60,6 +60,14 @@ class Rows:
             self._hashes[name] = np.full(len(self.batch), np.nan)
             self._hashes[name][valid] = found
         return self._hashes[name]
+
+    def is_passing(self, name: str) -> bool:
+        """Whether an id recurs, but only ever at one time."""
+        ids = self.hashes(name)
+        count = distinct(ids)
+        return (
+            count < 0.9 * np.isfinite(ids).sum() and distinct(combined([ids, self.times])) == count
+        )
 
     def numbers(self, name: str) -> np.ndarray:
         return values.try_numbers(self.batch, name)[0]
