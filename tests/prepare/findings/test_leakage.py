@@ -6,6 +6,7 @@ import pytest
 
 import deepcross
 from deepcross.api.config import assigned
+from deepcross.prepare import scan
 
 QUICK = {"model": {"name": "logistic"}, "training": {"epochs": 3}}
 
@@ -55,6 +56,14 @@ def test_joined_columns_made_from_the_labels_are_left_out_and_honest_ones_stay(s
     }
     tables = joins(people.assign(visits=clicks.size(), **made), items)
     assert left_out(events[: int(share * len(events))], data=tables) == set(made)
+
+
+def test_a_smoothed_rate_is_found_in_a_log_that_is_far_larger_than_its_sample(monkeypatch):
+    monkeypatch.setattr(scan, "SAMPLE_ROWS", 3000)
+    events, people, items = world(40_000, 5000)
+    clicks = events.groupby("user_id").click
+    tables = joins(people.assign(b=(clicks.sum() + 5) / (clicks.size() + 20)), items)
+    assert left_out(events, data=tables) == {"b"}
 
 
 def test_a_table_that_was_merged_beforehand_is_judged_too_and_needs_no_time():

@@ -70,16 +70,14 @@ def examine(
     decisions = decide(sample, names, features, data, least)
     clock = noticed(sample, decisions, data)
     split = survey.split(bool(valid), None if data.time else clock.times, sample)
-    inferred, decisions = (
-        decisions,
-        without_leaks(sample, seen, outcomes, decisions, features, clock),
-    )
+    inferred = decisions
+    decisions = without_leaks(survey, sample, seen, outcomes, inferred, features, clock)
     surveys, columns = [survey, *filter(None, [valid])], [d.column for d in decisions]
     outcomes, split, warnings = examine_rows(surveys, outcomes, columns, clock.name, split)
     if split.gaps:  # Lost labels can hide a leak.
         places = places_of(log, sample, clock.name)
         seen.labels[split.incomplete(places, len(outcomes))] = np.nan
-        decisions = without_leaks(sample, seen, outcomes, inferred, features, clock)
+        decisions = without_leaks(survey, sample, seen, outcomes, inferred, features, clock)
     leaks = [
         d.column.name
         for d, old in zip(decisions, inferred, strict=True)

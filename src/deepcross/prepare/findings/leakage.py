@@ -21,6 +21,7 @@ from deepcross.prepare.findings.cells import codes_of
 from deepcross.prepare.findings.clock import Clock, correlation
 from deepcross.prepare.findings.table_leaks import EVIDENCE, FEW_VALUES, table_leaks
 from deepcross.prepare.regression import out_of_fold
+from deepcross.prepare.scan import Survey
 from deepcross.runtime.progress import tracked
 from deepcross.runtime.threads import mapped
 from deepcross.scoring.outcomes import Observed, Outcome
@@ -40,6 +41,7 @@ UNSURE = "may be"
 
 
 def without_leaks(
+    survey: Survey,
     sample: Batch,
     seen: Observed,
     outcomes: Sequence[Outcome],
@@ -52,12 +54,10 @@ def without_leaks(
     One that `features` lists only gets a warning.
     """
     columns = {d.column.name: d.column for d in decisions}
-    labels = {outcome.name: own for outcome, own in zip(outcomes, seen.labels.T, strict=True)}
     used = [n for n, c in columns.items() if c.settings.kind != "ignore" and n != clock.name]
-    found = {
-        n: (said, None) for n, said in table_leaks(sample, labels, columns, used, clock).items()
-    }
-    classes = [_Classes(outcome, labels[outcome.name], seen.impressions) for outcome in outcomes]
+    by_key = table_leaks(survey, sample, outcomes, seen.labels, columns, used, clock)
+    found: dict[str, tuple[str, str | None]] = {name: (said, None) for name, said in by_key.items()}
+    classes = [_Classes(o, seen.labels[:, at], seen.impressions) for at, o in enumerate(outcomes)]
     rows = np.unique(np.concatenate([each.rows for each in classes]))
     few = sample.take(rows)
 
@@ -169,6 +169,8 @@ class _Classes:
             ranks = np.searchsorted(np.sort(numbers), numbers)
             groups = ranks * min(50, len(labels) // 10) // len(labels)
         rates = smoothed(*out_of_fold(groups, labels), float(labels.mean()), 1.0)
+        if rates[self._high].mean() - rates[~self._high].mean() < 0.2:  # Far too weak.
+            return 0, 1
         board = Scoreboard()
         board.add(labels, rates)
         # The rows without the outcome come first, so ties count against the column.

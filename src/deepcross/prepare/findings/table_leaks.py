@@ -19,6 +19,8 @@ from deepcross.features.profile import ID_NAME, Profile
 from deepcross.prepare.findings import column_names
 from deepcross.prepare.findings.cells import codes_of
 from deepcross.prepare.findings.clock import Clock, correlation, sound_times
+from deepcross.prepare.scan import Survey
+from deepcross.scoring.outcomes import Outcome, observed
 
 MOST_KEYS, MOST_IDS = 6, 30
 """How many columns are tried as keys, and how many id columns are compared with each other."""
@@ -27,11 +29,15 @@ FEWEST, PAIRS = 30, 500
 FEW_VALUES = 20
 EVIDENCE = 4.0
 """In standard errors."""
+STRONG = 0.2
+"""A column whose correlation with its keys' rates is this high is checked on the whole log."""
 
 
 def table_leaks(
+    survey: Survey,
     sample: Batch,
-    labels: Mapping[str, np.ndarray],
+    outcomes: Sequence[Outcome],
+    labels: np.ndarray,
     columns: Mapping[str, Column[Any]],
     judged: Sequence[str],
     clock: Clock,
@@ -43,8 +49,32 @@ def table_leaks(
     ids = sorted(ids, key=lambda n: (n not in joined_by, not ID_NAME.search(n)))[:MOST_IDS]
     codes = {name: codes_of(sample, name) for name in ids}
     keys = _keys_of(sample, codes, judged)
-    by_key = {key: _Key(codes[key], labels) for key in set().union(*keys.values())}
-    hits = {label: (~np.isnan(own), own > 0) for label, own in labels.items() if (own > 0).any()}
+    named = zip((outcome.name for outcome in outcomes), labels.T, strict=True)
+    hits = {label: (~np.isnan(own), own > 0) for label, own in named if (own > 0).any()}
+
+    @cache
+    def ids_of(name: str) -> pa.DictionaryArray:
+        return values.ids(Profile.of(sample, name).sample, name)
+
+    @cache
+    def totals_of(key: str, whole_log: bool) -> _Totals:
+        ids, log = ids_of(key), survey.log
+        places = ids.indices.fill_null(-1).to_numpy()
+        if not whole_log:
+            return _Totals(places, _sums(places, labels, len(ids.dictionary)))
+
+        def read(batch: Batch) -> np.ndarray:
+            own = values.ids(batch, key)
+            known = pc.index_in(own.dictionary, ids.dictionary).take(own.indices).fill_null(-1)
+            seen = observed(outcomes, batch, log.settings).labels
+            return _sums(known.to_numpy(), seen, len(ids.dictionary))
+
+        sums = np.zeros((len(outcomes), 4, len(ids.dictionary)))
+        with log.process_group.together():
+            for batch, _, _ in log.rows("looking for leaks", [key], len):
+                sums += batch.sound(read)[2]
+        log.process_group.add_up(sums)
+        return _Totals(places, sums)
 
     def evidence(name: str) -> Iterator[str]:
         column, kind = columns[name], columns[name].settings.kind
@@ -56,9 +86,16 @@ def table_leaks(
             ):
                 yield f"is dated after the event in {np.mean(ahead > 0):.0%} of the rows"
         for key in keys[name]:
-            cells = _ordered(sample, column, by_key[key].rows)
-            if cells is not None and (label := by_key[key].source_of(column, cells)):
-                yield f"was computed for each {key!r} from these rows' {label!r}"
+            totals = totals_of(key, False)
+            if (cells := _ordered(sample, column, totals.rows)) is None:
+                continue
+            at = totals.source_of(column, cells)
+            # A sample has only some of a key's rows, which hides a smoothed rate.
+            if at is None and survey.rows > survey.size and totals.is_strong(cells):
+                totals = totals_of(key, True)
+                at = totals.source_of(column, cells)
+            if at is not None:
+                yield f"was computed for each {key!r} from these rows' {outcomes[at].name!r}"
         if kind in ("tags", "sequence") or (keys[name] and name in ids):
             units = codes[keys[name][0]] + 1 if keys[name] else np.arange(len(sample))
             others = [n for n in ids if n != name and not {n, *keys.get(n, ())} & {*keys[name]}]
@@ -67,10 +104,6 @@ def table_leaks(
                     counts = (np.bincount(units, same & each) for each in (known, hit))
                     if _each_has_a_hit(*counts, usual=hit[known].mean()):
                         yield f"names the {other!r} of the rows that have {label!r}"
-
-    @cache
-    def ids_of(name: str) -> pa.DictionaryArray:
-        return values.ids(Profile.of(sample, name).sample, name)
 
     found = {name: said for name in judged if (said := next(evidence(name), None))}
     for name in [name for name, said in found.items() if said.startswith("is dated")]:
@@ -112,39 +145,46 @@ def _ordered(sample: Batch, column: Column[Any], rows: np.ndarray) -> np.ndarray
     return codes if codes.max() < FEW_VALUES else None
 
 
-class _Key:
-    """One key's values, each with a row that has it and the sums of each label over its rows."""
+def _sums(keys: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """[outcomes, 4, keys]: the rows, the sums of the labels and of their squares, and the hits."""
+    known, y = ~np.isnan(labels.T), np.nan_to_num(labels.T)
+    terms = np.stack([known, y, y * y, y > 0], axis=1)
+    return np.array([[np.bincount(keys + 1, t, count + 1)[1:] for t in own] for own in terms])
 
-    def __init__(self, codes: np.ndarray, labels: Mapping[str, np.ndarray]) -> None:
-        rows = np.flatnonzero(codes >= 0)
-        _, first, keys, sizes = np.unique(codes[rows], True, True, True)
-        self.rows, self._sizes = rows[first], np.round(np.log(sizes) * 5)
-        self._ties = np.random.default_rng(0).permutation(len(first))
-        self._sums = {}
-        for label, own in labels.items():
-            y = np.nan_to_num(own[rows])
-            terms = ~np.isnan(own[rows]), y, y * y, y > 0
-            self._sums[label] = np.array([np.bincount(keys, term) for term in terms])
 
-    def source_of(self, column: Column[Any], cells: np.ndarray) -> str | None:
-        """The label of which the cells are a count, a rate, a sum or a flag, for their own keys."""
+class _Totals:
+    """One key's values in the sample, each with a row that has it and with its labels' sums."""
+
+    def __init__(self, keys: np.ndarray, sums: np.ndarray) -> None:
+        present, first = np.unique(keys, return_index=True)
+        self.rows, self._sums = first[present >= 0], sums[:, :, present[present >= 0]]
+        self._sizes = np.round(np.log(self._sums[0, 0].clip(1)) * 5)
+        self._ties = np.random.default_rng(0).permutation(len(self.rows))
+
+    def is_strong(self, cells: np.ndarray) -> bool:
+        rates = (own[1] / own[0].clip(1) for own in self._sums)
+        filled = np.nan_to_num(cells, posinf=0, neginf=0)
+        return any(_pearson(filled, own) > STRONG for own in rates)
+
+    def source_of(self, column: Column[Any], cells: np.ndarray) -> int | None:
+        """The outcome of which the cells are a count, a rate, a sum or a flag, for their keys."""
         pairs = self._pairs(cells)
-        for label, sums in self._sums.items():
+        for at, sums in enumerate(self._sums):
             if sums[3].sum() < 10:
                 continue
             ranks = cells
             if cells.dtype.kind == "i":  # Categories are ordered by their rates.
                 ranks = (np.bincount(cells, sums[3]) / np.bincount(cells, sums[0]).clip(1))[cells]
             if any(_has_hard_zero(column, signed, sums) for signed in (ranks, -ranks)):
-                return label
+                return at
             if any(_equal_but_for_scale(cells, sums[1] / n) for n in (1, sums[0].clip(1))):
-                return label
+                return at
             ratio, count = _dispersion(sums, pairs)
             # Lists with one click each are underdispersed whatever the column.
             if ratio < min(0.5, 1 - EVIDENCE * (2 / max(count, 1)) ** 0.5) and (
                 _dispersion(sums, self._pairs(0 * self._ties))[0] > 0.8
             ):
-                return label
+                return at
         return None
 
     def _pairs(self, cells: np.ndarray) -> np.ndarray:
@@ -177,10 +217,13 @@ def _has_hard_zero(column: Column[Any], cells: np.ndarray, sums: np.ndarray) -> 
 def _equal_but_for_scale(cells: np.ndarray, totals: np.ndarray) -> bool:
     """With many rows for a key, only such exactness tells a computed rate from the true one."""
     known = np.isfinite(cells)
-    if known.sum() < FEWEST:
-        return False
-    one, other = (each[known] - each[known].mean() for each in (cells, totals))
-    return bool(abs(one @ other) > 0.9999 * np.linalg.norm(one) * np.linalg.norm(other) + 1e-12)
+    return bool(known.sum() >= FEWEST and _pearson(cells[known], totals[known]) > 0.9999)
+
+
+def _pearson(one: np.ndarray, other: np.ndarray) -> float:
+    """The size of their correlation, and 0 if either is constant."""
+    one, other = one - one.mean(), other - other.mean()
+    return float(abs(one @ other) / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-9))
 
 
 def _dispersion(sums: np.ndarray, pairs: np.ndarray) -> tuple[float, int]:
