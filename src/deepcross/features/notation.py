@@ -29,7 +29,7 @@ def has_number_commas(profile: Profile) -> bool:
     """Whether its commas are those of `1,234` or `39,05`, and do not stand between ids."""
     if not profile.holds(b","):
         return False
-    if not profile.wordy and profile.any_bare(r"^-?\d{1,3}(,\d{3})+\.\d+$"):
+    if not profile.textual and profile.any_bare(r"^-?\d{1,3}(,\d{3})+\.\d+$"):
         return True
     if profile.all_bare(THOUSANDS) or profile.all_bare(r"^[-+]?\d+(,\d+)? ?%$"):
         return True
@@ -53,7 +53,7 @@ def thousands(profile: Profile) -> dict[str, Any]:
     if profile.type != pa.string() or not profile.holds(b","):
         return {}
     mark = thousands_mark(profile.distinct, profile.sample.commas(profile.name))
-    return {"thousands": mark} if mark and (mark == "." or len(profile.strays)) else {}
+    return {"thousands": mark} if mark and (mark == "." or len(profile.text_cells)) else {}
 
 
 def may_have_thousands_points(profile: Profile) -> bool:
@@ -70,7 +70,7 @@ def may_have_thousands_points(profile: Profile) -> bool:
 
 def stand_ins(profile: Profile) -> list[str]:
     """The few words that stand among many different numbers, as `unknown` may in a price."""
-    words = profile.strays.unique()
+    words = profile.text_cells.unique()
     if not mostly_numbers(profile) or matches(words, r"\d").any():
         return []
     return sorted(words.to_pylist())
@@ -78,7 +78,7 @@ def stand_ins(profile: Profile) -> list[str]:
 
 def mostly_numbers(profile: Profile) -> bool:
     """Whether a few other values, such as `unknown` or `10+`, stand among many numbers."""
-    few = 0 < len(profile.strays.unique()) <= MOST_WORDS
+    few = 0 < len(profile.text_cells.unique()) <= MOST_WORDS
     return few and len(np.unique(profile.numbers)) >= MANY_NUMBERS
 
 

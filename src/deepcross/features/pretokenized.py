@@ -13,13 +13,13 @@ NO_KEY = -1
 """The padding of integer tokens. That of strings is ""."""
 
 
-def fed_name(vocabulary: str) -> str:
+def input_name(vocabulary: str) -> str:
     return f"{PREFIX}fed/{vocabulary}"
 
 
 def with_pretokenized(vocabulary: str, tokens: Value) -> Value:
     """The graph's own `tokens` of [N, any length], concatenated with any pre-tokenised ones."""
-    graph, name = tokens.graph, fed_name(vocabulary)
+    graph, name = tokens.graph, input_name(vocabulary)
     graph.constants[name] = np.empty((1, 0), tokens.dtype)
     shape = graph.Concat(graph.Shape(tokens, end=1), [1], axis=0)
     return graph.joined([tokens, graph.Expand(graph.value(tokens.dtype, name), shape)])

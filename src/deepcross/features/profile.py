@@ -115,7 +115,7 @@ class Profile:
         return self._parsed[0][np.isfinite(self._parsed[0])]
 
     @cached_property
-    def strays(self) -> pa.Array:
+    def text_cells(self) -> pa.Array:
         """The cells that are neither numbers nor missing."""
         return self._ids.filter(self._parsed[1]).dictionary_decode()
 
@@ -124,11 +124,11 @@ class Profile:
         return bool((self.numbers == np.floor(self.numbers)).all())
 
     @property
-    def wordy(self) -> bool:
+    def textual(self) -> bool:
         """Whether too many cells are not numbers for them to be mistakes."""
         return (
-            len(self.strays) > max(1, 0.05 * len(self.cells))
-            or len(self.strays) > len(self.numbers) / 4
+            len(self.text_cells) > max(1, 0.05 * len(self.cells))
+            or len(self.text_cells) > len(self.numbers) / 4
         )
 
     @cached_property

@@ -13,7 +13,7 @@ from deepcross.errors import DeepcrossError, require
 from deepcross.features.anomalies import Ranges
 from deepcross.features.forms import Form
 from deepcross.features.graph import PREFIX
-from deepcross.features.pretokenized import fed_name, padded
+from deepcross.features.pretokenized import input_name, padded
 from deepcross.runtime.threads import mapped
 from deepcross.scoring.manifest import Manifest, damaged
 from deepcross.scoring.onnx_pretokenized import Pretokenizer, as_batch, is_long
@@ -55,7 +55,7 @@ class OnnxScorer(Scorer):
             n for m in self.manifest.stages["matches"] if m["by"] == "words" for n in m["columns"]
         ]
         logged = {name: self._forms[name].blank.dtype for name in self.constants}
-        takes_tokens = any(name.startswith(fed_name("")) for name in initializers)
+        takes_tokens = any(name.startswith(input_name("")) for name in initializers)
         self._pretokenizer = Pretokenizer(self.manifest, columns if takes_tokens else {})
         inputs = logged | self._pretokenizer.inputs
         try:

@@ -10,7 +10,7 @@ from deepcross.data.batch import Batch
 from deepcross.data.readers.records import Objects, from_objects
 from deepcross.features.encoded import Contents, Encoded, Field
 from deepcross.features.kinds.base import Column
-from deepcross.features.pretokenized import fed_name
+from deepcross.features.pretokenized import input_name
 from deepcross.features.stages.words import Words
 from deepcross.scoring.manifest import Manifest
 
@@ -35,7 +35,7 @@ class Pretokenizer:
             before = Contents(bags=(Field(name, column.coder),), forms={name: column.form})
             self._words[name] = Words(spec, before)
             dtype = np.dtype(object if column.token_type == pa.string() else np.int64)
-            self.inputs |= {fed_name(own): dtype for own in (name, *self._words[name].limits)}
+            self.inputs |= {input_name(own): dtype for own in (name, *self._words[name].limits)}
 
     def pretokenized(self, cells: Batch, name: str) -> dict[str, Any]:
         """The inputs for one column: empty strings for its cells, and each row's tokens."""
@@ -43,7 +43,7 @@ class Pretokenizer:
         values = column.form.read(cells)
         rows = Encoded(np.empty(0), [], np.empty(0), {name: values})
         tokens = [(name, column.tokens(values)), *self._words[name].tokens(rows)]
-        return {name: np.full(len(values), "", object)} | {fed_name(n): t for n, t in tokens}
+        return {name: np.full(len(values), "", object)} | {input_name(n): t for n, t in tokens}
 
 
 def is_long(cells: Batch | Objects, name: str) -> bool:

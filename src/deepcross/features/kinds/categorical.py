@@ -34,18 +34,18 @@ class Categorical(Column[CategoricalSettings]):
             return Guess(
                 "numbers with a unit",
                 warning=f"Column {profile.name!r} holds quantities such as "
-                f"{profile.strays[0].as_py()!r}, which are read as categories. Write them as "
+                f"{profile.text_cells[0].as_py()!r}, which are read as categories. Write them as "
                 f"plain numbers, or pass {set_kind(profile.name, 'categorical')}.",
             )
         among_numbers = mostly_numbers(profile) and not ID_NAME.search(profile.name)
-        if not among_numbers and (profile.wordy or not len(profile.numbers)):
+        if not among_numbers and (profile.textual or not len(profile.numbers)):
             return Guess("values that are not numbers")
-        if not len(profile.strays) or profile.leading_zeros:
+        if not len(profile.text_cells) or profile.leading_zeros:
             return Guess("digits with leading zeros, or too long for a number")
         return Guess(
             "codes, most of them digits",
             warning=f"Column {profile.name!r} is mostly digits but also holds "
-            f"{profile.strays[0].as_py()!r}, so it is read as categories. If it holds numbers, "
+            f"{profile.text_cells[0].as_py()!r}, so it is read as categories. If it holds numbers, "
             f"correct those cells, or list such words with "
             f"{set_option(f'features.{profile.name}.missing', 'WORDS')}; "
             f"if not, pass {set_kind(profile.name, 'categorical')}.",

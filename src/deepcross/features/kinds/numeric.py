@@ -92,10 +92,10 @@ class Numeric(Column[NumericSettings]):
 
     @classmethod
     def recognise(cls, profile: Profile) -> Guess | None:
-        found, strays = profile.numbers, profile.strays
+        found, text_cells = profile.numbers, profile.text_cells
         if marks := cls.implied(profile):
             return Guess(f"numbers, with {marks['thousands']!r} between thousands", marks)
-        if profile.wordy and not profile.whole and (words := stand_ins(profile)):
+        if profile.textual and not profile.whole and (words := stand_ins(profile)):
             return Guess(
                 "numbers",
                 {"missing": words},
@@ -104,7 +104,7 @@ class Numeric(Column[NumericSettings]):
                 f"features.{profile.name}.missing={shlex.quote(','.join(words))}; if not, correct "
                 f"those cells, or pass --set features.{profile.name}.kind=categorical.",
             )
-        if profile.wordy or not len(found):
+        if profile.textual or not len(found):
             # `1,234` is ambiguous: read as a number it raises an error, where a category is silent.
             return Guess("numbers") if has_number_commas(profile) else None
         if profile.leading_zeros or (
@@ -122,7 +122,7 @@ class Numeric(Column[NumericSettings]):
             )
         if not profile.whole or np.abs(found).max() >= EXACT:
             return Guess("numbers")
-        if len(strays) > 1 and len(profile.distinct) <= min(256, len(profile.cells) / 20):
+        if len(text_cells) > 1 and len(profile.distinct) <= min(256, len(profile.cells) / 20):
             return None  # A few codes, some of them letters, lose little as categories.
         if profile.unique and (len(found) >= 1000 or np.ptp(found) < 2 * len(found)):
             return None  # Row numbers.

@@ -32,8 +32,8 @@ def _decimal_comma_warning(profile: Profile) -> str | None:
     if not profile.all_bare(ONE_COMMA):
         return None
     return (
-        f"Column {profile.name!r} holds {profile.strays[0].as_py()!r}, which is read as two tags. "
-        "If it is a number, write it with a decimal point; if not, pass "
+        f"Column {profile.name!r} holds {profile.text_cells[0].as_py()!r}, which is read as "
+        "two tags. If it is a number, write it with a decimal point; if not, pass "
         f"{set_kind(profile.name, 'tags')}."
     )
 
@@ -81,7 +81,7 @@ class Tags(Listed):
     def recognise(cls, profile: Profile) -> Guess | None:
         if profile.is_list:
             return Guess("lists")
-        if not len(profile.strays) or has_number_commas(profile) or has_units(profile):
+        if not len(profile.text_cells) or has_number_commas(profile) or has_units(profile):
             return None
         for separator in "|,;":
             if profile.share_matching(f"[{separator}]") < 0.1:

@@ -41,7 +41,7 @@ def _digits(profile: Profile, named: bool) -> str | None:
     if not profile.head.share_matching(r"^\d{8,14}$"):
         return None
     numbers = profile.numbers
-    if profile.wordy or ID_NAME.search(profile.name) or not (patterns := fitting(numbers)):
+    if profile.textual or ID_NAME.search(profile.name) or not (patterns := fitting(numbers)):
         return None
     if named:
         return patterns[0]

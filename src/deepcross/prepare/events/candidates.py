@@ -97,7 +97,7 @@ class Columns:
             name
             for name, column in kinds.items()
             if name not in named and name not in ids[:2]
-            if not len(profiles[name].strays) and len(profiles[name].distinct) > 2
+            if not len(profiles[name].text_cells) and len(profiles[name].distinct) > 2
         ]
         numbers.sort(key=lambda name: (name in hashes, name in ids))
         categories = [*small, *(name for name in attributes if name in events.links)]
@@ -157,7 +157,7 @@ def is_dependent(first: np.ndarray, second: np.ndarray) -> bool:
 
 def _kinds(profiles: Mapping[str, Profile], names: Sequence[str]) -> list[tuple[str, str]]:
     found = []
-    for name in sorted(names, key=lambda name: profiles[name].whole and not profiles[name].wordy):
+    for name in sorted(names, key=lambda name: profiles[name].whole and not profiles[name].textual):
         counts = pc.value_counts(profiles[name].cells).to_pylist()
         counts.sort(key=lambda each: (-each["counts"], each["values"]))
         found += [(name, each["values"]) for each in counts if each["counts"] >= RAREST_KIND]

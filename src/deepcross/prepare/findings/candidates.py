@@ -52,10 +52,10 @@ class Sampled:
         )
         """From the earliest to the latest."""
         self._comparisons: dict[tuple[str, ...], Comparison] = {}
-        self.wordy = [n for n in columns if kinds[n] in ("text", "categorical", "tags")]
+        self.non_numeric = [n for n in columns if kinds[n] in ("text", "categorical", "tags")]
         self.phrases = [
             name
-            for name in self.wordy
+            for name in self.non_numeric
             if kinds[name] == "text"
             or (
                 kinds[name] == "categorical" and _share(self.values[name].dictionary, PHRASE) >= 0.4
@@ -87,7 +87,7 @@ class Sampled:
             and len({f.blank.shape for f in forms}) == 1
         ):
             return "vectors"
-        if pair <= set(self.wordy) and pair & set(self.phrases):
+        if pair <= set(self.non_numeric) and pair & set(self.phrases):
             return "words"
         if pair <= set(self.ids):
             return "ids"
@@ -160,9 +160,9 @@ def _varied(cells: Any) -> bool:
 
 
 def _word_pairs(found: Sampled, surprise: np.ndarray) -> dict[Pair, float]:
-    if not found.phrases or len(found.wordy) < 2:
+    if not found.phrases or len(found.non_numeric) < 2:
         return {}
-    words = {name: tokens_of(found.forms[name], found.values).words for name in found.wordy}
+    words = {name: tokens_of(found.forms[name], found.values).words for name in found.non_numeric}
     scores = _sharing(
         {n: (items.sizes, keys) for n, (items, keys) in words.items()}, found.phrases, surprise
     )
