@@ -147,36 +147,48 @@ class Hotels:
 
 
 def replay(args, folder):
+    """Twice: with the log's own rows sent as events, and with the server's served log instead."""
     hotels = Hotels(args.work, folder)
     lists = hotels.test["list_id"].unique()
     test = hotels.test[hotels.test["list_id"].isin(lists[: int(len(lists) * args.scale)])]
-    model, online, sent = hotels.model(events=True), pd.Series(np.nan, test.index), 0
-    with Server(model, "--store", folder / "store.db", *hotels.flags) as server:
-        for _, rows in test.groupby("list_id", sort=False):
-            due = hotels.actions["timestamp"].searchsorted(rows["timestamp"].iloc[0], "right")
-            if due > sent:
-                server.insist(
-                    "/events", {"table": "actions", "rows": columns(hotels.actions[sent:due])}
-                )
-            sent, answer = max(sent, due), server.insist("/rank", hotels.query(rows))
-            online[rows.index[answer["order"]]] = answer["scores"]
-            for position in np.flatnonzero(rows["click"].to_numpy()[answer["order"]]).tolist():
-                item = {"request_id": answer["request_id"], "position": position}
-                server.insist("/feedback", item | {"outcomes": {"click": 1}})
-    every = {
-        "actions": hotels.data / "actions.csv.gz",
-        "log": [*hotels.past, hotels.data / "test.csv.gz"],
-    }
-    offline = deepcross.load(model, config={"data": {"events": every}}).predict(test)
+    model, found = hotels.model(events=True), []
+
+    def logged(server, rows):
+        query = hotels.query(rows)
+        scores = server.insist("/predict", {key: query[key] for key in ("context", "rows")})
+        server.insist("/events", {"table": "log", "rows": columns(rows)})
+        return pd.Series(scores["probabilities"], rows.index)
+
+    def served(server, rows):
+        answer = server.insist("/rank", hotels.query(rows))
+        for position in np.flatnonzero(rows["click"].to_numpy()[answer["order"]]).tolist():
+            item = {"request_id": answer["request_id"], "position": position}
+            server.insist("/feedback", item | {"outcomes": {"click": 1}})
+        return pd.Series(answer["scores"], rows.index[answer["order"]]).sort_index()
 
     def mrr(scores):
         ranks = test.assign(s=scores).groupby("list_id")["s"].rank(ascending=False, method="first")
         return f"{(test['click'] / ranks).groupby(test['list_id']).max().mean():.4f}"
 
-    gap = np.abs(online.to_numpy() - offline).max()
-    header = ["rows", "largest difference", "MRR over HTTP", "MRR offline"]
-    table(header, [[f"{len(test):,}", f"{gap:.1e}", mrr(online), mrr(offline)]])
-    return gap <= 1e-5
+    for ask, routes in ((logged, "/predict, /events"), (served, "/rank, /feedback, /events")):
+        store, parts, sent = folder / f"{ask.__name__}.db", [], 0
+        with Server(model, "--store", store, *hotels.flags) as server:
+            for _, rows in test.groupby("list_id", sort=False):
+                due = hotels.actions["timestamp"].searchsorted(rows["timestamp"].iloc[0], "right")
+                if new := columns(hotels.actions[sent:due]) if due > sent else None:
+                    server.insist("/events", {"table": "actions", "rows": new})
+                sent = max(sent, due)
+                parts.append(ask(server, rows))
+        log, rows = hotels.data / "test.csv.gz", test
+        if ask is served:  # It has its own order, and scores each hotel as if it came first.
+            command("collect", store, "--out", folder / "out", "--wait", "0s")
+            log, rows = folder / "out" / "log", test.assign(position=1)
+        every = {"actions": hotels.data / "actions.csv.gz", "log": [*hotels.past, log]}
+        offline = deepcross.load(model, config={"data": {"events": every}}).predict(rows)
+        online = pd.concat(parts)[test.index].to_numpy()
+        found.append([routes, len(test), np.abs(online - offline).max(), mrr(online), mrr(offline)])
+    table(["routes", "rows", "largest difference", "MRR over HTTP", "MRR offline"], found)
+    return all(row[2] <= 1e-5 for row in found)
 
 
 def times(args, folder):

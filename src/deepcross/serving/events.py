@@ -8,6 +8,7 @@ from pydantic_core import from_json, to_json
 
 from deepcross.data.batch import place
 from deepcross.data.names import respell
+from deepcross.data.readers.records import with_leaves
 from deepcross.derive.spec import MICRO
 from deepcross.errors import suggest
 from deepcross.scoring.scorer import as_trained
@@ -34,12 +35,13 @@ def events(served: Served, body: bytes, key: str | None) -> dict[str, int]:
     if name not in known:
         hint = suggest(str(name)[:60], known) if known else "It was trained without --events."
         raise Refusal(f"The model has no event table {shown_json(name)}. {hint}\n{FORM}")
+    wanted = [*feeds[name].reads, *served.scorer.keys] if name in feeds else []
+    rows = with_leaves(rows, wanted) if isinstance(rows, list) else rows
     count, keys = shape_of(rows, {}, 0, FORM)
     if not count:
         return {"accepted": 0}
     columns = rows if isinstance(rows, dict) else as_columns(rows, keys)
     if name in feeds:
-        wanted = [*feeds[name].reads, *served.scorer.keys]
         columns = dict(zip(respell(list(columns), wanted), columns.values(), strict=True))
         _check(served, feeds[name], columns)
     for column, cells in columns.items():

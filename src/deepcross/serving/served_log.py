@@ -105,7 +105,8 @@ def position_columns(scorer: Scorer) -> dict[str, int]:
 
 def own_name(scorer: Scorer, name: str) -> str:
     """The name of a column that the server adds, which must not replace one that clients send."""
-    return f"served_{name}" if name in (*scorer.inputs, *scorer.keys) else name
+    sent = name in (*scorer.inputs, *scorer.keys) and name not in scorer.ranking_constants
+    return f"served_{name}" if sent else name
 
 
 def feedback(served: Served, body: bytes, key: str | None) -> dict[str, int]:

@@ -50,9 +50,13 @@ class RedisStore(Store):
 
     def warnings(self) -> list[str]:
         with self.errors():
-            durable = self._client.info("persistence").get("aof_enabled", True)
-        loss = f"{self.name} loses its newest entries if it is killed. Set 'appendonly yes' there."
-        return [] if durable else [loss]
+            info = self._client.info()
+        risks = {
+            "if it is killed. Set 'appendonly yes'": not info.get("aof_enabled", True),
+            "when it is full. Set 'maxmemory-policy noeviction'": bool(info.get("maxmemory"))
+            and info.get("maxmemory_policy") != "noeviction",
+        }
+        return [f"{self.name} loses entries {when} there." for when, risk in risks.items() if risk]
 
     def append(self, kind: str, body: bytes, key: str | None = None) -> bytes | None:
         with self.errors():
