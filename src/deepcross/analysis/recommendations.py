@@ -1,5 +1,6 @@
 """Why a recommender gives the items that it gives, and the page that says how good they are."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -41,9 +42,8 @@ def explained_lists(recommender: Recommender, data: Data) -> Iterator[dict[str, 
                 best, ranks = (each[found.item[best] == item] for each in (best, ranks))
             shares: list[dict[str, Any]] = [{}] * len(best)
             if not found.cold.all():
-                rows = ranker_rows(log, found, queries, slice(None), recommender.scorer.columns)
-                whole = list(explained_rows(recommender.scorer, rows))
-                shares = [whole[at] for at in best]
+                rows = ranker_rows(log, found, queries, best, recommender.scorer.columns)
+                shares = list(explained_rows(recommender.scorer, rows))
             for at, rank, own in zip(best, ranks.tolist(), shares, strict=True):
                 because = log.items.ids[found.cause[at]] if found.cause[at] >= 0 else None
                 pair = {"user": user, "item": log.items.ids[found.item[at]], "rank": rank + 1}
@@ -52,7 +52,8 @@ def explained_lists(recommender: Recommender, data: Data) -> Iterator[dict[str, 
 
 def importance(judged: Judged, seed: int) -> dict[str, Any]:
     """As `explain` gives it, of the ranker's features on the retrieved candidates."""
-    ranker = judged.recommender.scorer
+    ranker = copy.copy(judged.recommender.scorer)
+    ranker.reading = None  # Those settings describe the user's files.
     return explain(ranker, Labelled(ranker, judged.candidates(seed)), seed)
 
 

@@ -35,7 +35,7 @@ def for_training(
 ) -> Config:
     """The preset `name`, the `config` and the arguments that stand for settings, in that order.
 
-    `ids` has `data.user` and `data.item`, from a caller that can train a recommender.
+    `ids` has any `data.user` and `data.item`.
     """
     if not isinstance(model, str | type | None):
         raise DeepcrossError(
@@ -47,11 +47,6 @@ def for_training(
     sections = labelled(preset(name), config, named, ids, label=label)
     if not any(sections["data"].get(key) for key in ("user", "item")):
         return checked(sections, custom)
-    if ids is None:
-        raise DeepcrossError(
-            "With data.user and data.item the model is a recommender, which only train and update "
-            "make.\nUse train, and compare two models with evaluate --baseline."
-        )
     return _for_recommending(checked(layered(RANKER, sections), custom))
 
 

@@ -12,6 +12,7 @@ from deepcross.errors import DeepcrossError
 
 WORSE = 3
 """The exit status of a model that fails the gate."""
+FEWEST_LISTS = 30
 
 
 @o.grouped()
@@ -39,12 +40,15 @@ def evaluate(
         bool,
         Option("--fail-if-worse", help="Exit with 3 if the baseline is better, beyond noise."),
     ] = False,
+    repeats: o.Repeats = None,
     json: o.Json = False,
 ) -> None:
-    """Measure a model on labelled rows."""
+    """Measure a model on labelled rows, or a recommender on later events."""
     from deepcross.api.model import load
+    from deepcross.trained.files import ITEMS
 
-    if fail_if_worse and not (baseline or baseline_column):
+    recommends = (model / ITEMS).is_file()  # It always has the popular items to compare with.
+    if fail_if_worse and not (baseline or baseline_column or recommends):
         raise DeepcrossError(
             "--fail-if-worse needs something to compare with.\n"
             "Give --baseline OTHER_MODEL or --baseline-column COL."
@@ -52,10 +56,18 @@ def evaluate(
     other = load(baseline) if baseline else None
     with log.loaded(model) as loaded:
         result = loaded.evaluate(
-            log.data, group=group, top=top, by=by, baseline=other, baseline_column=baseline_column
+            log.data,
+            group=group,
+            top=top,
+            by=by,
+            baseline=other,
+            baseline_column=baseline_column,
+            repeats=repeats,
         )
     if json:
         show.as_json(result)
+    if recommends:
+        return _recommended(result, json, fail_if_worse)
     names = show.METRICS | {"ndcg": f"NDCG at {result.get('top')}"}
     for name in () if json else show.headed(result["outcomes"]):
         metrics = result["outcomes"][name]
@@ -67,6 +79,20 @@ def evaluate(
             _parts(column, metrics, parts, names)
     if fail_if_worse:
         _gate(result, names)
+
+
+def _recommended(result: dict[str, Any], json: bool, gated: bool) -> None:
+    if not json:
+        show.recommended(result)
+    if gated and result["lists"] < FEWEST_LISTS:
+        raise DeepcrossError(
+            f"There are {result['lists']} lists, which is too few to compare.\n"
+            "Give --fail-if-worse the events of some hundreds of users."
+        )
+    if gated and result["worse"]:
+        other = "the baseline" if "baseline" in result else "the popular or the trending items"
+        print(f"The model is worse than {other}.", file=sys.stderr)
+        raise Exit(WORSE)
 
 
 def _overall(result: dict[str, Any], group: str | None, names: dict[str, str]) -> None:

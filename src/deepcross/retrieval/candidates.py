@@ -16,7 +16,10 @@ _QUOTAS = np.array(list(QUOTAS.values()))
 _PERSONAL = list(QUOTAS)[:TRENDING]
 _RELATIVE = [sources.WEIGHTS, sources.RECENT, sources.FOLLOWS, sources.NEAR, sources.PEERS]
 _LIKENESS = ["like the last item", "like recent items", "like the history"]
-_SHARES = ["trending now", "trending", "trending for longer", "popular of late", "popular"]
+SHARES = [f"share of {which} events" for which in ("the latest", "recent", "older", "old", "all")]
+"""The features of an item's counts, one for each half-life."""
+SIMPLE = {"popular": SHARES[-1], "trending": SHARES[1]}
+"""The lists that need no model, and the feature that orders each."""
 
 
 class Query(NamedTuple):
@@ -92,7 +95,7 @@ class Retriever:
         for source in _RELATIVE:
             relative = scores[:, source] / (best[query, source] + 1e-3)
             features[f"{_PERSONAL[source]}, against the best"] = np.arcsinh(5 * relative)
-        features |= zip(_LIKENESS + _SHARES, [*cosines.T, *shares.T], strict=True)
+        features |= zip(_LIKENESS + SHARES, [*cosines.T, *shares.T], strict=True)
         spans = {
             "item's age": np.where(seen, clock - own["launch"], 0),
             "time since the item's last event": idle,

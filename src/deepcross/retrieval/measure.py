@@ -1,6 +1,5 @@
 """Recall and NDCG over the whole catalogue, beside the popular and the trending lists."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,14 +7,12 @@ import numpy as np
 
 from deepcross.errors import DeepcrossError
 from deepcross.metrics.estimates import Estimate, Means
-from deepcross.retrieval.candidates import Candidates, Query
+from deepcross.retrieval.candidates import SIMPLE, Candidates, Query
 from deepcross.retrieval.history import Events
 from deepcross.retrieval.log import EventLog
 from deepcross.retrieval.recommender import Ask, Recommender, top_of
 from deepcross.runtime.progress import tracked
 
-SIMPLE = ("popular", "trending")
-"""The lists that need no model. Each is the order of the candidates' feature of that name."""
 METRICS = ("recall", "ndcg")
 
 
@@ -107,12 +104,12 @@ def measure(
     for found, scores in tracked(runs, "measuring", unit="candidates", size=lambda r: len(r[1])):
         own.add(found, scores, hits := truth.hits(found))
         for name, lists in simple.items():
-            lists.add(found, found.features[name], hits)
+            lists.add(found, found.features[SIMPLE[name]], hits)
         np.add.at(found_of, found.query[hits], 1)
         cold.update(np.unique(found.query[found.cold]).tolist())
     others, size = simple | ({"baseline": baseline} if baseline else {}), int(ask.allowed.sum())
     beside = {n: each.figures(size) | {"gain": own.against(each)} for n, each in others.items()}
-    judges: Sequence[str] = ["baseline"] if baseline else SIMPLE
+    judges = ["baseline"] if baseline else list(SIMPLE)
     gaps = [gap for name in judges for gap in beside[name]["gain"].values()]
     counts = {"lists": len(truth.queries), "new_users": len(cold), "catalogue": size}
     return {

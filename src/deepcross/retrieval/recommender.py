@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -9,28 +10,27 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data import values
-from deepcross.data.batch import Batch
-from deepcross.data.names import name_key
+from deepcross.data.batch import IN_MEMORY, Batch
+from deepcross.data.joined import JoinPlanner, Step, narrowed
+from deepcross.data.names import name_key, respell
 from deepcross.data.source import Data, Source
 from deepcross.data.spelling import plain
 from deepcross.data.tables import SideTable
 from deepcross.errors import DeepcrossError
 from deepcross.features.stages.counts import logit
-from deepcross.retrieval.candidates import Candidates, Query, Retriever
+from deepcross.retrieval.candidates import SIMPLE, Candidates, Query, Retriever
 from deepcross.retrieval.catalogue import Catalogue, ids_of
 from deepcross.retrieval.log import Codes, EventLog, Reader
 from deepcross.retrieval.neighbours import alike_items
 from deepcross.retrieval.saved import SavedItems
 from deepcross.retrieval.spec import LOG, Spec
 from deepcross.runtime.progress import begin
-from deepcross.scoring.predict import predict
+from deepcross.scoring.scorer import as_trained
 from deepcross.settings import DataSettings
 from deepcross.trained.scorer import TorchScorer
 
 TOP, MOST_TOP, CHUNK = 10, 1000, 256
 """The default and the largest length of a list, and how many lists are scored at once."""
-LIST = "list of candidates"
-"""The ranker's column that tells the lists apart."""
 
 
 class Ask(NamedTuple):
@@ -126,11 +126,27 @@ class Recommender:
             some = [queries[place] for place in places]
             found = self.retriever.candidates(some, ask.allowed, ask.repeats, ask.top)
             # The ranker knows nothing of a user with no event, who gets what is trending.
-            scores, warm = found.features["trending"].astype(np.float32), ~found.cold
+            scores, warm = found.features[SIMPLE["trending"]].astype(np.float32), ~found.cold
             if warm.any():
                 rows = ranker_rows(self.log, found, some, warm, self.scorer.columns)
-                scores[warm] = logit(predict(self.scorer, rows, {}).predictions[:, 0])
+                scores[warm] = self._ranked(rows)
             yield replace(found, query=places[found.query]), scores
+
+    def _ranked(self, rows: pa.Table) -> np.ndarray:
+        batch = Batch(dict(zip(rows.column_names, rows.to_batches()[0].columns, strict=True)))
+        for table, key, names in self._joins:
+            batch = batch.with_batch(table.joined(names, table.find(values.ids(batch, key))))
+        with as_trained():
+            return logit(self.scorer.score(batch).predictions[:, 0])
+
+    @cached_property
+    def _joins(self) -> list[Step]:
+        """Those that bring the ranker's columns from the tables."""
+        joins, keys = self.scorer.joins, [self.spec.user, self.spec.item]
+        wanted = [name for join in self.scorer.manifest.joins for name in join.columns]
+        wanted = [name for name in wanted if name in self.scorer.columns]
+        planner = JoinPlanner(replace(joins, trained=self.scorer.manifest.joins), wanted)
+        return narrowed(planner.steps(keys, IN_MEMORY), wanted)[1]
 
     def recommended(
         self, batch: Batch, ask: Ask, keep: Sequence[str], exclude: Any = None
@@ -157,12 +173,11 @@ def ranker_rows(
     users = pa.array(log.users.spelt(np.array([query.user for query in queries])), pa.string())
     items, places = np.unique(found.item[rows], return_inverse=True)
     keys = {
-        LIST: found.query[rows],
         log.spec.user: users.take(found.query[rows]),
         log.spec.item: pa.array(log.items.spelt(items), pa.string()).take(places),
     }
     features = (name for name in names if name in found.features)
-    return pa.table(keys | {n: found.features[n][rows].astype(np.float32) for n in features})
+    return pa.table(keys | {n: found.features[n][rows].astype(np.float64) for n in features})
 
 
 def top_of(lists: np.ndarray, scores: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
@@ -205,9 +220,16 @@ def recommender_in(scorer: TorchScorer) -> Recommender:
 
 
 def check_tables(scorer: TorchScorer, tables: Sequence[SideTable]) -> None:
-    given = {name_key(table.key) for table in tables}
+    given = {name_key(table.key): table for table in tables}
     if lost := [join.option for join in scorer.manifest.joins if name_key(join.key) not in given]:
         raise DeepcrossError(
             f"The model does not keep its tables, and training had {' '.join(lost)}.\n"
             "Give that again, or data.join in Python."
         )
+    for join in scorer.manifest.joins:
+        table = given[name_key(join.key)]
+        for name in {*join.columns} & {*scorer.columns} - {*respell(table.names, join.columns)}:
+            raise DeepcrossError(
+                f"There is no column {name!r} in {table.name}, which the model needs.\n"
+                f"Training had it from {join.option}."
+            )

@@ -19,7 +19,7 @@ from deepcross.retrieval.history import Events
 from deepcross.retrieval.log import EventLog
 from deepcross.retrieval.measure import Truth
 from deepcross.retrieval.neighbours import alike_items, item_weights, steps_from_end
-from deepcross.retrieval.recommender import CHUNK, LIST, TOP, ranker_rows
+from deepcross.retrieval.recommender import CHUNK, TOP, ranker_rows
 from deepcross.retrieval.spec import Spec
 from deepcross.runtime.progress import begin, tracked
 
@@ -72,7 +72,7 @@ class Replay:
         random: np.random.Generator,
     ) -> None:
         self._log, self._catalogue, self._random = log, catalogue, random
-        self._folds, self._lists = len(cuts), 0
+        self._folds = len(cuts)
         begin("finding alike items")
         alike = alike_items(catalogue.vectors, np.bincount(events.item[events.time < cuts[0]]))
 
@@ -127,6 +127,4 @@ class Replay:
             rows = hits | useful & (self._random.random(len(hits)) < self._kept)
             queries = truth.queries[start : start + CHUNK]
             table = ranker_rows(self._log, found, queries, rows, list(found.features))
-            table = table.set_column(0, LIST, pa.array(found.query[rows] + self._lists))
-            self._lists += CHUNK
             yield table.append_column(LABEL, pa.array(hits[rows].astype(np.int8)))

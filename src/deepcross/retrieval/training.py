@@ -16,11 +16,12 @@ from deepcross.data.tables import SideTable, load_tables
 from deepcross.errors import DeepcrossError, RefusedUpdateError, warn
 from deepcross.prepare.provenance import new_files
 from deepcross.retrieval import examine
+from deepcross.retrieval.candidates import SHARES, SIMPLE
 from deepcross.retrieval.catalogue import Catalogue
 from deepcross.retrieval.history import grown
 from deepcross.retrieval.log import Codes, EventLog, Reader, digest_of, together
-from deepcross.retrieval.measure import SIMPLE, Truth, measure
-from deepcross.retrieval.recommender import LIST, Recommender, check_tables, recommender_in, spec_in
+from deepcross.retrieval.measure import Truth, measure
+from deepcross.retrieval.recommender import Recommender, check_tables, recommender_in, spec_in
 from deepcross.retrieval.replay import LABEL, MOST_VALID, Replay, folded, weights_before
 from deepcross.retrieval.saved import SavedItems
 from deepcross.retrieval.spec import LOG, Spec
@@ -38,6 +39,8 @@ from deepcross.training.update_checks import REMEDY
 Callbacks = Sequence[Callable[[dict[str, Any]], object]]
 LEAST_CHOSEN = 10
 """The fewest retrieved candidates that their users went on to choose, for the ranker to learn."""
+EPOCHS, MANY_ROWS = 5, 100_000
+"""With so many rows the ranker does not overfit, and later epochs gain little for their time."""
 NUMBER = {"kind": "numeric", "bins": 0, "by_value": False}
 
 
@@ -168,18 +171,17 @@ def _fit_ranker(
             raise _too_few(f"There are {found} events of returning users to {name} from")
     rows, valid = map(pa.concat_tables, (replay.train, replay.valid))
     ids = {name: {"kind": "ignore"} for name in (spec.user, spec.item)}
-    numbers = [name for name in rows.column_names if name not in (*ids, LIST, LABEL)]
+    numbers = [name for name in rows.column_names if name not in (*ids, LABEL)]
     # A feature is constant if the log lacks what it is made from, such as a time or attributes.
     kinds = {n: NUMBER if np.ptp(rows[n].to_numpy()) else {"kind": "ignore"} for n in numbers}
     joined = {*ids, *(name for table in tables for name in table.names)}
     features = ids | kinds | {n: given for n, given in config.features.items() if n in joined}
     if spec.order == "user":  # Every half-life then gives the same count.
-        features |= {n: {"kind": "ignore"} for n in numbers if "trending" in n or "of late" in n}
-    data = DataSettings(label=LABEL, group=LIST, notice_time=False, timezone=config.data.timezone)
-    training = config.training.model_copy(update={"learn_valid": False})
-    # A standing among sampled negatives would not be the one in a whole list.
-    model = config.model.model_copy(update={"list_features": config.model.list_features or 0})
-    config = replace(config, data=data, features=features, model=model, training=training)
+        features |= {n: {"kind": "ignore"} for n in SHARES[:-1]}
+    data = DataSettings(label=LABEL, notice_time=False, timezone=config.data.timezone)
+    epochs = config.training.epochs or (EPOCHS if len(rows) > MANY_ROWS and not parent else None)
+    training = config.training.model_copy(update={"learn_valid": False, "epochs": epochs})
+    config = replace(config, data=data, features=features, training=training)
     if parent:
         before = parent.manifest.settings
         config = replace(config, features=before["features"], model=model_settings(before["model"]))
