@@ -279,3 +279,10 @@ def test_two_stray_quotes_that_join_rows_get_a_warning(source, text):
 def test_ordinary_line_break_in_a_cell_gets_no_warning(source):
     assert cells(source('site,q\na,"x""\ny,z"\n', **SCORED), "q") == ['x"\ny,z']
     assert cells(source('site,q\na,"one, two\nthree"\n', **SCORED), "q") == ["one, two\nthree"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_the_remedy_names_an_encoding_that_fits(encoding, tmp_path):
+    (tmp_path / "day.csv").write_text("click\tad\n1\tcafé\n", encoding)
+    with pytest.raises(DeepcrossError, match=rf"--set data\.encoding={encoding}\.$"):
+        Source(tmp_path / "day.csv", DataSettings(), expect=["click"])

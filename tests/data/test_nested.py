@@ -47,7 +47,7 @@ FORMS = {
 
 
 def read(data, expect=(), **options):
-    source = Source(data, DataSettings(), expect=expect, passes=Passes(again=True), **options)
+    source = Source(data, DataSettings(), expect=expect, passes=Passes(again=not expect), **options)
     return Batch.concat(source.batches(expect or source.columns))
 
 
@@ -109,5 +109,5 @@ def test_a_broken_object_is_named_or_counted():
     with pytest.raises(DeepcrossError, match="row 4: column 'p' holds JSON objects"):
         read(data)
     skipped = []
-    (batch,) = Source(data, DataSettings(), expect=[]).batches(["p.a"], skipped=skipped.append)
+    (batch,) = Source(data, DataSettings(), expect=["p.a"]).batches(["p.a"], skipped=skipped.append)
     assert (values.ids(batch, "p.a").to_pylist(), skipped) == (["1", "2", None], [1])

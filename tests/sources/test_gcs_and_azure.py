@@ -10,6 +10,7 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pyarrow as pa
@@ -21,6 +22,7 @@ from deepcross import DeepcrossError
 from deepcross.data.source import Source
 from deepcross.outputs import whole_file
 from deepcross.settings import DataSettings
+from deepcross.storage import stores
 
 pytestmark = pytest.mark.xdist_group("stores")
 ROOTS = ["gs://logs", "abfss://logs@account.dfs.core.windows.net"]
@@ -30,6 +32,8 @@ MODIFIED = "Mon, 01 Jan 2024 00:00:00 GMT"
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         key, query = self.parsed()
+        if "busy" in key and next(self.server.busy, None):
+            return self.answer(429 if self.command == "HEAD" else 503)
         if not key:
             return self.answer(200, self.listing(query).encode())
         if (content := self.server.objects.get(key)) is None:
@@ -156,6 +160,15 @@ def test_a_delta_table_is_read(root, store, tmp_path):
     for file in filter(Path.is_file, tmp_path.rglob("*")):
         store.objects[f"table/{file.relative_to(tmp_path).as_posix()}"] = file.read_bytes()
     assert values(f"{root}/table") == ["1", "2"]
+
+
+@pytest.mark.parametrize("root", ROOTS)
+def test_a_busy_store_is_waited_for_in_python_where_ctrl_c_works(root, store, monkeypatch):
+    store.objects["busy.csv"], store.busy = b"x\n1", iter([True] * 4)
+    pauses = []
+    monkeypatch.setattr(stores, "time", SimpleNamespace(sleep=pauses.append))
+    assert values(f"{root}/busy.csv") == ["1"]
+    assert pauses == [0.5]  # The library's own four tries were used up.
 
 
 def test_azures_spellings_name_one_blob_and_use_the_account_key(store, log, command):

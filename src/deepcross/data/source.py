@@ -86,8 +86,8 @@ class Source:
     The columns in `expect` must exist, and they find a file's header. Those and the ones in
     `optional` keep the spelling given here. A name in `beside` may be another spelling of one of
     them, as with `--keep USER` for a model of `user`. `saved` says that `settings` are a saved
-    model's, and so describe the files that it was trained on rather than these. Scoring
-    looks only for the wanted leaves of a nested column, unless `every` is set.
+    model's, and so describe the files that it was trained on rather than these. Of a
+    nested column, a single pass looks only for the wanted leaves, unless `every` is set.
     """
 
     def __init__(
@@ -127,8 +127,7 @@ class Source:
             check_width(len(reader.names), reader.origin)
         leaves = {leaf: "" for reader in readers for leaf in getattr(reader, "leaves", ())}
         if not isinstance(rows, Spool):
-            every = every or passes.again or not (saved or stream)
-            leaves |= self._leaves(readers, {*leaves}, every)
+            leaves |= self._leaves(readers, {*leaves}, every or passes.again)
             readers = [self._wrapped(reader, leaves) for reader in readers]
         for folder in folders:  # An older file of a table may lack a struct.
             folder |= {leaf: None for leaf, root in leaves.items() if root in folder}

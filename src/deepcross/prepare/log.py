@@ -26,6 +26,7 @@ from deepcross.prepare.skipping import Skipped
 from deepcross.runtime.progress import Progress
 from deepcross.runtime.threads import mapped
 from deepcross.settings import DataSettings
+from deepcross.settings.assignments import set_kind
 from deepcross.settings.base import Features
 
 T = TypeVar("T")
@@ -120,7 +121,7 @@ class Log:
             raise DeepcrossError(
                 f"{self.source.name} has the column {unlisted[0]!r}, which features does not "
                 "list, and data.unlisted is 'error'.\n"
-                f"List it, for example with --set features.{unlisted[0]}.kind=ignore."
+                f"List it, for example with {set_kind(unlisted[0], 'ignore')}."
             )
         return names
 

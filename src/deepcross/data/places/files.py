@@ -15,6 +15,7 @@ import pyarrow as pa
 from deepcross.data.batch import place
 from deepcross.data.limits import BATCH_BYTES, MAX_ROW_CHARACTERS
 from deepcross.errors import DeepcrossError
+from deepcross.settings.assignments import set_option
 
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
 _FIRST_CHUNK = 1 << 16
@@ -197,9 +198,12 @@ class Lines:
             return False
 
     def undecodable(self, where: str) -> DeepcrossError:
+        with self.file.reading(self.origin), self.file.open() as stream:
+            marked = self.file.again and stream.read(2) in (b"\xff\xfe", b"\xfe\xff")
+        option = set_option("data.encoding", "utf-16" if marked else "cp1252")
         return DeepcrossError(
             f"{where} has bytes that are not {self.encoding.upper()} text.\nSave the file as "
-            "UTF-8, or name its encoding, such as --set data.encoding=cp1252 or utf-16."
+            f"UTF-8, or name its encoding, such as {option}."
         )
 
     def _texts(self, size: int) -> Iterator[str]:

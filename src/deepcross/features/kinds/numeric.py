@@ -1,6 +1,5 @@
 """Numeric columns: a standardised signed log, an embedded quantile bin, and integers as ids."""
 
-import shlex
 from bisect import bisect
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,7 +12,7 @@ import pyarrow as pa
 import pydantic
 
 from deepcross.data.ids import EXACT
-from deepcross.data.values import try_numbers
+from deepcross.data.values import missing_option, try_numbers
 from deepcross.features.encoded import Field, Number
 from deepcross.features.forms import DECIMAL, Numbers
 from deepcross.features.graph import Graph, Value, bin_of
@@ -29,6 +28,7 @@ from deepcross.features.profile import Guess, Profile
 from deepcross.features.scaling import CLIP, signed_log, standardised
 from deepcross.features.training_range import TrainingRange
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered, Vocabulary
+from deepcross.settings.assignments import set_kind, set_option
 
 
 class NumericSettings(VocabularySettings):
@@ -100,9 +100,9 @@ class Numeric(Column[NumericSettings]):
                 "numbers",
                 {"missing": words},
                 f"Column {profile.name!r} is read as numbers, and as missing where it holds "
-                f"{' or '.join(map(repr, words))}. If that is right, pass --set "
-                f"features.{profile.name}.missing={shlex.quote(','.join(words))}; if not, correct "
-                f"those cells, or pass --set features.{profile.name}.kind=categorical.",
+                f"{' or '.join(map(repr, words))}. If that is right, pass "
+                f"{missing_option(profile.name, words)}; if not, correct "
+                f"those cells, or pass {set_kind(profile.name, 'categorical')}.",
             )
         if profile.textual or not len(found):
             # `1,234` is ambiguous: read as a number it raises an error, where a category is silent.
@@ -117,8 +117,9 @@ class Numeric(Column[NumericSettings]):
             return Guess(
                 "numbers",
                 warning=f"Column {profile.name!r} has points that may mark thousands, but 1.200 is "
-                f"read as a little over one. If they do, pass --set features.{profile.name}"
-                f".thousands=. and if not, --set features.{profile.name}.kind=numeric.",
+                f"read as a little over one. If they do, pass "
+                f"{set_option(f'features.{profile.name}.thousands', '.')} and if not, "
+                f"{set_kind(profile.name, 'numeric')}.",
             )
         if not profile.whole or np.abs(found).max() >= EXACT:
             return Guess("numbers")

@@ -18,6 +18,7 @@ from deepcross.features.graph import Graph, Value, bin_of, looked_up
 from deepcross.features.kinds.base import Column, EmbeddedSettings, Exported, Parts
 from deepcross.features.profile import ID_NAME, Guess, Profile
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered
+from deepcross.settings.assignments import set_option
 
 TIME_NAME = re.compile(
     r"(?i:time|date|epoch|when|created|updated|(^|[\W_])(ts|at|t)($|[\W_]))|[a-z](Ts|TS|At)$"
@@ -93,7 +94,8 @@ class Time(Column[TimeSettings]):
         if not digits:
             return None
         if len(fitting(numbers)) > 1:
-            other, remedy = "times with years of two digits", f"set features.{self.name}.format"
+            other = "times with years of two digits"
+            remedy = f"give its form, such as {set_option(f'features.{self.name}.format', digits)}"
         elif len(numbers) < FEW_TIMES and YEAR_2000 <= numbers[0] < YEAR_2100:
             other, remedy = "epoch seconds", "write the times as 2024-03-05 14:00"
         else:
