@@ -178,6 +178,13 @@ def test_a_batch_with_a_bad_row_is_refused_whole(shop, start, tmp_path, change, 
     assert open_store(str(tmp_path / "s.db")).page(0) == []
 
 
+def test_some_events_may_bring_a_column_that_others_get_from_a_join(shop, start):
+    server, new = start(), random_rows(20, NOW - 100, NOW, 2)
+    send(server, new[:10].merge(pd.read_csv(shop.join["item"])))
+    send(server, new[10:])
+    assert scores(server, NOW) == shop.expected(NOW, [new])
+
+
 def test_a_wrong_table_an_absent_column_and_a_derived_multiplier_are_refused(start):
     server, rows = start(), {"ts": [NOW], "usr": [1], "item": ["i1"]}
     assert "Did you mean 'views'?" in server.post("/events", 422, table="view", rows=rows)

@@ -71,6 +71,9 @@ def test_a_run_that_is_cut_short_neither_loses_nor_repeats_a_row(
     monkeypatch.undo()
     assert len(collected(tmp_path / "s.db", tmp_path / "out")) == 2
     assert pq.read_table(tmp_path / "out/log")["request_id"].to_pylist() == ids
+    for file in tmp_path.glob("out/log/*.parquet"):
+        file.unlink()
+    assert collected(tmp_path / "s.db", tmp_path / "out") == []
 
 
 @pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
@@ -86,7 +89,7 @@ def test_train_and_update_take_the_collected_log(worker, stored, tmp_path):
     assert [sum(row[name] for row in found) for name in ("click", "like")] == [20, 10]
     assert [row["position"] for row in found[:10]] == list(range(10))
     log, config = tmp_path / "log", tmp_path / "settings.yaml"
-    updated = model.update(log, config=config)
+    updated = model.update(log, config=config, accept_changes=True)
     assert updated.config["features"] == model.config["features"]
     for user in range(15):
         tell(
@@ -97,7 +100,7 @@ def test_train_and_update_take_the_collected_log(worker, stored, tmp_path):
             like=user % 2,
         )
     collected(tmp_path / "s.db", tmp_path)
-    again = updated.update(log, config=config)._scorer.manifest
+    again = updated.update(log, config=config, accept_changes=True)._scorer.manifest
     assert again.rows == model._scorer.manifest.rows + 200 + 150
     fresh = deepcross.train(log, config=config)
     assert fresh._scorer.constants == {"position": "0"}
@@ -137,6 +140,22 @@ def test_an_amount_implies_its_click_and_keeps_its_first_value(worker, tmp_path)
     assert "another value of 'paid'" in tell(server, answer, 0, 409, paid=4)
     found = collected(tmp_path / "s.db", tmp_path)
     assert [(row["click"], row["paid"]) for row in found] == [("yes", 2.5), ("no", 0)]
+
+
+@pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
+def test_a_model_of_lists_is_served_and_each_answer_is_a_list_of_its_log(worker, tmp_path):
+    log = [
+        {"page": n // 3, "slot": 1 + n % 3, "ad": f"a{n % 7}", "click": n % 4 // 3}
+        for n in range(300)
+    ]
+    config = {"data": {"group": "page"}, "training": {"epochs": 1}}
+    deepcross.train(log, label="click", model="logistic", config=config, out=tmp_path / "m")
+    answer = worker(tmp_path / "m", tmp_path / "s.db").post("/rank", rows={"ad": ["a1", "a2"]})
+    found = [
+        (row["page"], row["slot"], row["position"])
+        for row in collected(tmp_path / "s.db", tmp_path)
+    ]
+    assert found == [(answer["request_id"], 1, 0), (answer["request_id"], 2, 1)]
 
 
 def test_without_a_store_there_is_no_request_id_and_no_feedback(worker, served, query):

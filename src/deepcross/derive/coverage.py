@@ -17,6 +17,8 @@ class Coverage:
     last: float
     """The times of its oldest and newest event, in microseconds."""
     warned: bool = False
+    otherwise: str = ""
+    """The second remedy for stale events, where `--set` is not open to the user."""
 
     def check(self, times: np.ndarray) -> None:
         """Refuse rows long after the newest event. Warn, once, of those with too short a past."""
@@ -25,11 +27,11 @@ class Coverage:
             raise DeepcrossError(f"The events {spec.name!r} have no rows.\nGive some.")
         if (age := (latest - self.last) / MICRO) > spec.max_age:
             setting = set_option(f"data.events.{spec.name}.max_age", spelt(2 * age))
+            otherwise = self.otherwise or f"If nothing has happened since, pass {setting}."
             raise DeepcrossError(
                 f"The events {spec.name!r} end at {_shown(self.last)}, {spelt(age)} before a row's "
                 f"time, {_shown(latest)}. Their features would be stale, and the scores wrong.\n"
-                f"Give the newer events too, with a further --events {spec.name}=DATA. If nothing "
-                f"has happened since, pass {setting}."
+                f"Give the newer events too, with a further --events {spec.name}=DATA. {otherwise}"
             )
         half_lives = [seconds_in(f.half_life) or 0 for f in spec.features if f.half_life]
         wanted = max(spec.start * MICRO, earliest - max(half_lives, default=0) * MICRO)

@@ -1,7 +1,8 @@
 """A training log from the store: Parquet files, and the settings that train on them.
 
-A file's name holds the store's id and that of its last entry. So the files alone say where the next
-run goes on, and a run that is killed neither loses a row nor repeats one.
+A file's name holds the store's id and that of its last entry. So the files say where the next run
+goes on, and a run that is killed neither loses a row nor repeats one. A hidden mark says the same,
+for when the files have been moved away.
 """
 
 import time
@@ -45,7 +46,9 @@ class _Folder:
     def __init__(self, path: Path, store_id: str, columns: Sequence[str] = ()) -> None:
         self.path, self._store_id, self._rows, self._columns = path, store_id, Rows(), columns
         own = sorted(path.glob(f"*-{store_id}-*.parquet"))
-        self.cursor = int(own[-1].stem.rpartition("-")[2], 16) if own else 0
+        self._marks = sorted(path.glob(f".collected-{store_id}-*"))
+        ids = (int(file.stem.rpartition("-")[2], 16) for file in own + self._marks)
+        self.cursor = max(ids, default=0)
         self._schema = pq.read_schema(own[-1]) if own else pa.schema([])
         self.written: dict[Path, int] = {}
 
@@ -69,6 +72,10 @@ class _Folder:
         with whole_file(file) as draft:
             pq.write_table(table, draft, compression="zstd")
         self._schema, self.written[file] = table.schema, rows.size
+        mark = self.path / f".collected-{self._store_id}-{self._last.id:016x}"
+        with disk_errors(mark):
+            self._marks.pop().rename(mark) if self._marks else mark.touch()
+        self._marks.append(mark)
 
     def _as_before(self, name: str, cells: pa.Array) -> pa.Array:
         """A column keeps its type where that changes no value, for tools that need one schema."""
@@ -188,5 +195,5 @@ def _settings(about: Description, out: Path) -> dict[str, Any]:
                 warn(f"{place} has changed or is gone, so the events {name!r} now begin later.")
             elif not Path(place).resolve().is_relative_to(out):
                 table["data"].append(place)
-        table["data"] = [*table["data"], *(str(f) for f in own if f.is_dir())] or None
+        table["data"] = [*table["data"], *(str(f) for f in own if any(f.glob("*.parquet")))] or None
     return settings

@@ -189,12 +189,15 @@ class Reloader:
         joins = replace(scorer.joins, trained=manifest.joins)
         events = Events.read_from(cast(EventsSpec, manifest.events), settings, joins)
         events.check_given()
+        for coverage in events.coverage.values():
+            coverage.otherwise = "To send them as they happen, serve with --store store.db."
         return events
 
 
 def _trial_row(scorer: Scorer) -> dict[str, Any]:
-    """All blank, but for a time at which the events can be read."""
+    """All blank, but for its list and a time at which the events can be read."""
     row: dict[str, Any] = dict.fromkeys(needed_columns(scorer))
+    row |= {scorer.group: "trial"} if scorer.group else {}
     if events := scorer.events:
         micros = min([now_micros(), *(each.last for each in events.coverage.values())])
         row[events.spec.time.name] = Clock(scorer).spelt(micros / MICRO)

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import gc
 import ipaddress
+import math
 import multiprocessing
 import signal
 import socket
@@ -25,11 +26,13 @@ from deepcross.serving.auth import TOKEN, token
 from deepcross.serving.body import BODY_SECONDS
 from deepcross.serving.connections import Connections
 from deepcross.serving.console import log
+from deepcross.serving.live.table import LiveTable
 from deepcross.serving.reload import Reloader
 from deepcross.serving.request import needed_columns
 from deepcross.serving.store import open_store
 from deepcross.serving.upkeep import Upkeep
 from deepcross.serving.workers import Ready, Workers
+from deepcross.settings.durations import spelt
 
 GRACE_SECONDS = BODY_SECONDS + 5
 """How long the requests in flight have after SIGTERM."""
@@ -144,6 +147,10 @@ def _forgotten(service: Service) -> Iterator[str]:
     for name in (name for name, paths in (follower.paths if follower else {}).items() if not paths):
         remedy = f"For earlier ones, pass --events {name}=DATA."
         yield f"warning: The table {name!r} has only the store's events. {remedy}"
+    for name, table in service.served.feeds.items():
+        if isinstance(table, LiveTable) and table.spec.max_age < table.age() < math.inf:
+            remedy = "Its features are stale until /events brings newer ones."
+            yield f"warning: The newest event of {name!r} is {spelt(table.age())} old. {remedy}"
 
 
 class _Server(uvicorn.Server):

@@ -10,7 +10,6 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from deepcross.derive.spec import MICRO
 from deepcross.scoring.scorer import Scorer
 from deepcross.serving.app import Service
 from deepcross.serving.collect import size_of
@@ -65,7 +64,7 @@ class Upkeep:
                     served.follower.save()
         for name, table in served.feeds.items():
             if isinstance(table, LiveTable):
-                served.metrics.events_age.labels(name).set(time.time() - table.newest / MICRO)
+                served.metrics.events_age.labels(name).set(table.age())
 
     def _describe(self, store: Store, served: Served, saved: bytes | None) -> None:
         scorer, before = served.scorer, from_json(saved or b"{}")

@@ -2,8 +2,9 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,9 +13,9 @@ import numpy as np
 from deepcross.data import values
 from deepcross.data.batch import IN_MEMORY, Batch
 from deepcross.data.joined import JoinPlanner, Joins, Step, narrowed
-from deepcross.errors import warn
+from deepcross.errors import DeepcrossError, warn
 from deepcross.serving.records import Rows
-from deepcross.serving.store import EVENTS, FEEDBACK, RANKING
+from deepcross.serving.store import EVENTS
 
 MOST_WAITING = 1000
 """Entries are added together, which is far quicker than one by one."""
@@ -56,16 +57,16 @@ class Feed(ABC):
         if not any(each.earliest < before for each in self._waiting.copy()):
             return
         with self.lock:
-            taken, kinds = (
-                self._waiting.copy(),
-                {kind: Rows() for kind in (EVENTS, RANKING, FEEDBACK)},
-            )
+            taken, groups = self._waiting.copy(), defaultdict[tuple[Any, ...], Rows](Rows)
             for kind, body, _ in taken:
+                # Some entries may bring a column that others get from a join.
+                names = body if kind == EVENTS else body["shared"] | body["rows"]
+                rows = groups[kind, *(name in names for name in self.reads)]
                 if kind == EVENTS:
-                    kinds[kind].add(body)
+                    rows.add(body)
                 else:
-                    kinds[kind].add_impressions(body, self.reads[0])
-            for kind, rows in kinds.items():
+                    rows.add_impressions(body, self.reads[0])
+            for (kind, *_), rows in groups.items():
                 if rows.size:
                     self._add_valid(kind, rows)
             # Only now, so that a request which needs them waits for the lock.
@@ -85,6 +86,8 @@ class Feed(ABC):
 
     def _add_valid(self, kind: str, rows: Rows) -> None:
         """Another model may have accepted a cell that this one cannot read."""
-        valid, *_ = self.batch(rows).sound(lambda batch: self.add(kind, batch))
-        if len(valid) < rows.size:
+        valid = 0
+        with suppress(DeepcrossError):
+            valid = len(self.batch(rows).sound(lambda batch: self.add(kind, batch))[0])
+        if valid < rows.size:
             warn("The store has events that this model cannot read. They are left out.")

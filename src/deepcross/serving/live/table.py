@@ -67,6 +67,10 @@ class LiveTable(Feed):
         """Tables with one digest have the same state after the same entries."""
         return hashlib.sha256(self.rules.encode() + self.files.keys.tobytes()).hexdigest()[:32]
 
+    def age(self) -> float:
+        """That of its newest event, in seconds."""
+        return (now_micros() - self.newest) / MICRO
+
     def load(self, chunks: Iterable[pa.RecordBatch]) -> None:
         """Start from the files' parsed events, in time order."""
         fingerprints, self._limit = [np.empty(0)], replay.MOST_ENTRIES
