@@ -80,9 +80,9 @@ class Plan:
             scorer.events.check_given()
         if self.context:
             names = [name for name in scorer.columns if name in self.from_context]
-            cells, self.shared = scorer.split(self.context, names)
+            split, self.shared = scorer.split(self.context, names)
             with as_trained(origin=CONTEXT):
-                if cells := cast(Objects, cells) | self._context_features(self.context):
+                if cells := {**cast(Objects, split), **self._context_features(self.context)}:
                     self.shared.insert(0, Shared(scorer.prepare(cells, 1), np.zeros(1, np.int32)))
 
     def score(self, rows: Cells) -> Scores:
