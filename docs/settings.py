@@ -10,6 +10,7 @@ from typing import Any
 from deepcross.features.kinds import KINDS
 from deepcross.models import MODELS
 from deepcross.settings import DataSettings, Settings, TrainingSettings
+from deepcross.settings.events import EventFeature, EventSettings
 
 PAGE = Path(__file__).with_suffix(".md")
 TEMPLATE = """\
@@ -37,6 +38,16 @@ A key with no default below is unset until you give it.
 ## data
 
 {data}
+
+### Event tables
+
+Each entry of `data.events` is an [event table](events.md)'s data, or these keys:
+
+{events}
+
+Each of its `features` has these:
+
+{event_features}
 
 ## features
 
@@ -70,7 +81,9 @@ BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiv
 def values(schema: Mapping[str, Any]) -> str:
     """What a key takes, in words, from its JSON Schema."""
     if "anyOf" in schema:
-        return ", or ".join(values(part) for part in schema["anyOf"] if part["type"] != "null")
+        return ", or ".join(values(part) for part in schema["anyOf"] if part.get("type") != "null")
+    if "type" not in schema:
+        return "object" if "$ref" in schema else "any"
     if "enum" in schema or "const" in schema:
         return ", ".join(f"`{choice}`" for choice in schema.get("enum") or [schema["const"]])
     if schema["type"] == "array":
@@ -148,6 +161,8 @@ def page() -> str:
     models = {name: settings for name, (_, settings) in MODELS.items()}
     return TEMPLATE.format(
         data=section(DataSettings),
+        events=section(EventSettings),
+        event_features=section(EventFeature),
         features=variants(kinds, "kind", "", "kinds"),
         model=variants(models, "name", "`auto`", "models"),
         training=section(TrainingSettings),

@@ -96,6 +96,11 @@ def prepared(tmp_path_factory):
         pyarrow.csv.write_csv(day(number, rows), folder / f"{name}.csv")
     for name, columns in stored_tables().items():
         pyarrow.csv.write_csv(pa.table(columns), folder / f"{name}.csv")
+    shown = pa.concat_tables([day(0, 1000), day(1, 200)]).to_pandas()
+    views = shown[shown.click == 1][["ts", "user_id", "ad_id"]].assign(
+        ts=shown.ts - 30, kind="cart"
+    )
+    views.to_csv(folder / "page_views.csv", index=False)
     config = {"training": {"epochs": 1}}
     deepcross.train(folder / "train.csv", label="click", config=config, out=folder / "model")
     return folder
