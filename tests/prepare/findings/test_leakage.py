@@ -147,8 +147,10 @@ def test_a_campaigns_end_is_not_the_time_of_a_reports_rows(daily):
     period = np.random.default_rng(0).permutation(days) if daily else days[0]
     made = {"Amount spent (USD)": cost, "Reach": shown * 0.8, "Cost per results": cost / shown}
     rows = pd.DataFrame({"Reporting starts": period, "Ad name": ads, "Ends": days, **made})
+    rows["Ends"] = rows.Ends.astype(str).mask(rows.index == 7, "Ongoing")
     rows["Impressions"], rows["Link clicks"] = shown, clicks
     config = {"data": {"impressions": "Impressions"}}
     found = deepcross.inspect(rows, label="Link clicks", config=config)
     assert found["time"] == ("Reporting starts" if daily else None)
-    assert {n for n, c in found["columns"].items() if c["kind"] == "ignore"} == set(made)
+    assert {n for n, c in found["columns"].items() if c["kind"] == "ignore"} == {*made, "Ends"}
+    assert sum("left out as a leak" in warning for warning in found["warnings"]) == 1

@@ -1,4 +1,4 @@
-"""A sampled column as integers, for the checks that only compare its cells."""
+"""What the checks share: a sampled column as integers, and the decision to leave one out."""
 
 from typing import Any
 
@@ -6,7 +6,14 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
+from deepcross.features.inference import Decision
+from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column
+
+
+def left_out(name: str, reason: str, warning: str | None = None) -> Decision:
+    ignored = KINDS["ignore"]
+    return Decision(ignored(name, ignored.Settings(kind="ignore"), {}), reason, warning)
 
 
 def codes_of(sample: Batch, name: str) -> np.ndarray:

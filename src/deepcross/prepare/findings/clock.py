@@ -9,9 +9,10 @@ from deepcross.data.batch import Batch
 from deepcross.features.inference import Decision
 from deepcross.features.kinds.base import Column
 from deepcross.prepare.findings import column_names
-from deepcross.prepare.findings.cells import codes_of
+from deepcross.prepare.findings.cells import codes_of, left_out
 from deepcross.prepare.scan import POSITION
 from deepcross.settings import DataSettings
+from deepcross.settings.base import Features
 
 IN_ORDER = 0.9
 """From this rank correlation on, one thing follows another."""
@@ -46,22 +47,20 @@ def noticed(sample: Batch, decisions: Sequence[Decision], data: DataSettings) ->
         )
     if data.time or data.notice_time is False:
         return Clock(data.time)
-    # A report's rows are often sorted by their campaigns' schedule, which is no time of theirs.
-    planned = {name for name in found if column_names.is_scheduled(name, bool(data.impressions))}
     found = {
         name: np.nan_to_num(times)
         for name, times in found.items()
         if np.isfinite(times).mean() >= FILLED
         and len(np.unique(times)) > FEW
         and name not in sample.links
-        and not (data.impressions and name in planned)
     }
     positions = sample.columns[POSITION].to_numpy()
     order = {name: abs(correlation(times, positions)) for name, times in found.items()}
     if ordered := [name for name in found if order[name] >= IN_ORDER]:
         name, reason = max(ordered, key=order.__getitem__), "the rows are in its order"
     else:
-        own = [n for n in found if n not in planned and not _of_an_id(found[n], sample, columns)]
+        own = [name for name in found if not column_names.is_scheduled(name)]
+        own = [name for name in own if not _of_an_id(found[name], sample, columns)]
         if len(own) != 1:
             return Clock(note=_asking(list(found)) if found else None)
         name, reason = own[0], "no other time could be"
@@ -70,6 +69,21 @@ def noticed(sample: Batch, decisions: Sequence[Decision], data: DataSettings) ->
         "--set data.time=COL or --set data.notice_time=false."
     )
     return Clock(name, found[name], note)
+
+
+def without_schedules(
+    decisions: Sequence[Decision], features: Features, data: DataSettings
+) -> list[Decision]:
+    """A report's rows may be sorted by their campaigns' ends, which also hold words: `Ongoing`."""
+    return [
+        left_out(name, "a planned time, and not that of the row")
+        if data.impressions
+        and d.column.settings.kind == "time"
+        and column_names.is_scheduled(name := d.column.name)
+        and name not in (*features, data.time)
+        else d
+        for d in decisions
+    ]
 
 
 def _asking(names: list[str]) -> str:

@@ -50,12 +50,10 @@ def is_known_before(name: str) -> bool:
     return _has(name, _KNOWN_BEFORE)
 
 
-def is_scheduled(name: str, in_report: bool) -> bool:
+def is_scheduled(name: str) -> bool:
     """Whether a time is a planned one, as a campaign's `Ends` is and `Reporting ends` is not."""
-    words = "end|ending|expire|expiry|expiration|until|deadline|due" + "|start|stop" * in_report
-    return _has(name, words) and not _has(
-        name, "report|reporting|period|week|month|date start|date stop"
-    )
+    planned = _has(name, "starts|end|ending|expire|expiry|expiration|until|deadline|due")
+    return planned and not _has(name, "report|reporting|period|week|month")
 
 
 def is_latest(name: str) -> bool:

@@ -11,7 +11,7 @@ from deepcross.features.inference import EVERY, Decision, decide
 from deepcross.features.stages.columns import spec_of
 from deepcross.features.stages.words import words_of
 from deepcross.prepare.events.columns import EventColumns, event_columns
-from deepcross.prepare.findings.clock import Clock, noticed
+from deepcross.prepare.findings.clock import Clock, noticed, without_schedules
 from deepcross.prepare.findings.dated import as_dated, dated_columns
 from deepcross.prepare.findings.holdout import examine_rows
 from deepcross.prepare.findings.incomplete import places_of
@@ -67,7 +67,7 @@ def examine(
     features = {**features, **{name: {"rank_as": str(top)} for name, top in tops.items()}}
     sample, seen = _labelled(log, survey.sample(), outcomes)
     least = recipe.min_count(survey.impressions)
-    decisions = decide(sample, names, features, data, least)
+    decisions = without_schedules(decide(sample, names, features, data, least), features, data)
     clock = noticed(sample, decisions, data)
     split = survey.split(bool(valid), None if data.time else clock.times, sample)
     inferred = decisions

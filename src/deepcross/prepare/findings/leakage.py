@@ -11,13 +11,12 @@ from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.data.labels import class_of
 from deepcross.features.inference import Decision
-from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column
 from deepcross.features.profile import Profile
 from deepcross.features.stages.counts import smoothed
 from deepcross.metrics import Scoreboard
 from deepcross.prepare.findings import column_names
-from deepcross.prepare.findings.cells import codes_of
+from deepcross.prepare.findings.cells import codes_of, left_out
 from deepcross.prepare.findings.clock import Clock, correlation
 from deepcross.prepare.findings.table_leaks import EVIDENCE, FEW_VALUES, table_leaks
 from deepcross.prepare.regression import out_of_fold
@@ -38,6 +37,7 @@ FEWEST, TIMES = 20, 50
 """One thing follows another if, in so many rows, it is this many times as common with it."""
 UNSURE = "may be"
 """Evidence that begins so earns only a warning."""
+REPORTED = "is measured along with"
 
 
 def without_leaks(
@@ -70,27 +70,34 @@ def without_leaks(
     found |= {name: said for name, said in zip(used, each, strict=True) if said}
     # With nothing else to learn from, the label is more likely a plain function of its columns.
     kept = set(used if found.keys() >= set(used) else features)
-    return [
-        _decided(d, *found[name], kept=name in kept) if (name := d.column.name) in found else d
-        for d in decisions
-    ]
+    return _decided(decisions, found, kept)
 
 
-def _decided(decision: Decision, evidence: str, kind: str | None, kept: bool) -> Decision:
-    name = decision.column.name
-    amount = f" {set_option(f'data.outcomes.{name}.kind', kind)}" if kind == "amount" else ""
-    predict = f" To predict it too, pass --label {shlex.quote(name)}{amount}." if kind else ""
-    if kept or evidence.startswith(UNSURE):
-        option = set_option(f"features.{name}.kind", "ignore")
-        remedy = f"If it is known only after the event, pass {option}."
-        return replace(decision, warning=f"Column {name!r} {evidence}. {remedy}{predict}")
-    option = set_option(f"features.{name}.kind", decision.column.settings.kind)
-    return Decision(
-        KINDS["ignore"](name, KINDS["ignore"].Settings(kind="ignore"), {}),
-        f"a leak: it {evidence}",
-        f"Column {name!r} is left out as a leak. It {evidence}. If it is known before the event, "
-        f"pass {option}.{predict}",
-    )
+def _decided(
+    decisions: Sequence[Decision], found: dict[str, tuple[str, str | None]], kept: set[str]
+) -> list[Decision]:
+    """`found` has the evidence against a column, and the kind of outcome that it could be."""
+    decided, reported = {d.column.name: d for d in decisions}, []
+    for name, (said, kind) in found.items():
+        amount = f" {set_option(f'data.outcomes.{name}.kind', kind)}" if kind == "amount" else ""
+        predict = f" To predict it too, pass --label {shlex.quote(name)}{amount}." if kind else ""
+        if name in kept or said.startswith(UNSURE):
+            option = set_option(f"features.{name}.kind", "ignore")
+            remedy = f"If it is known only after the event, pass {option}.{predict}"
+            decided[name] = replace(decided[name], warning=f"Column {name!r} {said}. {remedy}")
+            continue
+        option = set_option(f"features.{name}.kind", decided[name].column.settings.kind)
+        warning = (
+            f"Column {name!r} is left out as a leak. It {said}. If it is known before the event, "
+            f"pass {option}.{predict}"
+        )
+        decided[name] = left_out(name, f"a leak: it {said}", warning)
+        reported += [name] if said.startswith(REPORTED) else []
+    if reported[1:]:  # A report has a dozen metrics, which share one warning.
+        first, *rest = reported
+        also = f"{decided[first].warning} Left out likewise: {', '.join(map(repr, rest))}."
+        decided |= {n: replace(decided[n], warning=also if n == first else None) for n in reported}
+    return list(decided.values())
 
 
 class _Cells:
@@ -130,7 +137,7 @@ class _Classes:
     def evidence(self, cells: _Cells, rows: np.ndarray) -> str | None:
         codes, numbers, high = cells.codes[rows], cells.numbers[rows], self._high
         if self._shown is not None and cells.kind == "amount" and self._reported(cells, numbers):
-            return f"is measured along with {self._name!r}"
+            return f"{REPORTED} {self._name!r}"
         if min(high.sum(), (~high).sum()) < 10:
             return None
         # Blank, 0 or `none`: what the column holds when nothing has happened.

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-EVIDENCE, MARGIN = 16.0, 4.0
-"""The deviance by which a drop must beat no drop, and a drop that a real change could cause."""
+EVIDENCE, MARGIN = 13.0, 2.0
+"""The deviance by which a drop must beat a trend, and a drop that a real drift could cause."""
+TOLL = 4.0
+"""The most that a trend adds to the deviance. Without it, it would take over part of a delay."""
 COMPLETE = 0.95
 """Rows count as complete once this share of their outcomes is in."""
 MOST_GAPS = 3
@@ -66,25 +68,24 @@ def _late(bins: Bins) -> tuple[int, int] | None:
             fitted *= hits.sum() / fitted.sum(axis=1, keepdims=True)
             centred = ages - (fitted @ ages)[:, None] / hits.sum()
             slopes += (centred @ hits / ((fitted * centred**2).sum(axis=1) + 1e-9)).clip(-2, 2)
-        # A trend pays a toll, or it would take over part of a delay.
-        deviances = _deviance(hits, fitted).sum(axis=1) + np.minimum((slopes / 0.1) ** 2, MARGIN)
+        deviances = _deviance(hits, fitted).sum(axis=1) + np.minimum((slopes / 0.1) ** 2, TOLL)
         at, odds = deviances.argmin(), np.exp((deviances.min() - deviances) / 2)
         return deviances[at], odds @ shares / odds.sum(), fitted[at] / shares[at]
 
     smooth, _, trend = best((steps[:1], 1))
     # Most logs end here, since their newest rows have no lack of hits.
     got, due = (each[::-1].cumsum() for each in (hits, trend))
-    if not (_deviance(got, due)[got < 0.7 * due] > MARGIN).any():
+    if not (_deviance(got, due)[got < 0.7 * due] > 2 * MARGIN).any():
         return None
     low, shares, whole = best(
         (steps, 0.001), (steps, 0.08), (steps, 0.2), (ramps, 0.001), (ramps, 0.1)
     )
-    real = best((steps, 0.4), (steps, 0.6), (ramps, 0.5), (slow, 0.25))[0]
+    sudden, gradual = best((steps, 0.4), (steps, 0.6), (ramps, 0.5))[0], best((slow, 0.25))[0]
     start, worst = (int(np.sum(shares >= share)) for share in (COMPLETE, 0.5))
     if not 1 < start <= worst < len(hits):
         return None
     noise = max(1, np.mean((hits - whole)[:start] ** 2 / whole[:start]))
-    if smooth - low < EVIDENCE * noise or real - low < MARGIN * noise:
+    if min((smooth - low) / EVIDENCE, (gradual - low) / MARGIN, sudden - low) < noise:
         return None
     got, due = (np.append(0, each[:start].cumsum()) for each in (hits, whole))
     stops = np.searchsorted(due, due + whole[worst:].sum()).clip(max=start)
@@ -113,8 +114,8 @@ def _gap(trials: np.ndarray, hits: np.ndarray) -> tuple[int, int, bool] | None:
     # Before tracking began there is nothing at all, and a low rate there may be a slow start.
     usual = np.where(starts, np.minimum(before, after), after * (own < after / 50))
     deviances = _deviance(own, usual) * (own < usual / 4) * (size < trials[-1] / 2)
-    if deviances.max(initial=0) < EVIDENCE:
+    if deviances.max(initial=0) < 1.25 * EVIDENCE:
         return None
     at = deviances.argmax()
-    evident = deviances[at] > 2 * EVIDENCE and _deviance(own[at], usual[at] / 2.5) > 2 * MARGIN
+    evident = deviances[at] > 2.5 * EVIDENCE and _deviance(own[at], usual[at] / 2.5) > 4 * MARGIN
     return int(starts[at]), int(stops[at]), bool(evident)
