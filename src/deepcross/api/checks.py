@@ -1,4 +1,4 @@
-"""From layers of settings to checked ones: for training, an update, or a model that scores."""
+"""Validating merged settings: for training, for an update, or for scoring."""
 
 from collections.abc import Collection
 from typing import Any

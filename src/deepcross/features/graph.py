@@ -101,8 +101,8 @@ class Value(NDArrayOperatorsMixin):
 
     def characters(self, padding: str) -> "Value":
         """[n, any length]: the characters of each of n > 0 strings. Only ONNX Runtime has this."""
-        options = {"separators": [""], "pad_value": padding, "mark": 0, "mincharnum": 1}
-        return self.graph.add("com.microsoft.Tokenizer", self, **options)
+        tokenize = partial(self.graph.add, "com.microsoft.Tokenizer", mark=0, mincharnum=1)
+        return tokenize(self, separators=[""], pad_value=padding)
 
     def mapped(self, keys: np.ndarray, values: np.ndarray, default: Any) -> "Value":
         """Each element looked up in a hash table."""

@@ -152,7 +152,7 @@ def _shortest(cells: Value) -> tuple[Value, Value, Value]:
     text = np.abs(mantissa.take(0).astype(np.int64)).astype(object) + mantissa.take(1) + "0" * 17
     digits = graph.MatMul(text.characters("").take(range(18)).astype(np.int64), TENS[::-1, None])
     units, cut = TENS[:0:-1], graph.Unsqueeze(~_matches(text, ".{18}0*"), [1]).astype(np.int64)
-    rounded = (digits + (units // 2 - 1) + np.maximum(digits // units % 2, cut)) // units
+    rounded = (digits + (units // 2 - 1) + graph.Max(digits // units % 2, cut)) // units
     tried = (rounded.astype(object) + "e" + (exponent - lengths).astype(object)).astype(np.float64)
     same = (tried == np.abs(graph.Unsqueeze(cells.astype(np.float64), [1]))) | (lengths == 16)
     decimals = graph.ArgMax(same.astype(np.int32), axis=1, dtype=np.int64)
