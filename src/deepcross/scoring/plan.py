@@ -82,8 +82,10 @@ class Plan:
             names = [name for name in scorer.columns if name in self.from_context]
             split, self.shared = scorer.split(self.context, names)
             with as_trained(origin=CONTEXT):
-                if cells := {**cast(Objects, split), **self._context_features(self.context)}:
-                    self.shared.insert(0, Shared(scorer.prepare(cells, 1), np.zeros(1, np.int32)))
+                if unjoined := {**cast(Objects, split), **self._context_features(self.context)}:
+                    self.shared.insert(
+                        0, Shared(scorer.prepare(unjoined, 1), np.zeros(1, np.int32))
+                    )
 
     def score(self, rows: Cells) -> Scores:
         """Score rows that have `columns`, whether `gather` or `batches` gave them."""
