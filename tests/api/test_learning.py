@@ -147,6 +147,25 @@ def test_an_attended_history_is_matched_with_the_item_like_any_other():
     assert model.evaluate(sessions(3000, 1))["auc"] > 0.79  # The best possible is 0.82.
 
 
+def titles(rows, seed, words, separator):
+    """One word, in three rows of ten, moves the rate from 0.15 to 0.6. The others say nothing."""
+    random = np.random.default_rng(seed)
+    drawn = np.char.add("w", random.integers(2000, size=(rows, words)).astype(str)).astype(object)
+    has = random.random(rows) < 0.3
+    drawn[has, random.integers(words, size=has.sum())] = "bargain"
+    click = random.random(rows) < np.where(has, 0.6, 0.15)
+    return {"title": [separator.join(row) for row in drawn], "click": click}
+
+
+@pytest.mark.parametrize(("words", "separator"), [(15, " "), (40, "|")], ids=["text", "tags"])
+def test_one_telling_word_among_many_is_learned_from_a_small_log(words, separator):
+    model = deepcross.train(titles(3000, 0, words, separator), label="click")
+    metrics = model.evaluate(titles(3000, 1, words, separator))
+    # The best possible are an AUC of 0.72 and a log loss of 0.498.
+    assert metrics["auc"] > 0.7
+    assert metrics["log_loss"] < 0.52
+
+
 def test_serve_as_ranks_ads_by_their_true_appeal():
     random = np.random.default_rng(0)
     appeal, ad = np.linspace(-1, 1, 10), random.integers(10, size=10_000)

@@ -27,6 +27,7 @@ from deepcross.training.objective import Objective
 from deepcross.training.optim.spread import SpreadTable
 from deepcross.training.optim.table import new_table
 from deepcross.training.setup import Job
+from deepcross.training.token_init import initialise_tokens
 
 
 def fit(
@@ -63,11 +64,13 @@ def fit(
     if parent:
         network.load_state_dict(parent.network.state_dict())
         inherit_rows(parent, layout, own, process_group)
-    spread = [
+    elif config.model.counting and layout.contents.bags:
+        initialise_tokens(layout, examples.train.shared_sample(process_group), own, process_group)
+    sharded = [
         SpreadTable(table, rows, process_group)
         for table, (rows, _) in zip(own, layout.shapes, strict=True)
     ]
-    trainable = spread if process_group.size > 1 else own
+    trainable = sharded if process_group.size > 1 else own
     objective = Objective(plan.outcomes, device)
     learner = Learner(network, trainable, objective, hparams, device, process_group)
     loop = Loop(examples, layout, learner, checkpoints, job.progress, callbacks)
@@ -121,7 +124,7 @@ def _ids_in(examples: Examples, layout: InputLayout) -> float:
 
 
 def _resolved(config: Config, examples: Examples) -> Config:
-    """With what was found in the data, so that an update or a second training finds the same."""
+    """The settings with the inferred ones filled in, for an update or a second training."""
     spec = examples.pipeline.counts.spec
     counting = {
         "half_life": config.model.half_life or (spec["half_life"] and spelt(spec["half_life"])),

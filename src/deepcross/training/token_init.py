@@ -1,0 +1,66 @@
+"""Supervised initialisation of the words and tags that clearly predict an outcome.
+
+A bag's mean dilutes each token's gradient, so weight decay takes the embeddings to zero before
+the dense layers respond to them. An id needs no such help, since it has count statistics.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from deepcross.features.layout import InputLayout
+from deepcross.prepare.process_group import ProcessGroup
+from deepcross.prepare.shards import Rows
+from deepcross.prepare.targets import as_bernoulli
+from deepcross.training.optim.table import Table
+
+MARGIN = 1.0
+"""A token's z-score must be this far above the largest that noise gives in its vocabulary."""
+LEAST_ROWS = 10
+DEVIATION = 0.5
+"""The standard deviation of a pooled input that these tokens make."""
+ACCUMULATOR = 1000.0
+"""Their first Adagrad sum, which slows their weight decay to about a tenth an epoch."""
+
+
+def initialise_tokens(
+    layout: InputLayout, sample: Rows, tables: Sequence[Table], process_group: ProcessGroup
+) -> None:
+    """Write each such token's effect on an outcome into one dimension of its embedding."""
+    labels, weights = as_bernoulli(sample.metadata)
+    for field, bags in zip(layout.contents.bags, sample.encoded.bags, strict=True):
+        if field.shares:
+            continue
+        tokens, offsets = field.rows[bags.flatten().to_numpy()], bags.offsets.to_numpy()
+        shares = np.repeat(1 / np.diff(offsets).clip(min=1), np.diff(offsets))
+        shares = shares if field.pooling == "mean" else np.ones(len(tokens))
+        pooling = sparse.csr_array((shares, tokens, offsets - offsets[0]), (len(bags), field.size))
+        pooling.sum_duplicates()
+        home, first = layout.homes[field.name]
+        table = tables[home]
+        for at in range(min(labels.shape[1], table.weights.shape[1])):
+            effects = _effects(pooling.sign().T, labels[:, at], weights[:, at].astype(np.float64))
+            if spread := (pooling @ effects).std():
+                rows = np.flatnonzero(effects)
+                rows = rows[(first + rows) % process_group.size == process_group.rank]
+                own = torch.from_numpy((first + rows) // process_group.size)
+                values = torch.from_numpy(effects[rows] * DEVIATION / spread)
+                table.weights[own, at], table.sums[own] = values.to(table.weights), ACCUMULATOR
+
+
+def _effects(present: sparse.sparray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The difference in rate that each token makes, or 0. `present` is [tokens, rows]."""
+    if not weights.any():
+        return np.zeros(present.shape[0])
+    misses = labels - np.average(labels, weights=weights)
+    inside, excess = present @ weights, present @ (weights * misses)
+    outside = 1 - inside / weights.sum()
+    # The larger variance is safe for a token with few rows, and for one with a rare label.
+    assumed = present @ weights**2 * np.average(misses**2, weights=weights)
+    variance = np.maximum(assumed, present @ (weights * misses) ** 2) * outside
+    tried = (present.sum(axis=1) >= LEAST_ROWS) & (outside > 1e-6)
+    least = np.sqrt(2 * np.log(tried.sum() + 1)) + MARGIN
+    clear = tried & (excess**2 > least**2 * variance)
+    return np.divide(excess, inside * outside, out=np.zeros(len(excess)), where=clear)
