@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import deepcross
-from deepcross.training.calibration import calibrate, levelled, sigmoid
+from deepcross.training.calibration import calibrate, sigmoid, with_same_total
 
 RATES = np.array([0.03, 0.1, 0.3])
 
@@ -29,9 +29,9 @@ def test_many_rows_give_the_weighted_logistic_regression(slope, intercept):
 def test_levelling_undoes_a_shift_and_keeps_the_predicted_clicks(shift):
     logits, labels = drawn(500, 1, 0)
     weights, noisy = 1 + labels, logits + shift + np.sin(logits)
-    shifted = levelled((0.8, 0.1), logits, logits + shift, weights)
+    shifted = with_same_total((0.8, 0.1), logits, logits + shift, weights)
     assert shifted == pytest.approx((0.8, 0.1 - 0.8 * shift))
-    slope, intercept = levelled((0.8, 0.1), logits, noisy, weights)
+    slope, intercept = with_same_total((0.8, 0.1), logits, noisy, weights)
     clicks = weights @ sigmoid(slope * noisy + intercept)
     assert clicks == pytest.approx(weights @ sigmoid(0.8 * logits + 0.1))
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 PATIENCE, LONGEST = 2.0, 60.0
-"""A log hears of a stage that lasts this many seconds, and again after pauses that double."""
+"""Outside a terminal, a stage is logged after this many seconds, then at doubling intervals."""
 
 _running = ContextVar["Progress | None"]("progress", default=None)
 
@@ -83,21 +83,21 @@ class Progress:
             if self._stage:
                 self._stage.due = time.monotonic() + self._stage.pause
 
-    def validated(self, figures: Mapping[str, Any], best: bool) -> None:
+    def validated(self, metrics: Mapping[str, Any], best: bool) -> None:
         if not self.validations:
             return
-        key, name = ("auc", "AUC") if "auc" in figures else ("rmse", "RMSE")
-        shown = {"ndcg": "NDCG", "mrr": "MRR"} if "mrr" in figures else {key: name}
-        metrics = "  ".join(
-            f"{name} {'undefined' if figures[key] is None else format(figures[key], '.4f')}"
+        key, name = ("auc", "AUC") if "auc" in metrics else ("rmse", "RMSE")
+        shown = {"ndcg": "NDCG", "mrr": "MRR"} if "mrr" in metrics else {key: name}
+        ranking = "  ".join(
+            f"{name} {'undefined' if metrics[key] is None else format(metrics[key], '.4f')}"
             for key, name in shown.items()
         )
         # The joint loss of outcomes is on another scale than training's.
-        train = "" if "loss" in figures else f"train loss {figures['train_log_loss']:.4f}  "
+        train = "" if "loss" in metrics else f"train loss {metrics['train_log_loss']:.4f}  "
         self.say(
-            f"epoch {figures['epoch']:5.2f}  {train}"
-            f"valid loss {figures.get('loss', figures.get('log_loss')):.4f}  {metrics}  "
-            f"{figures['rows_per_second']:,.0f} rows/s{'  best' if best else ''}"
+            f"epoch {metrics['epoch']:5.2f}  {train}"
+            f"valid loss {metrics.get('loss', metrics.get('log_loss')):.4f}  {ranking}  "
+            f"{metrics['rows_per_second']:,.0f} rows/s{'  best' if best else ''}"
         )
 
     def look(self, now: float) -> None:

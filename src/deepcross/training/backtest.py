@@ -31,7 +31,7 @@ LEAST_ROWS = 200
 
 
 def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config]) -> dict[str, Any]:
-    """`length` is a period's, in seconds. `for_update` gives the settings that carry a model on."""
+    """`length` is a period's, in seconds. `for_update` gives the settings of a model's update."""
     if job.process_group.size > 1:
         raise DeepcrossError("A backtest runs in one process.\nStart it without torchrun.")
     job.machine.prepare()
@@ -59,14 +59,14 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
     names, results, waiting, unlearned = [o.name for o in outcomes], [], [], 0
     whole, lists = OutcomeMetrics(outcomes, names), Numbering()
     for number in periods.later:
-        figures, start = OutcomeMetrics(outcomes, names), periods.start(number)
+        metrics, start = OutcomeMetrics(outcomes, names), periods.start(number)
         with on([number], updated) as part:
             for rows in _scored(part.log, updated, stale, lists):
-                figures.add(rows)
+                metrics.add(rows)
                 whole.add(rows)
                 unlearned += len(rows.labels)
             skipped += part.log.skipped
-        results.append({"start": start, **_sides(figures)})
+        results.append({"start": start, **_sides(metrics)})
         job.progress.say(f"scored {start}, period {len(results):,} of {len(periods.later):,}")
         waiting.append(number)
         if unlearned >= LEAST_ROWS and number != periods.later[-1]:
@@ -84,7 +84,7 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
             "Give a longer log, or a shorter --every."
         )
     if skipped:
-        warn(f"Faulty rows left out of the backtest's figures (data.bad_rows): {skipped:,}.")
+        warn(f"Invalid rows left out of the backtest's metrics (data.bad_rows): {skipped:,}.")
     return {"time": time, "trained_rows": stale.manifest.rows, **_sides(whole), "periods": results}
 
 
@@ -113,7 +113,7 @@ def _trained(job: Job, rows: str, accept_changes: bool = False) -> TorchScorer:
 def _scored(
     log: Log, updated: TorchScorer, stale: TorchScorer, lists: Numbering
 ) -> Iterator[Scored]:
-    """Faulty rows are passed over, or not, just as training would."""
+    """Invalid rows are skipped or refused, as in training."""
 
     def read(batch: Batch) -> Scored:
         labels, impressions = observed(updated.manifest.outcomes, batch, log.settings)
@@ -124,9 +124,9 @@ def _scored(
         yield rows._replace(groups=lists(values.ids(batch, stale.group))) if stale.group else rows
 
 
-def _sides(figures: OutcomeMetrics) -> dict[str, Any]:
-    """Each model's figures as `evaluate` gives them, and the first's less the second's."""
-    each = figures.result()["outcomes"]
+def _sides(metrics: OutcomeMetrics) -> dict[str, Any]:
+    """Each model's metrics as `evaluate` gives them, and the first's less the second's."""
+    each = metrics.result()["outcomes"]
     sides: dict[str, Any] = {"updated": {}, "stale": {}, "comparison": {}}
     for name, result in each.items():
         sides["stale"][name] = result.pop("baseline")

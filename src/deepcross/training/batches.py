@@ -48,7 +48,7 @@ def batches(pieces: Iterator[Piece], total: int, steps: int, pipeline: Pipeline)
 
 
 def _filler(pipeline: Pipeline) -> Rows:
-    """A row of no weight and no fold, for a process that has run out but must take its step."""
+    """A padding row of weight 0, for a process that has no rows left but must take its step."""
     contents, metadata = pipeline.contents, new_metadata(1, len(pipeline.priors))
     metadata["fold"] = -1
     codes = np.zeros((1, len(contents.singles)), np.int32)

@@ -1,11 +1,11 @@
-"""Making predicted rates match observed ones."""
+"""Calibration: making predicted rates match observed ones."""
 
 import numpy as np
 
-DOUBT = 0.1
-"""How far a network's slope is believed to lie from 1, so that few rows move it little."""
-LEVEL_DOUBT = 0.03
-"""The same for its level, unless the rows show a shift beyond noise."""
+SLOPE_PRIOR = 0.1
+"""The standard deviation of the prior on the slope, around 1, so that few rows move it little."""
+INTERCEPT_PRIOR = 0.03
+"""The same for the intercept, unless the rows show a shift beyond noise."""
 FEW_LISTS = 10
 """Fewer lists cannot show how much their totals vary."""
 
@@ -20,7 +20,7 @@ def calibrate(
     """Platt scaling: the slope and intercept that fit the logits to the labels."""
     if np.ptp(labels) == 0 or not weights.any():
         return 1.0, 0.0
-    # Turning about the logits' centre makes slope and level independent.
+    # Centring the logits makes the slope and the intercept independent.
     spread = weights * sigmoid(logits) * sigmoid(-logits)
     centre = np.average(logits, weights=spread.astype(np.float64))
     inputs = np.stack([logits - centre, np.ones(len(logits))])
@@ -31,8 +31,8 @@ def calibrate(
         # Rows of a list are not independent: with one click in each, the level has little noise.
         misses = np.bincount(lists, weights * (labels - sigmoid(logits)) - shift * spread)
         design_effect = max(misses @ misses * noise, 1e-3)
-    level = max(shift**2 - 3 * noise * design_effect, LEVEL_DOUBT**2) / design_effect
-    change, prior = np.zeros(2), np.diag([1 / DOUBT**2, 1 / level])
+    level = max(shift**2 - 3 * noise * design_effect, INTERCEPT_PRIOR**2) / design_effect
+    change, prior = np.zeros(2), np.diag([1 / SLOPE_PRIOR**2, 1 / level])
     for _ in range(25):
         fitted = sigmoid(logits + change @ inputs)
         slope = inputs @ (weights * (labels - fitted)) - prior @ change
@@ -45,14 +45,14 @@ def calibrate(
     return float(1 + change[0]), float(change[1] - change[0] * centre)
 
 
-def levelled(
+def with_same_total(
     calibration: tuple[float, float], before: np.ndarray, after: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
-    """The calibration under which the logits `after` predict as many clicks as `before` did."""
+    """The calibration under which the logits `after` predict as many positives as `before` did."""
     slope, intercept = calibration
-    clicks = weights @ sigmoid(slope * before.astype(np.float64) + intercept)
+    positives = weights @ sigmoid(slope * before.astype(np.float64) + intercept)
     for _ in range(25):
         fitted = sigmoid(slope * after.astype(np.float64) + intercept)
         spread = weights @ (fitted * (1 - fitted)) + 1e-12
-        intercept += float(np.clip((clicks - weights @ fitted) / spread, -0.5, 0.5))
+        intercept += float(np.clip((positives - weights @ fitted) / spread, -0.5, 0.5))
     return slope, intercept

@@ -13,7 +13,7 @@ from deepcross.training.optim.table import Table
 def inherit_rows(
     parent: TorchScorer, layout: InputLayout, tables: list[Table], process_group: ProcessGroup
 ) -> None:
-    """Old ids keep their rows. An id that has just earned one starts from the unknown row."""
+    """Old ids keep their rows. One that has just reached `min_count` copies the unknown row."""
     for old, new in zip(parent.layout.fields, layout.fields, strict=True):
         if new.name not in layout.homes:
             continue

@@ -18,7 +18,7 @@ from deepcross.prepare.shards import Rows, Shards
 from deepcross.runtime.progress import Progress
 from deepcross.scoring.outcomes import Outcome
 from deepcross.training.batches import batches, shuffled
-from deepcross.training.calibration import levelled
+from deepcross.training.calibration import with_same_total
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.learner import Learner
 from deepcross.training.staging import Staged, staged
@@ -44,12 +44,12 @@ FLAT, EASED = 0.005, 0.03
 
 @dataclass
 class Record:
-    """What the loop knows beside the weights."""
+    """The loop's state, which checkpoints save beside the weights."""
 
     history: list[dict[str, Any]] = field(default_factory=list)
     best_step: int = 0
     valid: dict[str, Any] | None = None
-    """The figures of the best step, after its calibration."""
+    """The metrics of the best step, after its calibration."""
     calibration: list[Any] = field(default_factory=list)
     """The slope and the intercept of each outcome at the best step."""
     stale: int = 0
@@ -131,15 +131,15 @@ class Loop:
         before, metadata = self._logits()
         for _ in self._pass("held-out rows", held_out, MOST_EPOCHS):
             pass
-        # The calibration was fitted to these rows, so keep the number of clicks that it predicts.
+        # The calibration was fitted to these rows, so keep their predicted positives.
         after, _ = self._logits()
         self.record.calibration = [
-            levelled(pair, before[:, k], after[:, k], metadata["sample_weight"][:, k])
+            with_same_total(pair, before[:, k], after[:, k], metadata["sample_weight"][:, k])
             for k, pair in enumerate(self.record.calibration)
         ]
 
     def _size(self, shards: Shards) -> tuple[int, int, int]:
-        """Of one pass: this process's rows, the whole team's rows, and the steps."""
+        """Of one pass: this process's rows, all processes' rows, and the steps."""
         hparams = self.learner.hparams
         mine = int(shards.kept(hparams.settings.keep_negatives).sum())
         rows = sum(self.learner.process_group.gather(mine))
@@ -162,14 +162,14 @@ class Loop:
         return staged(rows, self.layout, self.learner.device, self.learner.hparams.compiled)
 
     def _validate(self, step: int, steps: int, rows: int) -> bool:
-        """Record the figures of this step, and say whether it is the one to keep."""
+        """Record the metrics of this step, and say whether it is the one to keep."""
         record, process_group = self.record, self.learner.process_group
         loss, weight = np.sum(
             process_group.gather(self.learner.loss.cpu().numpy()), axis=0
         ).tolist()
         seconds = time.monotonic() - self._timed[0]
         self.learner.loss.zero_()
-        valid, outcomes, logits, metadata = self._figures(loss)
+        valid, outcomes, logits, metadata = self._evaluate(loss)
         best = loss_in(record.valid) if record.valid else math.inf
         noise = self.learner.hparams.least_gain / max(float(metadata["impressions"].sum()), 1)
         better = loss_in(valid) < best * (1 - 2e-5) - noise
@@ -183,23 +183,23 @@ class Loop:
             record.warnings += unlearned(outcomes, priors, logits, metadata)
         record.stale = min(record.stale + 1, 0) if keep else record.stale + 1
         if not keep and record.valid:
-            self._reconsider(loss_in(valid) / max(best, 1e-30) - 1)
-        figures = {
+            self._adjust_patience(loss_in(valid) / max(best, 1e-30) - 1)
+        metrics = {
             "epoch": round(step / steps, 3),
             "step": step,
             "train_log_loss": loss / (weight or 1),
             **valid,
             "rows_per_second": (step - self._timed[1]) * rows / steps / seconds,
         }
-        record.history.append(figures)
-        self.progress.validated(figures, better and not exact)
+        record.history.append(metrics)
+        self.progress.validated(metrics, better and not exact)
         for callback in self.callbacks if process_group.leads else ():
-            callback(for_trackers(figures))
+            callback(for_trackers(metrics))
         self._timed = time.monotonic(), step
         return keep
 
-    def _reconsider(self, excess: float) -> None:
-        """Change the patience that is left, by how far the loss now lies above the best."""
+    def _adjust_patience(self, excess: float) -> None:
+        """Adjust the remaining patience. `excess` is the loss's share above the best so far."""
         record, hparams = self.record, self.learner.hparams
         if record.stale >= max(hparams.patience / 2, 2) and excess > (
             hparams.clearly_worse or math.inf
@@ -216,7 +216,7 @@ class Loop:
             record.stale, record.eased = -hparams.patience, True
 
     def _logits(self) -> tuple[np.ndarray, np.ndarray]:
-        """The logits and facts of the whole team's validation rows, without any filler rows."""
+        """The logits and metadata of all processes' validation rows, without padding rows."""
         learner, valid = self.learner, self.examples.valid
         steps = math.ceil(max(learner.process_group.gather(valid.rows)) / VALIDATION_BATCH)
         pieces = ((rows, np.arange(len(rows))) for rows in valid)
@@ -230,7 +230,7 @@ class Loop:
         )
         return logits[metadata["fold"] >= 0], metadata[metadata["fold"] >= 0]
 
-    def _figures(
+    def _evaluate(
         self, training_loss: float
     ) -> tuple[dict[str, Any], list[Outcome], np.ndarray, np.ndarray]:
         learner, (logits, metadata) = self.learner, self._logits()
@@ -239,7 +239,7 @@ class Loop:
                 f"The loss stopped being finite by step {int(learner.steps):,}.\n"
                 "Lower training.learning_rate, or set training.clip_norm."
             )
-        # Training on only a share of the unclicked rows raised the odds by a known factor.
+        # Training on only a share of the negatives raised the odds by a known factor.
         offset = math.log(learner.hparams.settings.keep_negatives)
         outcomes = recalibrated(self.examples.plan.outcomes, logits, metadata, offset)
         return metrics_of(outcomes, logits, metadata), outcomes, logits, metadata

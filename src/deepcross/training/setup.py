@@ -1,4 +1,4 @@
-"""Setting up a job: claiming the machine, joining the team, and finding the logs."""
+"""Setting up a job: claiming the machine, joining the process group, and finding the logs."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -39,7 +39,7 @@ class Job:
     scratch: Path
     progress: Progress
     held: ExitStack
-    """What the job lets go of when it ends."""
+    """The resources that are released when the job ends."""
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Judging a network by its logits for the validation rows."""
+"""Validation metrics and warnings, from a network's logits."""
 
 import math
 import re
@@ -35,7 +35,7 @@ def recalibrated(
 def metrics_of(
     outcomes: Sequence[Outcome], logits: np.ndarray, metadata: np.ndarray
 ) -> dict[str, Any]:
-    """The first outcome's figures. Any but a lone binary label add `outcomes`, and their `loss`."""
+    """The first outcome's metrics. Any but a lone binary label add `outcomes`, and their `loss`."""
     predictions, each = predicted(outcomes, logits.astype(np.float64)), {}
     for at, outcome in enumerate(outcomes):
         known, board = ~np.isnan(metadata["labels"][:, at]), outcome.scoreboard()
@@ -53,9 +53,9 @@ def metrics_of(
     return first | {"loss": loss, "outcomes": each}
 
 
-def loss_in(figures: Mapping[str, Any]) -> float:
-    """The one figure by which models are compared."""
-    return figures["loss"] if "loss" in figures else figures["log_loss"]
+def loss_in(metrics: Mapping[str, Any]) -> float:
+    """The one metric by which models are compared."""
+    return metrics["loss"] if "loss" in metrics else metrics["log_loss"]
 
 
 def for_trackers(metrics: Mapping[str, Any]) -> dict[str, float]:
@@ -67,7 +67,7 @@ def for_trackers(metrics: Mapping[str, Any]) -> dict[str, float]:
 
 
 def standard_errors(gains: np.ndarray) -> float:
-    """By how many the sum of the rows' `gains` lies above zero."""
+    """The z-score of the sum of the rows' `gains`."""
     return float(gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-30))
 
 

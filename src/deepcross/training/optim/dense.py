@@ -1,4 +1,4 @@
-"""The optimizer of the dense weights: Adam, and Muon for the hidden layers of a model that asks.
+"""The optimizer of the dense weights: Adam, and Muon for the hidden layers if the recipe says so.
 
 Both are written as functions, since torch.optim's classes spend seconds importing dynamo. Its
 Muon also works in bfloat16, which is slow on a CPU that lacks it.
@@ -54,7 +54,7 @@ class Optimizer:
             direction = orthogonal(gradient.lerp(mean.lerp_(gradient, 1 - MOMENTUM), MOMENTUM))
             weight.mul_(1 - self.rate * MUON_DECAY)
             weight.sub_(direction, alpha=self.rate * MUON_RATE * max(weight.shape) ** 0.5)
-        # Adam's step is the longer the steadier its gradient, so only noise loses its scale.
+        # Adam takes longer steps on a steady gradient, so only noisy inputs lose their scale.
         for scale in self._scales:
             scale.shrink(self.rate * self._shrink)
 

@@ -51,17 +51,17 @@ def _device(name: str) -> torch.device:
         return torch.device("cpu")
     try:
         return _gpu()
-    except _Unusable as fault:
-        # A process that fell back by itself would leave the rest of its team waiting.
-        if name == "cuda" or (torch.cuda.is_available() and _in_a_team()):
+    except _Unusable as reason:
+        # A process that fell back by itself would leave the others waiting.
+        if name == "cuda" or (torch.cuda.is_available() and _is_distributed()):
             raise DeepcrossError(
-                f"The device is cuda, but {fault}.\n"
+                f"The device is cuda, but {reason}.\n"
                 "Pass --device cpu, or install a CUDA build of torch that suits this machine's GPU."
             ) from None
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
         if torch.cuda.is_available() or (shutil.which("nvidia-smi") and not hidden):
             warn(
-                f"Training on the CPU, since {fault}. Install a CUDA build of torch that suits "
+                f"Training on the CPU, since {reason}. Install a CUDA build of torch that suits "
                 "this machine's GPU and driver, or pass --device cpu."
             )
         return torch.device("cpu")
@@ -71,7 +71,7 @@ class _Unusable(Exception):
     """Why there is no GPU to train on."""
 
 
-def _in_a_team() -> bool:
+def _is_distributed() -> bool:
     return int(os.environ.get("WORLD_SIZE", 1)) > 1
 
 
