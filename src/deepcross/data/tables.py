@@ -32,13 +32,13 @@ MOST_OBJECTS = 2**19
 class SideTable:
     """The rows of one `--join`. After the last comes a row of missing values, for absent keys."""
 
-    def __init__(self, keys: str, data: Any, settings: DataSettings) -> None:
-        """`keys` is one name for both sides, or `ad_id:id` for the rows' and then the table's."""
+    def __init__(self, names: str, data: Any, settings: DataSettings) -> None:
+        """`names` is one name for both sides, or `ad_id:id` for the rows' and then the table's."""
         # A name may have a colon of its own, so the table's columns show where to split.
-        splits = {keys: keys} | {
-            keys[at + 1 :].strip(): keys[:at].strip()
-            for at, character in enumerate(keys)
-            if character == ":" and keys[:at].strip() and keys[at + 1 :].strip()
+        splits = {names: names} | {
+            names[at + 1 :].strip(): names[:at].strip()
+            for at, character in enumerate(names)
+            if character == ":" and names[:at].strip() and names[at + 1 :].strip()
         }
         # Of the log's form, only the encoding carries over, and only to a file that is not UTF-8.
         form = DataSettings(encoding=settings.encoding)

@@ -29,7 +29,7 @@ _BUSY = re.compile(r"SLOW_?DOWN|THROTTL|SERVICE_UNAVAILABLE|(status|code:) (429|
 _PAUSES = (0.5, 1, 2, 4, 8, 15, 30, 30, 30)
 """The seconds between the tries of a request that a busy store turns away."""
 _KEYS = "Check the credentials and the region in the store's environment variables."
-_ERRORS = {
+_ERRORS: dict[str | re.Pattern[str], str] = {
     r"NO_SUCH_BUCKET|NoSuchBucket|ContainerNotFound|Bucket '.*' not found": (
         "there is no such bucket.\nCheck its name."
     ),

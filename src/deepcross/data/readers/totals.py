@@ -64,13 +64,13 @@ class _Finder:
         """Columns, each with a pattern that has been shown to mark totals in it."""
 
     def totals(self, batch: Batch) -> np.ndarray:
-        sums = [quantities(batch, name, self._counts)[0] for name in self._summed]
-        sums = np.nan_to_num(sums, posinf=0, neginf=0).reshape(len(sums), len(batch))
+        found = [quantities(batch, name, self._counts)[0] for name in self._summed]
+        sums = np.nan_to_num(found, posinf=0, neginf=0).reshape(len(found), len(batch))
         kept = np.ones(len(batch), bool)
         for name, pattern in self._proven:
             kept &= ~_marked(batch, name, pattern)
-        while kept.any() and (found := self._find(batch, sums, kept)) is not None:
-            kept &= ~found
+        while kept.any() and (totals := self._find(batch, sums, kept)) is not None:
+            kept &= ~totals
         self._earlier += sums @ kept
         return ~kept
 
