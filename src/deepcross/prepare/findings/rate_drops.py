@@ -91,7 +91,8 @@ def _late(bins: Bins) -> tuple[int, int] | None:
     stops = np.searchsorted(due, due + whole[worst:].sum()).clip(max=start)
     got, due = got[stops] - got, due[stops] - due
     lull = _deviance(got, due)[got < due].max(initial=0)
-    if _deviance(hits[worst:].sum(), whole[worst:].sum()) < 2 * lull:
+    got, due = (each[start:][::-1].cumsum() for each in (hits, whole))
+    if _deviance(got, due)[got < due].max(initial=0) < 2 * lull:
         return None
     return start, worst
 
