@@ -6,8 +6,9 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
+from deepcross.data.labels import may_skip
 from deepcross.data.source import ONCE, Data, Passes
-from deepcross.errors import warn
+from deepcross.errors import DeepcrossError, warn
 from deepcross.scoring.outcome_metrics import Scored
 from deepcross.scoring.outcomes import Observed, is_plain, observed
 from deepcross.scoring.plan import Plan
@@ -56,16 +57,25 @@ class Labelled(Stream):
         return labels, weights, impressions
 
     def scored(self) -> Iterator[tuple[Batch, Scored]]:
-        skipped = 0
+        skipped = rows = 0
         for batch, predictions in self.watched():
             labels, weights, impressions = self.metadata(batch)
             skipped += int(np.isnan(labels[:, 0]).sum())
+            rows += len(batch)
             yield batch, Scored(labels, predictions, weights, impressions)
-        if skipped:
-            warn(
-                f"The metrics leave out {skipped:,} of the rows of {self.source.name}, whose "
-                "labels are invalid, since the model was trained with data.bad_rows=skip."
+        unknown = self.settings.labels[str(self.settings.label)].blank == "unknown"
+        if unknown or not (self._skips and skipped):
+            return
+        if not may_skip(skipped, rows):
+            raise DeepcrossError(
+                f"{skipped:,} of the {rows:,} rows of {self.source.name} have invalid labels, and "
+                "the metrics would be biased without them.\nCorrect them: `deepcross inspect` "
+                "names the cause."
             )
+        warn(
+            f"The metrics leave out {skipped:,} of the rows of {self.source.name}, whose "
+            "labels are invalid, since the model was trained with data.bad_rows=skip."
+        )
 
     def _observed(self, batch: Batch) -> Observed:
         """The labels. A skipped row gets NaN labels and 0 impressions."""
