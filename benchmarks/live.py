@@ -250,7 +250,7 @@ def toy_model(folder, name, seed=0):
     return folder / name
 
 
-def visitor(server, user, done):
+def visitor(server, user, done, progress):
     """Sends views, rankings and clicks until `done`. A write is repeated until it is accepted."""
     draw, moment, views, answers = random.Random(user), PAST, [], []
     items = [f"i{number}" for number in range(8)]
@@ -269,27 +269,33 @@ def visitor(server, user, done):
                 server.insist("/feedback", item)
         items_shown = [own[place] for place in answer["order"]]
         answers.append(answer | query["context"] | {"item": items_shown, "clicked": bool(clicked)})
-        time.sleep(0.3)
+        progress.release()
+        time.sleep(0.2)
     return views, answers
 
 
 def kills_on(store, folder, models, rounds):
     live, done = shutil.copy(models[0], folder / "live.onnx"), threading.Event()
     ids = [deepcross.load(model).model_id for model in models]
-    flags = "--store", store, "--workers", 2, "--reload"
+    flags, progress = ("--store", store, "--workers", 2, "--reload"), threading.Semaphore(0)
     with Server(live, *flags) as server, ThreadPoolExecutor(16) as pool:
-        clients = [pool.submit(visitor, server, f"u{user}", done) for user in range(16)]
+        clients = [pool.submit(visitor, server, f"u{user}", done, progress) for user in range(16)]
         try:
             for turn in range(1, rounds + 1):
                 Path(shutil.copy(models[turn % 2], folder / "next")).replace(live)
                 while server.insist("/health")["model_id"] != ids[turn % 2]:
                     time.sleep(0.1)
+                for _ in range(64):  # Each kill must come amid traffic.
+                    assert progress.acquire(timeout=120)
                 if turn % 5:
                     os.kill(min(server.workers()), signal.SIGKILL)
-                    time.sleep(2)
                 else:  # The parent and both workers at once.
                     server.__exit__()
                     server.__enter__()
+                while progress.acquire(blocking=False):
+                    pass
+            for _ in range(64):
+                assert progress.acquire(timeout=120)
         finally:
             done.set()
         results = [client.result() for client in clients]

@@ -108,16 +108,16 @@ class Metrics(Collector):
                 own[cell] += value * (labels["model"] == model)
         own_rows = sum(sample.value for sample in rows if sample.labels["model"] == model)
         shares = own / max(own_rows, 1)
-        moved = GaugeMetricFamily(
+        drifted = GaugeMetricFamily(
             "deepcross_column_moved",
             "1 while a share is well above training's.",
             labels=["column", "change"],
         )
         for (at, place), value in np.ndenumerate(has_drifted(shares, trained, own_rows)):
-            moved.add_metric([columns[at], STATES[place]], int(value))
-        yield moved
+            drifted.add_metric([columns[at], STATES[place]], int(value))
+        yield drifted
         for place, state in enumerate(STATES):
-            for family, suffix, meaning, figures in (
+            for family, suffix, meaning, numbers in (
                 (CounterMetricFamily, "values", "Scored rows", totals),
                 (GaugeMetricFamily, "share", "The share of this model's rows", shares),
                 (GaugeMetricFamily, "share_in_training", "The share of training rows", trained),
@@ -127,7 +127,7 @@ class Metrics(Collector):
                     f"{meaning} in which a column's value is {state.replace('_', ' ')}.",
                     labels=["column"],
                 )
-                for name, value in zip(columns, figures[:, place], strict=True):
+                for name, value in zip(columns, numbers[:, place], strict=True):
                     metric.add_metric([name], value)
                 yield metric
 

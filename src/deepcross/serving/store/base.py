@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 class Store(ABC):
     """Safe to share among threads. Entries become visible in the order of their ids."""
 
-    faults: type[Exception]
+    error_type: type[Exception]
 
     def __init__(self, name: str, retention: float) -> None:
         self.name, self.retention = name, retention
@@ -75,7 +75,7 @@ class Store(ABC):
     def errors(self) -> Iterator[None]:
         try:
             yield
-        except (self.faults, OSError) as error:
+        except (self.error_type, OSError) as error:
             raise StoreError(f"The store {self.name} failed: {str(error).rstrip('.')}.") from None
 
 

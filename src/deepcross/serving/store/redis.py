@@ -29,7 +29,7 @@ redis.call('SET', KEYS[2], redis.call('XADD', KEYS[1], '*', ARGV[1], ARGV[2]), '
 
 
 class RedisStore(Store):
-    faults = redis.RedisError
+    error_type = redis.RedisError
 
     def __init__(self, url: str, retention: float) -> None:
         super().__init__(shown_name(url), retention)

@@ -26,7 +26,7 @@ DELETE FROM deepcross_log WHERE id IN (SELECT id FROM deepcross_log WHERE id < ?
 
 
 class SqliteStore(Store):
-    faults = sqlite3.Error
+    error_type = sqlite3.Error
 
     def __init__(self, path: Path, retention: float) -> None:
         super().__init__(str(path), retention)
