@@ -50,6 +50,6 @@ def test_a_few_faulty_rows_may_be_skipped_as_advised(cell, data):
 @pytest.mark.parametrize("bad_rows", ["error", "skip"])
 def test_malformed_rows_count_too(tmp_path, bad_rows):
     (tmp_path / "log.csv").write_text("ad,y\n" + "a,0\nb,1\n" * 200 + "c,d,1\n" * 50)
-    with pytest.raises(DeepcrossError, match=r"(?s)cells.*50 faulty rows hold 11.1%") as refusal:
+    with pytest.raises(DeepcrossError, match=r"(?s)cells.*50 invalid rows hold 11.1%") as refusal:
         train(tmp_path / "log.csv", bad_rows=bad_rows)
     assert "=skip" not in str(refusal.value)

@@ -42,7 +42,7 @@ class EncodedLog:
     until: float
     """The time of the newest rows that are learned from, or 0."""
     learns_valid: bool
-    """Whether the model is to take in the validation rows at the end."""
+    """Whether the model trains on the validation rows at the end."""
 
     def largest_counted(self, most: int = 64) -> list[int]:
         """The places of the counted fields that have the most values."""
@@ -125,7 +125,7 @@ def write_shards(
                 if each is log:
                     anomalies += count_anomalies(columns, encoded) * np.mean(used & ~validates)
         if skipped := each.check_skipped():
-            log.warn(f"Faulty rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
+            log.warn(f"Invalid rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
 
     sizes = np.sum(process_group.gather([train.rows, held.rows]), axis=0)
     if not sizes.all():

@@ -32,7 +32,7 @@ LIST_FEATURES = 16
 FEW_VALUES = 64
 """Further outcomes get no count statistics for a field with so few values."""
 FURTHER_SMOOTHING = 4.0
-"""The pseudo-count that smooths a further outcome's rates, for each unit of its noise."""
+"""The pseudo-count that smooths a further outcome's rates, per unit of its standard deviation."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The processes of one job. Alone, a process is a team of one and every exchange is free."""
+"""The processes of one job. A lone process is a group of one, whose collectives do nothing."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -48,17 +48,17 @@ class ProcessGroup:
                 )
 
     def add_up(self, array: np.ndarray) -> None:
-        """Replace `array` by its sum over the team."""
+        """Replace `array` by its sum over the processes."""
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """Around work without exchanges: a fault in one process becomes the same fault in all."""
-        fault = None
+        """Around work without collectives: an error in one process is raised in all of them."""
+        message = None
         try:
             yield
         except DeepcrossError as error:
             if self.size == 1:
                 raise
-            fault = str(error)
-        if faults := list(filter(None, self.gather(fault))):
-            raise DeepcrossError(faults[0])
+            message = str(error)
+        if messages := list(filter(None, self.gather(message))):
+            raise DeepcrossError(messages[0])

@@ -1,4 +1,4 @@
-"""Recognising data: for a run that resumes, and for an update that is given old rows."""
+"""Digests that identify data: for a run that resumes, and for an update that is given old rows."""
 
 import os
 from collections.abc import Collection, Iterable
@@ -26,7 +26,7 @@ class Digest(NamedTuple):
 
 
 def digests(log: Log) -> list[Digest]:
-    """The SHA-256 of each input, which a pass over it has worked out. The team shares any rest."""
+    """The SHA-256 of each input, from an earlier pass or else computed by one process each."""
     source, process_group, mine = log.source.own, log.process_group, {}
     if not source.files:
         if source.streamed:

@@ -1,6 +1,6 @@
-"""A cheap stand-in for the network: a logistic regression on each column's rate of the label.
+"""A cheap proxy for the network: a logistic regression on each column's target encoding.
 
-Matches, crosses, fading and trends are all judged against it, on a sample.
+Matches, crosses, time decay and trends are all judged against it, on a sample.
 """
 
 from collections.abc import Iterable
@@ -12,18 +12,18 @@ from deepcross.features.stages.counts import logit
 from deepcross.prepare.sampling import FOLDS
 
 SMOOTHING = 20.0
-"""How many average rows are added to those of each value."""
+"""The pseudo-count that shrinks each value's rate toward the prior."""
 
 
 def out_of_fold(
     values: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How many rows of the other folds have each row's value, and how many clicks."""
+    """How many rows of the other folds have each row's value, and how many positives."""
     ids = pa.array(values).dictionary_encode().indices.to_numpy()
     cells = ids * FOLDS + np.arange(len(ids)) % FOLDS
     summed = weights, labels if weights is None else weights * labels
-    rows, clicks = (np.bincount(ids, w)[ids] - np.bincount(cells, w)[cells] for w in summed)
-    return rows.astype(np.float32), clicks.astype(np.float32)
+    rows, positives = (np.bincount(ids, w)[ids] - np.bincount(cells, w)[cells] for w in summed)
+    return rows.astype(np.float32), positives.astype(np.float32)
 
 
 def as_inputs(rates: Iterable[np.ndarray], prior: float, rows: int) -> np.ndarray:

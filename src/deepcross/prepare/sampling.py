@@ -4,10 +4,10 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 
-SAMPLE, ORDER, SHARD, FOLD, HIDE = range(5)
-"""Each use of chance has its own key, which makes the uses independent."""
+SAMPLE, ORDER, SHARD, FOLD, DROPOUT = range(5)
+"""Each use of random numbers has its own key, which makes the uses independent."""
 FOLDS = 5
-"""Into how many parts rows are dealt, so that each can be judged by the others' labels."""
+"""The number of folds for out-of-fold statistics."""
 
 
 def scrambled(words: np.ndarray) -> np.ndarray:
@@ -25,29 +25,29 @@ def row_uniforms(positions: np.ndarray, *keys: int) -> np.ndarray:
 
 
 class Reservoir:
-    """A random sample in bounded memory. Each row has a ticket, and the `size` lowest win."""
+    """A random sample in bounded memory. It keeps the `size` rows with the lowest random keys."""
 
     def __init__(self, size: int) -> None:
         self.size = size
         self.drawn: list[tuple[Batch, np.ndarray]] = []
         self._highest = 1.0
-        """No ticket from this one up can win any more."""
+        """No row with this key or a higher one can enter the sample."""
 
-    def draw(self, batch: Batch, tickets: np.ndarray) -> Batch | None:
-        """Keep the rows that may win, and give them if there are any."""
+    def draw(self, batch: Batch, keys: np.ndarray) -> Batch | None:
+        """Keep the rows that may enter the sample, and return them if there are any."""
         if sum(len(rows) for rows, _ in self.drawn) > 1.5 * self.size:
             self.sample()
-        if not len(lucky := np.flatnonzero(tickets < self._highest)):
+        if not len(kept := np.flatnonzero(keys < self._highest)):
             return None
-        self.drawn.append((batch.take(lucky), tickets[lucky]))
+        self.drawn.append((batch.take(kept), keys[kept]))
         return self.drawn[-1][0]
 
     def sample(self) -> Batch:
-        """The winners so far, in random order. The other rows are let go."""
+        """The sample so far, in random order. The other rows are released."""
         batches, parts = zip(*self.drawn, strict=True)
-        tickets = np.concatenate(parts)
-        lowest = np.argsort(tickets, kind="stable")[: self.size]
-        self.drawn = [(Batch.concat(batches).take(lowest), tickets[lowest])]
+        keys = np.concatenate(parts)
+        lowest = np.argsort(keys, kind="stable")[: self.size]
+        self.drawn = [(Batch.concat(batches).take(lowest), keys[lowest])]
         if len(lowest) == self.size:
-            self._highest = tickets[lowest[-1]]
+            self._highest = keys[lowest[-1]]
         return self.drawn[0][0]

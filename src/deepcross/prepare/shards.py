@@ -44,7 +44,7 @@ class Rows:
         return starts_of(list_numbers(self.metadata))
 
     def dealt(self, hands: int) -> Iterator[Self]:
-        """Its lists, dealt in turn into up to so many parts."""
+        """Its lists, split round-robin into at most this many parts."""
         turns = list_numbers(self.metadata) % hands
         for turn in range(turns.max() + 1):
             yield self[np.flatnonzero(turns == turn)] if hands > 1 else self
@@ -64,7 +64,7 @@ class Shards:
     def __init__(self, folder: Path, count: int) -> None:
         self.folder = folder
         self.sizes = np.zeros(count, np.int64)
-        self.clicks = np.zeros(count, np.int64)
+        self.positives = np.zeros(count, np.int64)
 
     @classmethod
     def to_hold(cls, rows: int, folder: Path) -> Self:
@@ -82,7 +82,7 @@ class Shards:
 
     def kept(self, keep_negatives: float) -> np.ndarray:
         """How many rows of each shard a pass takes."""
-        return self.clicks + np.ceil((self.sizes - self.clicks) * keep_negatives).astype(int)
+        return self.positives + np.ceil((self.sizes - self.positives) * keep_negatives).astype(int)
 
     def scatter(self, rows: Rows, chosen: np.ndarray, row_uniforms: np.ndarray) -> None:
         """Append each chosen row to the shard that its draw, uniform in [0, 1), points to."""
@@ -103,10 +103,10 @@ class Shards:
             with (self.folder / str(shard)).open("ab") as file:
                 file.write(record.serialize())
         self.sizes[shard] += len(rows)
-        self.clicks[shard] += np.count_nonzero(rows.metadata["targets"][:, 0])
+        self.positives[shard] += np.count_nonzero(rows.metadata["targets"][:, 0])
 
     def sample(self, most: int) -> Rows:
-        """A fair sample of whole lists. A shard is one, but in file order, so it is strided."""
+        """A random sample of whole lists. A shard is one, but in file order, so it is strided."""
         rows = self.read(self.filled()[0])
         return next(rows.dealt(-(-len(rows) // most)))
 
@@ -130,7 +130,7 @@ class Shards:
         return -(-self.sizes * PIECES // SHARD_ROWS)
 
     def in_pieces(self, remove: bool = False) -> Iterator[Rows]:
-        """Smaller shards, for rows that are about to get wider. Each is still a fair sample."""
+        """Smaller shards, for rows that are about to get wider. Each is still a random sample."""
         cuts = self._cuts()
         for shard in self.filled():
             rows = self.read(shard)

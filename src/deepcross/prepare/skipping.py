@@ -60,7 +60,7 @@ class Skipped:
                 message = first_error.rpartition(" To train without")[0] or first_error
             what = f"total {self._names[at - 1]!r}" if at else "rows"
             raise DeepcrossError(
-                f"{message.replace(f', or {SKIP}', '')}\nThe {self.rows:,} faulty rows hold "
+                f"{message.replace(f', or {SKIP}', '')}\nThe {self.rows:,} invalid rows hold "
                 f"{lost / (lost + kept):.1%} of the {what} of {origin}. Training without more "
                 f"than {MOST_SKIPPED:.0%} would bias the model."
             ) from None

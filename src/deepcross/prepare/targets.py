@@ -1,4 +1,4 @@
-"""What each row teaches of each outcome."""
+"""Each row's training targets, sample weights and other metadata."""
 
 from collections.abc import Sequence
 
@@ -41,7 +41,7 @@ def list_numbers(metadata: np.ndarray) -> np.ndarray:
 
 
 def as_bernoulli(metadata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rates and weights, [rows, outcomes], that vary as coin tosses do. For tests on a sample.
+    """Rates and weights, [rows, outcomes], with Bernoulli variance, for significance tests.
 
     Amounts are capped, so that no one row decides, and scaled to lie between 0 and 1.
     """
@@ -60,6 +60,6 @@ def as_bernoulli(metadata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def bernoulli_of(metadata: np.ndarray, outcome: int) -> tuple[np.ndarray, np.ndarray]:
-    """`as_tosses` for the outcome at one place."""
+    """`as_bernoulli` for the outcome at one place."""
     rates, weights = as_bernoulli(metadata)
     return rates[:, outcome].copy(), weights[:, outcome].copy()

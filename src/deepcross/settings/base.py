@@ -95,17 +95,17 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], section: str) -> Self:
-        """Check `values`, which the user knows as `section`, and report the first fault."""
+        """Check `values`, which the user knows as `section`, and report the first error."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            fault = error.errors()[0]
-        key = ".".join(filter(None, [section, *map(str, fault["loc"][:1])]))
-        if fault["type"] == "extra_forbidden":
-            hint = suggest(str(fault["loc"][0]), cls.model_fields)
+            first = error.errors()[0]
+        key = ".".join(filter(None, [section, *map(str, first["loc"][:1])]))
+        if first["type"] == "extra_forbidden":
+            hint = suggest(str(first["loc"][0]), cls.model_fields)
             raise DeepcrossError(f"There is no setting {key}. {hint}")
-        if fault["type"] == "missing":
+        if first["type"] == "missing":
             raise DeepcrossError(f"The setting {key} is needed, and is not given.")
-        reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
-        shown = f" is {values.get(str(fault['loc'][0]))!r:.80}" if fault["loc"] else ""
+        reason = first["msg"].removeprefix("Value error, ").rstrip(".")
+        shown = f" is {values.get(str(first['loc'][0]))!r:.80}" if first["loc"] else ""
         raise DeepcrossError(f"The setting {key}{shown}: {reason[0].lower()}{reason[1:]}.")

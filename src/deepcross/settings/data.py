@@ -28,15 +28,15 @@ class OutcomeSettings(Settings):
 
 class DataSettings(Settings):
     label: str | None = None
-    """The column that says whether a row was clicked. It is the model's first outcome."""
+    """The column to predict, such as whether a row was clicked. It is the first outcome."""
     outcomes: dict[str, OutcomeSettings] | None = None
     """Further labels, each with its settings. The first label may be listed here too."""
     impressions: str | None = None
     """The column that says for how many impressions a row stands. Each label is then their sum."""
     positive: str | None = None
-    """The label's value for a click. Evident for 0/1, -1/1, true/false and yes/no."""
+    """The label's positive value. Evident for 0/1, -1/1, true/false and yes/no."""
     time: str | None = None
-    """The event's time. The latest rows are then the held-out ones. Without it, it is noticed."""
+    """The event's time. The latest rows are then the held-out ones. Without it, it is detected."""
     notice_time: bool | None = None
     """With `false`, no column is taken for `data.time`, and rows are held out at random."""
     timezone: str = "UTC"
@@ -60,13 +60,13 @@ class DataSettings(Settings):
     columns: list[str] | None = None
     """The names of the columns of a file that has no header."""
     bad_rows: Literal["error", "skip"] = "error"
-    """Whether a faulty row stops training, or is skipped. At most 5% of a log may be skipped."""
+    """Whether an invalid row stops training, or is skipped. At most 5% of a log may be skipped."""
     complete: bool | None = None
     """With `true`, a sudden fall in an outcome's rate is real, and not late or lost outcomes."""
     unlisted: Literal["infer", "ignore", "error"] = "infer"
     """What happens to a column that `features` does not list."""
     negatives_kept: Share = 1.0
-    """The share of unclicked rows that the log kept, if it was down-sampled."""
+    """The share of negative rows that the log kept, if it was down-sampled."""
 
     @property
     def labels(self) -> dict[str, OutcomeSettings]:

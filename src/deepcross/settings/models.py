@@ -26,13 +26,13 @@ class ModelSettings(Settings):
     name: str = "auto"
     """Which model to train."""
     counting: bool = True
-    """Whether each id's count and click rate join the input."""
+    """Whether each id's count and label rate (its target encoding) join the input."""
     smoothing: Annotated[list[PositiveFloat], Field(min_length=1)] = [20.0]  # noqa: RUF012
-    """An id's click rate goes in once for each of these numbers of added, average rows."""
+    """An id's label rate goes in once for each of these pseudo-counts, which smooth it."""
     matches: list[list[str]] | None = None
-    """Pairs of columns to compare by value, or `[]` for none. Without it, those that pay."""
+    """Pairs of columns to compare by value, or `[]` for none. Without it, those that help."""
     half_life: str | None = None
-    """How soon counts fade by half, as `10d`, or `never`. Without it, validation chooses."""
+    """The half-life of the counts, as `10d`, or `never`. Without it, validation chooses."""
     list_features: NonNegativeInt | None = None
     """With `data.group`, how many numbers may get their standing in the list. Without it, 16."""
 
@@ -66,7 +66,7 @@ class ModelSettings(Settings):
         return []
 
     def most_counted(self) -> int:
-        """How many pairs and triples of columns may get counting features."""
+        """How many pairs and triples of columns may get count statistics."""
         return 0
 
 
@@ -85,7 +85,7 @@ class DeepSettings(EmbeddingSettings):
     hidden: list[PositiveInt] = [256, 128]  # noqa: RUF012 (pydantic copies it)
     """The width of each layer of the deep network."""
     dropout: Rate = 0.1
-    """The share of hidden units that each training row goes without."""
+    """The dropout rate of the hidden units."""
     batch_norm: bool = False
     """Whether the deep network's layers are batch-normalised."""
 
@@ -105,7 +105,7 @@ class AutoSettings(DCNSettings):
     smoothing: Annotated[list[PositiveFloat], Field(min_length=1)] = [20.0, 2.0, 200.0]  # noqa: RUF012
     """As for any model. Without it, a log of under 20,000 impressions takes 10 and 100."""
     counted_crosses: NonNegativeInt = 24
-    """How many pairs and triples of columns, chosen from the data, may get counting features."""
+    """How many pairs and triples of columns, chosen from the data, may get count statistics."""
 
     def most_counted(self) -> int:
         return self.counted_crosses
@@ -171,7 +171,7 @@ class FCNSettings(EmbeddingSettings):
     exponential_layers: PositiveInt = 2
     """The depth of the exponential cross network, where each layer doubles the order."""
     dropout: Rate = 0.1
-    """The share of each cross layer's outputs that a training row goes without."""
+    """The dropout rate of each cross layer's outputs."""
 
 
 class LogisticSettings(ModelSettings):

@@ -26,7 +26,7 @@ class TrainingSettings(Settings):
     clip_norm: PositiveFloat | None = None
     """The largest norm of a step's gradient."""
     keep_negatives: Share = 1.0
-    """The share of unclicked rows to train on, for speed. Scores are corrected for it."""
+    """The share of negative rows to train on, for speed. Scores are corrected for it."""
     learn_valid: bool | None = None
     """Whether to end with a pass over the `--valid` rows, as is done for held-out rows."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -1,10 +1,10 @@
-"""Counting features for training rows, which must not hold the row's own label.
+"""Count and target-encoding statistics for training rows, which must not hold the row's own label.
 
-Where counts never fade, each row belongs to one of `FOLDS` folds, and reads the tally of all the
-others. In a log that runs in time, the folds are spans of it: the rest of a user's visit says much
-of a row, and will not have been counted when one is scored.
+Without time decay they are out-of-fold: a row reads the counts of the other `FOLDS` - 1 folds. In
+a log with a time, the folds are spans of it: the rest of a user's visit says much of a row, and
+will not have been counted when one is scored.
 
-Where they fade, a row reads the tally of the earlier spans, as it will when it is scored.
+With time decay, a row reads the counts of the earlier spans, as it will when it is scored.
 """
 
 import math
@@ -26,7 +26,7 @@ from deepcross.runtime.threads import mapped
 from deepcross.settings.durations import spelt
 
 RECENCY = 3
-"""Where counts fade, a row's share in the loss halves this often from the newest to the oldest.
+"""With time decay, a row's sample weight halves this often from the newest to the oldest.
 
 It never halves faster than the counts do, so one day's rows in an update count about alike.
 """
@@ -35,7 +35,7 @@ Change = Callable[[Rows], Rows]
 
 
 def _started(counts: Counts, inherited: Counts | None, *folds: int) -> np.ndarray:
-    """A tally of [slots, *folds, sums]. An update starts each fold from what it has inherited."""
+    """The statistics, [slots, *folds, sums]. In an update each fold starts from the parent's."""
     statistics = np.zeros((counts.starts[-1], *folds, 2 * len(counts.spec["priors"])), np.float32)
     if inherited is None:
         return statistics
@@ -77,7 +77,7 @@ def _halved(rows: Rows) -> Rows:
 
 
 class Folds:
-    """Fits the `Counts` stage, with counts that never fade."""
+    """Fits the `Counts` stage, without time decay."""
 
     def __init__(
         self,
@@ -88,23 +88,23 @@ class Folds:
     ) -> None:
         """`ends` are those of the folds, if the folds are to be spans of time."""
         self._ends = ends if ends is not None and len(ends) == FOLDS else None
-        self._process_group, self._count_statistics = (
+        self._process_group, self._statistics = (
             process_group,
             _started(counts, inherited, FOLDS + 1),
         )
-        """For each fold, the tally of all the others. The last is that of all the rows."""
-        self._counts = counts.with_statistics(self._count_statistics)
+        """For each fold, the counts of all the others. The last are those of all the rows."""
+        self._counts = counts.with_statistics(self._statistics)
 
     def learn(self, shards: Shards, folder: Path, before: Change, remove: bool) -> Shards:
         """Count these rows, and give them with their features, worked out after `before`."""
         if not self._process_group.leads:
-            self._count_statistics[:] = 0  # The team's sum must hold the earlier rows just once.
+            self._statistics[:] = 0  # The all-reduce must count the earlier rows once.
         for rows in shards:
             for slots, within in _sums(
                 self._counts, rows, rows.metadata["sample_weight"], self._folds(rows)
             ):
-                self._count_statistics[slots] += within.sum(axis=1, keepdims=True) - within
-        self._process_group.add_up(self._count_statistics)
+                self._statistics[slots] += within.sum(axis=1, keepdims=True) - within
+        self._process_group.add_up(self._statistics)
 
         def counted(rows: Rows) -> Rows:
             encoded = self._counts.apply(before(rows).encoded, self._folds(rows))
@@ -125,11 +125,11 @@ class Folds:
         return replace(rows, encoded=self._counts.apply(rows.encoded, np.full(len(rows), FOLDS)))
 
     def fitted(self) -> Counts:
-        return self._counts.with_statistics(self._count_statistics[:, FOLDS].copy())
+        return self._counts.with_statistics(self._statistics[:, FOLDS].copy())
 
 
 class Timeline:
-    """The same for counts that fade. The spec's `until` is the time to which they have faded."""
+    """The same with time decay. The spec's `until` is the time to which the counts have decayed."""
 
     def __init__(
         self, counts: Counts, inherited: Counts | None, process_group: ProcessGroup
@@ -143,7 +143,7 @@ class Timeline:
     def learn(self, shards: Shards, folder: Path, before: Change, remove: bool) -> Shards:
         process_group = self._process_group
         ends = span_ends(shards.shared_sample(process_group).metadata["time"], SPANS)
-        # Each span has some rows of each new shard, so a shard stays a fair sample of the log.
+        # Each span has some rows of each new shard, so a shard stays a random sample of the log.
         spans = [Shards(folder / f"span-{at}", shards.pieces) for at in range(len(ends))]
         with process_group.together():
             for shard, rows in enumerate(shards.in_pieces(remove)):
@@ -153,7 +153,7 @@ class Timeline:
 
         length = max(np.ptp(ends), 1)
         halvings = min(RECENCY, length / self._half_life)
-        # Dividing by the mean share leaves the rows' summed worth about as it was.
+        # Dividing by the mean share leaves the rows' summed weight about as it was.
         mean = (1 - 0.5**halvings) / (halvings * math.log(2))
 
         def counted(rows: Rows) -> Rows:
@@ -178,9 +178,9 @@ class Timeline:
         if now - then > max(FAR, 10 * self._half_life):
             warn(
                 f"The event's time jumps ahead by {spelt(now - then)}, so the counts of all the "
-                "rows before have faded away. If the later dates are wrong, correct them."
+                "rows before have decayed to zero. If the later dates are wrong, correct them."
             )
-        # The team's sum must hold the earlier rows just once.
+        # The all-reduce must count the earlier rows once.
         statistics *= np.float32(
             0.5 ** ((now - then) / self._half_life) * self._process_group.leads
         )

@@ -19,7 +19,7 @@ from deepcross.settings.config import Config
 def choose_crosses(
     columns: Columns, train: Shards, config: Config, process_group: ProcessGroup
 ) -> list[Any]:
-    """The spec of the crosses that the user lists, then of those that earn counting features."""
+    """The spec of the crosses that the user lists, then of those chosen for count statistics."""
     settings, fields, counted = config.model, columns.contents.singles, []
     names = [field.name for field in fields]
     for name in (name for group in settings.crossed_ids() for name in group if name not in names):
@@ -29,7 +29,7 @@ def choose_crosses(
         )
     listed = dict.fromkeys(tuple(map(names.index, group)) for group in settings.crossed_ids())
 
-    # A shard is a random sample. One process looks at one, and the team takes its choice.
+    # A shard is a random sample. One process looks at one, and the others take its choice.
     sizes = process_group.gather(train.rows)
     chooser = sizes.index(max(sizes))
     if settings.counting and settings.most_counted() and process_group.rank == chooser:

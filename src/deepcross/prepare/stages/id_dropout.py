@@ -9,7 +9,7 @@ from deepcross.features.encoded import Contents
 from deepcross.features.vocabulary import UNKNOWN, Vocabulary
 from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.process_group import ProcessGroup
-from deepcross.prepare.sampling import HIDE, row_uniforms
+from deepcross.prepare.sampling import DROPOUT, row_uniforms
 from deepcross.prepare.shards import Rows
 from deepcross.prepare.targets import list_numbers
 
@@ -51,7 +51,7 @@ class IdDropout:
             return rows
         codes, fields = rows.encoded.codes.copy(), self.contents.singles
         # The sum gives each shard draws of its own.
-        draws = row_uniforms(list_numbers(rows.metadata) + int(codes.sum()), self.seed, HIDE)
+        draws = row_uniforms(list_numbers(rows.metadata) + int(codes.sum()), self.seed, DROPOUT)
         for place, share in self.shares.items():
             users = [at for at, field in enumerate(fields) if at == place or place in field.crossed]
             codes[np.flatnonzero(draws < share)[:, None], users] = UNKNOWN

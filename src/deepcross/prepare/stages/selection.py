@@ -1,4 +1,4 @@
-"""Finding, on a sample, the combinations of columns whose click rates say something new."""
+"""Forward selection, on a sample, of the crosses whose target encodings add information."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -12,15 +12,15 @@ from deepcross.runtime.threads import mapped
 
 CROSS_SMOOTHING = 2.0
 PAIRED = 16
-"""Pairs are tried among this many columns, the most telling."""
+"""Pairs are tried among this many columns, the most predictive."""
 TRIPLED = 9
 """Triples are tried among this many columns, those with the fewest values."""
 KNOWN = 128
-"""A cross must add to this many columns, the most telling. Their cost grows with their square."""
+"""A cross must add to this many columns, the most predictive. The cost is quadratic."""
 EVIDENCE = 3.0
 """A cross must improve the fit by this many standard errors."""
 SMALL, SMALL_EVIDENCE = 20_000, 5.0
-"""A sample of fewer rows asks for more, as the network cannot learn to ignore a chance pick."""
+"""A smaller sample needs more evidence, as the network cannot learn to ignore a spurious cross."""
 
 
 def choose_counted(
@@ -30,9 +30,9 @@ def choose_counted(
     most: int,
     weights: np.ndarray | None = None,
 ) -> list[tuple[int, ...]]:
-    """Up to `most` pairs and triples of `places`, the most telling column of each first.
+    """Up to `most` pairs and triples of `places`, the most predictive column of each first.
 
-    This is forward selection in a logistic regression on out-of-fold click rates. It starts from
+    This is forward selection in a logistic regression on out-of-fold label rates. It starts from
     the single columns, and a cross joins by its score test against those already in.
     """
     sample_weight = np.ones_like(labels) if weights is None else weights
@@ -57,8 +57,8 @@ def choose_counted(
 
     def gain(cross: tuple[int, ...]) -> np.ndarray:
         combined = keys(codes, cross, factors([bounds[place] for place in cross]))
-        rows, clicks = out_of_fold(combined, labels, weights)
-        return logit(smoothed(rows, clicks, rates[cross[0]], CROSS_SMOOTHING)) - logit(
+        rows, positives = out_of_fold(combined, labels, weights)
+        return logit(smoothed(rows, positives, rates[cross[0]], CROSS_SMOOTHING)) - logit(
             rates[cross[0]]
         )
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 SPANS = 32
-"""How finely counts fade: a row reads those of the spans before its own."""
+"""The resolution of time decay: a row reads the counts of the spans before its own."""
 FAR = 30 * 86_400
 """A shorter gap between times is never suspect."""
 
@@ -12,7 +12,7 @@ def span_ends(times: np.ndarray, count: int) -> np.ndarray:
     """Where spans of about equal rows end, by a sample's times. Equal times stay together.
 
     The last ends a little before the latest time, and no time counts that lies far beyond the
-    rest, so that a few wrong dates cannot fade all counts.
+    rest, so that a few wrong dates cannot decay all counts to zero.
     """
     dated = times[times != 0] if times.any() else times
     early, late = np.quantile(dated, [0.1, 0.9], method="lower")

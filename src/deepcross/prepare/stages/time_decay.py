@@ -1,4 +1,4 @@
-"""How soon counts should fade, if at all. The first outcome answers for all."""
+"""The half-life of the count statistics, if any. It is chosen on the first outcome."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from deepcross.settings.durations import seconds_in, spelt
 HALVINGS = (2, 4, 8, 16, 32)
 """The half-lives that are tried, by how many of them the training rows cover."""
 EVIDENCE = 2.0
-"""By how many standard errors fading must lower the validation loss."""
+"""By how many standard errors time decay must lower the validation loss."""
 
 
 def best_half_life(
@@ -24,7 +24,7 @@ def best_half_life(
     ends, places = span_ends(train.metadata["time"], SPANS), log.largest_counted()
     if len(ends) < 3 or not places:
         return None
-    # For each field: the worth and the clicks, in each span, of each value that `valid` has.
+    # For each field: the weight and the positives, in each span, of each value in `valid`.
     values = [np.unique(valid.encoded.codes[:, at], return_inverse=True) for at in places]
     sums = [np.zeros((2, len(codes) + 1, len(ends))) for codes, _ in values]
     # Those values are numbered from 0, and all the others share one further number.
