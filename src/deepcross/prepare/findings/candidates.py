@@ -23,7 +23,7 @@ from deepcross.features.stages.matches import Matches
 from deepcross.features.tokens import tokens_of
 
 SHORTLIST, LIKELY = 12, 3.0
-"""So many pairs get a trial, of those whose shared values go with the label by this many errors."""
+"""The most pairs that get a trial, and the z-score that a pair needs to be among them."""
 MANY = 30
 """Two ids are matched only if each has this many values. With fewer, a cross learns the same."""
 LEAST_SHARED = 10
@@ -38,8 +38,8 @@ class Sampled:
 
     def __init__(self, rows: Batch, columns: Mapping[str, Column[Any]]) -> None:
         self.columns, self.forms = columns, {name: c.form for name, c in columns.items()}
-        _, self.sound, read = rows.sound(lambda r: {n: f.read(r) for n, f in self.forms.items()})
-        """The rows without a faulty cell. The others are reported later, with their places."""
+        _, self.valid, read = rows.sound(lambda r: {n: f.read(r) for n, f in self.forms.items()})
+        """The rows without an invalid cell. A later pass reports the others."""
         self.values: dict[Any, Any] = read
         kinds = {name: column.settings.kind for name, column in columns.items()}
         whole = [n for n in columns if kinds[n] == "numeric" and columns[n].state["by_value"]]
@@ -65,7 +65,7 @@ class Sampled:
     def groups(self) -> dict[str, np.ndarray]:
         """For each column with one value in a row, a number for that value or for its range."""
         groups = {}
-        # The network is told no dates. The last time counts here only so that a trend in the
+        # The network gets no dates. The last time counts here only so that a trend in the
         # log is not taken for the effect of an age.
         for name in (name for name in self.forms if name not in self.times[:-1]):
             if isinstance(cells := self.values[name], pa.DictionaryArray):
@@ -77,7 +77,7 @@ class Sampled:
                 )
         return groups
 
-    def way(self, first: str, second: str) -> str:
+    def comparison_of(self, first: str, second: str) -> str:
         """The key of the comparison that suits two columns."""
         forms, pair = [self.forms[first], self.forms[second]], {first, second}
         if all(isinstance(form, Times) for form in forms):
@@ -99,7 +99,7 @@ class Sampled:
 
     def fitted(self, first: str, second: str) -> tuple[dict[str, Any], np.ndarray]:
         """A match's spec, and its standardised numbers on the sample."""
-        spec = {"columns": [first, second], "by": self.way(first, second), "mean": []}
+        spec = {"columns": [first, second], "by": self.comparison_of(first, second), "mean": []}
         stage = Matches([spec], Contents(forms=self.forms))
         counters = stage.counters()
         for name, tokens in stage.tokens(Encoded(np.empty(0), [], np.empty(0), self.values)):
@@ -111,12 +111,12 @@ class Sampled:
         numbers = standardised(raw.filled(np.nan), mean, scale)
         return spec | {"mean": mean.tolist(), "scale": scale.tolist()}, numbers
 
-    def apart(self, spec: Mapping[str, Any]) -> np.ndarray:
+    def shuffled(self, spec: Mapping[str, Any]) -> np.ndarray:
         """The match's numbers with either column taken from another row, summed."""
         total, comparison = 0, self._comparisons[tuple(spec["columns"])]
         for name in spec["columns"]:
             values = {other: self.values[other] for other in spec["columns"]}
-            cells, donors = values[name], np.roll(np.arange(len(self.sound)), 1)
+            cells, donors = values[name], np.roll(np.arange(len(self.valid)), 1)
             values[name] = cells[donors] if isinstance(cells, np.ndarray) else cells.take(donors)
             raw = np.hstack(comparison.compare(values)[0])
             total += standardised(raw, spec["mean"], spec["scale"])
@@ -124,16 +124,16 @@ class Sampled:
 
 
 def shortlist(found: Sampled, labels: np.ndarray, weights: np.ndarray) -> list[Pair]:
-    """The likeliest pairs, from a glance that costs little for any number of columns."""
-    surprise = weights * (labels - np.average(labels, weights=weights))
+    """The most promising pairs, by a screening that is cheap for any number of columns."""
+    residuals = weights * (labels - np.average(labels, weights=weights))
     scores = (
-        _id_pairs(found, surprise) | _word_pairs(found, surprise) | _other_pairs(found, surprise)
+        _id_pairs(found, residuals) | _word_pairs(found, residuals) | _other_pairs(found, residuals)
     )
     likely = [pair for pair in scores if scores[pair] >= LIKELY]
     return sorted(likely, key=lambda pair: -scores[pair])[:SHORTLIST]
 
 
-def _id_pairs(found: Sampled, surprise: np.ndarray) -> dict[Pair, float]:
+def _id_pairs(found: Sampled, residuals: np.ndarray) -> dict[Pair, float]:
     lists = [name for name in found.ids if isinstance(found.forms[name], Lists)]
     many = [name for name in found.ids if name not in lists and _varied(found.values[name])]
     if not (names := found.ids if lists else many):
@@ -142,12 +142,13 @@ def _id_pairs(found: Sampled, surprise: np.ndarray) -> dict[Pair, float]:
     keys = pa.concat_arrays(ids).dictionary_encode().indices.to_numpy()
     split = np.split(keys, np.cumsum([len(part) for part in ids[:-1]]))
     scores = _sharing(
-        dict(zip(names, zip(sizes, split, strict=True), strict=True)), lists + many, surprise
+        dict(zip(names, zip(sizes, split, strict=True), strict=True)), lists + many, residuals
     )
     return {
         pair: score
         for pair, score in scores.items()
-        if (set(pair) & set(lists) or set(pair) <= set(many)) and found.way(*pair) == "ids"
+        if (set(pair) & set(lists) or set(pair) <= set(many))
+        and found.comparison_of(*pair) == "ids"
     }
 
 
@@ -159,12 +160,12 @@ def _varied(cells: Any) -> bool:
     return len(counts) >= MANY and counts.max() < 0.1 * counts.sum()
 
 
-def _word_pairs(found: Sampled, surprise: np.ndarray) -> dict[Pair, float]:
+def _word_pairs(found: Sampled, residuals: np.ndarray) -> dict[Pair, float]:
     if not found.phrases or len(found.non_numeric) < 2:
         return {}
     words = {name: tokens_of(found.forms[name], found.values).words for name in found.non_numeric}
     scores = _sharing(
-        {n: (items.sizes, keys) for n, (items, keys) in words.items()}, found.phrases, surprise
+        {n: (items.sizes, keys) for n, (items, keys) in words.items()}, found.phrases, residuals
     )
     # Two texts may be alike in their letters and not in whole words, so they always get a trial.
     for pair in combinations(found.phrases, 2):
@@ -175,18 +176,18 @@ def _word_pairs(found: Sampled, surprise: np.ndarray) -> dict[Pair, float]:
     }
 
 
-def _other_pairs(found: Sampled, surprise: np.ndarray) -> dict[Pair, float]:
+def _other_pairs(found: Sampled, residuals: np.ndarray) -> dict[Pair, float]:
     scores, values = {}, found.values
     alike = defaultdict[Any, list[str]](list, times=found.times)
     for name in (name for name, form in found.forms.items() if isinstance(form, Vectors)):
         alike[values[name].shape].append(name)
     for names in alike.values():
         for first, second in (p for p in combinations(names, 2) if p[1] in names[-PARTNERS:]):
-            comparison = COMPARISONS[found.way(first, second)](
+            comparison = COMPARISONS[found.comparison_of(first, second)](
                 [found.forms[first], found.forms[second]], {}
             )
             raw = np.ma.masked_invalid(np.hstack(comparison.compare(values)[0][:3]))
-            terms = (raw - raw.mean(axis=0)).filled(0) * surprise[:, None]
+            terms = (raw - raw.mean(axis=0)).filled(0) * residuals[:, None]
             score = np.abs(terms.sum(axis=0)) / (np.linalg.norm(terms, axis=0) + 1e-30)
             # The effect of a time between two others need not rise or fall with it.
             scores[first, second] = max(score.max(), LIKELY * (first in found.times))
@@ -196,9 +197,9 @@ def _other_pairs(found: Sampled, surprise: np.ndarray) -> dict[Pair, float]:
 def _sharing(
     columns: Mapping[str, tuple[np.ndarray, np.ndarray]],
     central: Sequence[str],
-    surprise: np.ndarray,
+    residuals: np.ndarray,
 ) -> dict[Pair, float]:
-    """For the likely pairs with a `central` column, how sure it is that a shared key tells.
+    """For promising pairs with a `central` column, the z-score of the label on a shared key.
 
     `columns` has each one's number of keys in each row, and the keys. A matrix says which columns
     hold which key in which row, and its product with itself covers all the pairs at once.
@@ -212,15 +213,17 @@ def _sharing(
     owners, shape = np.repeat(np.arange(len(names)), counts), (len(names), len(cells) + 1)
     held = sparse.csr_array((np.ones(len(cells), bool), (owners, cells)), shape).astype(np.float64)
     weight = np.zeros(shape[1])
-    weight[cells] = surprise[rows]
+    weight[cells] = residuals[rows]
     own, others = held[[names.index(name) for name in central]], held.T.tocsr()
     shared, sums, squares = (
         (own.multiply(weight**power).tocsr() @ others).toarray() for power in (0, 1, 2)
     )
-    errors = np.abs(sums) / np.sqrt(np.maximum(squares, shared * np.mean(surprise**2)).clip(1e-300))
+    scores = np.abs(sums) / np.sqrt(
+        np.maximum(squares, shared * np.mean(residuals**2)).clip(1e-300)
+    )
     return {
-        _ordered((central[at], names[other]), names.index): errors[at, other]
-        for at, other in np.argwhere((shared >= LEAST_SHARED) & (errors >= LIKELY))
+        _ordered((central[at], names[other]), names.index): scores[at, other]
+        for at, other in np.argwhere((shared >= LEAST_SHARED) & (scores >= LIKELY))
         if central[at] != names[other]
     }
 

@@ -20,19 +20,19 @@ def census(
     """Each column's counts, and the first error in each column that would stop training."""
     counters = {column.name: Counter(CAPACITY) for column in columns}
     missing = dict.fromkeys(counters, 0)
-    faults: dict[str, str] = {}
+    errors: dict[str, str] = {}
     try:
         for _ in log.rows("reading labels", [], lambda b: observed(outcomes, b, log.settings)):
             pass
         log.check_skipped()
     except DeepcrossError as error:
-        faults[outcomes[0].name] = str(error).replace("\n", " ")
+        errors[outcomes[0].name] = str(error).replace("\n", " ")
     for batch, _, _ in log.rows("counting values", list(counters), lambda batch: None, events):
         for column in columns:
             try:
                 cells = column.form.shown(batch)
             except RowError as error:
-                faults.setdefault(column.name, str(error).replace("\n", " "))
+                errors.setdefault(column.name, str(error).replace("\n", " "))
                 cells = column.form.shown(batch.without(error.rows))
             missing[column.name] += cells.null_count
             counters[column.name].add(cells)
@@ -44,4 +44,4 @@ def census(
         }
         for name, counter in counters.items()
     }
-    return counts, list(faults.values())
+    return counts, list(errors.values())

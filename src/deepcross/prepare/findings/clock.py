@@ -1,4 +1,4 @@
-"""Noticing which column is the event's time."""
+"""Detecting which column is the event's time."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,13 +15,13 @@ from deepcross.settings import DataSettings
 from deepcross.settings.base import Features
 
 IN_ORDER = 0.9
-"""From this rank correlation on, one thing follows another."""
+"""The rank correlation from which a column counts as sorted by another."""
 FILLED = 0.95
 """The share of rows that have an event's time."""
 FEW = 3
-"""So few different times cannot tell the newest rows from the rest."""
+"""So few distinct times cannot separate the newest rows from the rest."""
 REPEATS, MOST_OWNERS = 50, 200
-"""A time belongs to an id that recurs so often with no other time. So many columns are asked."""
+"""The repeats that show a time to be an id's attribute, and the most id columns tried."""
 
 
 class Clock(NamedTuple):
@@ -35,7 +35,7 @@ class Clock(NamedTuple):
 def noticed(sample: Batch, decisions: Sequence[Decision], data: DataSettings) -> Clock:
     """The column that `data.time` names, or else the one that looks like the event's time."""
     columns = {d.column.name: d.column for d in decisions}
-    found = {n: sound_times(sample, c) for n, c in columns.items() if c.settings.kind == "time"}
+    found = {n: times_of(sample, c) for n, c in columns.items() if c.settings.kind == "time"}
     if data.time in found:
         blank = np.isnan(found[data.time]).mean()
         note = (
@@ -93,11 +93,11 @@ def _asking(names: list[str]) -> str:
     )
 
 
-def sound_times(sample: Batch, column: Column[Any]) -> np.ndarray:
-    """NaN for a faulty cell, which a later pass reports by its place."""
-    _, sound, found = sample.sound(column.form.read)
+def times_of(sample: Batch, column: Column[Any]) -> np.ndarray:
+    """Epoch seconds, with NaN for an invalid cell, which a later pass reports."""
+    _, valid, found = sample.sound(column.form.read)
     times = np.full(len(sample), np.nan)
-    times[sound] = found
+    times[valid] = found
     return times
 
 

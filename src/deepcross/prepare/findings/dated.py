@@ -1,6 +1,6 @@
 """Numbers that only track the date, such as a week's number or an interest rate.
 
-A network would carry what it learns of their size on, far past the range of training.
+A network would extrapolate what it learns of them far beyond the training range.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import numpy as np
 from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.features.inference import Decision
-from deepcross.prepare.findings.clock import IN_ORDER, Clock, correlation, is_later, sound_times
+from deepcross.prepare.findings.clock import IN_ORDER, Clock, correlation, is_later, times_of
 from deepcross.prepare.scan import POSITION, Survey
 from deepcross.prepare.split import Split
 from deepcross.settings.assignments import set_kind
@@ -20,7 +20,7 @@ from deepcross.settings.base import Features
 OUTSIDE = 0.5
 """A number has left its range if this share of the validation rows lies beyond it."""
 DECIDING = {"kind", "bins_only"}
-"""With one of these settings, the user has said how a column goes in."""
+"""A column with one of these settings is left as the user set it."""
 
 
 def dated_columns(
@@ -38,7 +38,7 @@ def dated_columns(
         later = valid.sample()
         theirs = next((d.column for d in decisions if d.column.name == clock.name), None)
         if times is not None and theirs and clock.name in later.columns:
-            times = times if is_later(sound_times(later, theirs), times) else None
+            times = times if is_later(times_of(later, theirs), times) else None
         return _following(sample, later, times, free, features), sample
     if times is None:
         return {}, sample
@@ -77,7 +77,7 @@ def _following(
             continue
         left = np.mean((new < old[known].min()) | (new > old[known].max())) >= OUTSIDE
         if left or (times is not None and abs(correlation(old[known], times[known])) >= IN_ORDER):
-            # Whole numbers may be ids that are given out in turn, and those still say something.
+            # Whole numbers may be sequential ids, which still help as categories.
             ids = column.state["by_value"] and not features.get(column.name)
             binned = column.settings.model_dump(exclude_none=True) | {"bins_only": True}
             found[column.name] = {"kind": "categorical"} if ids else binned

@@ -1,4 +1,4 @@
-"""What a survey shows: the labels, each column's kind, and what looks wrong."""
+"""Decisions from the scan's sample: the outcomes, the columns, the time, leaks and the split."""
 
 from dataclasses import dataclass
 from typing import Any

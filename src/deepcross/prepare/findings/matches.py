@@ -1,4 +1,4 @@
-"""Which pairs of columns are matched: those that the user lists, or those that pay on a sample."""
+"""Which pairs of columns are matched: those that the user lists, or those that help on a sample."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -31,10 +31,10 @@ def choose_matches(
 ) -> tuple[list[Any], list[Decision]]:
     """The spec of `Matches`, and the decisions, in which every matched column is now used.
 
-    `labels` and `weights` are [rows, outcomes], as `targets.as_tosses` gives them.
+    `labels` and `weights` are [rows, outcomes], as `targets.as_bernoulli` gives them.
     """
     columns = {d.column.name: d.column for d in decisions if d.column.settings.kind != "ignore"}
-    # A column that is different in every row says nothing by itself, but may well match another.
+    # A column that is different in every row predicts nothing alone, but may match another.
     spare = {d.column.name: _as_ids(d.column.name) for d in decisions if d.spare}
     columns |= spare
     for name in (name for pair in listed or () for name in pair if name not in columns):
@@ -56,7 +56,7 @@ def choose_matches(
     rows = _chosen(labels, min(ROWS, CELLS // len(names)))
     found = Sampled(sample.take(rows), columns)
     if listed is None:
-        rows = rows[found.sound]
+        rows = rows[found.valid]
         specs = _search(found, labels[rows], weights[rows])
     else:
         specs = [found.fitted(*pair)[0] for pair in {frozenset(p): p for p in listed}.values()]
@@ -72,9 +72,9 @@ def _as_ids(name: str) -> Column[Any]:
 
 
 def _chosen(labels: np.ndarray, most: int) -> np.ndarray:
-    """Some of the rows. Where clicks are rare, they are kept before the others."""
-    clicked = labels[:, 0] > 0
-    rarer = clicked == (clicked.mean() < 0.5)
+    """Up to `most` rows, of which up to half are of the rarer class."""
+    positive = labels[:, 0] > 0
+    rarer = positive == (positive.mean() < 0.5)
     return np.sort(np.argsort(~(rarer & (np.cumsum(rarer) <= most // 2)), kind="stable")[:most])
 
 
@@ -92,9 +92,9 @@ def _search(found: Sampled, labels: np.ndarray, weights: np.ndarray) -> list[Any
             if not waiting:
                 break
             spec, numbers = waiting.pop()
-            # Some numbers, such as a text's length, say something of one column alone. A match
+            # Some numbers, such as a text's length, describe one column alone. A match
             # must gain more than it does with each column's partner taken from another row.
-            control = None if spec["by"] == "times" else found.apart(spec)
+            control = None if spec["by"] == "times" else found.shuffled(spec)
             if control is None or trial.gain(numbers, after=control) > EVIDENCE:
                 trial.take(numbers)
                 if spec not in chosen:  # An earlier outcome may have chosen it.

@@ -18,7 +18,7 @@ from deepcross.features.kinds.base import Column
 from deepcross.features.profile import ID_NAME, Profile
 from deepcross.prepare.findings import column_names
 from deepcross.prepare.findings.cells import codes_of
-from deepcross.prepare.findings.clock import Clock, correlation, sound_times
+from deepcross.prepare.findings.clock import Clock, correlation, times_of
 from deepcross.prepare.scan import Survey
 from deepcross.scoring.outcomes import Outcome, observed
 
@@ -45,7 +45,7 @@ def table_leaks(
     """The evidence against those of `judged` that leak. Unknown `labels` are NaN."""
     ids = [n for n, c in columns.items() if c.token_type and not c.fields()[0].pooling]
     ids += [name for name, column in columns.items() if column.settings.kind == "ignore"]
-    joined_by = {link.table.key for link in sample.links.values()}
+    joined_by = {table.key for table in survey.log.source.tables}
     ids = sorted(ids, key=lambda n: (n not in joined_by, not ID_NAME.search(n)))[:MOST_IDS]
     codes = {name: codes_of(sample, name) for name in ids}
     keys = _keys_of(sample, codes, judged)
@@ -79,7 +79,7 @@ def table_leaks(
     def evidence(name: str) -> Iterator[str]:
         column, kind = columns[name], columns[name].settings.kind
         if kind == "time" and clock.times is not None and keys[name]:
-            ahead = sound_times(sample, column) - clock.times
+            ahead = times_of(sample, column) - clock.times
             if np.mean(ahead > 0) >= 0.05 and (
                 column_names.is_latest(name)
                 or any(_set_by_events(ahead[known], hit[known]) for known, hit in hits.values())
@@ -101,8 +101,8 @@ def table_leaks(
             others = [n for n in ids if n != name and not {n, *keys.get(n, ())} & {*keys[name]}]
             for other, same in _holding(sample, column, others, ids_of):
                 for label, (known, hit) in hits.items():
-                    counts = (np.bincount(units, same & each) for each in (known, hit))
-                    if _each_has_a_hit(*counts, usual=hit[known].mean()):
+                    rows, had = (np.bincount(units, same & each) for each in (known, hit))
+                    if _each_has_a_hit(rows, had, hit[known].mean()):
                         yield f"names the {other!r} of the rows that have {label!r}"
 
     found = {name: said for name in judged if (said := next(evidence(name), None))}
@@ -117,7 +117,7 @@ def _keys_of(
     sample: Batch, codes: Mapping[str, np.ndarray], names: Sequence[str]
 ) -> dict[str, list[str]]:
     """For each column, the keys for which it is constant."""
-    pairs = {}
+    pairs: dict[str, np.ndarray] = {}
     for key, own in codes.items():
         if own.max() >= FEWEST and len(pairs) < MOST_KEYS:
             order = np.argsort(own, kind="stable")
@@ -140,7 +140,7 @@ def _ordered(sample: Batch, column: Column[Any], rows: np.ndarray) -> np.ndarray
     if column.settings.kind == "numeric":
         return values.try_numbers(few, column.name)[0]
     if column.settings.kind == "time":
-        return sound_times(few, column)
+        return times_of(few, column)
     codes = codes_of(few, column.name) + 1
     return codes if codes.max() < FEW_VALUES else None
 

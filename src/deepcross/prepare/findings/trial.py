@@ -1,4 +1,4 @@
-"""Whether some numbers say more of a label than the columns do, judged on held-out rows."""
+"""A cross-validated test of whether further features lower the loss of a baseline regression."""
 
 from collections.abc import Mapping
 
@@ -29,26 +29,26 @@ class Trial:
         """By how many standard errors they lower the loss, once the numbers `after` have."""
         before = self._logits if after is None else self._improved(self._logits, after)
         gains = self._losses(before) - self._losses(self._improved(before, numbers))
-        # Where a label is rare, a few rows without it gain next to nothing, but all alike.
+        # Where a label is rare, tiny but equal gains on the negatives would look significant.
         if gains.sum() < LEAST_GAIN:
             return 0.0
         return float(gains.sum() / (np.linalg.norm(gains - gains.mean()) + 1e-30))
 
     def take(self, numbers: np.ndarray) -> None:
-        """Let later numbers gain only what these have not."""
+        """Add these numbers to the baseline, so that later ones must improve on them."""
         for _ in range(2):
             self._logits = self._improved(self._logits, numbers)
 
     def _improved(self, logits: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        """After one Newton step, which for each row was worked out from the other folds."""
+        """The logits after one Newton step, fitted out of fold."""
         fitted = 1 / (1 + np.exp(-logits))
-        spread, misses = (
+        hessians, residuals = (
             self._weights * fitted * (1 - fitted),
             self._weights * (self._labels - fitted),
         )
         folds = [slice(fold, None, FOLDS) for fold in range(FOLDS)]
-        curves = np.array([(numbers[rows].T * spread[rows]) @ numbers[rows] for rows in folds])
-        slopes = np.array([misses[rows] @ numbers[rows] for rows in folds])
+        curves = np.array([(numbers[rows].T * hessians[rows]) @ numbers[rows] for rows in folds])
+        slopes = np.array([residuals[rows] @ numbers[rows] for rows in folds])
         tried = []
         for ridge in RIDGES:
             others = (
