@@ -2,46 +2,36 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from deepcross.data.joined import Joins
 from deepcross.data.source import Data, Passes, Source
-from deepcross.data.tables import SideTable, load_tables
+from deepcross.data.tables import load_tables
 from deepcross.errors import DeepcrossError, RefusedUpdateError, warn
 from deepcross.prepare.provenance import new_files
 from deepcross.retrieval import examine
-from deepcross.retrieval.candidates import SHARES, SIMPLE
+from deepcross.retrieval.candidates import SIMPLE
 from deepcross.retrieval.catalogue import Catalogue
-from deepcross.retrieval.history import grown
+from deepcross.retrieval.history import Events, grown
 from deepcross.retrieval.log import Codes, EventLog, Reader, digest_of, together
 from deepcross.retrieval.measure import Truth, measure
+from deepcross.retrieval.ranker import LEAST_CHOSEN, Callbacks, fit_ranker, too_few
 from deepcross.retrieval.recommender import Recommender, check_tables, recommender_in, spec_in
-from deepcross.retrieval.replay import LABEL, MOST_VALID, Replay, folded, weights_before
+from deepcross.retrieval.replay import MOST_VALID, Replay, folded, weights_before
 from deepcross.retrieval.saved import SavedItems
 from deepcross.retrieval.spec import LOG, Spec
 from deepcross.runtime.progress import Progress
 from deepcross.settings import DataSettings
 from deepcross.settings.config import Config
 from deepcross.settings.durations import spelt
-from deepcross.settings.models import model_settings
 from deepcross.trained import files
 from deepcross.trained.scorer import TorchScorer
-from deepcross.training import job
-from deepcross.training.setup import opened
 from deepcross.training.update_checks import REMEDY
-
-Callbacks = Sequence[Callable[[dict[str, Any]], object]]
-LEAST_CHOSEN = 10
-"""The fewest retrieved candidates that their users went on to choose, for the ranker to learn."""
-EPOCHS, MANY_ROWS = 5, 100_000
-"""With so many rows the ranker does not overfit, and later epochs gain little for their time."""
-NUMBER = {"kind": "numeric", "bins": 0, "by_value": False}
 
 
 def train(
@@ -77,7 +67,7 @@ def train(
     if parent and digest in parent.manifest.digests:
         raise DeepcrossError("The model has already learned these rows.\nGive only new ones.")
     if len(rows) < (1 if parent else 2 * LEAST_CHOSEN):
-        raise _too_few(f"{source.name} has {len(rows):,} events")
+        raise too_few(f"{source.name} has {len(rows):,} events", spec)
 
     log = EventLog(spec, Codes())
     catalogue = Catalogue(spec, tables, log.items)
@@ -99,7 +89,7 @@ def train(
     log.history.add(seen)
 
     replay = Replay(log, catalogue, events, validating, cuts, random)
-    ranker = _fit_ranker(replay, spec, config, tables, callbacks, progress, parent)
+    ranker = fit_ranker(replay, spec, config, tables, callbacks, progress, parent)
     _validate(Recommender(ranker, log, replay.retriever, catalogue), replay, parent, accept_changes)
 
     events, manifest = seen if config.training.learn_valid else events, ranker.manifest
@@ -137,7 +127,7 @@ def _past(
     return past, paths
 
 
-def _with_time_scale(spec: Spec, events: Any, say: Callable[[str], None]) -> Spec:
+def _with_time_scale(spec: Spec, events: Events, say: Callable[[str], None]) -> Spec:
     """With the log's order, its trends' half-life, and whether its items repeat."""
     order = "time" if spec.time else "user" if examine.is_by_user(events) else "rows"
     events = events.in_order()
@@ -151,54 +141,6 @@ def _with_time_scale(spec: Spec, events: Any, say: Callable[[str], None]) -> Spe
     rule = "recommended too (or pass --no-repeats" if repeats else "left out (or pass --repeats"
     say(f"{share:.1%} of the events are repeats, so a user's own items are {rule} to recommend).")
     return spec.model_copy(update={"order": order, "half_life": half_life, "repeats": repeats})
-
-
-def _fit_ranker(
-    replay: Replay,
-    spec: Spec,
-    config: Config,
-    tables: Sequence[SideTable],
-    callbacks: Callbacks,
-    progress: Progress,
-    parent: TorchScorer | None,
-) -> TorchScorer:
-    """By the ordinary job. Its rows hold sampled negatives, so only its loss is ever shown."""
-    for name, parts, least in (
-        ("learn", replay.train, LEAST_CHOSEN),
-        ("validate", replay.valid, 1),
-    ):
-        if (found := sum(part[LABEL].to_numpy().sum() for part in parts)) < least:
-            raise _too_few(f"There are {found} events of returning users to {name} from")
-    rows, valid = map(pa.concat_tables, (replay.train, replay.valid))
-    ids = {name: {"kind": "ignore"} for name in (spec.user, spec.item)}
-    numbers = [name for name in rows.column_names if name not in (*ids, LABEL)]
-    # A feature is constant if the log lacks what it is made from, such as a time or attributes.
-    kinds = {n: NUMBER if np.ptp(rows[n].to_numpy()) else {"kind": "ignore"} for n in numbers}
-    joined = {*ids, *(name for table in tables for name in table.names)}
-    features = ids | kinds | {n: given for n, given in config.features.items() if n in joined}
-    if spec.order == "user":  # Every half-life then gives the same count.
-        features |= {n: {"kind": "ignore"} for n in SHARES[:-1]}
-    data = DataSettings(label=LABEL, notice_time=False, timezone=config.data.timezone)
-    epochs = config.training.epochs or (EPOCHS if len(rows) > MANY_ROWS and not parent else None)
-    training = config.training.model_copy(update={"learn_valid": False, "epochs": epochs})
-    config = replace(config, data=data, features=features, training=training)
-    if parent:
-        before = parent.manifest.settings
-        config = replace(config, features=before["features"], model=model_settings(before["model"]))
-    history: list[dict[str, Any]] = []
-
-    def validated(figures: dict[str, Any]) -> None:
-        history.append({key: figures[key] for key in ("epoch", "step", "rows_per_second")})
-        history[-1]["loss"] = figures["log_loss"]
-        progress.say(f"ranker, epoch {figures['epoch']:5.2f}  valid loss {figures['log_loss']:.4f}")
-        for callback in callbacks:
-            callback(dict(history[-1]))
-
-    progress.begin("training the ranker")
-    with opened(rows, valid, config, False, parent, tables) as ranking:
-        ranker = cast(TorchScorer, job.train(ranking, None, False, [validated]))
-    ranker.manifest.history, ranker.joins = history, Joins(tables, offered=True)
-    return ranker
 
 
 def _validate(
@@ -226,10 +168,3 @@ def _validate(
             )
         manifest.warnings.append(fact)
         warn(fact)
-
-
-def _too_few(fact: str) -> DeepcrossError:
-    return DeepcrossError(
-        f"{fact}, which is too few to train a recommender.\n"
-        "Give a longer log, in which users come back for further items."
-    )
