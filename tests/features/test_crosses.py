@@ -20,7 +20,7 @@ def test_a_trained_cross_of_three_columns_counts_each_combination_apart():
         "training": {"epochs": 1, "batch_size": 20_000},
     }
     model = deepcross.train(rows, label="click", model="wide-deep", config=config)
-    columns, *_, crosses, _ = model._scorer.pipeline.stages
+    columns, crosses = model._scorer.pipeline.columns, model._scorer.pipeline.crosses
     buckets = columns.by_name["c"].coder.find(
         deepcross.data.spelling.spell_objects(range(0, 1000, 10))
     )

@@ -1,4 +1,4 @@
-"""What `predict` and `evaluate` say of columns that have moved since training."""
+"""What `predict` and `evaluate` say of columns that have drifted since training."""
 
 import io
 import warnings
@@ -53,7 +53,7 @@ def in_part(share, value):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("rows", [20, 50, 2000])
-def test_more_rows_of_the_same_kind_have_not_moved(model, rows):
+def test_more_rows_of_the_same_kind_have_not_drifted(model, rows):
     for seed in range(1, 6):
         assert model.evaluate(log(rows, seed))["moved"] == []
 
@@ -80,7 +80,7 @@ def test_more_rows_of_the_same_kind_have_not_moved(model, rows):
         ("image", in_part(0.1, None), "missing", "missing in 10% of the rows"),
     ],
 )
-def test_a_column_that_has_moved_is_named_with_the_likely_cause(
+def test_a_column_that_has_drifted_is_named_with_the_likely_cause(
     model, name, changed, change, words
 ):
     rows = log(400, 1)

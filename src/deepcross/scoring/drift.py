@@ -29,7 +29,7 @@ RISE, RISE_WITH_CAUSE = np.array([0.05, 0.08, 0.05]), 0.01
 ODDS, SIGMAS = 3, 4
 """Without an evident cause, the odds must triple. Any rise must exceed 4 standard errors."""
 UNITS = (10, 60, 100, 1000, 3600, 10**6, 10**9)
-"""The usual factors between units. A sample's ratio of 900 is likely 1,000."""
+"""Common factors between units. A sample's ratio of 900 is likely 1,000."""
 WORDS = {"missing": "missing", "unseen": "unseen or rare"}
 GENERAL = "Check how it is filled, or update the model with newer rows"
 
@@ -45,7 +45,7 @@ class Watch:
         self._list_rows = list_rows
         self._rows, self._counts = 0, np.zeros((len(scorer.columns), len(STATES)))
         self._worst = np.full(len(scorer.columns), -1.0)
-        self._cells: dict[int, Cells] = {}
+        self._cells: dict[str, Cells] = {}
         """For each column, the batch with its most missing, unseen and out-of-range values."""
 
     def add(self, cells: Cells, scores: Scores, shared: Iterable[str] = ()) -> None:
@@ -57,18 +57,18 @@ class Watch:
             return
         counts = scores.anomalies.sum(axis=1)
         for at in np.flatnonzero(counts > self._worst).tolist():
-            self._worst[at], self._cells[at] = counts[at], cells
+            self._worst[at], name = counts[at], self._scorer.columns[at]
+            self._cells[name] = cells
             if isinstance(cells, Batch):  # Keep only this column in memory.
-                name = self._scorer.columns[at]
                 own = {name: cells.columns[name]} if name not in self._constants else {}
-                self._cells[at] = Batch(own, decimal_comma=cells.commas(name))
+                self._cells[name] = Batch(own, decimal_comma=cells.commas(name))
 
     def warn(self) -> None:
         for found in self.moved():
             warn(found["message"])
 
     def moved(self) -> list[dict[str, Any]]:
-        """What `evaluate` gives under that name."""
+        """What `evaluate` gives as `moved`."""
         if self._rows < DRIFT_ROWS or not self._cells:
             return []
         now, before = self._counts / self._rows, self._scorer.anomaly_rates
@@ -76,8 +76,7 @@ class Watch:
         for at, column in enumerate(self._scorer.by_name.values()):
             if column.name in self._constants or not (risen[at].any() or _padded(column)):
                 continue
-            cells = self._cells[at]
-            batch = cells if isinstance(cells, Batch) else cells.only(column.name)
+            batch = self._cells[column.name].only(column.name)
             changes = self._changes(column, batch, now[at], before[at])
             if not changes and (lost := _unpadded(column, batch)):
                 changes["spelling"] = 0.0, *lost
@@ -91,6 +90,10 @@ class Watch:
         one_list, changes = self._rows <= self._list_rows, {}
         # The rows of a list repeat its user and query, so a run of one value is one observation.
         run = min(_mean_run(batch, column.name), self._rows if one_list else LONGEST_RUN)
+        # A column that has gone blank is one long run too, but then no other has such runs.
+        others = (name for name in self._cells.keys() - self._constants if name != column.name)
+        if not one_list and all(_mean_run(self._cells[n].only(n), n) < run / 2 for n in others):
+            run = 1
         for at in np.flatnonzero(_risen(now, before, self._rows)):
             state = STATES[at]
             always_given = state == "missing" and not before[at]
