@@ -10,20 +10,20 @@ from hypothesis import strategies as st
 from sklearn.metrics import log_loss, ndcg_score, roc_auc_score
 
 from deepcross.errors import DeepcrossError
-from deepcross.metrics import PairedScoreboard, Scoreboard, ranking
+from deepcross.metrics import Scoreboard, ranking
 from deepcross.metrics.groups import NO_GROUP
 
 
-def figures(*columns, **named):
+def metrics(*columns, **named):
     board = Scoreboard()
     board.add(*map(np.array, columns), **named)
-    return board.figures(intervals=True)
+    return board.metrics(intervals=True)
 
 
-def compared(*columns, **named):
-    board = PairedScoreboard()
-    board.add(*columns, **named)
-    return board.figures()
+def compared(labels, scores, baseline, *columns, **named):
+    board = Scoreboard()
+    board.add(labels, scores, *columns, baseline=baseline, **named)
+    return board.comparison()
 
 
 def draw(seed, rows, digits=7):
@@ -44,8 +44,8 @@ def naive_delong(labels, scores, baseline=None):
     return table.mean() + 1.959964 * np.sqrt(variance) * np.array([-1, 1])
 
 
-def test_four_rows_give_the_figures_worked_by_hand():
-    result = figures([0, 0, 1, 1], [0.25, 0.5, 0.5, 0.5])
+def test_four_rows_give_the_metrics_worked_by_hand():
+    result = metrics([0, 0, 1, 1], [0.25, 0.5, 0.5, 0.5])
     loss = -np.log(0.75 * 0.5**3) / 4
     del result["intervals"]
     assert result == pytest.approx(
@@ -67,7 +67,7 @@ def test_four_rows_give_the_figures_worked_by_hand():
     slab=st.sampled_from([23, 70, 1000]),
     groups=st.sampled_from([1, 3, 12]),
 )
-def test_figures_equal_scikit_learn(seed, digits, weighted, slab, groups):
+def test_metrics_equal_scikit_learn(seed, digits, weighted, slab, groups):
     labels, scores, weights = draw(seed, 150, digits)
     weights = weights if weighted else np.ones(150)
     codes = np.random.default_rng(seed).integers(-1, groups - 1, 150).astype(np.int32) * 10**8
@@ -75,7 +75,7 @@ def test_figures_equal_scikit_learn(seed, digits, weighted, slab, groups):
     for rows in np.array_split(np.arange(150), 4):
         board.add(labels[rows], scores[rows], weights[rows] if weighted else None, codes[rows])
         with mock.patch.object(ranking, "SMALLEST_SLAB", slab):
-            result = board.figures()
+            result = board.metrics()
 
     def oracle(metric, rows=slice(None), scores=scores):
         return metric(labels[rows], scores[rows], sample_weight=weights[rows])
@@ -101,7 +101,7 @@ def test_figures_equal_scikit_learn(seed, digits, weighted, slab, groups):
 
 
 def test_neighbouring_float32_scores_are_not_tied():
-    assert figures([0, 1], [0.5, np.nextafter(np.float32(0.5), np.float32(1))])["auc"] == 1
+    assert metrics([0, 1], [0.5, np.nextafter(np.float32(0.5), np.float32(1))])["auc"] == 1
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_neighbouring_float32_scores_are_not_tied():
 )
 def test_undefined_metrics_are_none(labels, weights, defined):
     rows = len(labels)
-    result = figures(labels, [0.3] * rows, weights=weights, groups=np.zeros(rows, np.int32))
+    result = metrics(labels, [0.3] * rows, weights=weights, groups=np.zeros(rows, np.int32))
     assert {name for name in result["intervals"] if result[name] is not None} == defined
     assert result["intervals"]["auc"] is None
     assert (result["gauc_groups"], result["gauc_rows"]) == (0, 0)
@@ -125,7 +125,7 @@ def test_undefined_metrics_are_none(labels, weights, defined):
 
 def test_a_score_that_is_no_probability_is_refused():
     with pytest.raises(DeepcrossError, match="gave nan"):
-        figures([0, 1], [0.5, np.nan])
+        metrics([0, 1], [0.5, np.nan])
 
 
 @pytest.mark.parametrize("extra", ["weights", "groups", "impressions"])
@@ -141,7 +141,7 @@ def test_auc_intervals_equal_delong_over_all_pairs(seed, digits, slab):
     labels, scores, _ = draw(seed, 200, digits)
     baseline = ((scores + draw(seed + 1, 200)[1]) / 2).round(digits).astype(np.float32)
     with mock.patch.object(ranking, "SMALLEST_SLAB", slab):
-        alone, paired = figures(labels, scores), compared(labels, scores, baseline)
+        alone, paired = metrics(labels, scores), compared(labels, scores, baseline)
     assert alone["intervals"]["auc"] == pytest.approx(naive_delong(labels, scores))
     expected = naive_delong(labels, scores, baseline)
     assert paired["auc"]["interval"] == pytest.approx(expected, abs=1e-6)
@@ -154,7 +154,7 @@ def test_weighted_intervals_are_as_wide_as_the_spread_between_samples():
     for seed in range(400):
         labels, scores, weights = draw(seed, 1000)
         weights = weights**3
-        alone = figures(labels, scores, weights, np.arange(1000) // 10)
+        alone = metrics(labels, scores, weights, np.arange(1000) // 10)
         baseline = (scores + draw(seed + 1000, 1000)[1]) / 2
         paired = compared(labels, scores, baseline, weights, np.arange(1000) // 10)
         estimates = [(alone[name], span) for name, span in alone["intervals"].items()]
@@ -175,7 +175,7 @@ def test_a_model_differs_from_a_worse_one_but_not_from_itself():
 
 def test_a_comparison_of_no_rows_is_undefined():
     nothing = {"difference": None, "interval": None, "significant": False}
-    assert PairedScoreboard().figures() == {"auc": nothing, "log_loss": nothing}
+    assert Scoreboard().comparison() == {"auc": nothing, "log_loss": nothing}
 
 
 @pytest.mark.parametrize("digits", [0, 7], ids=["tied", "distinct"])
@@ -186,22 +186,22 @@ def test_peak_memory_is_a_few_bytes_a_row(digits):
     for batch in batches:
         board.add(*batch)
     with mock.patch.object(ranking, "SMALLEST_SLAB", 1):
-        rows = board.figures(intervals=True)["rows"]
+        rows = board.metrics(intervals=True)["rows"]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak / rows < 10
 
 
-def flat(figures):
-    """Nested figures as one dictionary of numbers, which `pytest.approx` can compare."""
-    if not isinstance(figures, dict | list):
-        return {(): figures}
-    items = figures.items() if isinstance(figures, dict) else enumerate(figures)
+def flat(metrics):
+    """Nested metrics as one dictionary of numbers, which `pytest.approx` can compare."""
+    if not isinstance(metrics, dict | list):
+        return {(): metrics}
+    items = metrics.items() if isinstance(metrics, dict) else enumerate(metrics)
     return {(key, *path): leaf for key, value in items for path, leaf in flat(value).items()}
 
 
 @given(seed=st.integers(0, 999), digits=st.sampled_from([1, 7]), slab=st.sampled_from([31, 1000]))
-def test_counted_rows_give_the_figures_of_one_impression_a_row(seed, digits, slab):
+def test_counted_rows_give_the_metrics_of_one_impression_a_row(seed, digits, slab):
     random = np.random.default_rng(seed)
     _, scores, weights = draw(seed, 60, digits)
     baseline, groups = draw(seed + 1, 60)[1], random.integers(0, 6, 60)
@@ -212,8 +212,8 @@ def test_counted_rows_give_the_figures_of_one_impression_a_row(seed, digits, sla
     labels = np.concatenate([np.arange(n) < k for n, k in zip(shown, clicks, strict=True)])
 
     with mock.patch.object(ranking, "SMALLEST_SLAB", slab):
-        counted = figures(rates, scores, weights, groups, impressions=shown)
-        written = figures(labels, scores[row], weights[row], groups[row])
+        counted = metrics(rates, scores, weights, groups, impressions=shown)
+        written = metrics(labels, scores[row], weights[row], groups[row])
         gaps = compared(rates, scores, baseline, weights, groups, impressions=shown)
         written_gaps = compared(labels, scores[row], baseline[row], weights[row], groups[row])
     assert flat(counted) == pytest.approx(flat(written))
@@ -221,7 +221,7 @@ def test_counted_rows_give_the_figures_of_one_impression_a_row(seed, digits, sla
 
 
 def test_a_share_of_a_conversion_is_not_rounded():
-    result = figures([0.25], [0.5], impressions=np.array([2]))
+    result = metrics([0.25], [0.5], impressions=np.array([2]))
     assert result["calibration_ratio"] == pytest.approx(2)
 
 
@@ -231,7 +231,7 @@ def test_ndcg_equals_scikit_learn_over_the_groups_with_a_click(seed, digits, sla
     weights[::9] = 0
     codes = np.random.default_rng(seed).choice([0, 1, 2, 3, 4, NO_GROUP], 120)
     with mock.patch.object(ranking, "SMALLEST_SLAB", slab):
-        result = figures(labels, scores, weights, codes)
+        result = metrics(labels, scores, weights, codes)
     groups = [(codes == code) & (weights > 0) for code in range(5)]
     groups = [rows for rows in groups if labels[rows].any()]
     ndcgs = [ndcg_score([labels[rows]], [scores[rows]], k=10) for rows in groups]
@@ -245,7 +245,7 @@ def test_mrr_is_the_mean_over_every_order_of_the_ties(rows):
     orders = [sorted(order, key=lambda row: -row[1]) for order in permutations(rows)]
     expected = np.mean([1 / (1 + [label for label, _ in order].index(True)) for order in orders])
     with mock.patch.object(ranking, "SMALLEST_SLAB", 2):
-        result = figures(*zip(*rows, strict=True), groups=np.zeros(len(rows)))
+        result = metrics(*zip(*rows, strict=True), groups=np.zeros(len(rows)))
     assert result["mrr"] == pytest.approx(expected)
 
 
@@ -255,7 +255,7 @@ def test_a_baseline_is_ranked_by_any_numbers_as_by_their_order():
     logits = (baseline.round(1) - 0.3) * 1e6
     logits[logits == 0] *= np.resize([1, -1], np.sum(logits == 0))
     plain, stretched = (compared(labels, scores, each, None, groups) for each in (baseline, logits))
-    theirs, ours = (figures(labels, each, groups=groups) for each in (baseline, scores))
+    theirs, ours = (metrics(labels, each, groups=groups) for each in (baseline, scores))
     for name in ("auc", "gauc", "ndcg", "mrr"):
         assert stretched[name] == plain[name]
         assert plain[name]["difference"] == pytest.approx(ours[name] - theirs[name])

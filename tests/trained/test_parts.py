@@ -155,7 +155,7 @@ def test_a_table_is_encoded_once_and_a_context_once_for_each_call(stored, monkey
     assert encoded == [(3,), ("user", 1), ("item", 3)]
 
 
-def test_a_tables_faulty_cell_is_a_fault_only_for_its_rows(
+def test_a_tables_invalid_cell_is_an_error_only_for_its_rows(
     linear_first_model, mixed_log, monkeypatch
 ):
     scorer = linear_first_model._scorer

@@ -48,7 +48,7 @@ def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
     for name, probabilities in predictions.items():
         board = Scoreboard()
         board.add(future["click"].to_numpy(), probabilities)
-        metrics[name] = board.figures()
+        metrics[name] = board.metrics()
     found = model.report(out / "test.csv", out / "report.html")["explain"]["crosses"]
     # A cross of three columns shows as each of its three pairs.
     every = (*PLANTED, MATCHED)

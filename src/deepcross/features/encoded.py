@@ -24,7 +24,7 @@ class Field:
     coder: Coder
     embedding_dim: int | None = None
     counted: bool = False
-    """Whether it is an id, which can have counting features and be crossed."""
+    """Whether it is an id, which can have count features and be crossed."""
     pooling: Pooling | None = None
     shares: str | None = None
     """The field whose embedding rows this one uses."""
@@ -96,7 +96,7 @@ class Encoded:
     bags: list[pa.ListArray]
     """One list of int32 codes a row, for each field with a pooling."""
     numbers: np.ndarray
-    """float32 [rows, numbers], or float16 in shards that hold counting features."""
+    """float32 [rows, numbers], or float16 in shards that hold count features."""
     values: Mapping[str, Any] = field(default_factory=dict)
     """Each column's parsed values. Indexing drops them, and shards do not store them."""
 

@@ -1,4 +1,4 @@
-"""The metrics of an amount, such as watch time or a grade. Without groups, memory is constant.
+"""The metrics of a regression target (an amount). Without groups, memory is constant.
 
 With `impressions`, a row's amount is its mean for one impression, and weighs as much as all of
 them. How they differed is not known, so the intervals take the row as one draw.
@@ -9,104 +9,62 @@ from typing import Any
 
 import numpy as np
 
-from deepcross.errors import DeepcrossError
-from deepcross.metrics.draws import Draws
 from deepcross.metrics.estimates import Estimate, Means
-from deepcross.metrics.groups import TOP, Groups
+from deepcross.metrics.groups import TOP
 from deepcross.metrics.ranking import Ranking
+from deepcross.metrics.scoreboard import BASELINE, MODEL, Scoreboard, check
 
 SQUARED, ABSOLUTE, OBSERVED, PREDICTED = range(4)
-OF_GROUPS = ("ndcg", "mrr")
 
 
-class AmountScoreboard:
-    """One model's errors and, with groups, its NDCG at `top` and MRR.
-
-    In a group, the amount is the gain, and a row is relevant if its amount is above zero.
-    """
+class AmountScoreboard(Scoreboard):
+    """The errors and, with groups, NDCG and MRR. There, an amount is the gain of a relevant row."""
 
     def __init__(self, top: int = TOP) -> None:
-        self._rows, self._top = 0.0, top
-        self._means, self._draws = Means(4), Draws()
-        self._ranking, self._ideal = Ranking(self._draws), Ranking(self._draws)
+        super().__init__(top)
+        self._means, self._paired = (Means(4), Means(4)), Means(2)
+        self._rows, self._ideal = 0.0, Ranking(self._draws)
 
-    def add(
-        self,
-        amounts: np.ndarray,
-        predictions: np.ndarray,
-        weights: np.ndarray | None = None,
-        groups: np.ndarray | None = None,
-        *,
-        impressions: np.ndarray | None = None,
+    def _add(
+        self, labels: Any, sides: list[np.ndarray], weights: Any, groups: Any, impressions: Any
     ) -> None:
-        amounts, predictions = np.asarray(amounts, np.float64), _checked(predictions)
+        for scores in sides:
+            check(scores, np.isfinite(scores), "An amount is a finite number")
+        amounts = np.asarray(labels, np.float64)
         if groups is not None:
             grades = amounts.astype(np.float32)
-            rows = self._draws.add(grades > 0, weights, groups, impressions, grades).rows
-            self._ranking.add(predictions[rows])
+            rows, *_ = self._draws.add(grades > 0, weights, groups, impressions, grades)
             self._ideal.add(grades[rows])
-        errors = predictions - amounts
-        self._rows += len(amounts) if impressions is None else np.sum(impressions, dtype=np.float64)
-        weights = _weights(len(amounts), weights, impressions)
-        self._means.add(weights, errors**2, np.abs(errors), amounts, predictions)
+            for scores, ranking in zip(sides, self._rankings, strict=False):
+                ranking.add(scores[rows])
+        shown = np.ones(len(amounts)) * (1 if impressions is None else impressions)
+        self._rows += shown.sum()
+        weights = shown if weights is None else shown * weights
+        for scores, means in zip(sides, self._means, strict=False):
+            means.add(weights, (scores - amounts) ** 2, np.abs(scores - amounts), amounts, scores)
+        if sides[1:]:
+            self._paired.add(weights, *((scores - amounts) ** 2 for scores in sides))
 
-    def figures(self, intervals: bool = False) -> dict[str, Any]:
-        """The metrics of the rows so far. One that is undefined is None, as is its interval."""
-        estimates = {
-            "rmse": _roots(self._means, {SQUARED: 1.0}),
-            "mae": self._means.mean(ABSOLUTE),
-            "calibration_ratio": self._means.ratio(PREDICTED, OBSERVED),
-            **self._of_groups(),
+    def _metrics(self, side: int) -> dict[str, Any]:
+        return {
+            "rows": round(self._rows),
+            "rmse": _roots(self._means[side], {SQUARED: 1.0}),
+            "mae": self._means[side].mean(ABSOLUTE),
+            "calibration_ratio": self._means[side].ratio(PREDICTED, OBSERVED),
+            **self._of_groups(side),
         }
-        figures: dict[str, Any] = {"rows": round(self._rows)}
-        figures |= {name: estimate.value for name, estimate in estimates.items()}
-        if intervals:
-            figures["intervals"] = {
-                name: each.interval(0.0, 1.0 if name in OF_GROUPS else math.inf)
-                for name, each in estimates.items()
-            }
-        return figures
 
-    def _of_groups(self, less: "AmountScoreboard | None" = None) -> dict[str, Estimate]:
+    def _differences(self) -> dict[str, Estimate]:
+        """The MAE is not compared. It favours the median, and so often a constant zero."""
+        rmse = _roots(self._paired, {MODEL: 1.0, BASELINE: -1.0})
+        return {"rmse": rmse, **self._of_groups(MODEL, BASELINE)}
+
+    def _of_groups(self, *sides: int) -> dict[str, Estimate]:
         if not self._draws.grouped:
             return {}
-        estimates = self._groups().estimates(less._groups() if less else None)
-        return {name: estimates[name] for name in OF_GROUPS}
-
-    def _groups(self) -> Groups:
         best_gain = self._ideal.groups(self._top).gain
-        return self._ranking.groups(self._top)._replace(best_gain=best_gain)
-
-
-class PairedAmountScoreboard:
-    """A model's metrics less a baseline's, on the same rows, so that shared noise cancels.
-
-    The MAE is not compared. It favours the median over the mean, and so often a constant zero.
-    """
-
-    def __init__(self, top: int = TOP) -> None:
-        self.model, self.baseline = AmountScoreboard(top), AmountScoreboard(top)
-        self._squares = Means(2)
-
-    def add(
-        self,
-        amounts: np.ndarray,
-        predictions: np.ndarray,
-        baseline: np.ndarray,
-        weights: np.ndarray | None = None,
-        groups: np.ndarray | None = None,
-        *,
-        impressions: np.ndarray | None = None,
-    ) -> None:
-        self.model.add(amounts, predictions, weights, groups, impressions=impressions)
-        self.baseline.add(amounts, baseline, weights, groups, impressions=impressions)
-        squares = ((_checked(each) - amounts) ** 2 for each in (predictions, baseline))
-        self._squares.add(_weights(len(amounts), weights, impressions), *squares)
-
-    def figures(self) -> dict[str, dict[str, Any]]:
-        gaps = {"rmse": _roots(self._squares, {0: 1.0, 1: -1.0})}
-        gaps |= self.model._of_groups(less=self.baseline)
-        return {name: gap.as_difference() for name, gap in gaps.items()}
+        ours, *less = (self._groups(side)._replace(best_gain=best_gain) for side in sides)
+        return {name: each for name, each in ours.estimates(*less).items() if name != "gauc"}
 
 
 def _roots(means: Means, signs: dict[int, float]) -> Estimate:
@@ -116,17 +74,3 @@ def _roots(means: Means, signs: dict[int, float]) -> Estimate:
     roots = {index: math.sqrt(means.values()[index]) for index in signs}
     slopes = {index: signs[index] / (2 * root) for index, root in roots.items() if root}
     return means.estimate(sum(signs[index] * root for index, root in roots.items()), slopes)
-
-
-def _weights(rows: int, *factors: np.ndarray | None) -> np.ndarray:
-    return np.prod([np.ones(rows), *(each for each in factors if each is not None)], axis=0)
-
-
-def _checked(predictions: np.ndarray) -> np.ndarray:
-    predictions = np.asarray(predictions, np.float64)
-    if len(wrong := predictions[~np.isfinite(predictions)]):
-        raise DeepcrossError(
-            f"An amount is a finite number, but the model gave {wrong[0]}.\n"
-            "If its training diverged, lower training.learning_rate."
-        )
-    return predictions

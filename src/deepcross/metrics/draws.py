@@ -1,10 +1,9 @@
-"""What happened on the rows that a scoreboard has seen, apart from any model's scores.
+"""The labels and weights of the rows that a scoreboard has seen, apart from any model's scores.
 
-A counted row is kept as two: its clicks, and its other impressions, each with their number.
+An aggregated row is kept as two, its positives and its negatives, each with their count.
 """
 
 from array import array
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,15 +28,6 @@ class Buffer:
         self._buffer.frombytes(np.asarray(values).astype(self._buffer.typecode).tobytes())
 
 
-class Drawn(NamedTuple):
-    """A batch as it is kept. `rows` takes anything else about the batch to the same order."""
-
-    rows: Rows
-    labels: np.ndarray
-    weights: np.ndarray
-    counts: np.ndarray | float
-
-
 class Draws:
     """The rows' labels, weights, counts and groups, and the totals of each class."""
 
@@ -56,7 +46,8 @@ class Draws:
         groups: np.ndarray | None,
         impressions: np.ndarray | None,
         grades: np.ndarray | None = None,
-    ) -> Drawn:
+    ) -> tuple[Rows, np.ndarray, np.ndarray, np.ndarray]:
+        """Gives the rows as they are kept: their index in the batch, label, weight and count."""
         rows: Rows = slice(None)
         if impressions is None:
             labels = np.asarray(labels) > 0
@@ -79,7 +70,7 @@ class Draws:
         self.impressions += np.bincount(labels, counts, minlength=2)
         self._drawn += np.bincount(labels, counts * (kept > 0), minlength=2)
         self.totals += np.bincount(labels, counts * kept, minlength=2)
-        return Drawn(rows, labels, kept, counts)
+        return rows, labels, kept, counts
 
     def weights(self, rows: Rows) -> np.ndarray | float:
         return self._weights[rows].astype(np.float64) if self._weights else 1.0
@@ -100,11 +91,13 @@ class Draws:
 def _by_label(
     rates: np.ndarray, impressions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, label and count of each counted row's halves that hold any impression."""
+    """The row, label and count of each aggregated row's halves that hold any impression."""
     impressions = np.asarray(impressions, np.float64)
-    clicks = np.asarray(rates) * impressions
+    positives = np.asarray(rates) * impressions
     # A rate was rounded, but a share of a conversion is a real fraction.
-    clicks = np.where(np.isclose(clicks, clicks.round(), 2e-7, 0), clicks.round(), clicks)
-    counts = np.column_stack([impressions - clicks, clicks])
+    positives = np.where(
+        np.isclose(positives, positives.round(), 2e-7, 0), positives.round(), positives
+    )
+    counts = np.column_stack([impressions - positives, positives])
     rows, labels = np.nonzero(counts > 0)
     return rows, labels > 0, counts[rows, labels]

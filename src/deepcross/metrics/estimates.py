@@ -1,6 +1,6 @@
-"""Figures with their sampling errors.
+"""Metrics with their sampling errors.
 
-The intervals take the impressions (for a figure of groups, the groups) as independent draws, and
+The intervals take the impressions (for a metric of groups, the groups) as independent draws, and
 the weights as relative: doubling every weight changes nothing.
 """
 

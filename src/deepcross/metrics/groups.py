@@ -21,16 +21,16 @@ TOP, MOST_TOP = 10, 100_000
 class Groups(NamedTuple):
     """One entry for each group, in the order of their codes."""
 
-    unclicked: np.ndarray
-    clicked: np.ndarray
+    negative: np.ndarray
+    positive: np.ndarray
     """The weight of each class."""
     rows: np.ndarray
     places: np.ndarray
     """The rows that have any weight."""
-    clicks: np.ndarray
+    relevant: np.ndarray
     """The relevant rows among those."""
     grades: np.ndarray
-    """The sum of their grades. A click's grade is 1."""
+    """The sum of their grades. A binary label's grade is 1."""
     wins: np.ndarray
     """The weight of the pairs that are in the right order."""
     gain: np.ndarray
@@ -51,27 +51,27 @@ class Groups(NamedTuple):
             done.append(sums[:, :-1][:, codes[:-1] != NO_GROUP])
             code, held = codes[-1:], sums[:, -1:]
         groups = cls(*np.hstack([*done, held[:, code != NO_GROUP]]))
-        return groups._replace(best_gain=_discounted(groups.clicks, top))
+        return groups._replace(best_gain=_discounted(groups.relevant, top))
 
     @property
     def two_sided(self) -> np.ndarray:
-        return (self.clicked > 0) & (self.unclicked > 0)
+        return (self.positive > 0) & (self.negative > 0)
 
     def estimates(self, less: "Groups | None" = None) -> dict[str, Estimate]:
-        """The mean of each figure over the groups, or of how far it is above another model's."""
-        ours, theirs, estimates = self._figures(), less._figures() if less else None, {}
+        """The mean of each metric over the groups, or of how far it is above another model's."""
+        ours, theirs, estimates = self._metrics(), less._metrics() if less else None, {}
         for name, (weights, values) in ours.items():
             mean = Means(1)
             mean.add(weights, values - theirs[name][1] if theirs else values)
             estimates[name] = mean.mean()
         return estimates
 
-    def _figures(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Each figure's weights and values, for the groups in which it is defined."""
-        mixed, found = (Groups(*np.array(self)[:, g]) for g in (self.two_sided, self.clicks > 0))
-        weights = (found.clicked + found.unclicked) / found.places
+    def _metrics(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Each metric's weights and values, for the groups in which it is defined."""
+        mixed, found = (Groups(*np.array(self)[:, g]) for g in (self.two_sided, self.relevant > 0))
+        weights = (found.positive + found.negative) / found.places
         return {
-            "gauc": (mixed.clicked + mixed.unclicked, mixed.wins / mixed.clicked / mixed.unclicked),
+            "gauc": (mixed.positive + mixed.negative, mixed.wins / mixed.positive / mixed.negative),
             "ndcg": (weights, found.gain / found.best_gain),
             "mrr": (weights, found.reciprocal_rank),
         }
@@ -84,12 +84,12 @@ def _earned(ties: Groups, starts: np.ndarray, top: int) -> np.ndarray:
         before = np.cumsum(values) - values
         return before - np.repeat(before[starts], np.diff(starts, append=len(values)))
 
-    passed, has_click = above(ties.places), ties.clicks > 0
-    wins = ties.unclicked * (above(ties.clicked) + ties.clicked / 2)
+    passed, any_relevant = above(ties.places), ties.relevant > 0
+    wins = ties.negative * (above(ties.positive) + ties.positive / 2)
     gain = _discounted(passed + ties.places, top) - _discounted(passed, top)
-    gain *= ties.grades / np.where(has_click, ties.places, 1)
-    first, ranks = has_click & (above(has_click.astype(int)) == 0), np.zeros(len(passed))
-    ranks[first] = _reciprocal_ranks(passed[first], ties.places[first], ties.clicks[first])
+    gain *= ties.grades / np.where(any_relevant, ties.places, 1)
+    first, ranks = any_relevant & (above(any_relevant.astype(int)) == 0), np.zeros(len(passed))
+    ranks[first] = _reciprocal_ranks(passed[first], ties.places[first], ties.relevant[first])
     return np.array([wins, gain, ranks])
 
 
@@ -103,14 +103,14 @@ def _discounts(top: int) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(top + 1.0), np.cumsum([0, *1 / np.log2(np.arange(top) + 2)])
 
 
-def _reciprocal_ranks(passed: np.ndarray, places: np.ndarray, clicks: np.ndarray) -> np.ndarray:
-    """The mean of 1 / rank for the first click of a shuffled tie that follows `passed` rows."""
+def _reciprocal_ranks(passed: np.ndarray, places: np.ndarray, relevant: np.ndarray) -> np.ndarray:
+    """The mean of 1 / rank for the first relevant row of a shuffled tie, after `passed` rows."""
     total, unmet, start = np.zeros(len(passed)), np.ones(len(passed)), 0
     while len(live := np.flatnonzero(unmet > 1e-12)):
-        # A tie of counted rows may be very long, so its places are taken in growing steps.
+        # A tie of aggregated rows may be very long, so its places are taken in growing steps.
         steps = start + np.arange(max(1, min(start, 2**18 // len(live))))
         left = places[live, None] - steps
-        misses = np.maximum(left - clicks[live, None], 0) / np.maximum(left, 1)
+        misses = np.maximum(left - relevant[live, None], 0) / np.maximum(left, 1)
         chances = np.cumprod(np.column_stack([unmet[live], misses]), axis=1)
         total[live] += (-np.diff(chances) / (passed[live, None] + steps + 1)).sum(axis=1)
         unmet[live], start = chances[:, -1], start + len(steps)

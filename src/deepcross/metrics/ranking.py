@@ -65,13 +65,13 @@ class Ranking:
 
     def _placements(self) -> Iterator[tuple[np.ndarray, ...]]:
         """For each score and label, the share of the other class that is in the right order."""
-        unclicked, clicked = self._draws.totals
+        negative, positive = self._draws.totals
         passed = np.zeros((2, 1))
         for scores, ties in self._slabs(self._scores.__getitem__, self._squares):
             reached = passed + np.cumsum(ties[:2], axis=1)
             below = reached - ties[:2] / 2
             passed = reached[:, -1:]
-            yield scores, ties, np.array([1 - below[1] / clicked, below[0] / unclicked])
+            yield scores, ties, np.array([1 - below[1] / positive, below[0] / negative])
 
     def _place_rows(self, into: np.ndarray, sign: int) -> float:
         """Add `sign` times each row's placement to `into`, and return the AUC."""
@@ -116,7 +116,7 @@ class Ranking:
                 yield rows + block.start
 
     def _classes(self, rows: np.ndarray) -> np.ndarray:
-        """Each row's weight as an unclicked row, and as a clicked one."""
+        """Each row's weight as a negative row, and as a positive one."""
         labels = self._draws.labels[rows]
         return np.array([1 - labels, labels]) * self._draws.weights(rows)
 
@@ -127,9 +127,9 @@ class Ranking:
     def _places(self, rows: np.ndarray) -> np.ndarray:
         """The first six fields of `Groups`."""
         classes = self._classes(rows)
-        clicks = classes[1] > 0
-        grades = clicks * self._draws.grades(rows)
-        return np.vstack([classes, np.ones(len(rows)), classes.any(axis=0), clicks, grades])
+        relevant = classes[1] > 0
+        grades = relevant * self._draws.grades(rows)
+        return np.vstack([classes, np.ones(len(rows)), classes.any(axis=0), relevant, grades])
 
     def _blocks(self) -> list[slice]:
         size = max(SMALLEST_SLAB, -(-len(self._scores) // SLABS))

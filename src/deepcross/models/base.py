@@ -12,7 +12,7 @@ class Layout:
     crossed: int = 0
     """One learned weight for each outcome, for each crossed id that the settings list."""
     numbers: int = 0
-    """Values that are stacked as they are: one-hot fields, numbers and counting features."""
+    """Values that are stacked as they are: one-hot fields, numbers and count features."""
     continuous: tuple[int, ...] = ()
     """The columns of `x` that hold a numeric column whose values are not also embedded as ids."""
     outcomes: int = 1

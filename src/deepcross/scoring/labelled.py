@@ -82,9 +82,9 @@ class Labelled(Stream):
         outcomes = self.scorer.manifest.outcomes
         if not self._skips:
             return observed(outcomes, batch, self.settings)
-        _, sound, seen = batch.sound(lambda rows: observed(outcomes, rows, self.settings))
+        _, valid, seen = batch.sound(lambda rows: observed(outcomes, rows, self.settings))
         labels, shown = np.full((len(batch), len(outcomes)), np.nan), np.zeros(len(batch))
-        labels[sound], shown[sound] = (
+        labels[valid], shown[valid] = (
             seen.labels,
             0 if seen.impressions is None else seen.impressions,
         )

@@ -5,13 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deepcross.metrics import AmountScoreboard, PairedAmountScoreboard, PairedScoreboard, Scoreboard
 from deepcross.metrics.groups import TOP
-from deepcross.metrics.scoreboard import OF_RANKING
+from deepcross.metrics.scoreboard import BASELINE, OF_RANKING
 from deepcross.scoring.outcomes import Outcome
 
-SINGLE = {"binary": Scoreboard, "amount": AmountScoreboard}
-PAIRED = {"binary": PairedScoreboard, "amount": PairedAmountScoreboard}
 OF_PROBABILITIES = ("log_loss", "normalized_entropy", "calibration_ratio")
 
 
@@ -49,10 +46,7 @@ class OutcomeMetrics:
         grouped: bool = False,
         top: int = TOP,
     ) -> None:
-        self._compared = compared
-        self._boards: dict[str, Any] = {
-            o.name: (PAIRED if o.name in compared else SINGLE)[o.kind](top) for o in outcomes
-        }
+        self._compared, self._boards = compared, {o.name: o.scoreboard(top) for o in outcomes}
         if grouped:
             # A log without rows still reports its groups' metrics, as undefined.
             none = np.empty((0, len(outcomes)))
@@ -60,25 +54,23 @@ class OutcomeMetrics:
 
     def add(self, scored: Scored) -> None:
         for at, (name, board) in enumerate(self._boards.items()):
-            rows = scored.of(at)
-            scores = (
-                [rows.predictions, rows.baseline] if name in self._compared else [rows.predictions]
-            )
-            board.add(rows.labels, *scores, rows.weights, rows.groups, impressions=rows.impressions)
+            labels, scores, weights, shown, groups, other = scored.of(at)
+            other = other if name in self._compared else None
+            board.add(labels, scores, weights, groups, impressions=shown, baseline=other)
 
     def result(self, ranking_only: bool = False) -> dict[str, Any]:
         """The first outcome's metrics, and each one's under `outcomes`.
 
         `ranking_only` says that the baseline's scores tell only the order of the rows.
         """
-        return with_first(
-            {
-                name: _beside_baseline(board, ranking_only)
-                if name in self._compared
-                else board.figures(intervals=True)
-                for name, board in self._boards.items()
-            }
-        )
+        each, left_out = {}, OF_PROBABILITIES if ranking_only else ()
+        for name, board in self._boards.items():
+            each[name] = board.metrics(intervals=True)
+            if name in self._compared:
+                sides = {"baseline": board.metrics(side=BASELINE), "comparison": board.comparison()}
+                for key, found in sides.items():
+                    each[name][key] = {k: value for k, value in found.items() if k not in left_out}
+        return with_first(each)
 
 
 def with_first(each: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -88,11 +80,3 @@ def with_first(each: dict[str, dict[str, Any]]) -> dict[str, Any]:
 def is_worse(metric: str, gap: Mapping[str, Any]) -> bool:
     """Whether one entry of a comparison shows the model behind the baseline, beyond noise."""
     return bool(gap["significant"]) and (gap["difference"] < 0) == (metric in OF_RANKING)
-
-
-def _beside_baseline(board: Any, ranking_only: bool) -> dict[str, Any]:
-    result = board.model.figures(intervals=True)
-    for key, metrics in (("baseline", board.baseline.figures()), ("comparison", board.figures())):
-        left_out = OF_PROBABILITIES if ranking_only else ()
-        result[key] = {name: value for name, value in metrics.items() if name not in left_out}
-    return result

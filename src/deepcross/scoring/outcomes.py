@@ -14,6 +14,7 @@ import numpy as np
 from deepcross.data.batch import Batch
 from deepcross.data.labels import SKIP, Labels, refuse_blanks, sums
 from deepcross.metrics import AmountScoreboard, Scoreboard
+from deepcross.metrics.groups import TOP
 from deepcross.settings import DataSettings
 
 LOGIT_LIMIT = 15.0
@@ -39,8 +40,8 @@ class Outcome(Labels):
     implied_zeros: bool = False
     """Whether the log leaves it blank, for 0, in the rows without the outcome that it follows."""
 
-    def scoreboard(self) -> Scoreboard | AmountScoreboard:
-        return Scoreboard() if self.kind == "binary" else AmountScoreboard()
+    def scoreboard(self, top: int = TOP) -> Scoreboard:
+        return (Scoreboard if self.kind == "binary" else AmountScoreboard)(top)
 
 
 def is_plain(outcomes: Sequence[Outcome]) -> bool:
@@ -55,7 +56,7 @@ def output_names(outcomes: Sequence[Outcome]) -> list[str]:
 
 class Observed(NamedTuple):
     labels: np.ndarray
-    """[rows, outcomes], for one impression: a counted row's rate or mean. NaN is not known yet."""
+    """[rows, outcomes], for one impression: an aggregated row's rate or mean. NaN is unknown."""
     impressions: np.ndarray | None
     """Each row's number of impressions, if the log is aggregated."""
 
@@ -88,9 +89,9 @@ def observed(outcomes: Sequence[Outcome], batch: Batch, settings: DataSettings) 
             own, before = labels[:, at], labels[:, outcome.after]
             if outcome.implied_zeros and names[at] in batch.columns:
                 own[np.isnan(own) & (before == 0)] = 0
-            faulty = own > before if outcome.kind == "binary" else (own > 0) & (before == 0)
+            invalid = own > before if outcome.kind == "binary" else (own > 0) & (before == 0)
             rule = f"can only follow {names[outcome.after]!r}, of which the row has too few"
-            batch.refuse(faulty, names[at], rule, "Correct the row", SKIP)
+            batch.refuse(invalid, names[at], rule, "Correct the row", SKIP)
     return Observed(labels if shown is None else labels / np.maximum(shown, 1)[:, None], shown)
 
 

@@ -44,7 +44,7 @@ def metrics_of(
         lists = list_numbers(rows) if metadata["list"].any() else None
         labels = rows["labels"][:, at]
         board.add(labels, predictions[known, at], rows["weight"], lists, impressions=shown)
-        each[outcome.name] = board.figures()
+        each[outcome.name] = board.metrics()
     first = each[outcomes[0].name]
     if is_plain(outcomes):
         return first

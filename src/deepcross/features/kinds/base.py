@@ -62,7 +62,7 @@ class VocabularySettings(EmbeddedSettings):
 
     @property
     def capacity(self) -> int:
-        """How many values are counted. Those without a row still get counting features."""
+        """How many values are counted. Those without a row still get count features."""
         return max(2 * self.max_values, 100_000)
 
 

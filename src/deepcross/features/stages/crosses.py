@@ -39,7 +39,7 @@ class Crosses(Stage):
     """Its spec has each cross's `places` among the codes, its `factors`, and if it is `weighted`.
 
     A weighted cross learns a weight for each combination. The others, which come after those, get
-    counting features.
+    count features.
     """
 
     key = "crosses"

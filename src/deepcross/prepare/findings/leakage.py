@@ -183,7 +183,7 @@ class _Classes:
         # The rows without the outcome come first, so ties count against the column.
         order = np.argsort(-rates, kind="stable")
         top = order[np.cumsum(self._weights[order]) <= self._weights @ labels]
-        return board.figures()["auc"], self._doubt(top) if len(top) else 1
+        return board.metrics()["auc"], self._doubt(top) if len(top) else 1
 
     def _tracks(self, numbers: np.ndarray) -> str | None:
         """For a rate or an amount: whether the column is that again, in another unit."""
