@@ -127,7 +127,7 @@ class Batch:
     def without(self, indices: np.ndarray) -> Self:
         return self.take(np.delete(np.arange(len(self)), indices))
 
-    def sound(self, read: Callable[[Self], T]) -> tuple[Self, np.ndarray, T]:
+    def valid(self, read: Callable[[Self], T]) -> tuple[Self, np.ndarray, T]:
         """The rows that `read` accepts, their positions, and its result for them."""
         rows, places = self, np.arange(len(self))
         while True:
@@ -135,6 +135,8 @@ class Batch:
                 return rows, places, read(rows)
             except RowError as error:
                 rows, places = rows.without(error.rows), np.delete(places, error.rows)
+
+    sound = valid
 
     def only(self, name: str) -> Self:
         """The same rows, with one column."""

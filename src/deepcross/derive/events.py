@@ -137,7 +137,7 @@ class Events:
 
     def lenient_keys(self, batch: Batch) -> dict[str, np.ndarray]:
         """NaN where a row has an invalid cell, or no time."""
-        _, valid, found = batch.sound(lambda rows: self.keys(rows, self.spec.needs))
+        _, valid, found = batch.valid(lambda rows: self.keys(rows, self.spec.needs))
         keys = {name: np.full(len(batch), np.nan) for name in found}
         for name, each in found.items():
             keys[name][valid] = each

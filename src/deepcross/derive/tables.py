@@ -62,7 +62,7 @@ class EventTable:
         self.skipped = 0
         for batch in self.source.batches(columns, skipped=skip if self._skips else None):
             batch = replace(batch, origin=self.origin) if batch.origin == IN_MEMORY else batch
-            rows, _, found = batch.sound(read) if self._skips else (batch, None, read(batch))
+            rows, _, found = batch.valid(read) if self._skips else (batch, None, read(batch))
             skip(len(batch) - len(rows))
             yield rows, found
 

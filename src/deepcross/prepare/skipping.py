@@ -32,7 +32,7 @@ class Skipped:
 
     def measure(self, batch: Batch) -> np.ndarray:
         """Each total, and below it the number of rows that add to it."""
-        each = (batch.sound(partial(self._sizes, name=name))[2] for name in self._names)
+        each = (batch.valid(partial(self._sizes, name=name))[2] for name in self._names)
         found = [(sizes.sum(), np.count_nonzero(sizes)) for sizes in each]
         return np.transpose([(len(batch), len(batch)), *found])
 

@@ -86,7 +86,7 @@ def _sample(source: Source, config: Config) -> Batch:
 def _signal(column: Column, sample: Batch) -> Signal | None:
     if column.settings.kind not in ("numeric", "categorical") or ID_NAME.search(column.name):
         return None
-    cells = sample.sound(column.form.read)[2]
+    cells = sample.valid(column.form.read)[2]
     if column.settings.kind == "categorical":
         kinds = pc.drop_null(plain(cells)).unique().to_pylist()
         return Signal(name=column.name, values=kinds) if 1 < len(kinds) <= LEVELS else None

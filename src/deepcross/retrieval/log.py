@@ -90,7 +90,7 @@ class Reader:
         parts = [self.parse(Batch({name: pa.array([], pa.string()) for name in names}))]
         batches = source.batches(names, skipped=skipped.append if skip else None)
         for batch in tracked(batches, "reading events", unit="rows", size=len):
-            parts.append(batch.sound(self.parse)[2] if skip else self.parse(batch))
+            parts.append(batch.valid(self.parse)[2] if skip else self.parse(batch))
             skipped.append(len(batch) - len(parts[-1]))
         if sum(skipped):
             warn(f"Left out {sum(skipped):,} faulty rows of {source.name}.")

@@ -82,7 +82,7 @@ class Labelled(Stream):
         outcomes = self.scorer.manifest.outcomes
         if not self._skips:
             return observed(outcomes, batch, self.settings)
-        _, valid, seen = batch.sound(lambda rows: observed(outcomes, rows, self.settings))
+        _, valid, seen = batch.valid(lambda rows: observed(outcomes, rows, self.settings))
         labels, shown = np.full((len(batch), len(outcomes)), np.nan), np.zeros(len(batch))
         labels[valid], shown[valid] = (
             seen.labels,

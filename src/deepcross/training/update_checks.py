@@ -61,7 +61,7 @@ class UpdateChecks:
         """`given` is the survey of any validation log."""
         job, plan, sample = self._job, self._log.plan, survey.sample()
         parts = [s.shared_sample(job.process_group) for s in (self._log.train, self._log.valid)]
-        sample, _, times = sample.sound(lambda rows: job.log.times(rows, plan.time))
+        sample, _, times = sample.valid(lambda rows: job.log.times(rows, plan.time))
         held = np.flatnonzero(plan.split.held(times, sample.columns[POSITION].to_numpy()))
         # The validation rows are checked by themselves, since they set the calibration.
         found = [*self._columns(sample)] or [
@@ -130,7 +130,7 @@ class UpdateChecks:
     def _columns(self, sample: Batch) -> Iterator[str]:
         parent = self._parent
         stage = parent.pipeline.columns.only(lambda names: names[0] in sample.columns)
-        rows, _, read = sample.sound(stage.read)
+        rows, _, read = sample.valid(stage.read)
         if not (len(rows) and stage.by_name):
             return
         counts = np.zeros((len(parent.columns), len(STATES)))

@@ -84,7 +84,7 @@ class Vector(Column[ColumnSettings]):
     @classmethod
     def _valid_vectors(cls, sample: Batch, name: str) -> np.ndarray:
         """The vectors of the commonest length. The others are reported later, with their rows."""
-        return sample.sound(lambda rows: vectors(rows, name, None))[2]
+        return sample.valid(lambda rows: vectors(rows, name, None))[2]
 
     @cached_property
     def form(self) -> Vectors:

@@ -67,7 +67,7 @@ def event_columns(
     if time is None or (log.settings.events and not wanted):
         return EventColumns(sample, decisions, [])
     form, metadata = log.time_form(time), metadata.copy()
-    _, valid, times = sample.sound(lambda rows: log.times(rows, time))
+    _, valid, times = sample.valid(lambda rows: log.times(rows, time))
     metadata["time"][valid] = times
     held = split.held(metadata["time"], sample.columns[POSITION].to_numpy())
     if not len(learned := np.flatnonzero(~held & (metadata["time"] != 0))):

@@ -85,7 +85,7 @@ def label_spec(
     for outcome in outcomes:
         if outcome.name in labels and (outcome.kind == "binary" or counted):
             names = [outcome.name, *filter(None, [counted])]
-            _, _, sums = sample.sound(lambda r, n=names: [numbers_of(spec, r, c) for c in n])  # type: ignore[misc]
+            _, _, sums = sample.valid(lambda r, n=names: [numbers_of(spec, r, c) for c in n])  # type: ignore[misc]
             trials = np.nansum(sums[1]) if counted else len(sums[0])
             priors[outcome.name] = float(f"{(np.nansum(sums[0]) + 1) / (trials + 2):.2g}")
     return spec.model_copy(update={"priors": priors})

@@ -38,7 +38,7 @@ class Sampled:
 
     def __init__(self, rows: Batch, columns: Mapping[str, Column[Any]]) -> None:
         self.columns, self.forms = columns, {name: c.form for name, c in columns.items()}
-        _, self.valid, read = rows.sound(lambda r: {n: f.read(r) for n, f in self.forms.items()})
+        _, self.valid, read = rows.valid(lambda r: {n: f.read(r) for n, f in self.forms.items()})
         """The rows without an invalid cell. A later pass reports the others."""
         self.values: dict[Any, Any] = read
         kinds = {name: column.settings.kind for name, column in columns.items()}

@@ -18,7 +18,7 @@ def left_out(name: str, reason: str, warning: str | None = None) -> Decision:
 
 def codes_of(sample: Batch, name: str) -> np.ndarray:
     """One number for each distinct value, and -1 where it is missing or too long to read."""
-    _, valid, cells = sample.only(name).sound(lambda rows: values.ids(rows, name))
+    _, valid, cells = sample.only(name).valid(lambda rows: values.ids(rows, name))
     codes = np.full(len(sample), -1)
     codes[valid] = cells.indices.fill_null(-1).to_numpy()
     return codes

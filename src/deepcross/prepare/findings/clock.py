@@ -95,7 +95,7 @@ def _asking(names: list[str]) -> str:
 
 def times_of(sample: Batch, column: Column[Any]) -> np.ndarray:
     """Epoch seconds, with NaN for an invalid cell, which a later pass reports."""
-    _, valid, found = sample.sound(column.form.read)
+    _, valid, found = sample.valid(column.form.read)
     times = np.full(len(sample), np.nan)
     times[valid] = found
     return times

@@ -135,7 +135,7 @@ def _outcomes(survey: Survey, data: DataSettings) -> list[Outcome]:
 def _labelled(log: Log, sample: Batch, outcomes: list[Outcome]) -> tuple[Batch, Observed]:
     """Without the rows whose labels are invalid. The next pass reports them by their places."""
     data = log.settings
-    rows, _, seen = sample.sound(lambda rows: observed(outcomes, rows, data))
+    rows, _, seen = sample.valid(lambda rows: observed(outcomes, rows, data))
     if np.isnan(seen.labels[:, 0]).all():  # There is nothing to examine.
         for _ in log.rows("reading labels", [], lambda batch: observed(outcomes, batch, data)):
             pass

@@ -25,7 +25,7 @@ def places_of(log: Log, sample: Batch, time: str | None) -> np.ndarray:
     """What a `Gap` is measured in: the rows' times, with 0 for none, or else their numbers."""
     if not time:
         return sample.columns[POSITION].to_numpy() + 1.0
-    places, (_, valid, times) = np.zeros(len(sample)), sample.sound(lambda r: log.times(r, time))
+    places, (_, valid, times) = np.zeros(len(sample)), sample.valid(lambda r: log.times(r, time))
     places[valid] = times
     return places
 
@@ -41,7 +41,7 @@ class Labelled:
         time: str | None,
         most_trials: np.ndarray | None = None,
     ) -> None:
-        self.batch, _, (seen, weights) = batch.sound(
+        self.batch, _, (seen, weights) = batch.valid(
             lambda r: (observed(outcomes, r, log.settings), log.weights(r))
         )
         self.labels, self.positions = seen.labels, self.batch.columns[POSITION].to_numpy()

@@ -25,7 +25,7 @@ def positions(log: Log) -> dict[str, int]:
         return {}
     keys = {table.key for table in log.source.tables}
     names = [n for n in log.source.own.columns if n not in {*log.features, *data.reserved, *keys}]
-    head, _, starts = log.head([group, *names], ROWS).sound(lambda rows: list_starts(rows, group))
+    head, _, starts = log.head([group, *names], ROWS).valid(lambda rows: list_starts(rows, group))
     sizes = sizes_of(starts, len(head))
     if np.count_nonzero(sizes > 1) < LEAST_LISTS:
         return {}

@@ -72,7 +72,7 @@ def table_leaks(
         sums = np.zeros((len(outcomes), 4, len(ids.dictionary)))
         with log.process_group.together():
             for batch, _, _ in log.rows("looking for leaks", [key], len):
-                sums += batch.sound(read)[2]
+                sums += batch.valid(read)[2]
         log.process_group.add_up(sums)
         return _Totals(places, sums)
 
@@ -263,7 +263,7 @@ def _holding(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """For the `others` that share its ids: in which rows the column has their id, or lists it."""
     if column.settings.kind in ("tags", "sequence"):
-        _, valid, lists = sample.only(column.name).sound(column.form.read)
+        _, valid, lists = sample.only(column.name).valid(column.form.read)
         rows = valid[pc.list_parent_indices(lists).to_numpy()]
         items = lists.flatten().dictionary_encode()
     else:
