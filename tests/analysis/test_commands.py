@@ -56,6 +56,14 @@ def test_evaluate_says_which_model_is_better(run):
     assert run("evaluate model rows.parquet --baseline model").count("within the noise") == 2
 
 
+def test_the_report_takes_a_baseline_and_leaves_its_files_alone(run, folder):
+    command = "report linear rows.parquet --baseline model --group ad --json --out"
+    expected = run("evaluate linear rows.parquet --baseline model --group ad --json")
+    assert json.loads(run(f"{command} beside.html"))["evaluate"] == json.loads(expected)
+    assert "By the baseline" in (folder / "beside.html").read_text("utf-8")
+    assert "would overwrite" in run(f"{command} model/manifest.json", 2)
+
+
 def test_outputs_never_replace_a_file_of_the_model(run, folder):
     own = f"model/{next((folder / 'model').glob('*.json')).name}"
     assert "would overwrite" in run(f"report model rows.parquet --out {own}", status=2)

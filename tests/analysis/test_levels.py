@@ -25,6 +25,20 @@ def crossed_with(name, numbers, cut=None, **data):
     return [" with ".join(entry["when"]) for entry in cross["values"]]
 
 
+def test_the_effects_of_a_number_are_in_its_order_with_a_common_value_apart():
+    random = np.random.default_rng(0)
+    views = np.where(random.random(ROWS) < 0.5, 0, random.uniform(1, 5, ROWS))
+    log = pa.table({"y": random.random(ROWS) < 0.8 - 0.14 * views, "views": views})
+    (feature,) = deepcross.train(log, label="y", model="logistic").explain(log)["features"]
+    first, *ranges = feature["values"]
+    assert first["when"] == "views=0"
+    assert first["rows"] + sum(entry["rows"] for entry in ranges) == ROWS
+    lows = [float(entry["when"].split()[1]) for entry in ranges]
+    odds = [entry["odds"] for entry in feature["values"]]
+    assert (lows, odds) == (sorted(lows), sorted(odds, reverse=True))
+    assert odds[0] > 1 > odds[-1]
+
+
 def has_ranges(conditions):
     return any(" to " in words for words in conditions)
 

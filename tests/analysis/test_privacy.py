@@ -84,7 +84,7 @@ def test_settings_lose_only_personal_constants():
 def test_the_page_hides_what_the_result_still_gives(tmp_path):
     random = np.random.default_rng(0)
     who, line, side = random.integers(2, size=(3, 3000))
-    logit = 2.0 * (who == side) + 2.0 * (line == side) - 2
+    logit = 2.0 * (who == side) + 2.0 * (line == side) + who + line - 3
     mails, phones = ["ann@example.com", "bo@example.org"], [2025550143, 2025550178]
     log = pa.table(
         {

@@ -237,16 +237,75 @@ def test_the_page_of_another_label_says_nothing_of_clicks(visit, shop_model, tmp
     assert "Joined" not in text
 
 
+def cells(page, section):
+    rows = page.locator(f"{section} tr").all_inner_texts()
+    return [row.strip().split("\t") for row in rows[1:]]
+
+
+def test_the_page_says_what_the_top_rows_capture_beside_a_baseline(visit, shop_model, tmp_path):
+    # The shop `b` has 1,000 rows and 450 of the 600 positives. The baseline prefers `a`.
+    rows = {
+        "relevant": np.repeat([1, 0, 1, 0], [450, 550, 150, 850]),
+        "shop": np.repeat(["b", "a"], 1000),
+        "old": np.repeat([0.2, 0.4], 1000),
+    }
+    result = shop_model.report(rows, tmp_path / "report.html", baseline_column="old")
+    assert result["evaluate"] == shop_model.evaluate(rows, baseline_column="old")
+    page = visit(tmp_path / "report.html", width=360)
+    top = cells(page, "#top")
+    assert [row[:4] for row in top] == [
+        ["1%", "20", "1.5%", "0.5%"],
+        ["5%", "100", "7.5%", "2.5%"],
+        ["10%", "200", "15.0%", "5.0%"],
+        ["20%", "400", "30.0%", "10.0%"],
+    ]
+    assert {(row[4], row[5][:-1]) for row in top} == {("45.00%", "1.5")}
+    auc, loss = cells(page, "#baseline")
+    assert (auc[:3], auc[-1], loss[-1]) == (["AUC", "0.6786", "0.3214"], "better", "better")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_baseline_of_ranks_is_compared_by_order_alone(visit, shop_model, tmp_path):
+    rows = shop_log(2000, 0.3, 1)
+    rows = rows.append_column("oracle", pa.array(rows["relevant"].to_numpy() * 7.0))
+    rows = rows.append_column("page", pa.array(np.arange(2000) // 5))
+    shop_model.report(rows, tmp_path / "report.html", group="page", baseline_column="oracle")
+    page = visit(tmp_path / "report.html")
+    assert [(row[0], row[2], row[-1]) for row in cells(page, "#baseline")] == [
+        (name, "1.0000", "worse") for name in ("AUC", "NDCG at 10", "MRR", "AUC within lists")
+    ]
+    assert "baseline" not in page.inner_text("#top")
+    assert "A random order gets 0.500" in page.inner_text("#lists")
+
+
+def test_a_bar_points_the_way_of_the_effect_in_one_colour(visit, shop_model, tmp_path):
+    found = shop_model.report(shop_log(2000, 0.3, 1), tmp_path / "report.html")["explain"]
+    a, b = (p / (1 - p) for p in shop_model.predict({"shop": ["a", "b"]}))
+    # Half of the donors are of the other shop.
+    assert {entry["when"]: entry["odds"] for entry in found["features"][0]["values"]} == {
+        "shop=b": pytest.approx((b / a) ** 0.5, rel=0.06),
+        "shop=a": pytest.approx((a / b) ** 0.5, rel=0.06),
+    }
+    page = visit(tmp_path / "report.html")
+    assert page.locator(".effects bdi").all_inner_texts() == ["b", "a"]
+    track = page.locator(".track").first.bounding_box()
+    right, left = (bar.bounding_box() for bar in page.locator(".track i").all())
+    middle = pytest.approx(track["x"] + track["width"] / 2, abs=1)
+    assert (right["x"], left["x"] + left["width"]) == (middle, middle)
+    colours = "all => all.map(bar => getComputedStyle(bar).backgroundColor)"
+    assert len(set(page.locator(".track i").evaluate_all(colours))) == 1
+
+
 def test_a_leak_and_the_joined_tables_are_named_above_the_figures(visit, tmp_path):
     rows, leak = shop_log(1000, 0.3), "<b>No. of views"
     rows = rows.append_column(leak, pa.array(rows["relevant"].to_numpy() * 2.5))
     (tmp_path / "a&b.csv").write_text("shop,town\na,x\nb,y\n")
     config = {"data": {"join": {"shop": tmp_path / "a&b.csv"}}}
-    with pytest.warns(DeepcrossWarning, match="almost perfectly"):
+    with pytest.warns(DeepcrossWarning, match="as a leak"):
         model = deepcross.train(rows, label="relevant", model="logistic", config=config)
     model.report(rows, tmp_path / "report.html")
     page = visit(tmp_path / "report.html")
-    said = f"Column '{leak}' predicts the label almost perfectly by itself (AUC 1.000)."
+    said = f"Column '{leak}' is left out as a leak."
     assert said in page.locator("header li").all_inner_texts()
     assert "Joined in training: a&b.csv on shop." in page.inner_text("header")
 

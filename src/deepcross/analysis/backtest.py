@@ -7,8 +7,7 @@ import numpy as np
 from markupsafe import Markup
 
 from deepcross.analysis.charts import Axis, Series, chart
-from deepcross.analysis.pages import render
-from deepcross.outputs import whole_file
+from deepcross.analysis.pages import write
 
 TITLES = {
     "auc": "AUC",
@@ -31,11 +30,8 @@ def write_page(result: dict[str, Any], source: str, counted: bool, out: Path) ->
         name: _charts(result["periods"], name, moments, across)
         for name in result["updated"]["outcomes"]
     }
-    page = render(
-        "backtest.html", **result, source=source, counted=counted, charts=charts, titles=TITLES
-    )
-    with whole_file(out) as draft:
-        draft.write_text(page, encoding="utf-8")
+    shown_as = {"source": source, "counted": counted, "titles": TITLES}
+    write(out, "backtest.html", **result, **shown_as, charts=charts)
 
 
 def _charts(

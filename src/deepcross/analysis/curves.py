@@ -42,12 +42,12 @@ class Curves:
 
     def roc(self) -> Points:
         """The false positive and true positive rates at each threshold."""
-        positives, _ = self._top(SHARES)
-        return (SHARES - positives) / (1 - self.rate), positives / self.rate
+        recall = self.captured(SHARES)
+        return (SHARES - recall * self.rate) / (1 - self.rate), recall
 
     def precision_recall(self) -> Points:
-        positives, _ = self._top(SHARES[1:])
-        return positives / self.rate, positives / SHARES[1:]
+        recall = self.captured(SHARES[1:])
+        return recall, recall * self.rate / SHARES[1:]
 
     def calibration(self) -> Points:
         """The predicted and the observed rate of each tenth of the rows, from the top."""
@@ -57,7 +57,11 @@ class Curves:
     def lift(self) -> np.ndarray:
         return self.calibration()[1] / self.rate
 
-    def _top(self, shares: np.ndarray) -> Points:
+    def captured(self, shares: np.ndarray | float) -> np.ndarray:
+        """The share of all positives, or of the total amount, in those top shares of the rows."""
+        return self._top(shares)[0] / self.rate
+
+    def _top(self, shares: np.ndarray | float) -> Points:
         """The observed and predicted positives in the top shares of the rows, over all rows."""
         filled = self._sums[:, self._sums[0] > 0][:, ::-1]
         rows, positives, predicted = np.pad(filled.cumsum(1) / filled[0].sum(), ((0, 0), (1, 0)))

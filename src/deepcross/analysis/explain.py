@@ -1,5 +1,6 @@
-"""Global explanations: permutation importance of columns, and the strength of their crosses."""
+"""Global explanations: the permutation importance and effects of columns, and their crosses."""
 
+from functools import cache
 from itertools import combinations, product
 from typing import Any
 
@@ -22,16 +23,19 @@ ROUNDS = ((512, None), (2048, 64), (20_000, 12))
 FULL_EFFORT, LEAST_EFFORT = 400_000, 0.25
 """A network with more weights than the first gets fewer rows, down to the second as a share."""
 DETAILED = 10
-"""How many pairs get their combinations of values."""
+"""How many columns, and how many pairs, get the effects of their values."""
 EACH_WAY = 3
-"""How many combinations are listed that raise the odds, and how many that lower them."""
+"""How many categories, or combinations, are listed at each end of the effects."""
 LEAST_ROWS, LEAST_EFFECT, SIGMAS = 30, 0.01, 3.0
 """A combination needs this many rows, and this effect on the logit beyond 3 standard errors."""
 ALIKE = 0.8
 """Two combinations are duplicates if their rows have this Jaccard similarity."""
 FEW_POSITIVES = 100
 FACTORS = {"binary": "odds", "amount": "times"}
-"""The key of the factor by which a combination moves each kind of outcome."""
+"""The key of the factor by which a value moves each kind of outcome."""
+
+Effect = tuple[float, str | list[str], np.ndarray]
+"""A change of the logit, the condition or the two that it comes with, and their rows' mask."""
 
 
 def explain(trained: TorchScorer, rows: Labelled, seed: int = 0) -> dict[str, Any]:
@@ -85,16 +89,22 @@ def _explained(
             features[-1]["serve_as"] = trained.constants[name]
     features.sort(key=lambda feature: -feature["importance"])
 
-    gaps = _interactions(swaps, at, weights, effort)
-    crosses: list[dict[str, Any]] = []
-    for place, (pair, gap) in enumerate(gaps.items()):
-        values = (
-            _combinations(trained, sample, pair, gap, FACTORS[outcome.kind])
-            if place < DETAILED
-            else []
-        )
+    columns, keys = trained.pipeline.columns.by_name, {join.key for join in trained.manifest.joins}
+    levels_of = cache(lambda name: levels(columns[name], sample.batch, name in keys))
+
+    def listed(effects: list[Effect]) -> list[dict[str, Any]]:
+        factor = FACTORS[outcome.kind]
+        return [{"when": w, factor: float(np.exp(e)), "rows": int(r.sum())} for e, w, r in effects]
+
+    for place, name in enumerate(feature["name"] for feature in features):
+        shifts = swaps.logits[:, at] - swaps.without(name)[:, at]
+        found = _directions(levels_of(name), shifts, weights) if place < DETAILED else []
+        features[place]["values"] = listed(found)
+    crosses = []
+    for place, (pair, gap) in enumerate(_interactions(swaps, at, weights, effort).items()):
+        found = _combinations(*map(levels_of, pair), gap, weights) if place < DETAILED else []
         strength = _strength(gap, weights)
-        crosses.append({"features": list(pair), "strength": strength, "values": values})
+        crosses.append({"features": list(pair), "strength": strength, "values": listed(found)})
     rows_used = len(sample.labels)
     return {"rows": rows_used, "features": features, "matches": matches, "crosses": crosses}
 
@@ -149,47 +159,46 @@ def _interactions(
     return {pair: gaps[pair] for pair in pairs}
 
 
+def _directions(found: Levels, shifts: np.ndarray, weights: np.ndarray) -> list[Effect]:
+    """The effect of each value against a random row's: quantities in order, then the extremes."""
+    ranged = np.any([rows for condition, rows in found.items() if condition.is_range], axis=0)
+    quantities, others = {}, list[Effect]()
+    for condition, rows in found.items():
+        if len(at := np.flatnonzero(rows[: len(shifts)])) >= LEAST_ROWS:
+            effect = _mean(shifts[at], weights[at])[0], str(condition), rows
+            if condition.low is None:
+                others.append(effect)
+            elif condition.is_range or not (rows & ranged).any():
+                quantities[condition.low] = effect
+    others.sort(key=lambda effect: -effect[0])
+    del others[EACH_WAY:-EACH_WAY]
+    return [quantities[low] for low in sorted(quantities)] + others
+
+
 def _combinations(
-    trained: TorchScorer, sample: Sample, pair: tuple[str, str], gap: np.ndarray, factor: str
-) -> list[dict[str, Any]]:
+    firsts: Levels, seconds: Levels, gap: np.ndarray, weights: np.ndarray
+) -> list[Effect]:
     """The pairs of values that raise or lower the odds, or the amount, the most.
 
     Three of the four terms in a row's gap involve its donor, which is a random row. They cancel in
     the mean over many rows, and leave the effect of the values that those rows share.
     """
-    columns = trained.pipeline.columns.by_name
-    keys = {join.key for join in trained.manifest.joins}
-    firsts, seconds = (levels(columns[name], sample.batch, name in keys) for name in pair)
     # If the two columns are correlated, a gap's mean is not zero: half of it is the rows' effect,
     # and half the donors', who are the same rows in another order. Take the donors' half away.
-    gap = gap - np.average(gap, weights=sample.weights[: len(gap)]) / 2
-    found: dict[bytes, tuple[float, dict[str, Any]]] = {}
+    gap = gap - np.average(gap, weights=weights[: len(gap)]) / 2
+    sure, kept = [], list[Effect]()
     for first, second in product(firsts, seconds):
-        members = np.flatnonzero(firsts[first] & seconds[second])
-        measured = members[members < len(gap)]
-        if len(measured) >= LEAST_ROWS:
-            effect, error = _mean(gap[measured], sample.weights[measured])
-            entry = {"when": [first, second], factor: float(np.exp(effect)), "rows": len(members)}
-            # Of two ways to name the same rows, the first is kept: a value rather than its range.
-            found.setdefault(members.tobytes(), (abs(effect) - SIGMAS * error, entry))
-    # Ranking by the lower confidence bound keeps small, lucky combinations out.
-    ranked = sorted(found.values(), key=lambda item: -item[0])
-    sure = [entry for least, entry in ranked if least > LEAST_EFFECT]
-    raising = _distinct([entry for entry in sure if entry[factor] > 1], firsts, seconds)
-    lowering = _distinct([entry for entry in sure if entry[factor] < 1], firsts, seconds)
-    kept = sorted(raising + lowering, key=lambda entry: -entry[factor])
-    return [entry | {"when": list(map(str, entry["when"]))} for entry in kept]
-
-
-def _distinct(
-    entries: list[dict[str, Any]], firsts: Levels, seconds: Levels
-) -> list[dict[str, Any]]:
-    """The first few combinations, without any that has nearly the rows of an earlier one."""
-    kept: list[tuple[dict[str, Any], np.ndarray]] = []
-    for entry in entries:
-        rows = firsts[entry["when"][0]] & seconds[entry["when"][1]]
-        if all((rows & other).sum() < ALIKE * (rows | other).sum() for _, other in kept):
-            kept.append((entry, rows))
-        if len(kept) == EACH_WAY:
-            break
-    return [entry for entry, _ in kept]
+        rows = firsts[first] & seconds[second]
+        if len(at := np.flatnonzero(rows[: len(gap)])) >= LEAST_ROWS:
+            effect, error = _mean(gap[at], weights[at])
+            if (least := abs(effect) - SIGMAS * error) > LEAST_EFFECT:
+                sure.append((least, effect, [str(first), str(second)], rows))
+    # Ranking by the lower confidence bound keeps small, lucky combinations out. Of two names for
+    # the same rows the first is kept: a value rather than its range.
+    for _, effect, when, rows in sorted(sure, key=lambda entry: -entry[0]):
+        peers = [theirs for other, _, theirs in kept if other * effect > 0]
+        if len(peers) < EACH_WAY and all(
+            (rows & r).sum() < ALIKE * (rows | r).sum() for r in peers
+        ):
+            kept.append((effect, when, rows))
+    return sorted(kept, key=lambda entry: -entry[0])

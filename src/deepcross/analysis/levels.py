@@ -1,6 +1,6 @@
-"""The conditions by which a cross is described, such as `site=news` or `age 18 to 25`."""
+"""The conditions by which effects are described, such as `site=news` or `age 18 to 25`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,8 @@ class Condition(NamedTuple):
     subject: str
     value: str = ""
     is_range: bool = False
+    low: float | None = None
+    """Of a quantity: the least number that meets it."""
 
     def __str__(self) -> str:
         return self.subject + self.value
@@ -46,28 +48,27 @@ def _holds_ids(column: Column) -> bool:
 
 
 def _levels(name: str, values: pa.Array, ranged: bool) -> Levels:
+    ranged &= pa.types.is_floating(values.type)
+    found = {}
     if pa.types.is_list(values.type):
         owners = pc.list_parent_indices(values).to_numpy()
-        found = {
-            Condition(f"{name} has ", item): np.bincount(owners[mask], minlength=len(values)) > 0
-            for item, mask in _commonest(pc.list_flatten(values)).items()
-        }
+        for item, mask in _commonest(pc.list_flatten(values)).items():
+            found[Condition(f"{name} has ", item)] = np.isin(np.arange(len(values)), owners[mask])
     else:
-        found = {Condition(f"{name}=", value): mask for value, mask in _commonest(values).items()}
-    if ranged and pa.types.is_floating(values.type):
+        for value, mask in _commonest(values).items():
+            found[Condition(f"{name}=", _spelt(value), low=value if ranged else None)] = mask
+    if ranged:
         found |= _ranges(name, values.to_numpy(zero_copy_only=False))
-    return found | {
-        Condition(f"{name} is missing"): values.is_null().to_numpy(zero_copy_only=False)
-    }
+    return found | {Condition(f"{name} is missing"): np.asarray(values.is_null())}
 
 
-def _commonest(values: pa.Array) -> dict[str, np.ndarray]:
+def _commonest(values: pa.Array) -> dict[Any, np.ndarray]:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     coded = values.dictionary_encode()
     codes = coded.indices.fill_null(-1).to_numpy()
     commonest = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:COMMONEST]
-    return {_spelt(coded.dictionary[code].as_py()): codes == code for code in commonest}
+    return {coded.dictionary[code].as_py(): codes == code for code in commonest}
 
 
 def _ranges(name: str, numbers: np.ndarray) -> Levels:
@@ -82,7 +83,7 @@ def _ranges(name: str, numbers: np.ndarray) -> Levels:
             low, high = inside[0], inside[-1]
             decimals = max(0, int(4 - np.log10(min(high - low, 1e4)) - 1e-9))
             ends = " to ".join(_spelt(round(float(end), decimals)) for end in (low, high))
-            found[Condition(f"{name} ", ends, True)] = (numbers >= low) & (numbers <= high)
+            found[Condition(f"{name} ", ends, True, low)] = (numbers >= low) & (numbers <= high)
     return found
 
 

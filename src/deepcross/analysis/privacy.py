@@ -43,6 +43,12 @@ IDENTIFIER = re.compile(
 QUOTED = re.compile(r"""\B('([^'\\]|\\.)*'|"([^"\\]|\\.)*")\B""")
 
 
+def described(*explanations: dict[str, Any]) -> set[str]:
+    """The columns whose values those results of `explain` name."""
+    entries = (each for found in explanations for each in found["features"] + found["crosses"])
+    return {name for e in entries if e["values"] for name in e.get("features") or [e["name"]]}
+
+
 def aliases(columns: Mapping[str, Column[Any]], batch: Batch, names: set[str]) -> dict[str, str]:
     """For each private condition on the columns `names`, the words to show in its place."""
     people, found = list(_people(batch)), {}

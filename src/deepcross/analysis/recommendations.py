@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 
 from deepcross.analysis.each import explained_rows
-from deepcross.analysis.explain import explain
-from deepcross.analysis.pages import render
+from deepcross.analysis.explain import explain_sample
+from deepcross.analysis.pages import write
+from deepcross.analysis.privacy import aliases, described, redacted
+from deepcross.analysis.sample import Sample, draw
 from deepcross.data import values
 from deepcross.data.source import Data
 from deepcross.data.spelling import plain
-from deepcross.outputs import check_file, whole_file
+from deepcross.outputs import check_file
 from deepcross.retrieval.evaluate import Judged
 from deepcross.retrieval.recommender import Recommender, ranker_rows, top_of
 from deepcross.scoring.labelled import Labelled
 from deepcross.settings import write_yaml
 from deepcross.settings.durations import spelt
+from deepcross.trained.scorer import TorchScorer
 
 
 def explained_lists(recommender: Recommender, data: Data) -> Iterator[dict[str, Any]]:
@@ -50,31 +53,33 @@ def explained_lists(recommender: Recommender, data: Data) -> Iterator[dict[str, 
                 yield pair | {"score": float(scores[at]), "because": because} | own
 
 
-def importance(judged: Judged, seed: int) -> dict[str, Any]:
-    """As `explain` gives it, of the ranker's features on the retrieved candidates."""
+def ranker_sample(judged: Judged, seed: int) -> tuple[TorchScorer, Sample]:
+    """The ranker and some retrieved candidates, for `explain_sample`."""
     ranker = copy.copy(judged.recommender.scorer)
     ranker.reading = None  # Those settings describe the user's files.
-    return explain(ranker, Labelled(ranker, judged.candidates(seed)), seed)
+    return ranker, draw(Labelled(ranker, judged.candidates(seed)), ranker.pipeline.columns, seed)
 
 
-def report(judged: Judged, out: Path, seed: int) -> dict[str, Any]:
+def report(judged: Judged, out: Path, seed: int, baseline: Recommender | None) -> dict[str, Any]:
     """Write the page. Gives what it shows of `evaluate` and of `explain`."""
-    recommender = judged.recommender
-    spec, manifest = recommender.spec, recommender.scorer.manifest
-    check_file(out, [*judged.source.paths, *recommender.inputs])
-    metrics = judged.result()
-    explained = importance(judged, seed) if metrics["new_users"] < metrics["lists"] else None
-    page = render(
+    spec, manifest = judged.recommender.spec, judged.recommender.scorer.manifest
+    check_file(out, [*judged.source.paths, *judged.recommender.inputs])
+    metrics, explained, hidden = judged.result(baseline), None, {}
+    if metrics["new_users"] < metrics["lists"]:
+        ranker, sample = ranker_sample(judged, seed)
+        explained = explain_sample(ranker, sample)
+        hidden = aliases(ranker.pipeline.columns.by_name, sample.batch, described(explained))
+    write(
+        out,
         "recommender.html",
         spec=spec,
         manifest=manifest,
         half_life=spelt(spec.half_life) if spec.time else None,
-        source=judged.source.name,
+        source=redacted(judged.source.name),
         metrics=metrics,
         features=explained["features"] if explained else [],
-        warnings=[*judged.warnings, *manifest.warnings],
-        settings=write_yaml(spec.settings),
+        hidden=hidden,
+        warnings=redacted([*judged.warnings, *manifest.warnings]),
+        settings=write_yaml(redacted(spec.settings)),
     )
-    with whole_file(out) as draft:
-        draft.write_text(page, encoding="utf-8")
     return {"evaluate": metrics, "explain": explained}

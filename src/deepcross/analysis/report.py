@@ -12,19 +12,18 @@ from deepcross.analysis.charts import Axis, Series, chart
 from deepcross.analysis.curves import Curves
 from deepcross.analysis.diagram import diagram
 from deepcross.analysis.explain import explain_sample
-from deepcross.analysis.pages import render
-from deepcross.analysis.privacy import aliases, redacted, without_values
+from deepcross.analysis.pages import write
+from deepcross.analysis.privacy import aliases, described, redacted, without_values
 from deepcross.analysis.sample import draw
 from deepcross.analysis.summary import remarks, summary
-from deepcross.data import values
-from deepcross.data.source import Data, Passes
+from deepcross.data.source import Data
 from deepcross.errors import DeepcrossWarning, warn
-from deepcross.outputs import check_file, whole_file
+from deepcross.outputs import check_file
 from deepcross.runtime.progress import begin
-from deepcross.scoring.grouping import Numbering
-from deepcross.scoring.labelled import Labelled
-from deepcross.scoring.outcome_metrics import OutcomeMetrics
+from deepcross.scoring.evaluate import Evaluation
+from deepcross.scoring.outcome_metrics import OutcomeMetrics, Scored
 from deepcross.scoring.outcomes import Outcome, is_plain
+from deepcross.scoring.scorer import Scorer
 from deepcross.settings import write_yaml
 from deepcross.trained.scorer import TorchScorer
 
@@ -37,24 +36,32 @@ SENTENCE = re.compile(r"(?:\B'[^']*'\B|.)*?(?:\.(?=\s)|$)", re.DOTALL)
 """A full stop in a quoted name does not end it."""
 
 
-def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[str, Any]:
+def report(
+    trained: TorchScorer,
+    data: Data,
+    out: Path,
+    seed: int,
+    group: str | None,
+    baseline: Scorer | None,
+    column: str | None,
+) -> dict[str, Any]:
     """Write the page. Gives the results of `evaluate` and `explain`, with nothing hidden."""
-    outcomes = trained.manifest.outcomes
-    board, curves = OutcomeMetrics(outcomes), [Curves(outcome.unit) for outcome in outcomes]
-    shuffled, lists = OutcomeMetrics(outcomes), Numbering()
+    outcomes, shuffled = trained.manifest.outcomes, OutcomeMetrics(trained.manifest.outcomes)
+    ours, theirs = ([Curves(outcome.unit) for outcome in outcomes] for _ in range(2))
+
+    def observe(scored: Scored) -> None:
+        if scored.groups is not None:  # Tied rows count as if they came in a random order.
+            shuffled.add(scored._replace(predictions=np.zeros_like(scored.predictions)))
+        for at, own in enumerate(map(scored.of, range(len(outcomes)))):
+            ours[at].add(own)
+            if own.baseline is not None:
+                theirs[at].add(own._replace(predictions=own.baseline))
+
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DeepcrossWarning)
-        rows = Labelled(trained, data, passes=Passes(again=True))
-        check_file(out, rows.source.inputs)
-        rows.warn_if_learned()
-        for batch, scored in rows.scored():
-            if trained.group:
-                scored = scored._replace(groups=lists(values.ids(batch, trained.group)))
-                # Tied rows count as if they came in a random order.
-                shuffled.add(scored._replace(predictions=np.zeros_like(scored.predictions)))
-            board.add(scored)
-            for at, each in enumerate(curves):
-                each.add(scored.of(at))
+        run = Evaluation(trained, data, group=group, baseline=baseline, column=column, again=True)
+        check_file(out, run.rows.source.inputs)
+        metrics, rows = run.result(observe), run.rows
         sample = draw(rows, trained.pipeline.columns, seed)
         explained = explain_sample(trained, sample)
     notes = list(dict.fromkeys(str(w.message) for w in caught if w.category is DeepcrossWarning))
@@ -62,73 +69,67 @@ def report(trained: TorchScorer, data: Data, out: Path, seed: int = 0) -> dict[s
         warn(note)
 
     begin("drawing the page")
-    figures = board.result()
-    figures["moved"] = rows.watch.moved()
-    of_drift = {found["message"] for found in figures["moved"]}
+    of_drift = {found["message"] for found in metrics["moved"]}
     known = explained.get("outcomes", {outcomes[0].name: explained})
     names = {*rows.source.columns, *trained.columns, *trained.manifest.settings["features"]}
     cautions = [note for note in notes if note not in of_drift] + trained.manifest.warnings
     cautions = [without_values(caution, names) for caution in cautions]
-    crosses = (cross for each in known.values() for cross in each["crosses"] if cross["values"])
-    crossed = {name for cross in crosses for name in cross["features"]}
-    hidden = aliases(trained.pipeline.columns.by_name, sample.batch, crossed)
-    model = summary(trained)
-    page = render(
+    model, at_random = summary(trained), shuffled.result()["outcomes"]
+    write(
+        out,
         "report.html",
         model=model | {"columns": redacted(model["columns"])},
+        manifest=trained.manifest,
         remarks=remarks(model),
         source=redacted(rows.source.name),
         counted=rows.settings.impressions in rows.columns,
         plain=is_plain(outcomes),
-        joins=trained.manifest.joins,
+        metrics=metrics,
+        other=f"the model {baseline.manifest.model_id}" if baseline else f"the column {column}",
         outcomes=[
-            _of_outcome(o, figures["outcomes"][o.name], each, known[o.name], hidden)
-            | {"shuffled": shuffled.result()["outcomes"][o.name]}
-            for o, each in zip(outcomes, curves, strict=True)
+            _of_outcome(o, metrics["outcomes"][o.name], known[o.name], *curves)
+            | {"shuffled": at_random[o.name]}
+            for o, *curves in zip(outcomes, ours, theirs, strict=True)
             if o.name in known
         ],
+        hidden=aliases(trained.pipeline.columns.by_name, sample.batch, described(*known.values())),
         charts=_learning_charts(trained),
         diagram=diagram(trained),
-        moved=figures["moved"],
         warnings=cautions,
         alerts=[SENTENCE.findall(caution)[0] for caution in cautions],
         settings=write_yaml(redacted(trained.manifest.settings)),
     )
-    with whole_file(out) as draft:
-        draft.write_text(page, encoding="utf-8")
-    return {"evaluate": figures, "explain": explained}
+    return {"evaluate": metrics, "explain": explained}
 
 
 def _of_outcome(
-    outcome: Outcome,
-    figures: dict[str, Any],
-    curves: Curves,
-    explained: dict[str, Any],
-    hidden: dict[str, str],
+    outcome: Outcome, metrics: dict[str, Any], found: dict[str, Any], ours: Curves, theirs: Curves
 ) -> dict[str, Any]:
-    """What `outcome.html` shows."""
+    """What `outcome.html` shows, from the results of `evaluate` and `explain`."""
     amount = outcome.kind == "amount"
-    varied = curves.spread > 0 if amount else figures["auc"] is not None
-    least = max([FAINT, *(OUTSHONE * cross["strength"] for cross in explained["crosses"])])
+    varied = ours.spread > 0 if amount else metrics["auc"] is not None
+    # Only a baseline of probabilities or amounts has a calibration, and fits the curves' bins.
+    beside = varied and "calibration_ratio" in metrics.get("baseline", ())
+    least = max([FAINT, *(OUTSHONE * cross["strength"] for cross in found["crosses"])])
     return {
         "name": outcome.name,
         "amount": amount,
-        "figures": figures,
-        "biased": varied and _is_biased(figures),
-        "curves": curves if varied else None,
-        "charts": _quality_charts(curves, amount) if varied else {},
-        "explained": explained | {"features": redacted(explained["features"])},
-        "hidden": hidden,
-        "crosses": [cross for cross in explained["crosses"] if cross["strength"] >= least],
-        "heat": _heat_map(explained["crosses"]),
+        "metrics": metrics,
+        "biased": varied and _is_biased(metrics),
+        "curves": ours if varied else None,
+        "other_curves": theirs if beside else None,
+        "charts": _quality_charts(ours, amount) if varied else {},
+        "explained": found,
+        "features": redacted(found["features"]),
+        "crosses": [cross for cross in found["crosses"] if cross["strength"] >= least],
+        "heat": _heat_map(found["crosses"]),
     }
 
 
-def _is_biased(figures: dict[str, Any]) -> bool:
+def _is_biased(metrics: dict[str, Any]) -> bool:
     """Whether the predicted total is far from the observed one, and not by chance."""
-    if not (interval := figures["intervals"]["calibration_ratio"]):
-        return False
-    return abs(figures["calibration_ratio"] - 1) > TOLERATED and not interval[0] <= 1 <= interval[1]
+    low, high = metrics["intervals"]["calibration_ratio"] or (1, 1)
+    return not low <= 1 <= high and abs(metrics["calibration_ratio"] - 1) > TOLERATED
 
 
 def _heat_map(crosses: list[dict[str, Any]]) -> dict[str, list[float | None]]:
@@ -139,18 +140,14 @@ def _heat_map(crosses: list[dict[str, Any]]) -> dict[str, list[float | None]]:
 
 
 def _quality_charts(curves: Curves, amount: bool) -> dict[str, Markup]:
-    whole, lift = (0.0, 1.0), curves.lift()
+    whole, lift, what = (0.0, 1.0), curves.lift(), "mean" if amount else "rate"
     predicted, observed = curves.calibration()
-    most = max(predicted.max(), observed.max())
-    what = "mean" if amount else "rate"
+    diagonal = 0, max(predicted.max(), observed.max())
     charts = {
         "lift": chart(
             "Lift",
-            Axis("tenth of the rows, best scored first", span=(0.4, 10.6)),
-            Axis(
-                "times the average" if amount else "times the average rate",
-                span=(0, 1.08 * lift.max()),
-            ),
+            Axis("tenth of the rows, highest scores first", span=(0.4, 10.6)),
+            Axis(f"times the overall {what}", span=(0, 1.08 * lift.max())),
             Series("model", range(1, 11), lift, "bars"),
             Series("average", (0.4, 10.6), (1, 1), "guide"),
         ),
@@ -159,27 +156,26 @@ def _quality_charts(curves: Curves, amount: bool) -> dict[str, Markup]:
             Axis(f"predicted {what}", percent=not amount),
             Axis(f"observed {what}", percent=not amount),
             Series("model", predicted, observed, "dots"),
-            Series("perfect", (0, most), (0, most), "guide"),
+            Series("perfect", diagonal, diagonal, "guide"),
         ),
     }
-    if amount:
-        return charts
-    return charts | {
-        "roc": chart(
+    if not amount:
+        recall, precision = curves.precision_recall()
+        charts["roc"] = chart(
             "ROC curve",
             Axis("other rows let through", True, whole),
             Axis("positives caught", True, whole),
             Series("model", *curves.roc()),
             Series("guessing", whole, whole, "guide"),
-        ),
-        "precision": chart(
+        )
+        charts["precision"] = chart(
             "Precision and recall",
             Axis("positives caught (recall)", True, whole),
-            Axis("rate (precision)", True, (0, min(1, 1.1 * curves.precision_recall()[1].max()))),
-            Series("model", *curves.precision_recall()),
+            Axis("rate (precision)", True, (0, min(1, 1.1 * precision.max()))),
+            Series("model", recall, precision),
             Series("guessing", whole, (curves.rate, curves.rate), "guide"),
-        ),
-    }
+        )
+    return charts
 
 
 def _learning_charts(trained: TorchScorer) -> dict[str, Markup]:

@@ -40,9 +40,7 @@ def draw(rows: Labelled, columns: Columns, seed: int) -> Sample:
     for batch in tracked(rows.batches(), "sampling", unit="rows", size=len):
         priorities = row_uniforms(np.arange(start, start + len(batch)), seed)
         start += len(batch)
-        priorities[Sample.of(rows, batch).weights == 0] = (
-            1  # So a row of weight 0 is never sampled.
-        )
+        priorities[Sample.of(rows, batch).weights == 0] = 1  # Such a row is never drawn.
         if rows.scorer.group:  # A list is drawn whole.
             starts = rows.scorer.list_starts(batch)
             counts = per_list(np.minimum, priorities, starts) < 1

@@ -18,10 +18,8 @@ def estimated_shifts(
 
     A feature that is made from several columns counts for each of them.
     """
-    number, sources = (
-        {name: at for at, name in enumerate(trained.columns)},
-        trained.layout.sources(),
-    )
+    number = {name: at for at, name in enumerate(trained.columns)}
+    sources = trained.layout.sources()
     owned = [(number[name], place) for place, names in enumerate(sources) for name in names]
     owners = sparse.csr_array(
         (np.ones(len(owned), np.float32), np.transpose(owned)), (len(number), len(sources))

@@ -23,7 +23,7 @@ from deepcross.errors import DeepcrossError, require
 from deepcross.outputs import read_whole, whole_file
 from deepcross.runtime.threads import capped, limit_spinning
 from deepcross.scoring.drift import Watch
-from deepcross.scoring.evaluate import evaluate
+from deepcross.scoring.evaluate import Evaluation
 from deepcross.scoring.labelled import Labelled
 from deepcross.scoring.onnx import OnnxScorer
 from deepcross.scoring.plan import used_context
@@ -163,22 +163,17 @@ class Model:
         """
         if repeats is not None:
             self._recommending()
-        if not isinstance(baseline, Model | None):
-            raise DeepcrossError(
-                f"baseline is a {type(baseline).__name__}, but must be a model.\n"
-                "Open it with deepcross.load."
-            )
-        other = baseline._for_rows("be the baseline of this model") if baseline else None
+        other = _baseline(baseline)
         with capped(self._threads):
-            return evaluate(
+            return Evaluation(
                 self._scorer,
                 rows,
                 group=group,
-                top=top,
-                by=by,
                 baseline=other,
                 column=baseline_column,
-            )
+                by=by,
+                top=top,
+            ).result()
 
     def summary(self, *, svg: PathLike | None = None) -> dict[str, Any]:
         """The `columns`, `layers` and `valid` metrics. `svg` is a file to draw the data flow in."""
@@ -206,13 +201,26 @@ class Model:
                 return {"rows": list(explained_rows(trained, rows))}
             return explain(trained, Labelled(trained, rows), checked_seed(seed))
 
-    def report(self, rows: Data, out: PathLike, *, seed: int = 0) -> dict[str, Any]:
-        """Write one HTML page. Gives the results of `evaluate` and `explain` that it shows."""
-        trained = self._trained("be reported on")
+    def report(
+        self,
+        rows: Data,
+        out: PathLike,
+        *,
+        group: str | None = None,
+        baseline: "Model | None" = None,
+        baseline_column: str | None = None,
+        seed: int = 0,
+    ) -> dict[str, Any]:
+        """Write one HTML page. Gives what it shows of `evaluate` and `explain`, whose arguments
+        it takes.
+        """
+        trained, other = self._trained("be reported on"), _baseline(baseline)
         from deepcross.analysis.report import report
 
         with capped(self._threads):
-            return report(trained, rows, Path(out), checked_seed(seed))
+            return report(
+                trained, rows, Path(out), checked_seed(seed), group, other, baseline_column
+            )
 
     def _repr_html_(self) -> str | None:
         if not hasattr(self._scorer, "network"):
@@ -295,6 +303,15 @@ class Model:
                 "Load the folder that it came from."
             )
         return cast("TorchScorer", self._scorer)
+
+
+def _baseline(baseline: Model | None) -> Scorer | None:
+    if not isinstance(baseline, Model | None):
+        raise DeepcrossError(
+            f"baseline is a {type(baseline).__name__}, but must be a model.\n"
+            "Open it with deepcross.load."
+        )
+    return baseline._for_rows("be the baseline of this model") if baseline else None
 
 
 def checked_seed(seed: int) -> int:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import pyarrow as pa
 
 from deepcross.analysis import recommendations
+from deepcross.analysis.explain import explain_sample
 from deepcross.api import checks
 from deepcross.api import config as layers
 from deepcross.api.model import Model, PathLike, checked_seed
@@ -81,21 +82,7 @@ class RecommenderModel(Model):
         baseline: Model | None = None,
         **others: Any,
     ) -> dict[str, Any]:
-        for name in (name for name, value in others.items() if value):
-            raise DeepcrossError(
-                f"A recommender is measured by each user's list, so it takes no {name}.\n"
-                "Leave it out."
-            )
-        own, other = self.recommender, None
-        if baseline is not None:
-            if not isinstance(baseline, RecommenderModel):
-                raise DeepcrossError(
-                    "The baseline of a recommender must be another recommender.\n"
-                    "Without one, it is compared with the popular and the trending items."
-                )
-            ranker = copy.copy(baseline._scorer)
-            ranker.joins = self._scorer.joins
-            other = Recommender.of(ranker, own.log.rows())
+        own, other = self.recommender, self._baseline(baseline, others)
         with capped(self._threads):
             return Judged(own, rows, own.ask(top, repeats)).result(other)
 
@@ -104,12 +91,21 @@ class RecommenderModel(Model):
         with capped(self._threads):
             if each:
                 return {"rows": list(self.reasons(rows))}
-            return recommendations.importance(Judged(own, rows, own.ask()), checked_seed(seed))
+            judged = Judged(own, rows, own.ask())
+            return explain_sample(*recommendations.ranker_sample(judged, checked_seed(seed)))
 
-    def report(self, rows: Data, out: PathLike, *, seed: int = 0) -> dict[str, Any]:
-        own, seed = self.recommender, checked_seed(seed)
+    def report(
+        self,
+        rows: Data,
+        out: PathLike,
+        *,
+        baseline: Model | None = None,
+        seed: int = 0,
+        **others: Any,
+    ) -> dict[str, Any]:
+        own, other, seed = self.recommender, self._baseline(baseline, others), checked_seed(seed)
         with capped(self._threads):
-            return recommendations.report(Judged(own, rows, own.ask()), Path(out), seed)
+            return recommendations.report(Judged(own, rows, own.ask()), Path(out), seed, other)
 
     def update(
         self,
@@ -131,6 +127,24 @@ class RecommenderModel(Model):
                 "Choose another name."
             )
         return train(rows, valid, checked, out, callbacks, progress, self._scorer, accept_changes)
+
+    def _baseline(self, baseline: Model | None, others: dict[str, Any]) -> Recommender | None:
+        """It sees this model's events and tables. The `others` are arguments that do not apply."""
+        for name in (name for name, value in others.items() if value):
+            raise DeepcrossError(
+                f"A recommender is measured by each user's list, so it takes no {name}.\n"
+                "Leave it out."
+            )
+        if baseline is None:
+            return None
+        if not isinstance(baseline, RecommenderModel):
+            raise DeepcrossError(
+                "The baseline of a recommender must be another recommender.\n"
+                "Without one, it is compared with the popular and the trending items."
+            )
+        ranker = copy.copy(baseline._scorer)
+        ranker.joins = self._scorer.joins
+        return Recommender.of(ranker, self.recommender.log.rows())
 
     def _for_rows(self, purpose: str) -> NoReturn:
         raise DeepcrossError(

@@ -106,12 +106,27 @@ def report(
     model: o.ModelPath,
     log: o.ToScore,
     out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
+    group: o.Within = None,
+    baseline: o.Baseline = None,
+    baseline_column: o.BaselineColumn = None,
     json: o.Json = False,
     seed: o.Seed = None,
 ) -> None:
     """Write one HTML page on how good a model is, and what it has learned."""
+    from deepcross.api.model import load
+
+    if baseline:
+        o.spare(out, baseline)
+    other = load(baseline) if baseline else None
     with log.loaded(model, out) as loaded:
-        result = loaded.report(log.data, out, seed=seed or 0)
+        result = loaded.report(
+            log.data,
+            out,
+            group=group,
+            baseline=other,
+            baseline_column=baseline_column,
+            seed=seed or 0,
+        )
     show.as_json(result) if json else show.line(f"The report is in {out}.")
 
 

@@ -1,7 +1,6 @@
 """The command that measures a model."""
 
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -19,10 +18,7 @@ FEWEST_LISTS = 30
 def evaluate(
     model: o.ScorerPath,
     log: o.ToScore,
-    group: Annotated[
-        str | None,
-        Option(metavar="COL", help="Also measure the ranking within each value, such as a query."),
-    ] = None,
+    group: o.Within = None,
     top: Annotated[
         int | None, Option(metavar="K", help="How many places count in NDCG. Without it, 10.")
     ] = None,
@@ -30,12 +26,8 @@ def evaluate(
         list[str] | None,
         Option(metavar="COL", help="Give the metrics for each value, or each day; repeatable."),
     ] = None,
-    baseline: Annotated[
-        Path | None, Option(metavar="OTHER_MODEL", help="A model to compare with, row by row.")
-    ] = None,
-    baseline_column: Annotated[
-        str | None, Option(metavar="COL", help="A column of scores to compare with instead.")
-    ] = None,
+    baseline: o.Baseline = None,
+    baseline_column: o.BaselineColumn = None,
     fail_if_worse: Annotated[
         bool,
         Option("--fail-if-worse", help="Exit with 3 if the baseline is better, beyond noise."),

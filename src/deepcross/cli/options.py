@@ -71,6 +71,16 @@ Repeats = Annotated[
         help="Whether a recommender may give a user's own items. Without it, as its log suggests.",
     ),
 ]
+Within = Annotated[
+    str | None,
+    Option(metavar="COL", help="Also measure the ranking within each value, such as a query."),
+]
+Baseline = Annotated[
+    Path | None, Option(metavar="OTHER_MODEL", help="A model to compare with, row by row.")
+]
+BaselineColumn = Annotated[
+    str | None, Option(metavar="COL", help="A column of scores to compare with instead.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Config = Annotated[Path | None, Option("--config", metavar="FILE", help="A settings file (YAML).")]
 ReadingConfig = Annotated[
