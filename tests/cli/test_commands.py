@@ -142,7 +142,7 @@ def test_predict_writes_one_line_for_each_row_and_warns_on_standard_error(run):
         ("y,a,a\n0,u,u\n", "2 columns named 'a'"),
         ("0,1,2\n1,2,3\n", "data.columns"),
         ("y,day\n0,05/03/2024\n1,06/03/2024\n", "day-first and month-first"),
-        ("PK\x03\x04", "a spreadsheet"),
+        ("PK\x03\x04", "not a zip file"),
         (LOG + ",s1,1\n", "log.csv, row 122: column 'y' is the label, but is blank"),
         (LOG + "2,s1,1\n", "log.csv, row 122: the label 'y' holds '2'"),
         (LOG + "1,s1,free\n", "log.csv, row 122: column 'price' is numeric, but holds 'free'"),

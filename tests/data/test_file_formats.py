@@ -61,6 +61,7 @@ WRITERS = {
     "day.xlsx": workbook,
     "day.json": lambda path: path.write_text(json.dumps(ROWS, default=str, indent=2)),
     "day.json.gz": lambda path: FRAME.to_json(path, orient="records", date_format="iso"),
+    "day.parquet.gz": lambda path: FRAME.to_parquet(path, compression="gzip"),
     "pandas.feather": FRAME.to_feather,
     "polars.arrow": pl.DataFrame(ROWS).write_ipc,
     "stream.arrow": ipc_stream,

@@ -20,10 +20,17 @@ ROWS = [
     {"click": 0, "p": {"ad": "a, 2", "x": None, "page": {"tags": ["c"]}}},
 ]
 LEAVES = ["p.ad", "p.x", "p.page.tags"]
+JSON_TYPED = pa.schema({"click": pa.int64(), "p": pa.json_()})
 
 
 def as_json(rows):
     return [row | {"p": row["p"] and json.dumps(row["p"])} for row in rows]
+
+
+def with_json_leaf(rows):
+    return [
+        row | {"p": row["p"] and row["p"] | {"page": json.dumps(row["p"]["page"])}} for row in rows
+    ]
 
 
 def written(path, write):
@@ -34,6 +41,9 @@ def written(path, write):
 FORMS = {
     "dicts": lambda path: ROWS,
     "dicts of JSON": lambda path: as_json(ROWS),
+    "dicts with JSON in a leaf": lambda path: with_json_leaf(ROWS),
+    "struct with JSON in a leaf": lambda path: pl.DataFrame(with_json_leaf(ROWS)),
+    "Arrow's JSON type": lambda path: pa.Table.from_pylist(as_json(ROWS)).cast(JSON_TYPED),
     "pandas": lambda path: pd.DataFrame(ROWS),
     "polars": lambda path: pl.DataFrame(ROWS),
     "stream": lambda path: pl.DataFrame(ROWS).lazy().collect_batches(),

@@ -52,6 +52,12 @@ def test_a_row_that_only_resembles_a_total_is_kept(line, tmp_path):
     assert lines_kept([*A, *B, line], tmp_path) == [*A, *B, line]
 
 
+def test_a_total_is_found_above_other_summary_rows(tmp_path):
+    average = "Average,,520,3"
+    with pytest.warns(DeepcrossWarning, match="total rows"):
+        assert lines_kept([*A, *B, "Total,,2080,12", average], tmp_path) == [*A, *B, average]
+
+
 def test_a_log_of_single_impressions_loses_only_its_total(tmp_path):
     lines = [f"A,{'a' * (row % 2)},1,1" for row in range(9)]
     with pytest.warns(DeepcrossWarning, match="total rows"):

@@ -285,6 +285,11 @@ def test_times_of_web_logs_mail_and_east_asia(cell):
     assert_array_equal(values.times(cells, "x", "Asia/Tokyo"), [MARCH_5_AT_14, NAN, NAN])
 
 
+def test_numbers_in_the_currencies_of_ad_platforms():
+    cells = batch(["THB201.68", "CN¥5.00", "COP1,200.50", "ILS 7"])
+    assert values.numbers(cells, "x").tolist() == [201.68, 5, 1200.5, 7]
+
+
 def test_a_zone_that_is_not_known_is_refused_and_not_dropped():
     with pytest.raises(RowError, match=r"features\.x\.format"):
         values.times(batch(["Tue, 05 Mar 2024 15:00:00 CET"]), "x", "UTC")

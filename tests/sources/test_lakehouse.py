@@ -3,7 +3,6 @@ import json
 import string
 import struct
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -41,8 +40,13 @@ def test_partitions_later_columns_and_deletes_are_those_of_the_table(tmp_path):
     ]
 
 
-def test_a_table_with_deletion_vectors_is_read_by_its_scan(log, tmp_path):
-    write_deltalake(tmp_path, log.table, configuration={"delta.enableDeletionVectors": "true"})
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("deleting", [[], [0], [1, 3]])
+def test_deletion_vectors_remove_their_rows_and_keep_the_order(deleting, tmp_path):
+    table, allowed = tmp_path / "a é", {"delta.enableDeletionVectors": "true"}
+    for day in range(4):
+        rows = pa.table({"id": range(10 * day, 10 * day + 5), "site": [f"a b/%{day % 2}"] * 5})
+        write_deltalake(table, rows, mode="append", partition_by=["site"], configuration=allowed)
     # deltalake deletes by rewriting files, so this vector is made from the protocol: a Roaring
     # bitmap of rows 0, 1 and 2, in Z85.
     bitmap = struct.pack("<IQIIIHHI3H", 1681511377, 1, 0, 12346, 1, 0, 2, 16, 0, 1, 2)
@@ -50,13 +54,19 @@ def test_a_table_with_deletion_vectors_is_read_by_its_scan(log, tmp_path):
     words = struct.unpack(">10I", bitmap + bytes(2))
     inline = bytes(z85[word // 85**at % 85] for word in words for at in range(4, -1, -1)).decode()
     vector = {"storageType": "i", "pathOrInlineDv": inline, "sizeInBytes": 38, "cardinality": 3}
-    (commit,) = (tmp_path / "_delta_log").glob("*.json")
-    actions = [json.loads(line) for line in commit.read_text().splitlines()]
-    next(action["add"] for action in actions if "add" in action)["deletionVector"] = vector
-    commit.write_text("\n".join(map(json.dumps, actions)))
-    with pytest.warns(DeepcrossWarning, match="no fixed order"):
-        scores = log.model.predict(tmp_path)
-    assert np.sort(scores) == pytest.approx(np.sort(log.scores[3:]), abs=1e-6)
+    for commit in (table / f"_delta_log/{day:020}.json" for day in deleting):
+        actions = [json.loads(line) for line in commit.read_text().splitlines()]
+        next(action["add"] for action in actions if "add" in action)["deletionVector"] = vector
+        commit.write_text("\n".join(map(json.dumps, actions)))
+    live = [10 * day + row for day in range(4) for row in range(3 * (day in deleting), 5)]
+    assert [row["id"] for row in rows_of(table)] == live
+
+
+def test_a_table_with_column_mapping_is_read_newest_file_first(tmp_path):
+    mapped = {"delta.columnMapping.mode": "name"}
+    for day in range(6):
+        write_deltalake(tmp_path, pa.table({"id": [day]}), mode="append", configuration=mapped)
+    assert rows_of(tmp_path) == [{"id": day} for day in reversed(range(6))]
 
 
 def test_a_delta_table_with_no_rows_gives_no_scores(log, tmp_path):
@@ -69,7 +79,7 @@ def test_a_delta_table_with_no_rows_gives_no_scores(log, tmp_path):
     ("mark", "message"),
     [
         ("metadata/v1.metadata.json", "an Iceberg table.*\n.*Arrow stream.*to_arrow_batch_reader"),
-        (".hoodie/hoodie.properties", "a Hudi table.*\n.*Arrow stream"),
+        (".hoodie/hoodie.properties", r"a Hudi table.*\n.*Arrow stream.*hudi_table\.read\(\)"),
         ("_delta_log/0.json", "a Delta table.*\nGive the table's own folder"),
     ],
 )
@@ -100,14 +110,6 @@ def test_a_damaged_table_or_an_absent_library_gets_a_message(tmp_path, monkeypat
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(DeepcrossError, match=r'pip install ".\[delta\]"'):
         rows_of(tmp_path)
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_table_that_only_allows_deletion_vectors_is_read_in_order(tmp_path):
-    allowed = {"delta.enableDeletionVectors": "true"}
-    for day in range(4):
-        write_deltalake(tmp_path, pa.table({"id": [day]}), mode="append", configuration=allowed)
-    assert rows_of(tmp_path) == [{"id": day} for day in range(4)]
 
 
 def test_a_percent_sign_in_a_tables_path_is_no_escape(tmp_path):

@@ -1,9 +1,12 @@
 import gzip
 import io
 import json
+import signal
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +19,7 @@ from deepcross import DeepcrossError, DeepcrossWarning
 from deepcross.data.source import Source
 from deepcross.outputs import whole_file
 from deepcross.settings import DataSettings
-from deepcross.storage import stores
+from deepcross.storage import clients, stores
 from deepcross.storage.stores import Url, shown_name
 
 pytestmark = pytest.mark.xdist_group("stores")
@@ -107,6 +110,38 @@ def test_scores_go_to_the_store_whole_or_not_at_all(log, s3, command, tmp_path):
         assert (status, message in told) == (2, True), told
     assert s3.keys() == ["log.csv", "other.csv", "out/scores.parquet"]
     assert s3.get("out/scores.parquet") == written
+
+
+def test_ctrl_c_during_an_upload_leaves_a_whole_object(s3, monkeypatch):
+    url, content = s3.put("scores.csv", b"old"), b"new scores"
+
+    class Interrupting(io.BytesIO):
+        def read(self, size):
+            if self.tell() == 4:
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            return super().read(size)
+
+    monkeypatch.setattr(clients, "_UPLOAD_BYTES", 4)
+    with pytest.raises(KeyboardInterrupt):
+        Url(url, "written").upload(SimpleNamespace(open=lambda mode: Interrupting(content)))
+    assert s3.get("scores.csv") == content
+
+
+def test_ctrl_c_ends_the_wait_for_a_busy_store_and_keeps_the_old_object(s3, monkeypatch):
+    def busy(*_):
+        raise OSError("SLOW_DOWN")
+
+    url, pauses = s3.put("scores.csv", b"old"), []
+
+    def pause(seconds):
+        pauses.append(seconds)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    monkeypatch.setattr(clients.ArrowClient, "_write", busy)
+    monkeypatch.setattr(stores, "time", SimpleNamespace(sleep=pause))
+    with pytest.raises(KeyboardInterrupt), whole_file(url) as draft:
+        draft.write_text("new")
+    assert (len(pauses), s3.get("scores.csv")) == (1, b"old")
 
 
 def test_rank_reads_from_the_store_and_writes_to_it(log, s3, command, tmp_path):

@@ -1,7 +1,8 @@
 """Layers of settings: a preset, then a file or a mapping, then flags. Later ones win."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,6 +11,7 @@ from deepcross.errors import DeepcrossError, suggest
 from deepcross.settings import read_yaml
 from deepcross.settings.assignments import split_assignment
 from deepcross.settings.events import as_event_settings
+from deepcross.storage.stores import shown_name
 
 Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 """A settings file, or the same as a mapping."""
@@ -19,84 +21,82 @@ Sections = dict[str, dict[str, Any]]
 SECTIONS = ("data", "features", "model", "training")
 READING = ("label", "impressions", "weight", "delimiter", "encoding", "columns", "join", "events")
 """The data settings that describe a file, and so may differ between training and scoring."""
+_KEY = re.compile(
+    r"(features)\.(.+)\.([^.]*)|(data)\.(outcomes|events)\.(.+)\.([^.]*)"
+    r"|(data)\.(join|events)\.(.+)|(?!features\.)([^.]*)\.(.+)",
+    re.DOTALL,
+)
+"""The parts of a `--set` key. The name of a column, an outcome or a table may hold dots."""
 
 
 def layered(*layers: Given) -> Sections:
     merged: Sections = {section: {} for section in SECTIONS}
     for layer in layers:
-        for section, values in _sections(layer).items():
-            if section != "features":
-                tables = _with_tables(merged[section], values) if section == "data" else {}
-                merged[section] = _with_outcomes(merged[section], values) | tables
-                continue
-            for name, given in values.items():
-                given, earlier = _mapping(given, f"features.{name}"), merged[section].get(name, {})
-                # The settings of one kind do not carry over to another. Only an ignored time
-                # keeps its format, by which `data.time` still reads it.
-                if "kind" in earlier and given.get("kind", earlier["kind"]) != earlier["kind"]:
-                    kept = {"format"} if given["kind"] == "ignore" else set()
-                    earlier = {key: earlier[key] for key in kept & earlier.keys()}
-                merged[section][name] = earlier | given
+        for section, later in _sections(layer).items():
+            merge = {"data": _merged_data, "features": _merged_features}.get(section, dict.__or__)
+            merged[section] = merge(merged[section], later)
     return merged
 
 
-def _with_tables(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
-    """A later layer's tables add to the earlier ones, and replace those of the same key."""
-    both, merged = [layer.get("join") for layer in (earlier, later)], {}
-    if all(isinstance(join, Mapping) and join for join in both):
-        merged["join"] = {**earlier["join"], **later["join"]}
-    if isinstance(later.get("events"), Mapping) and later["events"]:
-        events = merged["events"] = _mapping(earlier.get("events"), "data.events")
-        for name, given in later["events"].items():
-            events[name] = as_event_settings(events.get(name, {})) | as_event_settings(given)
+def _merged_features(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(earlier)
+    for name, given in later.items():
+        given, before = _mapping(given, f"features.{name}"), earlier.get(name, {})
+        # The settings of one kind do not carry over to another. Only an ignored time keeps its
+        # format, by which `data.time` still reads it.
+        if "kind" in before and given.get("kind", before["kind"]) != before["kind"]:
+            before = {k: v for k, v in before.items() if (k, given["kind"]) == ("format", "ignore")}
+        merged[name] = before | given
+    return merged
+
+
+def _merged_data(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """Joined tables, event tables and outcomes add to the earlier ones, by name."""
+    merged = earlier | later
+    for key in ("join", "events", "outcomes"):
+        new = later.get(key)
+        new = read_yaml(new, f"data.{key}") if isinstance(new, str) else new
+        if new is None or (new == {} and key != "outcomes"):
+            continue
+        old, new = (_mapping(each, f"data.{key}") for each in (earlier.get(key), new))
+        for name in new:
+            if key == "events":
+                new[name] = as_event_settings(old.get(name, {})) | as_event_settings(new[name])
+            elif key == "outcomes":
+                new[name] = old.get(name, {}) | _mapping(new[name], f"data.outcomes.{name}")
+        # A layer that names the labels also gives their order.
+        merged[key] = (new if key == "outcomes" and "label" in later else {}) | old | new
     return merged
 
 
 def with_events(options: Iterable[str]) -> Sections:
     """`--events NAME=DATA` as a layer. The files of a name that repeats are one table."""
     events: dict[str, list[str]] = {}
-    for option in options:
-        name, _, data = option.partition("=")
-        if not name.strip() or not data:
-            raise DeepcrossError(
-                f"--events {option} is not NAME=DATA.\nWrite it as --events views=views.csv."
-            )
-        events.setdefault(name.strip(), []).append(data)
+    for name, data in _pairs(options, "--events", "NAME=DATA", "views=views.csv"):
+        events.setdefault(name, []).append(data)
     return only("data", events=events or None)
 
 
 def joined(options: Iterable[str]) -> Sections:
     """`--join KEY=DATA` as a layer."""
     join: dict[str, str] = {}
-    for option in options:
-        key, _, data = option.partition("=")
-        if not key.strip() or not data:
-            raise DeepcrossError(
-                f"--join {option} is not KEY=DATA.\nWrite it as --join user_id=users.csv."
-            )
-        if key.strip() in join:
+    for key, data in _pairs(options, "--join", "KEY=DATA", "user_id=users.csv"):
+        if key in join:
             raise DeepcrossError(
                 f"--join is given twice for {key!r}, but a key has one table.\n"
                 "For a table in several files, give a folder or a glob in quotes."
             )
-        join[key.strip()] = data
+        join[key] = data
     return only("data", join=join or None)
 
 
-def _with_outcomes(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
-    """Two sections as one. Their outcomes are joined by name, in the order of the later labels."""
-    if later.get("outcomes") is None:
-        return earlier | later
-    old, new = (
-        _mapping(read_yaml(each, key) if isinstance(each, str) else each, key)
-        for key, each in (("data.outcomes", part.get("outcomes")) for part in (earlier, later))
-    )
-    outcomes = {
-        name: _mapping(old.get(name), f"data.outcomes.{name}")
-        | _mapping(new.get(name), f"data.outcomes.{name}")
-        for name in ([*new, *old] if "label" in later else [*old, *new])
-    }
-    return earlier | later | {"outcomes": outcomes}
+def _pairs(options: Iterable[str], flag: str, form: str, example: str) -> Iterator[tuple[str, str]]:
+    for option in options:
+        name, _, data = option.partition("=")
+        if not name.strip() or not data:
+            shown = shown_name(option)
+            raise DeepcrossError(f"{flag} {shown} is not {form}.\nWrite it as {flag} {example}.")
+        yield name.strip(), data
 
 
 def labelled(*layers: Given, label: Label = None) -> Sections:
@@ -127,31 +127,20 @@ def preset(name: str | None) -> Given:
 
 
 def assigned(assignments: Iterable[str]) -> Sections:
-    """`--set KEY=VALUE` as a layer. A column's name may hold dots."""
-    layer: Sections = {}
+    """`--set KEY=VALUE` as a layer."""
+    layers = []
     for assignment in assignments:
-        path, value = split_assignment(assignment)
-        section, _, key = path.partition(".")
-        column, _, last = key.rpartition(".")
-        if value is None or not key or (section == "features" and not column):
+        key, value = split_assignment(assignment)
+        if value is None or not (parts := _KEY.fullmatch(key)):
             raise DeepcrossError(
                 f"--set {assignment} is not KEY=VALUE with a full key.\n"
                 "Write it as training.epochs=3, or features.price.kind=numeric."
             )
-        if section == "features":
-            layer.setdefault(section, {}).setdefault(column, {})[last] = value
-        elif section == "data" and column.startswith("outcomes."):
-            outcome = {column.removeprefix("outcomes."): {last: value}}
-            layer[section] = _with_outcomes(layer.get(section, {}), {"outcomes": outcome})
-        elif section == "data" and key.startswith("events."):
-            name, last = (column, last) if "." in column else (key, "data")
-            table = {"events": {name.removeprefix("events."): {last: value}}}
-            layer.setdefault(section, {}).update(_with_tables(layer.get(section, {}), table))
-        elif section == "data" and key.startswith("join."):
-            layer.setdefault(section, {}).setdefault("join", {})[key.removeprefix("join.")] = value
-        else:
-            layer.setdefault(section, {})[key] = value
-    return layer
+        layer: Any = value
+        for part in reversed(parts.groups()):
+            layer = layer if part is None else {part: layer}
+        layers.append(layer)
+    return {section: values for section, values in layered(*layers).items() if values}
 
 
 def only(section: str, **values: Any) -> Sections:

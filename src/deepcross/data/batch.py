@@ -169,15 +169,15 @@ class Batch:
             yield self
 
     def refuse(
-        self, faulty: np.ndarray, name: str, rule: str, remedy: str, in_training: str = ""
+        self, invalid: np.ndarray, name: str, rule: str, remedy: str, in_training: str = ""
     ) -> None:
-        """Raise a `RowError` if the mask `faulty` marks any cell of the column `name`.
+        """Raise a `RowError` if the mask `invalid` marks any cell of the column `name`.
 
         `in_training` is a second remedy, which is not open to a model that is already trained.
         """
-        if not faulty.any():
+        if not invalid.any():
             return
-        rows = np.flatnonzero(faulty)
+        rows = np.flatnonzero(invalid)
         first = int(rows[0])
         value = (spell(self.columns[name][first : first + 1])[0].as_py() or "").strip()
         found = f"holds {shown(value)}" if value else "is blank"

@@ -54,12 +54,12 @@ def sums(
     batch: Batch, name: str, rule: str, blanks: bool = False, counts: bool = True
 ) -> np.ndarray:
     """Counts or amounts, which are zero or more. With `blanks`, a blank cell gives NaN."""
-    found, faulty = quantities(batch, name, counts)
+    found, invalid = quantities(batch, name, counts)
     remedy = "Correct the row" if counts else "Write 0 there, and keep refunds in another column"
     batch.refuse(found < 0, name, f"{rule}, a number of 0 or more", remedy, SKIP)
-    faulty = faulty | (found > np.finfo(np.float32).max)
-    faulty |= np.isnan(found) & (not blanks)
-    batch.refuse(faulty, name, f"{rule}, a number of 0 or more", "Correct the row", SKIP)
+    invalid = invalid | (found > np.finfo(np.float32).max)
+    invalid |= np.isnan(found) & (not blanks)
+    batch.refuse(invalid, name, f"{rule}, a number of 0 or more", "Correct the row", SKIP)
     return found
 
 

@@ -57,13 +57,13 @@ def vectors(batch: Batch, name: str, length: int | None) -> np.ndarray:
         cells = _split_numbers(text_of(batch, name))
     counts = _counts(batch, name, cells)
     items = plain(cells.flatten())
-    values, faulty = parse_numbers(
+    values, invalid = parse_numbers(
         items.cast(pa.float64(), False) if is_number(items.type) else items
     )
     rows = np.repeat(np.arange(len(counts)), counts)
     finite = np.abs(values) <= np.finfo(np.float32).max
     # A vector of nothing but NaN is a missing one.
-    present = np.bincount(rows[faulty | ~np.isnan(values)], minlength=len(counts)) > 0
+    present = np.bincount(rows[invalid | ~np.isnan(values)], minlength=len(counts)) > 0
     if length is None:
         length = int(np.bincount(counts[present], minlength=1).argmax())
     remedy = "Correct the row, or leave the cell empty"

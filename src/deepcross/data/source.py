@@ -9,6 +9,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import Batch, InputError
@@ -21,7 +22,7 @@ from deepcross.data.readers.delimited import DelimitedFile
 from deepcross.data.readers.formats import readers_of
 from deepcross.data.readers.frames import Frame, is_stream
 from deepcross.data.readers.nested import WithLeaves, find_leaves, roots_of
-from deepcross.data.readers.reader import Reader, Skipped
+from deepcross.data.readers.reader import Reader, Skipped, uncounted
 from deepcross.data.readers.records import Dicts
 from deepcross.data.readers.spool import Spool
 from deepcross.data.readers.streams import STREAM, ArrowStream
@@ -185,7 +186,7 @@ class Source:
         if self.files and len(self.files) >= size:
             return self._read(self._parts[rank::size], columns, skipped)
         # Every process meets every malformed row, so only the first counts them.
-        counted = skipped if skipped is None or rank == 0 else lambda count: None
+        counted = skipped if skipped is None or rank == 0 else uncounted
         if self._passes.hashed and self._passes.again and not (self.files or self._digest):
             return islice(self._hashing(columns, counted), rank, None, size)
         return islice(self._read(self._parts, columns, counted), rank, None, size)
@@ -196,7 +197,7 @@ class Source:
 
     def digest(self) -> str:
         """The SHA-256 of the rows of a frame or a stream. A file has its own."""
-        for _ in () if self._digest else self._hashing([], lambda rows: None):
+        for _ in () if self._digest else self._hashing([], uncounted):
             pass
         return str(self._digest)
 
@@ -208,16 +209,15 @@ class Source:
         self._digest = sha.hexdigest()
 
     def _read(
-        self,
-        parts: list[_Part],
-        columns: Sequence[str],
-        skipped: Skipped,
+        self, parts: list[_Part], columns: Sequence[str], skipped: Skipped
     ) -> Iterator[Batch]:
         located = [self._locate(reader, folder, columns) for reader, folder, _ in parts]
         for (reader, _, file), (positions, constants) in zip(parts, located, strict=True):
             if file:
                 file.again = self._passes.again
             for batch in reader.read(positions, skipped):
+                if file and file.deleted is not None:
+                    batch = batch.take(np.flatnonzero(~np.isin(batch.numbers(), file.deleted)))
                 cells = batch.columns | {n: _repeat(v, len(batch)) for n, v in constants.items()}
                 yield from replace(batch, columns={name: cells[name] for name in columns}).pieces()
             if file and not self._passes.again:

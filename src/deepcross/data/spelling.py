@@ -27,6 +27,8 @@ def plain(cells: pa.Array) -> pa.Array:
     """The same cells without a dictionary or views, and any kind of string as `pa.string()`."""
     if pa.types.is_dictionary(cells.type):
         return plain(cells.dictionary).take(cells.indices)
+    if isinstance(cells.type, pa.JsonType):
+        return plain(cells.storage)
     if cells.type == pa.float16():
         return cells.cast(pa.float32())
     kind = pa.string() if cells.type == pa.large_string() else _without_views(cells.type)

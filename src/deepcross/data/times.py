@@ -46,7 +46,8 @@ _ZERO_DATE = r"^0000-00-00([T ]00:00[0:.]*Z?)?$"
 _RESEMBLES = (
     r"^\D{0,12}(\d\d?\.?[ /-]?(de )?\pL{3,10}\.?[ /-](de )?(19|20)\d\d|\d\d-\pL{3}-\d\d"
     r"|\pL{3,10}\.? +\d\d?\D{1,4}((\d\d:)+|19|20)\d\d|\d\d?\D{1,2}\d\d?\D{1,2}(19|20)\d\d"
-    r"|(19|20)\d\d(\D{1,2}\d\d?\D{1,2}\d\d?|-W\d\d))(\W{0,2}$|\D.{0,12}\d[:.h]\d\d)"
+    r"|(19|20)\d\d(\D{1,2}\d\d?\D{1,2}\d\d?|-W\d\d|-\pL{3}-\d\d))"
+    r"(\W{0,2}$|\D{0,2}\(\pL{1,3}\)$|\D.{0,12}\d[:.h]\d\d)"
 )
 # As in `20240305T1400Z`, and as folders are named: `20240305_14`, `2024-03-05-14`.
 _COMPACT = (
@@ -79,7 +80,7 @@ _DATED = (_YEAR_FIRST, _COMPACT, _YEAR_LAST, _NAMED_MONTH, _WEB_LOG, _MAIL)
 _WORDED = [
     f"{date}{clock}"
     for date in ("%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d/%b/%Y", "%b %d %Y", "%B %d %Y")
-    for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+    for clock in ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 ]
 _DIRECTIVES = (
     (r"(?<=%m\D)\d{4}", "%Y"),

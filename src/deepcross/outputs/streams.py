@@ -4,6 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
+from deepcross.outputs.disk import disk_errors
+
 
 def is_stream(path: Path) -> bool:
     return _descriptor(path) is not None or (path.exists() and not path.is_file())
@@ -12,17 +14,19 @@ def is_stream(path: Path) -> bool:
 def copy_to_stream(draft: Path, stream: Path) -> None:
     # Opening /dev/stdout anew would truncate the file that the shell opened with >>.
     descriptor = _descriptor(stream)
-    sink = stream.open("wb") if descriptor is None else os.fdopen(descriptor, "wb", closefd=False)
-    with sink, draft.open("rb") as source:
+    with (
+        disk_errors(stream),
+        stream.open("wb") if descriptor is None else open(descriptor, "wb", closefd=False) as sink,
+        draft.open("rb") as source,
+    ):
         shutil.copyfileobj(source, sink)
 
 
 def _descriptor(path: Path) -> int | None:
     """The open descriptor that a name such as /dev/stdout or /dev/fd/63 stands for."""
     named = path.parent / path.readlink() if path.is_symlink() else path
+    descriptors = os.path.realpath("/dev/fd")
     for spelling in (path, named):
-        if spelling.name.isdecimal() and os.path.realpath(spelling.parent) == os.path.realpath(
-            "/dev/fd"
-        ):
+        if spelling.name.isdecimal() and os.path.realpath(spelling.parent) == descriptors:
             return int(spelling.name)
     return None

@@ -4,8 +4,8 @@ import os
 import stat
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 
 from deepcross.outputs.checks import check_file, check_folder, resolved
@@ -16,32 +16,46 @@ from deepcross.outputs.streams import copy_to_stream, is_stream
 from deepcross.storage.stores import Url, is_url, without_file_scheme
 
 
-@contextmanager
-def whole_file(path: str | Path) -> Iterator[Path]:
-    """Yield a draft with the same extension, which becomes `path` if the block succeeds.
+def whole_file(path: str | Path) -> AbstractContextManager[Path]:
+    """Gives a draft with the same extension, which becomes `path` if the block succeeds.
 
     Whatever else is written in the draft's folder goes with the block.
     """
-    if is_url(path := without_file_scheme(path)):
-        with _uploaded(Url(str(path), "written")) as draft:
-            yield draft
-        return
-    path = Path(path)
+    path = without_file_scheme(path)
+    if is_url(path):
+        url = Url(str(path), "written")
+        return _sent(url.name, url.upload)
     check_file(path)
-    target, piped = resolved(path), is_stream(path)
-    # A pipe cannot be renamed over, and some writers seek: it gets a finished copy.
-    parent = Path(tempfile.gettempdir()) if piped else target.parent
-    with disk_errors(path), drafts(parent, 0o700 if piped else 0o777) as folder:
-        draft = folder / f"draft{''.join(path.suffixes[-2:])[-32:]}"
-        draft.touch()
-        mode = _mode(target if target.is_file() and not piped else draft)
+    if is_stream(stream := Path(path)):
+        return _sent(stream.name, partial(copy_to_stream, stream=stream))
+    return _renamed(Path(path))
+
+
+@contextmanager
+def _renamed(path: Path) -> Iterator[Path]:
+    target = resolved(path)
+    with disk_errors(path), drafts(target.parent) as folder:
+        draft = _draft(folder, path.name)
+        mode = _mode(target if target.is_file() else draft)
         draft.chmod(mode)
         yield draft
-        if piped:
-            copy_to_stream(draft, path)
-        else:
-            _seal(draft, mode)
-            draft.replace(target)
+        _sync(draft, mode)
+        draft.replace(target)
+
+
+@contextmanager
+def _sent(name: str, send: Callable[[Path], None]) -> Iterator[Path]:
+    """A pipe or a store cannot be renamed over, and some writers seek: it gets a finished copy."""
+    parent = Path(tempfile.gettempdir())
+    with disk_errors(parent), drafts(parent, 0o700) as folder:
+        yield (draft := _draft(folder, name))
+        send(draft)
+
+
+def _draft(folder: Path, name: str) -> Path:
+    draft = folder / f"draft{''.join(Path(name).suffixes[-2:])[-32:]}"
+    draft.touch()
+    return draft
 
 
 @contextmanager
@@ -57,7 +71,7 @@ def whole_folder(path: str | Path, *, marker: str, owns: Callable[[str], bool]) 
             draft.chmod(_mode(target))
         yield draft
         for file in filter(Path.is_file, draft.rglob("*")):
-            _seal(file, _mode(draft) & 0o666)
+            _sync(file, _mode(draft) & 0o666)
         # Someone may have put a file there while the draft was being written.
         check_folder(path, marker=marker, owns=owns)
         try:
@@ -68,23 +82,11 @@ def whole_folder(path: str | Path, *, marker: str, owns: Callable[[str], bool]) 
             put_back(folder)
 
 
-@contextmanager
-def _uploaded(url: Url) -> Iterator[Path]:
-    """The draft is a local file, so that nothing is uploaded unless it is complete."""
-    parent = Path(tempfile.gettempdir())
-    with disk_errors(parent), drafts(parent, 0o700) as folder:
-        draft = folder / f"draft{url.path.suffix}"
-        yield draft
-        # Signals interrupt only the main thread, so none closes the stream half-way.
-        with ThreadPoolExecutor(1) as other:
-            other.submit(url.upload, draft).result()
-
-
 def _mode(path: Path) -> int:
     return stat.S_IMODE(path.stat().st_mode)
 
 
-def _seal(file: Path, mode: int) -> None:
+def _sync(file: Path, mode: int) -> None:
     """Put a file on the disk before its rename, and undo a writer's private permissions."""
     with file.open("rb+") as opened:
         os.fsync(opened.fileno())

@@ -2,18 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self, get_args, get_origin
 
 import yaml
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from deepcross.errors import DeepcrossError, suggest
 
@@ -100,12 +93,32 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             first = error.errors()[0]
-        key = ".".join(filter(None, [section, *map(str, first["loc"][:1])]))
+        owner, key, name = cls._located(first["loc"], section)
         if first["type"] == "extra_forbidden":
-            hint = suggest(str(first["loc"][0]), cls.model_fields)
-            raise DeepcrossError(f"There is no setting {key}. {hint}")
+            raise DeepcrossError(f"There is no setting {key}. {suggest(name, owner.model_fields)}")
         if first["type"] == "missing":
             raise DeepcrossError(f"The setting {key} is needed, and is not given.")
         reason = first["msg"].removeprefix("Value error, ").rstrip(".")
-        shown = f" is {values.get(str(first['loc'][0]))!r:.80}" if first["loc"] else ""
+        given = values.get(name) if owner is cls else first["input"]
+        shown = f" is {given!r:.80}" if name else ""
         raise DeepcrossError(f"The setting {key}{shown}: {reason[0].lower()}{reason[1:]}.")
+
+    @classmethod
+    def _located(cls, path: Sequence[Any], key: str) -> tuple[type["Settings"], str, str]:
+        """The innermost section on an error's `path`, the setting's full key, and its own name."""
+        name = str(path[0]) if path else ""
+        key, field = ".".join(filter(None, [key, name])), cls.model_fields.get(name)
+        if field and path[1:] and (inner := _section_in(field.annotation)):
+            return inner._located(path[2:], f"{key}.{path[1]}")
+        return cls, key, name
+
+
+def _section_in(annotation: Any) -> type[Settings] | None:
+    """The class of the entries of a list or a mapping, if they are settings themselves."""
+    if get_origin(annotation) is None:
+        return (
+            annotation
+            if isinstance(annotation, type) and issubclass(annotation, Settings)
+            else None
+        )
+    return next(filter(None, map(_section_in, get_args(annotation))), None)

@@ -2,17 +2,12 @@
 
 import io
 import zoneinfo
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    Field,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from deepcross.settings.base import Settings, Share, read_yaml
-from deepcross.settings.events import EventSettings, as_event_settings, is_event_feature
+from deepcross.settings.base import Settings, Share
+from deepcross.settings.events import EventSettings, is_event_feature
 
 
 class OutcomeSettings(Settings):
@@ -24,6 +19,11 @@ class OutcomeSettings(Settings):
     """As `data.positive`, for a further binary outcome."""
     blank: Literal["zero", "unknown"] | None = None
     """What a blank cell means: nothing happened, or the outcome is not known yet."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, given: Any) -> Any:
+        return given or {}
 
 
 class DataSettings(Settings):
@@ -94,27 +94,10 @@ class DataSettings(Settings):
     def is_event_feature(self, column: str) -> bool:
         return is_event_feature(column, self.events or ())
 
-    @field_validator("events", mode="before")
+    @field_validator("events", "outcomes")
     @classmethod
-    def _each_table(cls, given: Any) -> Any:
-        given = read_yaml(given, "data.events") if isinstance(given, str) else given
-        if not isinstance(given, Mapping):
-            return given
-        return {
-            str(name): EventSettings.parse(as_event_settings(table), f"data.events.{name}")
-            for name, table in given.items()
-        } or None
-
-    @field_validator("outcomes", mode="before")
-    @classmethod
-    def _each_outcome(cls, given: Any) -> Any:
-        given = read_yaml(given, "data.outcomes") if isinstance(given, str) else given
-        if not isinstance(given, Mapping):
-            return given
-        return {
-            str(name): OutcomeSettings.parse(values or {}, f"data.outcomes.{name}")
-            for name, values in given.items()
-        } or None
+    def _none_if_empty(cls, entries: dict[str, Any] | None) -> dict[str, Any] | None:
+        return entries or None
 
     @field_validator("label", "impressions", "time", "weight", "group", "user", "item")
     @classmethod
@@ -157,7 +140,7 @@ class DataSettings(Settings):
 
     @field_validator("delimiter")
     @classmethod
-    def _one_character(cls, text: str | None) -> str | None:
+    def _usable_delimiter(cls, text: str | None) -> str | None:
         text = "\t" if text in ("\\t", "tab") else text
         if text is not None and (not text or not text.isascii() or set(text) & set('"\r\n')):
             raise ValueError("use ASCII characters other than a quote, or 'tab'")

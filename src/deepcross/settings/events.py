@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
-from deepcross.settings.base import Settings, read_yaml
+from deepcross.settings.base import Settings
 from deepcross.settings.durations import seconds_in, spelt
 
 
@@ -84,18 +84,11 @@ class EventSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _each_feature(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return values
-        features = values.get("features")
-        features = read_yaml(features, "features") if isinstance(features, str) else features
-        if isinstance(features, list):
-            features = [
-                EventFeature.parse(each, f"features[{i}]") for i, each in enumerate(features)
-            ]
-        # A path is no YAML, though the text of every other setting is.
-        data = [data] if isinstance(data := values.get("data"), str | os.PathLike) else data
-        return values | {"features": features, "data": data}
+    def _settings_or_data(cls, given: Any) -> Any:
+        values = as_event_settings(given)
+        # In a list, a path is not parsed as YAML, as the text of other settings is.
+        data = values.get("data")
+        return values | {"data": [data] if isinstance(data, str | os.PathLike) else data}
 
 
 def as_event_settings(given: Any) -> dict[str, Any]:

@@ -90,6 +90,12 @@ class Url:
     def __str__(self) -> str:
         return "/".join([self._shown, *self.parts])
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Url) and self.identity == other.identity
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
+
     def __truediv__(self, path: str) -> Self:
         return self._at((*self.parts, *path.split("/")))
 
@@ -115,6 +121,10 @@ class Url:
         return self.path.name
 
     @property
+    def parent(self) -> Self:
+        return self._at(self.parts[:-1])
+
+    @property
     def parents(self) -> list[Self]:
         """The nearest first, and the bucket last."""
         return [self._at(self.parts[:depth]) for depth in reversed(range(len(self.parts)))]
@@ -124,6 +134,9 @@ class Url:
         if self._size is None:
             self._size = self.retried(lambda: self._client.size(self._key))
         return self._size
+
+    def resolve(self) -> Self:
+        return self
 
     def is_file(self) -> bool:
         return self.size >= 0
@@ -140,9 +153,9 @@ class Url:
         if not self.is_file():
             raise self._error("There is no such file")
         count = min(most, self.size - start)
-        return (
-            self.retried(lambda: self._client.read(self._key, start, count)) if count > 0 else b""
-        )
+        if count <= 0:
+            return b""
+        return self.retried(lambda: self._client.read(self._key, start, count))
 
     def upload(self, file: Path) -> None:
         """Replace the object, or on an error leave it as it was."""

@@ -1,1 +1,1 @@
-"""Where files lie, and how their bytes are had: disks, stores, pipes and lakehouse tables."""
+"""Finding input files and reading their bytes: disks, stores, pipes and lakehouse tables."""

@@ -13,7 +13,7 @@ import time
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path, PurePath
@@ -36,7 +36,7 @@ _SIGNATURES = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 class Copies:
-    """A folder that is made when it is first needed, and goes with this object."""
+    """A temporary folder that is made on first use, and removed with this object."""
 
     def __init__(self, parent: Path | None) -> None:
         self._parent, self._numbers = parent or Path(tempfile.gettempdir()), count()
@@ -81,17 +81,8 @@ class Fetched(File):
             self._copy.touch()
         return self._copy
 
-    @contextmanager
-    def _opened(self) -> Iterator[Callable[[int], bytes]]:
-        start = 0
-
-        def read(most: int) -> bytes:
-            nonlocal start
-            chunk = self._read(start, most)
-            start += len(chunk)
-            return chunk
-
-        yield read
+    def _opened(self) -> io.RawIOBase:
+        return _Ranges(self._read, self.size)
 
     def _read(self, start: int, most: int) -> bytes:
         with self._lock:
@@ -113,15 +104,11 @@ class Fetched(File):
 
 
 class Stored(Fetched):
-    distant = True
+    remote = True
 
     def __init__(self, url: Url, copies: Copies) -> None:
         super().__init__(url.path, copies)
-        self.location, self._url = url.identity, url
-
-    @property
-    def size(self) -> int:
-        return self._url.size
+        self.location, self.size, self._url = url.identity, url.size, url
 
     def reading(self, origin: str) -> AbstractContextManager[None]:
         return self._url.errors()
@@ -129,27 +116,27 @@ class Stored(Fetched):
     def random_access(self, whole: bool) -> Any:
         """Unless the whole file is wanted, only the columns that are read are fetched."""
         whole = whole or self._fetched > 0 or self.size <= _FOOTER_BYTES
-        return super().random_access(whole) if whole else _Ranges(self._url)
+        return super().random_access(whole) if whole else _Ranges(self._url.read, self.size)
 
     def _fetch(self, start: int, most: int) -> bytes:
         return self._url.read(start, most)
 
 
 class _Ranges(io.RawIOBase):
-    """An object as a seekable file, each read of which is one request."""
+    """A seekable file over a function that reads up to so many bytes from an offset."""
 
-    def __init__(self, url: Url) -> None:
-        self._url, self._at = url, 0
+    def __init__(self, read_at: Callable[[int, int], bytes], size: int) -> None:
+        self._read_at, self._size, self._at = read_at, size, 0
 
     def readable(self) -> bool:
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._url.size)[whence]
+        self._at = offset + (0, self._at, self._size)[whence]
         return self._at
 
     def read(self, size: int = -1) -> bytes:
-        chunk = self._url.read(self._at, self._url.size if size < 0 else size)
+        chunk = self._read_at(self._at, self._size if size < 0 else size)
         self._at += len(chunk)
         return chunk
 
@@ -170,7 +157,7 @@ class Pipe(Fetched):
 
     @cached_property
     def compression(self) -> str | None:
-        """A pipe has no name to tell it by."""
+        """By its first bytes, since a pipe has no extension."""
         with pa.input_stream(self._raw(), None) as stream:
             start = stream.read(4)
         found = (codec for signature, codec in _SIGNATURES.items() if start.startswith(signature))

@@ -1,15 +1,16 @@
-"""A file's bytes and lines, wherever it lies."""
+"""A file's bytes and lines, wherever it is stored."""
 
 import codecs
 import hashlib
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path, PurePath
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import place
@@ -25,49 +26,48 @@ Constants = dict[str, Any]
 
 
 class File(ABC):
-    """Bytes that can be read from their start."""
+    """One input file, on a disk, in a store, in an archive or from a pipe."""
 
     location: Path | str
     """Where it is, so that no output replaces it."""
-    distant = False
+    remote = False
     """Whether reading a byte again would fetch it again."""
+    size = 0
+    """In bytes, or 0 where it is not known."""
+    hashed = False
+    """Whether reading it to its end also gives its `digest`."""
+    again = True
+    """Whether it may be read again after this pass."""
+    eager = False
+    """Whether its rows are given as they come, rather than in full batches."""
+    deleted: np.ndarray | None = None
+    """The numbers of the rows that its table's deletion vector removes."""
 
     def __init__(self, path: PurePath) -> None:
         self.path = path
         """Its name and its folders, which give its format and its partitions."""
         self.table: Constants = {}
         """The columns of the table that it is part of, for those that it lacks itself."""
-        self.hashed = False
-        """Whether reading it to its end also gives its `digest`."""
-        self.again = True
-        """Whether it may be read again after this time."""
-        self.eager = False
-        """Whether its rows are given as they come, rather than in full batches."""
         self._digest: str | None = None
-
-    @property
-    def size(self) -> int:
-        """In bytes, or 0 where it is not known."""
-        return 0
 
     @property
     def compression(self) -> str | None:
         return compression(self.path)
 
     @abstractmethod
-    def _opened(self) -> AbstractContextManager[Callable[[int], bytes]]:
-        """A function that gives up to so many of the next bytes."""
+    def _opened(self) -> AbstractContextManager[IO[bytes] | io.RawIOBase]:
+        """Its bytes as they are stored."""
 
-    @abstractmethod
     def random_access(self, whole: bool) -> Any:
         """A path or an open file, for a format that is not read in order."""
+        return io.BytesIO(b"".join(self.chunks()))
 
     def chunks(self) -> Iterator[bytes]:
-        """They begin small, since most readings want only the header."""
+        """The first are small, since most readers stop after the header."""
         sha = hashlib.sha256() if self.hashed and not self._digest else None
         start = 0
-        with self._opened() as read:
-            while chunk := read(min(max(start, _FIRST_CHUNK), BATCH_BYTES)):
+        with self._opened() as stream:
+            while chunk := stream.read(min(max(start, _FIRST_CHUNK), BATCH_BYTES)):
                 start += len(chunk)
                 if sha:
                     sha.update(chunk)
@@ -122,15 +122,10 @@ class LocalFile(File):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.location = self._file = path
+        self.size = path.stat().st_size
 
-    @property
-    def size(self) -> int:
-        return self._file.stat().st_size
-
-    @contextmanager
-    def _opened(self) -> Iterator[Callable[[int], bytes]]:
-        with self._file.open("rb", buffering=0) as file:
-            yield file.read
+    def _opened(self) -> io.RawIOBase:
+        return self._file.open("rb", buffering=0)
 
     def random_access(self, whole: bool) -> Any:
         return self._file

@@ -45,8 +45,8 @@ def find(given: str | os.PathLike[str], copies: Copies) -> list[File] | lakehous
             return lakehouse.read_delta(place, file_at, copies)
         matches = [place] if place.is_dir() else _matching(place)
         lakehouse.refuse_parts(matches)
-        found = {str(file): file for match in matches for file in _files_at(match)}
-        files = lakehouse.committed(list(found.values()), file_at)
+        found = dict.fromkeys(file for match in matches for file in _files_at(match))
+        files = lakehouse.committed(list(found), file_at)
     except OSError as error:
         raise DeepcrossError(f"{name} cannot be read: {error.strerror}.") from None
     if not files:

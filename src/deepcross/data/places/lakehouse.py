@@ -1,4 +1,4 @@
-"""Tables whose folders keep the files of earlier versions, and so are not folders of Parquet."""
+"""Delta, Iceberg and Hudi tables, and Spark's streaming sinks, whose folders hold dead files."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from deepcross.data.places.fetched import Copies
 from deepcross.data.places.files import File
+from deepcross.data.spelling import mask
 from deepcross.errors import DeepcrossError, require, warn
 from deepcross.storage.stores import Url
 
@@ -26,9 +28,8 @@ _REMEDIES = {
     ICEBERG: "In Python, pass its scan as an Arrow stream, such as PyIceberg's "
     "table.scan().to_arrow_batch_reader().",
 }
-_PLAIN_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
-_OPTIONAL_FEATURES = {"deletionVectors", "columnMapping"}
-"""A Delta table may allow these and not use them. With any other, only its scan reads it right."""
+_KNOWN_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "deletionVectors"}
+"""A Delta table with any other reader feature in use is not read file by file."""
 
 
 class Scan(NamedTuple):
@@ -66,43 +67,38 @@ def warn_of_part(file: Place) -> None:
 
 
 def _tables_around(places: Sequence[Place]) -> Iterator[tuple[Place, str]]:
-    seen = set()
-    for place in places:
-        place = place.resolve() if isinstance(place, Path) else place
-        for folder in [place, *place.parents] if place.is_dir() else place.parents:
-            if str(folder) not in seen:
-                seen.add(str(folder))
-                kind = None
-                with suppress(OSError, DeepcrossError):  # The folders above may be forbidden.
-                    kind = kind_of(folder)
-                if kind:
-                    yield folder, kind
+    for folder in _folders_around(places):
+        with suppress(OSError, DeepcrossError):  # The folders above may be forbidden.
+            if kind := kind_of(folder):
+                yield folder, kind
+
+
+def _folders_around(places: Sequence[Place]) -> list[Place]:
+    """Those of the places that are folders, and all the folders above them."""
+    nearest = {(place if place.is_dir() else place.parent).resolve(): None for place in places}
+    return list({above: None for folder in nearest for above in (folder, *folder.parents)})
 
 
 def committed(files: list[Place], file_at: Callable[[Place], File]) -> list[Place]:
     """Without the files that a Spark streaming job wrote, but did not enter in its log."""
-    above = {str(folder): folder for file in files for folder in _absolute(file).parents}
-    for folder in (folder for folder in above.values() if "=" not in folder.name):
+    for folder in _folders_around(files):
         log, logged = folder / "_spark_metadata", False
         with suppress(OSError, DeepcrossError):  # The folders above may be forbidden.
-            logged = log.is_dir()
-        if not logged:
-            continue
-        batches = {each.name: each for each in log.iterdir()}
-        # A compacted batch holds all those before it.
-        numbers = {name: int(n) for name in batches if (n := name.split(".compact")[0]).isdigit()}
-        first = max((numbers[name] for name in numbers if name.endswith(".compact")), default=0)
-        names = set()
-        for name in (name for name in numbers if numbers[name] >= first):
-            lines = b"".join(file_at(batches[name]).chunks()).splitlines()[1:]
-            names |= {unquote(json.loads(line)["path"].rpartition("/")[2]) for line in lines}
-        inside = f"{folder / '_'}".removesuffix("_")
-        files = [f for f in files if f.name in names or not str(_absolute(f)).startswith(inside)]
+            logged = "=" not in folder.name and log.is_dir()
+        if logged:
+            names = set(_logged_names(log, file_at))
+            files = [f for f in files if f.name in names or folder not in f.resolve().parents]
     return files
 
 
-def _absolute(place: Place) -> Place:
-    return place.absolute() if isinstance(place, Path) else place
+def _logged_names(log: Place, file_at: Callable[[Place], File]) -> Iterator[str]:
+    """The batches are read from the newest back to a compacted one, which holds all before it."""
+    batches = [each for each in log.iterdir() if each.name.removesuffix(".compact").isdigit()]
+    for batch in sorted(batches, key=lambda each: -int(each.name.removesuffix(".compact"))):
+        for line in b"".join(file_at(batch).chunks()).splitlines()[1:]:
+            yield unquote(json.loads(line)["path"].rpartition("/")[2])
+        if batch.name.endswith(".compact"):
+            return
 
 
 def read_delta(
@@ -110,31 +106,36 @@ def read_delta(
 ) -> list[File] | Scan:
     """The live files of the newest version, oldest first, or else the library's own scan."""
     require("delta", "deltalake")
+    from deltalake import QueryBuilder
+
     with _errors(folder):
         table = _open_delta(folder, copies)
         features = set(table.protocol().reader_features or ())
-        names = [field.name for field in table.schema().fields]
-        live = pa.table(table.get_add_actions(flatten=True))
+        # Flattening fails when only some of the files have deletion vectors.
+        live = pa.table(table.get_add_actions(flatten=False))
         if (
-            features - _PLAIN_FEATURES - _OPTIONAL_FEATURES
+            features - _KNOWN_FEATURES - {"columnMapping"}
             or table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
             or not len(live)
             or any(":/" in path for path in live["path"].to_pylist())  # a shallow clone
-            or ("deletionVectors" in features and len(pa.table(table.deletion_vectors())))
         ):
-            if len(live):
-                warn(
-                    f"The rows of {folder.name} come in no fixed order, since only deltalake's "
-                    "scan reads that table. To tell whose each score is, --keep an id."
-                )
-            return Scan(folder.name, table.scan(), lambda: _errors(folder))
-    live = live.sort_by([("modification_time", "ascending"), ("path", "ascending")])
-    keys = {name: f"partition.{name}" for name in table.metadata().partition_columns}
-    files = [file_at(folder / unquote(path)) for path in live["path"].to_pylist()]
-    for at, file in enumerate(files):
-        # A file that is older than a column lacks it.
-        file.table = {name: live[keys[name]][at] if name in keys else None for name in names}
-    return files
+            # With several partitions, the rows would come in another order each time.
+            query = QueryBuilder({"datafusion.execution.target_partitions": "1"})
+            rows = query.register("t", table).execute("select * from t")
+            return Scan(folder.name, rows, lambda: _errors(folder))
+        live = live.sort_by([("modification_time", "ascending"), ("path", "ascending")])
+        files = {path: file_at(folder / path) for path in map(unquote, live["path"].to_pylist())}
+        for vectors in table.deletion_vectors() if "deletionVectors" in features else ():
+            for uri, kept in zip(*pa.record_batch(vectors).columns, strict=True):
+                path = unquote(uri.as_py()).removeprefix(unquote(table.table_uri)).lstrip("/")
+                files[path].deleted = 1 + np.flatnonzero(~mask(kept.values))
+    # A file that is older than a column lacks it.
+    absent = dict.fromkeys(field.name for field in table.schema().fields)
+    for at, file in enumerate(files.values()):
+        file.table = absent | dict(
+            live["partition"][at] if "partition" in live.schema.names else {}
+        )
+    return list(files.values())
 
 
 def _open_delta(folder: Place, copies: Copies) -> Any:

@@ -5,10 +5,10 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 from deepcross.data.names import name_key
 from deepcross.data.places.files import File, may_be_data
@@ -22,11 +22,7 @@ class _InMemory(File):
         super().__init__(path)
         self._content = content
 
-    @contextmanager
-    def _opened(self) -> Iterator[Callable[[int], bytes]]:
-        yield self.random_access(True).read
-
-    def random_access(self, whole: bool) -> Any:
+    def _opened(self) -> IO[bytes]:
         return io.BytesIO(self._content)
 
 
@@ -36,12 +32,9 @@ class _Member(File):
         self._archive, self._name = archive, name
 
     @contextmanager
-    def _opened(self) -> Iterator[Callable[[int], bytes]]:
+    def _opened(self) -> Iterator[IO[bytes]]:
         with _archive(self._archive) as archive, archive.open(self._name) as member:
-            yield member.read
-
-    def random_access(self, whole: bool) -> Any:
-        return io.BytesIO(b"".join(self.chunks()))
+            yield member
 
 
 @contextmanager

@@ -45,11 +45,11 @@ def readers_of(
 
     def reader(file: File, origin: str) -> Reader:
         suffix = format_suffix(file.path)
-        if suffix in PARQUET and file.distant:  # Its start would be fetched twice.
+        if suffix in PARQUET:  # Also `.parquet.gz`, which names the codec of its pages.
             return ParquetFile(file, origin)
         with file.reading(origin), file.open() as stream:
             start = stream.read(16 if file.eager else 512)
-        if suffix in PARQUET or start.startswith(b"PAR1\x15"):
+        if start.startswith(b"PAR1\x15"):
             return ParquetFile(file, origin)
         if start.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
             return FeatherFile(file, origin, streamed=start[0] == 0xFF)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from deepcross.data.batch import IN_MEMORY, Batch
 from deepcross.data.limits import batch_rows
-from deepcross.data.readers.reader import Skipped, with_sound_text
+from deepcross.data.readers.reader import Skipped, with_valid_text
 from deepcross.data.readers.records import from_objects
 from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError
@@ -42,7 +42,7 @@ class Frame:
         while start < total:
             rows = slice(start, min(start + size, total))
             cells = {name: _to_arrow(self._columns[at], rows) for name, at in columns.items()}
-            yield with_sound_text(
+            yield with_valid_text(
                 Batch(cells, self.origin, np.arange(start, rows.stop) + 1), skipped
             )
             if start == 0 and rows.stop < total:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from deepcross.data.batch import Batch, shown
 from deepcross.data.cells import is_absent
 from deepcross.data.names import ancestors, check_width, name_key, respell
-from deepcross.data.readers.reader import Reader, Skipped, malformed
+from deepcross.data.readers.reader import Reader, Skipped, malformed, uncounted
 from deepcross.data.readers.records import flattened, from_json, parsed_object
 from deepcross.data.spelling import holds, is_list, plain
 
@@ -81,9 +81,9 @@ def find_leaves(
             cells = plain(cells)
             if cells.type == pa.string() and not (holds(cells, b"{") or name in expected.values()):
                 continue
-            if (head := _head(cells)) is not None:
+            if len(_head(cells)):
                 blank.discard(name)
-                roots |= {name} if _holds_objects(head) else set()
+                roots |= {name} if _holds_objects(cells) else set()
     leaves = {leaf: root for leaf, root in expected.items() if root in roots | blank}
     found: dict[str, str] = {}
     for reader in readers if every and roots else ():
@@ -91,7 +91,7 @@ def find_leaves(
             for root, cells in batch.columns.items():
                 found |= dict.fromkeys(_leaves(root, cells)[0], root)
             check_width(len(found), reader.origin)
-            if all(_is_fixed(cells.type) for cells in batch.columns.values()):
+            if all(map(_is_plain_struct, batch.columns.values())):
                 break
     spelt = dict(zip(respell(list(found), leaves), found.values(), strict=True))
     return spelt | leaves
@@ -99,16 +99,16 @@ def find_leaves(
 
 def _batches(reader: Reader, names: set[str]) -> Iterator[Batch]:
     columns = {name: at for at, name in enumerate(reader.names) if name in names}
-    return reader.read(columns, lambda count: None) if columns else iter(())
+    return reader.read(columns, uncounted) if columns else iter(())
 
 
-def _head(cells: pa.Array) -> pa.Array | None:
-    """The first cells that hold something, if any do."""
+def _head(cells: pa.Array) -> pa.Array:
+    """The first cells that hold something."""
     cells = cells.drop_null()
     if cells.type == pa.string():
         cells = cells.filter(pc.not_equal(cells, ""))[:_HEAD_CELLS]
-        cells = cells.filter(~_is_empty(cells)) if len(cells) else cells
-    return cells[:_HEAD_CELLS] if len(cells) else None
+        cells = cells.filter(~_is_empty(cells))
+    return cells[:_HEAD_CELLS]
 
 
 def _is_empty(text: pa.Array) -> np.ndarray:
@@ -117,18 +117,20 @@ def _is_empty(text: pa.Array) -> np.ndarray:
 
 
 def _holds_objects(cells: pa.Array) -> bool:
+    cells = plain(cells)
     if pa.types.is_struct(cells.type) or pa.types.is_map(cells.type):
         return True
     if is_list(cells.type):
-        return _holds_objects(plain(cells.flatten())[:_HEAD_CELLS])
-    texts = cells.to_pylist() if cells.type == pa.string() else []
+        return _holds_objects(cells.flatten())
+    texts = _head(cells).to_pylist() if cells.type == pa.string() and holds(cells, b"{") else []
     return sum(parsed_object(text) is not text for text in texts) > len(texts) / 2
 
 
-def _is_fixed(kind: pa.DataType) -> bool:
-    """Whether the type alone gives the leaves."""
-    inner = [field.type for field in kind] if pa.types.is_struct(kind) else None
-    return inner is not None and all(_is_fixed(t) or not pa.types.is_nested(t) for t in inner)
+def _is_plain_struct(cells: pa.Array) -> bool:
+    """Whether the type alone gives the leaves, as it does not for maps and JSON text."""
+    return pa.types.is_struct(cells.type) and all(
+        _is_plain_struct(child) or not _holds_objects(child) for child in cells.flatten()
+    )
 
 
 def _leaves(name: str, cells: pa.Array) -> tuple[dict[str, pa.Array], list[int]]:
@@ -137,7 +139,7 @@ def _leaves(name: str, cells: pa.Array) -> tuple[dict[str, pa.Array], list[int]]
     if pa.types.is_struct(cells.type):
         for field, child in zip(cells.type, cells.flatten(), strict=True):
             leaves[path := f"{name}.{field.name}"] = child
-            if pa.types.is_nested(child.type) and _holds_objects(child):
+            if _holds_objects(child):
                 leaves |= _leaves(path, child)[0]
         return leaves, []
     objects = list(map(parsed_object, cells.to_pylist(maps_as_pydicts="lossy")))

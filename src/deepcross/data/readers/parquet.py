@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from deepcross.data.batch import Batch
 from deepcross.data.limits import BATCH_BYTES, batch_rows
 from deepcross.data.places.files import File
-from deepcross.data.readers.reader import Skipped, with_sound_text
+from deepcross.data.readers.reader import Skipped, with_valid_text
 
 PARQUET = (".parquet", ".pq")
 _FIRST_ROWS = 64
@@ -20,12 +20,12 @@ class ParquetFile:
     def __init__(self, source: File, origin: str) -> None:
         self.origin, self._source, self._footer = origin, source, None
         with source.reading(origin), self._open() as file:
-            self._footer = file.metadata if source.distant else None
+            self._footer = file.metadata if source.remote else None
             # pandas saves a shuffled index as a column.
             self.names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
             self._instants = {c.path for c in file.schema if c.physical_type == "INT96"}
             self._repetitive = _repetitive(file)
-            groups = range(file.num_row_groups if source.distant else 0)
+            groups = range(file.num_row_groups if source.remote else 0)
             self._read_twice = {n for group in groups for n in _packed(file, group, self.names)}
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
@@ -39,7 +39,7 @@ class ParquetFile:
                 for rows in file.iter_batches(size, [group], wanted, use_threads=False):
                     cells = {name: self._column(rows, spelt) for name, spelt in stored.items()}
                     batch = Batch(cells, self.origin, np.arange(first, first + len(rows)))
-                    yield from (with_sound_text(piece, skipped) for piece in batch.pieces())
+                    yield from (with_valid_text(piece, skipped) for piece in batch.pieces())
                     first += len(rows)
 
     def _column(self, rows: pa.RecordBatch, name: str) -> pa.Array:

@@ -11,6 +11,7 @@ from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError
 
 Skipped = Callable[[int], None] | None
+"""What counts malformed rows. With None, they raise."""
 
 
 class Reader(Protocol):
@@ -22,6 +23,10 @@ class Reader(Protocol):
         """Batches of the given columns: a name for each, and its position in `names`."""
 
 
+def uncounted(rows: int) -> None:
+    """A `Skipped` for a pass whose malformed rows are counted elsewhere."""
+
+
 def malformed(origin: str, row: int, problem: str, skipped: Skipped) -> None:
     """Count a row that cannot be split into cells, or stop if rows may not be skipped."""
     if skipped is None:
@@ -29,25 +34,24 @@ def malformed(origin: str, row: int, problem: str, skipped: Skipped) -> None:
     skipped(1)
 
 
-def with_sound_text(batch: Batch, skipped: Skipped) -> Batch:
+def with_valid_text(batch: Batch, skipped: Skipped) -> Batch:
     """Check that the strings are UTF-8, which Arrow does not do for a Parquet file."""
     for name in batch.columns:
-        if _is_sound(batch.columns[name]):
+        if _is_valid(batch.columns[name]):
             continue
-        faulty, cells = [], plain(batch.columns[name])
-        for at in range(len(batch)):
-            if not _is_sound(cells.take([at])):
-                faulty.append(at)
-                problem = (
-                    f"column {name!r} has bytes that are not UTF-8 text, as when Java's modified "
-                    "UTF-8 holds an emoji.\nWrite the column again as standard UTF-8."
-                )
-                malformed(batch.origin, batch.number(at), problem, skipped)
-        batch = batch.with_columns({name: cells}).without(np.array(faulty, np.int64))
+        cells = plain(batch.columns[name])
+        invalid = [at for at in range(len(batch)) if not _is_valid(cells.take([at]))]
+        problem = (
+            f"column {name!r} has bytes that are not UTF-8 text, as when Java's modified "
+            "UTF-8 holds an emoji.\nWrite the column again as standard UTF-8."
+        )
+        for at in invalid:
+            malformed(batch.origin, batch.number(at), problem, skipped)
+        batch = batch.with_columns({name: cells}).without(np.array(invalid, np.int64))
     return batch
 
 
-def _is_sound(cells: pa.Array) -> bool:
+def _is_valid(cells: pa.Array) -> bool:
     try:
         cells.validate(full=True)
     except pa.ArrowInvalid:

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from deepcross.data.batch import IN_MEMORY, Batch, place, shown
 from deepcross.data.limits import MAX_ARRAY_BYTES, batch_rows
 from deepcross.data.names import ancestors, check_width, name_key
 from deepcross.data.places.files import Lines
-from deepcross.data.readers.reader import Skipped, malformed
+from deepcross.data.readers.reader import Skipped, malformed, uncounted
 from deepcross.data.spelling import (
     from_lengths,
     is_list,
@@ -32,8 +32,8 @@ Objects = Mapping[str, Sequence[Any]]
 
 _NATIVE = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _NUMBER_ARRAYS = {(np.dtype(kind), 1) for kind in ("float32", "float64", "int32", "int64")}
-
-
+_Item = tuple[int, Any, bool]
+"""A row's number, its parsed JSON, and whether it may hold further objects."""
 _OBJECT = re.compile(r"""\s*\[?\s*\{\s*["']""")
 _DEEPEST = 32
 
@@ -50,6 +50,8 @@ def flattened(row: Record, prefix: str = "") -> dict[Any, Any]:
     flat = {}
     for key, value in row.items():
         flat[name := f"{prefix}{key}" if prefix else key] = value
+        if prefix:  # A row's own cells of JSON text are left to `nested.py`.
+            value = parsed_object(value)
         if type(value) is list and value and all(type(item) is dict for item in value):
             value = _as_one_object(value)
         if isinstance(value, dict) and prefix.count(".") < _DEEPEST:
@@ -200,7 +202,7 @@ class JsonLinesFile:
         self.keys: dict[str, None] = {}
         self.leaves: set[str] = set()
         self._partial = False
-        for rows, _ in self._blocks(lambda count: None):
+        for rows, _ in self._blocks(uncounted):
             self.keys |= dict.fromkeys(chain.from_iterable(rows))
             check_width(len(self.keys), self.origin)
             if enough is not None and self.keys and {*enough} <= {*_Keys(self.keys, wanted).names}:
@@ -227,37 +229,39 @@ class JsonLinesFile:
             yield Batch(_columns(rows, keys, from_json), self.origin, np.array(numbers, np.int64))
 
     def _blocks(self, skipped: Skipped) -> Iterator[tuple[list[Record], list[int]]]:
-        for first, block in self._lines.blocks():
-            rows: list[Record] = []
-            numbers = []
-            for number, line in enumerate(block.decode().split("\n"), first):
-                if not line.strip():
-                    continue
-                try:
-                    row = _decode(line)
-                except (ValueError, RecursionError):
-                    row = None
-                if isinstance(row, dict):
-                    rows.append(self._flat(row) if line.count("{") > 1 else row)
-                    numbers.append(number)
-                else:
+        """Flattened rows, and their numbers."""
+        for block in self._items():
+            rows, numbers = list[Record](), []
+            for number, item, nested in block:
+                if not isinstance(item, dict):
                     problem = (
-                        f"{shown(line)} is not a JSON object.\n"
+                        f"{shown(str(item))} is not a JSON object.\n"
                         "Write one whole object on each line, or else one array of objects."
                     )
                     malformed(self.origin, number, problem, skipped)
+                    continue
+                rows.append(flattened(item) if nested else item)
+                numbers.append(number)
+                self.leaves.update(rows[-1].keys() - item.keys() if nested else ())
             yield rows, numbers
 
-    def _flat(self, row: Record) -> Record:
-        flat = flattened(row)
-        self.leaves |= flat.keys() - row.keys()
-        return flat
+    def _items(self) -> Iterator[Iterable[_Item]]:
+        for first, block in self._lines.blocks():
+            lines = enumerate(block.decode().split("\n"), first)
+            yield ((n, _object_or_line(x), x.count("{") > 1) for n, x in lines if x.strip())
+
+
+def _object_or_line(line: str) -> Any:
+    try:
+        return row if isinstance(row := _decode(line), dict) else line
+    except (ValueError, RecursionError):
+        return line
 
 
 class JsonArrayFile(JsonLinesFile):
     """One array of objects. It is parsed whole, on each pass."""
 
-    def _blocks(self, skipped: Skipped) -> Iterator[tuple[list[Record], list[int]]]:
+    def _items(self) -> Iterator[Iterable[_Item]]:
         with self._lines.file.reading(self.origin), self._lines.file.open() as stream:
             content = stream.read(MAX_ARRAY_BYTES + 1)
         if len(content) > MAX_ARRAY_BYTES:
@@ -274,15 +278,7 @@ class JsonArrayFile(JsonLinesFile):
                 f"{self.origin} is not valid JSON: {error}.\nCorrect it, or export it again."
             ) from None
         for start in range(0, len(items), size := batch_rows(len(content) / max(len(items), 1))):
-            rows, numbers = [], []
-            for number, item in enumerate(items[start : start + size], start + 1):
-                if isinstance(item, dict):
-                    rows.append(self._flat(item))
-                    numbers.append(number)
-                else:
-                    problem = f"{shown(json.dumps(item))} is not a JSON object.\nCorrect the row."
-                    malformed(self.origin, number, problem, skipped)
-            yield rows, numbers
+            yield zip(count(start + 1), items[start : start + size], repeat(True))
 
 
 def from_json(cells: list[Any]) -> pa.Array:

@@ -15,7 +15,7 @@ from deepcross.data.limits import batch_rows
 from deepcross.data.places.fetched import Copies
 from deepcross.data.places.files import File
 from deepcross.data.readers.frames import FIRST_ROWS, own_bytes
-from deepcross.data.readers.reader import Skipped, with_sound_text
+from deepcross.data.readers.reader import Skipped, with_valid_text
 from deepcross.errors import DeepcrossError
 
 STREAM = "the stream"
@@ -73,7 +73,7 @@ class ArrowStream:
                 if first == 1:
                     size = batch_rows(sum(map(own_bytes, batch.columns.values())) / taken)
                 held, count, first = table.slice(taken).to_batches(), count - taken, first + taken
-                yield with_sound_text(batch, skipped)
+                yield with_valid_text(batch, skipped)
 
     def _given(self) -> Iterator[pa.RecordBatch]:
         if self._copy:

@@ -88,7 +88,7 @@ class _Finder:
             return None
         # If there are any totals, the largest row is one, so its cells say where to look.
         top = rows[sums[0, rows].argmax()]
-        alone, blanks = np.arange(len(batch)) == top, 0
+        alone, above, blanks = np.arange(len(batch)) == top, np.arange(len(batch)) < top, 0
         for pattern in (_NAMED, _MARKED):
             for name in _columns(batch, top, pattern):
                 marked = _marked(batch, name, pattern) & kept
@@ -98,7 +98,10 @@ class _Finder:
                 ):
                     self._proven.append((name, pattern))
                     return marked
-                if self._add_up(sums, alone, kept & ~alone):
+                # Further summary rows, such as an average, may follow a total.
+                if self._add_up(sums, alone, kept & ~alone) or (
+                    pattern == _NAMED and self._add_up(sums, alone, kept & above)
+                ):
                     return alone
                 blanks += marked.sum() == 1
         # Meta's total has no names, and also counts deleted ads.
