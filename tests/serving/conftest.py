@@ -14,6 +14,7 @@ import redis
 
 import deepcross
 from deepcross.serving.app import Service
+from deepcross.serving.loading import Setup
 from deepcross.serving.reload import Reloader
 from deepcross.serving.store import open_store
 from deepcross.serving.upkeep import Upkeep
@@ -143,32 +144,39 @@ def any_store(request, tmp_path):
 
 
 class Worker:
-    """A service in this process, on a store that others may share."""
+    """A service in this process, on a store that others may share. It reloads only when told to."""
 
-    def __init__(self, model, store, within, join=None, events=None):
+    def __init__(self, model, store, within, join=(), events=(), times=(), load=None):
         """`model` is a scorer, or the path of one to load."""
-        store, self.reloader = store and open_store(str(store), 86_400), None
+        store, join = store and str(store), dict(join)
         if isinstance(model, Path):
-            self.reloader = Reloader(
-                model, lambda: deepcross.load(model)._scorer, join, (), events, store
-            )
-            self.service = Service(self.reloader.ready(), store, follower=self.reloader.follower)
+            load = load or (lambda path: deepcross.load(path)._scorer)
+            self.reloader = Reloader(Setup(model, load, join, dict(events), times, store))
+            self.service = self.reloader.service
         else:
-            self.service = Service(model, store)
-        self._client, self.tick = within(self.service), Upkeep(self.service, join or {}).tick
+            self.service = Service(model, store=store and open_store(store, 86_400))
+        self.client, self.tick = within(self.service), Upkeep(self.service, join).tick
         self.tick()
+
+    def look(self, times=2):
+        for _ in range(times):
+            asyncio.run(self.reloader.look())
+        return self.get("/health").json()["model_id"]
+
+    def get(self, route):
+        return asyncio.run(self.client.get(route))
 
     def post(self, route, status=200, key=None, **body):
         headers = {"Idempotency-Key": key} if key else {}
-        answer = asyncio.run(self._client.post(route, json=body, headers=headers))
+        answer = asyncio.run(self.client.post(route, json=body, headers=headers))
         assert answer.status_code == status, answer.text
         return answer.json() if status == 200 else answer.json()["error"]
 
     def has(self, *metrics):
-        lines = asyncio.run(self._client.get("/metrics")).text.splitlines()
+        lines = self.get("/metrics").text.splitlines()
         return {f"deepcross_{metric}" for metric in metrics} <= set(lines)
 
 
 @pytest.fixture
 def worker(within):
-    return lambda model, store, join=None, events=None: Worker(model, store, within, join, events)
+    return lambda model, store=None, *flags, **more: Worker(model, store, within, *flags, **more)

@@ -1,6 +1,5 @@
 """Event features in a server: they must be those of `predict` on the same events."""
 
-import asyncio
 import shutil
 import time
 
@@ -13,8 +12,9 @@ from hypothesis import strategies as st
 
 import deepcross
 from deepcross import DeepcrossError
+from deepcross.serving import loading
 from deepcross.serving.collect import collect
-from deepcross.serving.live import feed, follower, snapshots, table
+from deepcross.serving.live import feed, snapshots, table
 from deepcross.serving.store import open_store
 
 pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
@@ -121,12 +121,12 @@ def test_an_event_counts_once_in_every_later_request_of_any_worker(shop, start, 
 def test_late_events_folding_and_snapshots_change_no_score(
     shop, start, tmp_path_factory, monkeypatch, order, restart
 ):
-    monkeypatch.setattr(follower, "SNAPSHOT_ROWS", 1)
+    monkeypatch.setattr(table, "SNAPSHOT_ROWS", 1)
     monkeypatch.setattr(snapshots, "PART_BYTES", 5000)
     new, store = random_rows(120, NOW, NOW + 9000, 3), tmp_path_factory.mktemp("store")
     server = start(store)
     for step, part in enumerate(order):
-        server.service.served.feeds["views"]._limit = 0
+        server.service.served.follower.feeds["views"]._limit = 0
         send(server, new[20 * part : 20 * part + 20])
         if step == restart:
             server.tick()
@@ -135,7 +135,7 @@ def test_late_events_folding_and_snapshots_change_no_score(
 
 
 def test_a_restart_reads_only_what_came_after_the_snapshot(shop, start, any_store, monkeypatch):
-    monkeypatch.setattr(follower, "SNAPSHOT_ROWS", 20)
+    monkeypatch.setattr(table, "SNAPSHOT_ROWS", 20)
     server, new = start(any_store), random_rows(30, NOW, NOW + 100, 2)
     send(server, new[:25])
     server.tick()
@@ -150,7 +150,7 @@ def test_keys_expire_and_a_time_before_what_is_kept_is_refused(shop, start, monk
     monkeypatch.setattr(table, "MOST_ENTRIES", 100)
     monkeypatch.setattr(feed, "MOST_WAITING", 1)
     server, sizes = start(), []
-    views = server.service.served.feeds["views"]
+    views = server.service.served.follower.feeds["views"]
     for day in range(1, 40):
         moment = NOW + day * views.spec.forget_after // 2
         send(
@@ -242,13 +242,11 @@ def test_a_reload_keeps_the_events(shop, start, tmp_path, monkeypatch):
     send(server, new[:20])
     server.tick()
     other = shop.train(path, 1)
-    monkeypatch.setattr(follower, "EventTable", None)
+    monkeypatch.setattr(loading, "EventTable", None)
     later = time.time() + 2 * 86_400
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: later)
         open_store(str(tmp_path / "s.db"), 60).expire()
     send(server, new[20:])
-    for _ in range(2):
-        asyncio.run(server.reloader.look(server.service))
-    assert server.service.scorer.manifest.model_id == other.model_id
+    assert server.look() == other.model_id
     assert scores(server, NOW + 100) == shop.expected(NOW + 100, [new], path=path)

@@ -2,46 +2,26 @@ import asyncio
 import gc
 import shutil
 import weakref
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import pytest
 
-import deepcross
 from deepcross.serving import request
-from deepcross.serving.app import Service
-from deepcross.serving.reload import Reloader
 
 ITEMS = ["i4", "i0", "i7", "i9"]
 
 
-class Scene(NamedTuple):
-    ask: Callable
-    look: Callable
-    reloader: Reloader
-    service: Service
-
-
 @pytest.fixture
-def scene(stored, within, tmp_path):
+def scene(stored, worker, tmp_path):
     """A server of the stored model, whose files may change."""
     for name in ("users.csv", "items.parquet"):
         shutil.copy(stored[1] / name, tmp_path)
-    model = shutil.copytree(stored[1] / "m", tmp_path / "m")
     join = {"user": f"{tmp_path}/*.csv", "item": f"{tmp_path}/items.parquet"}
-    reloader = Reloader(model, lambda: deepcross.load(model)._scorer, join, ["price"])
-    service = Service(reloader.ready(), times=["price"])
-
-    def ask(route, **body):
-        client = within(service)
-        return asyncio.run(client.post(route, json=body) if body else client.get(route))
-
-    def look(times=2):
-        for _ in range(times):
-            asyncio.run(reloader.look(service))
-
-    return Scene(ask, look, reloader, service)
+    server = worker(shutil.copytree(stored[1] / "m", tmp_path / "m"), None, join, times=["price"])
+    server.ask = lambda route, **body: (
+        asyncio.run(server.client.post(route, json=body)) if body else server.get(route)
+    )
+    return server
 
 
 def renamed_over(path, frame):
@@ -57,12 +37,12 @@ def test_keys_alone_are_ranked_as_in_python(scene, stored, monkeypatch, slice_by
     options = {"context": {"user": 3}, "top": 3, "weights": {"like": 2}, "times": "bid"}
     order, scores = stored[0].rank(columns, **options)
     for rows in (columns, [{"item": i, "Bid": b} for i, b in zip(*columns.values(), strict=True)]):
-        assert scene[0]("/rank", rows=rows, **options).json() == {
+        assert scene.ask("/rank", rows=rows, **options).json() == {
             "order": order.tolist(),
             "scores": pytest.approx(scores.tolist(), abs=1e-6),
             "model_id": stored[0].model_id,
         }
-    assert scene[0]("/rank", rows=[], **options).json()["order"] == []
+    assert scene.ask("/rank", rows=[], **options).json()["order"] == []
 
 
 @pytest.mark.parametrize(
@@ -81,7 +61,7 @@ def test_keys_alone_are_ranked_as_in_python(scene, stored, monkeypatch, slice_by
 )
 def test_a_faulty_request_is_refused(scene, body, status, message):
     training_range = {"context": {"user": 3}, "rows": {"item": ["i1", "i2"], "bid": [1, "free"]}}
-    answer = scene[0]("/rank", **training_range | body)
+    answer = scene.ask("/rank", **training_range | body)
     assert answer.status_code == status
     assert message in answer.json()["error"]
 
@@ -89,12 +69,12 @@ def test_a_faulty_request_is_refused(scene, body, status, message):
 @pytest.mark.parametrize("route", ["/rank", "/predict"])
 def test_the_hint_for_an_absent_column_covers_the_context(scene, route):
     for key, hint in (("usr", "Did you mean 'usr'?"), ("who", "The choices are 'who', 'item'.")):
-        assert hint in scene[0](route, rows={"item": ITEMS}, context={key: 3}).json()["error"]
+        assert hint in scene.ask(route, rows={"item": ITEMS}, context={key: 3}).json()["error"]
 
 
 def test_a_context_still_wins_over_a_row_to_predict(scene):
-    both = scene[0]("/predict", rows={"item": ["i1"]}, context={"user": 3, "item": "i3"}).json()
-    one = scene[0]("/predict", rows=[{"user": 3, "item": "i3"}]).json()
+    both = scene.ask("/predict", rows={"item": ["i1"]}, context={"user": 3, "item": "i3"}).json()
+    one = scene.ask("/predict", rows=[{"user": 3, "item": "i3"}]).json()
     assert both["predictions"]["click"] == pytest.approx(one["predictions"]["click"], abs=1e-6)
 
 
@@ -110,7 +90,7 @@ def test_a_forgotten_join_is_named_after_the_address(started, stored, given):
 
 
 def test_changed_tables_are_taken_up_and_a_broken_one_is_not(scene, stored, tmp_path):
-    ask, look, *_ = scene
+    ask, look = scene.ask, scene.look
     whole = (tmp_path / "users.csv").read_text()
 
     def scores():
@@ -163,7 +143,7 @@ def test_a_table_that_has_lost_much_is_taken_up_only_if_asked(
     assert scene.service.scorer is served
     assert words in capsys.readouterr().err
     assert "deepcross_model_stale 1.0" in scene.ask("/metrics").text
-    scene.reloader.insisted = True
+    scene.reloader.insist()
     scene.look(1)
     assert scene.service.scorer is not served
     assert "deepcross_model_stale 0.0" in scene.ask("/metrics").text
@@ -209,12 +189,17 @@ def test_a_tables_column_multiplies_the_score_only_if_it_is_listed(scene, stored
         [2 * score for score in rank(None).json()["scores"]]
     )
     assert rank("price").status_code == 200
+    # The user's table still has the column, whatever the candidates bring.
+    for name in ("email", "age"):
+        rows = {"item": ITEMS, name: [1] * 4}
+        error = scene.post("/rank", 422, rows=rows, context={"user": 3}, times=name)
+        assert "keeps to itself" in error
     scene.service.served = replace(scene.service.served, times=["email"])
     assert rank("email").status_code == 422
     assert "example" not in rank("email").text
 
 
 def test_the_description_asks_only_for_what_no_table_gives(scene):
-    described = scene[0]("/openapi.json").json()
+    described = scene.ask("/openapi.json").json()
     assert set(described["components"]["schemas"]["Row"]["properties"]) == {"user", "item"}
     assert "/rank" in described["paths"]

@@ -12,35 +12,28 @@ import deepcross
 from deepcross import DeepcrossWarning
 from deepcross.serving import routes
 from deepcross.serving.app import Service
-from deepcross.serving.reload import Reloader
+from deepcross.serving.live.feed import Follower
 
 
-class Scene:
-    """A service in this process, which looks at its path only when it is told to."""
+@pytest.fixture
+def loads():
+    return []
 
-    def __init__(self, path, within):
-        self.loads, self.after_load = 0, lambda: None
 
-        def load():
-            self.loads += 1
+@pytest.fixture
+def start(worker, loads):
+    """`after` is called whenever a model has been read."""
+
+    def started(path, after=lambda: None):
+        def load(path):
+            loads.append(path)
             scorer = deepcross.load(path)._scorer
-            self.after_load()
+            after()
             return scorer
 
-        self.reloader = Reloader(path, load)
-        self.service = Service(self.reloader.ready())
-        self.client = within(self.service)
+        return worker(path, load=load)
 
-    def look(self, times=2):
-        for _ in range(times):
-            asyncio.run(self.reloader.look(self.service))
-        return self.get("/health").json()["model_id"]
-
-    def get(self, route):
-        return asyncio.run(self.client.get(route))
-
-    def has(self, *metrics):
-        return {f"deepcross_{m}" for m in metrics} <= set(self.get("/metrics").text.splitlines())
+    return started
 
 
 @pytest.fixture
@@ -53,15 +46,15 @@ def point(link, target):
     link.with_name("next").replace(link)
 
 
-def test_a_new_model_is_taken_up_once_it_is_at_rest(path, within, served, other, rows):
-    scene = Scene(path, within)
+def test_a_new_model_is_taken_up_once_it_is_at_rest(path, start, loads, served, other, rows):
+    scene = start(path)
     asyncio.run(scene.client.post("/predict", json={"rows": [rows[0] | {"site": "new"}]}))
     assert scene.get("/openapi.json").json()["info"]["version"] == served.model_id
-    assert (scene.look(), scene.loads) == (served.model_id, 1)
+    assert (scene.look(), len(loads)) == (served.model_id, 1)
     old = weakref.ref(scene.service.scorer)
     other.save(path)
     assert scene.look(1) == served.model_id
-    assert (scene.look(3), scene.loads) == (other.model_id, 2)
+    assert (scene.look(3), len(loads)) == (other.model_id, 2)
     assert scene.get("/openapi.json").json()["info"]["version"] == other.model_id
     assert scene.has(
         f'model_info{{model_id="{other.model_id}"}} 1.0',
@@ -74,13 +67,13 @@ def test_a_new_model_is_taken_up_once_it_is_at_rest(path, within, served, other,
     assert old() is None
 
 
-def test_a_link_is_followed_forward_and_back(path, within, served, other, tmp_path):
+def test_a_link_is_followed_forward_and_back(path, start, served, other, tmp_path):
     for name in ("old", "new"):
         (tmp_path / name).mkdir()
     path.rename(tmp_path / "old/model")
     other.save(tmp_path / "new/model")
     point(tmp_path / "current", "old")
-    scene = Scene(tmp_path / "current/model", within)
+    scene = start(tmp_path / "current/model")
     for name, model in (("new", other), ("old", served)):
         point(tmp_path / "current", name)
         assert scene.look() == model.model_id
@@ -95,9 +88,9 @@ def test_a_link_is_followed_forward_and_back(path, within, served, other, tmp_pa
     ],
 )
 def test_a_damaged_model_leaves_the_old_one_serving(
-    path, within, served, other, capsys, harm, words
+    path, start, served, other, capsys, harm, words
 ):
-    scene = Scene(path, within)
+    scene = start(path)
     harm(path)
     assert scene.look(4) == served.model_id
     (line,) = capsys.readouterr().err.splitlines()
@@ -109,19 +102,18 @@ def test_a_damaged_model_leaves_the_old_one_serving(
     assert scene.has("reload_failures_total 1.0", "model_stale 0.0")
 
 
-def test_a_model_that_changes_while_it_is_read_is_read_again(path, within, served, other):
-    scene = Scene(path, within)
+def test_a_model_that_changes_while_it_is_read_is_read_again(path, start, loads, served, other):
+    scene = start(path, lambda: len(loads) > 1 and served.save(path))
     other.save(path)
-    scene.after_load = lambda: served.save(path)
     assert scene.look() == served.model_id
     assert scene.has("reloads_total 0.0", "reload_failures_total 0.0")
 
 
 def test_an_onnx_file_may_follow_a_folder_and_new_columns_are_named(
-    path, within, mixed_model, mixed_onnx, tmp_path
+    path, start, mixed_model, mixed_onnx, tmp_path
 ):
     point(tmp_path / "current", path)
-    scene = Scene(tmp_path / "current", within)
+    scene = start(tmp_path / "current")
     point(tmp_path / "current", mixed_onnx)
     with pytest.warns(DeepcrossWarning, match="also need the columns 'age', 'device'"):
         assert scene.look() == mixed_model.model_id
@@ -131,7 +123,7 @@ def test_a_request_ends_with_the_model_that_it_began_with(served, other, within,
     monkeypatch.setattr("deepcross.serving.request.SLICE_BYTES", 600)
     service, real = Service(served._scorer), routes.scored
     monkeypatch.setattr(
-        routes, "scored", lambda *given: service.take_up(other._scorer) or real(*given)
+        routes, "scored", lambda *given: service.take_up(other._scorer, Follower()) or real(*given)
     )
     assert asyncio.run(within(service).post("/predict", json={"rows": rows})).json() == {
         "probabilities": pytest.approx(served.predict(rows), abs=1e-6),

@@ -69,7 +69,7 @@ def test_a_full_redis(worker, served, rows, redis_url):
 
 
 def test_a_redis_that_hangs(worker, served, rows, redis_server, redis_url, monkeypatch):
-    monkeypatch.setattr("deepcross.serving.store.redis.TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr("deepcross.serving.store.redis.TIMEOUT", 0.5)
     server = worker(served._scorer, redis_url)
     steps = ranks_but_takes_no_writes(server, rows, server.post("/rank", rows=rows))
     redis_server[0].send_signal(signal.SIGSTOP)
@@ -81,7 +81,7 @@ def test_a_redis_that_hangs(worker, served, rows, redis_server, redis_url, monke
 
 
 def test_a_locked_file(worker, served, rows, tmp_path, monkeypatch):
-    monkeypatch.setattr("deepcross.serving.store.sqlite.TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr("deepcross.serving.store.sqlite.TIMEOUT", 0.1)
     server = worker(served._scorer, tmp_path / "store.db")
     steps = ranks_but_takes_no_writes(server, rows, server.post("/rank", rows=rows))
     with closing(sqlite3.connect(tmp_path / "store.db")) as other:

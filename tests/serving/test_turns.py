@@ -25,7 +25,12 @@ def ask(served, within):
 def sizes(monkeypatch):
     """The rows of each call of the model."""
     seen, real = [], routes.scored
-    monkeypatch.setattr(routes, "scored", lambda *given: seen.append(len(given[1])) or real(*given))
+
+    def scored(plan, rows):
+        seen.append(len(rows["ad"] if isinstance(rows, dict) else rows))
+        return real(plan, rows)
+
+    monkeypatch.setattr(routes, "scored", scored)
     return seen
 
 

@@ -61,7 +61,7 @@ def serve(
         warn(f"--reload watches files, so it reads {shown_name(name)} only with a new model.")
     threads = threads or max(1, granted() // workers)
     kept = _seconds("--retention", retention, least=1)
-    setup = server.Setup(model, _load, tables, files, times or [], threads, reload, store, kept)
+    setup = server.Setup(model, _load, tables, files, times or [], store, kept, reload, threads)
     # The port comes first, so that a busy one is reported before a large model is read.
     with server.listen(host, port, no_auth) as listener:
         server.serve(setup, listener, workers)

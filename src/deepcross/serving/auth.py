@@ -19,8 +19,8 @@ def token() -> str:
 class RequireToken:
     """ASGI middleware. It refuses a request before any of its body is read."""
 
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, os.fsencode(token)
+    def __init__(self, app: ASGIApp) -> None:
+        self._app, self._token = app, os.fsencode(token())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")

@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect, Request
 
 from deepcross.data.batch import shown
-from deepcross.errors import suggest
+from deepcross.errors import DeepcrossError, suggest
 
 MAX_BODY_BYTES = 8 << 20
 BODY_SECONDS = 20
@@ -20,12 +20,11 @@ MAX_CONTAINERS = 200_000
 MAX_DEPTH = 200
 """The parser's own limit on nesting."""
 
-FORM = 'Send {"rows": [{"column": value, ...}, ...]}, with an optional "context" object.'
 NESTED = {list, dict}
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
-class Refusal(Exception):
+class Refusal(DeepcrossError):
     """An error that a client is told, with its HTTP status."""
 
     def __init__(self, message: str, status: int = 422) -> None:
@@ -57,7 +56,7 @@ async def received(request: Request) -> bytes:
 
 def fields(body: bytes, keys: Collection[str], form: str) -> dict[str, Any]:
     """A body that is an object with no other keys than these. `form` shows a valid one."""
-    given = parsed(body, form)
+    given = _parsed(body, form)
     if not isinstance(given, dict):
         raise Refusal(f"The body is {shown_json(given)}, not an object.\n{form}")
     for key in (key for key in given if key not in keys):
@@ -75,7 +74,7 @@ def shown_json(value: Any) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def parsed(body: bytes, form: str = FORM) -> Any:
+def _parsed(body: bytes, form: str) -> Any:
     # Counting every bracket is quick, and nearly always enough.
     if body.count(b"[") + body.count(b"{") > MAX_CONTAINERS and (
         (containers := int(np.count_nonzero(brackets(body) > 0))) > MAX_CONTAINERS

@@ -11,10 +11,10 @@ import numpy as np
 from deepcross.data.batch import Batch
 from deepcross.data.names import name_key
 from deepcross.data.readers.records import from_objects
+from deepcross.errors import DeepcrossError
 from deepcross.features.forms import DAY, YEAR_2000, Times
 from deepcross.scoring.plan import CONTEXT
 from deepcross.scoring.scorer import Scorer, as_trained
-from deepcross.serving.body import Refusal
 
 MAX_DAYS_BEFORE = 30
 """How long before the model's newest row a ranking's context may be."""
@@ -40,13 +40,11 @@ class Clock:
 
     def stamped(self, context: dict[str, Any], row_keys: Collection[str] = ()) -> dict[str, Any]:
         """The context, with the present time if neither it nor the rows have one."""
-        if not (self.name and self._is_wall_clock):
+        if not (self.name and self._is_wall_clock) or self._key in map(name_key, row_keys):
             return context
-        key = self._key
-        others = {name: value for name, value in context.items() if name_key(name) != key}
-        given = [context[name] for name in context.keys() - others.keys()]
-        if any(value not in (None, "") for value in given) or key in map(name_key, row_keys):
+        if any(cell not in (None, "") for cell in self._cells(context)):
             return context
+        others = {name: value for name, value in context.items() if name_key(name) != self._key}
         return others | {self.name: self.spelt(time.time())}
 
     def spelt(self, seconds: float) -> str:
@@ -54,28 +52,25 @@ class Clock:
         moment = datetime.fromtimestamp(seconds, ZoneInfo(self._form.timezone))
         return moment.strftime(self._form.format) if self._form.format else moment.isoformat()
 
-    def seconds(self, cells: Sequence[Any], origin: str = CONTEXT) -> np.ndarray:
+    def seconds(self, cells: Sequence[Any]) -> np.ndarray:
         """In epoch time, and NaN where missing."""
         if (found := self._form.shortcuts(cells)) is not None:
             return np.array(found, float)
-        with as_trained(origin=origin):
+        with as_trained(origin=CONTEXT):
             return self._form.read(Batch({self._form.name: from_objects(cells)}))
 
     def check(self, context: Mapping[str, Any]) -> None:
         """Refuse a time such as 0, or a placeholder, for which any ranking would be wrong."""
-        cells = [cell for name, cell in context.items() if name_key(name) == self._key]
-        if self.name and cells and self._until and self._is_wall_clock:
-            given = self.seconds(cells)[0]
-            if given < self._earliest:
-                raise Refusal(
-                    f"The context's {self.name!r} is {shown_time(given)}, long "
-                    f"before the model's newest row, {shown_time(self._until)}.\n"
-                    "Send the present time, or leave it out to use the server's clock."
-                )
+        cells = self._cells(context) if self.name and self._until and self._is_wall_clock else []
+        if cells and (given := self.seconds(cells)[0]) < self._earliest:
+            raise DeepcrossError(
+                f"The context's {self.name!r} is {shown_time(given)}, long "
+                f"before the model's newest row, {shown_time(self._until)}.\n"
+                "Send the present time, or leave it out to use the server's clock."
+            )
 
-
-def now_micros() -> float:
-    return time.time() * 1e6
+    def _cells(self, context: Mapping[str, Any]) -> list[Any]:
+        return [cell for name, cell in context.items() if name_key(name) == self._key]
 
 
 def shown_time(seconds: float) -> str:

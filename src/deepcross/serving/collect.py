@@ -5,8 +5,8 @@ goes on, and a run that is killed neither loses a row nor repeats one. A hidden 
 for when the files have been moved away.
 """
 
+import re
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -19,7 +19,7 @@ from pydantic_core import from_json
 
 from deepcross.errors import DeepcrossError, warn
 from deepcross.outputs import disk_errors, reserved, whole_file
-from deepcross.serving.records import DESCRIPTION, LOG, Description, Feedback, Impressions, Rows
+from deepcross.serving.records import DESCRIPTION, LOG, Description, Record, Rows, rows_in
 from deepcross.serving.store import EVENTS, FEEDBACK, RANKING, Entry, Store
 from deepcross.settings.base import write_yaml
 from deepcross.storage.stores import is_url
@@ -46,18 +46,19 @@ class _Folder:
     def __init__(self, path: Path, store_id: str, columns: Sequence[str] = ()) -> None:
         self.path, self._store_id, self._rows, self._columns = path, store_id, Rows(), columns
         own = sorted(path.glob(f"*-{store_id}-*.parquet"))
-        self._marks = sorted(path.glob(f".collected-{store_id}-*"))
-        ids = (int(file.stem.rpartition("-")[2], 16) for file in own + self._marks)
-        self.cursor = max(ids, default=0)
+        marks = path.glob(f".collected-{store_id}-*")
+        self._mark = max(marks, default=None)
+        files = filter(None, [*own, self._mark])
+        self.cursor = max((int(file.stem.rpartition("-")[2], 16) for file in files), default=0)
         self._schema = pq.read_schema(own[-1]) if own else pa.schema([])
         self.written: dict[Path, int] = {}
 
-    def rows_for(self, entry: Entry) -> Rows:
-        """Where this entry's rows go. An entry is never split over two files."""
+    def add(self, entry: Entry, record: Record) -> None:
+        """An entry is never split over two files."""
+        self._rows.add(record)
+        self._last = entry
         if self._rows.size * len(self._rows.columns) >= FILE_CELLS:
             self.write()
-        self._last = entry
-        return self._rows
 
     def write(self) -> None:
         rows, self._rows = self._rows, Rows()
@@ -66,16 +67,17 @@ class _Folder:
         names = self._columns or dict.fromkeys([*self._schema.names, *rows.columns])
         table = pa.table({name: self._as_before(name, rows.array(name)) for name in names})
         moment = datetime.fromtimestamp(self._last.time, UTC)
-        file = self.path / f"{moment:%Y%m%dT%H%M%S}-{self._store_id}-{self._last.id:016x}.parquet"
+        ending = f"{self._store_id}-{self._last.id:016x}"
+        file, mark = (
+            self.path / f"{moment:%Y%m%dT%H%M%S}-{ending}.parquet",
+            self.path / f".collected-{ending}",
+        )
         with disk_errors(self.path):
             self.path.mkdir(exist_ok=True)
-        with whole_file(file) as draft:
-            pq.write_table(table, draft, compression="zstd")
-        self._schema, self.written[file] = table.schema, rows.size
-        mark = self.path / f".collected-{self._store_id}-{self._last.id:016x}"
-        with disk_errors(mark):
-            self._marks.pop().rename(mark) if self._marks else mark.touch()
-        self._marks.append(mark)
+            with whole_file(file) as draft:
+                pq.write_table(table, draft, compression="zstd")
+            self._mark.rename(mark) if self._mark else mark.touch()
+        self._schema, self._mark, self.written[file] = table.schema, mark, rows.size
 
     def _as_before(self, name: str, cells: pa.Array) -> pa.Array:
         """A column keeps its type where that changes no value, for tools that need one schema."""
@@ -107,29 +109,23 @@ def collect(store: Store, out: Path, wait: float) -> Collected:
         if settings.exists() and not settings.read_bytes().startswith(HEADER.encode()):
             raise DeepcrossError(f"{settings} was not written by collect.\nChoose another --out.")
     with reserved(settings):
-        cut, log = (
-            time.time() - wait,
-            _Folder(out / (SHOWN if about["positives"] else LOG), about["store_id"]),
-        )
-        if 0 < Entry(log.cursor, "", b"").time < time.time() - about["retention"]:
-            warn(
-                "Entries may have expired since the last run. Collect more often than --retention."
-            )
+        now = time.time()
+        log = _Folder(out / (SHOWN if about["positives"] else LOG), about["store_id"])
+        if 0 < Entry(log.cursor, "", b"").time < now - about["retention"]:
+            warn("Entries may have expired. Run collect more often than the server's --retention.")
         folders, outcomes, end = _events_and_outcomes(store, out, about, log.cursor)
         waiting = late = 0
-        for entry in store.entries(log.cursor):
-            if entry.kind != RANKING:
-                continue
-            shown: Impressions = from_json(entry.body)
-            count = len(shown["rows"][shown["time"]])
+        for entry in (entry for entry in store.entries(log.cursor) if entry.kind == RANKING):
+            shown: Record = from_json(entry.body)
+            count = rows_in(shown)
             # The store's own ids never go back in time, so the rows that wait come last.
-            if entry.time > cut or entry.id > end:
+            if entry.time > now - wait or entry.id > end:
                 waiting += count
                 continue
             for position, name, cell, moment in outcomes.get(shown["id"], ()):
                 shown["rows"].setdefault(name, [shown["shared"].get(name)] * count)[position] = cell
                 late += moment > entry.time + wait > entry.time
-            log.rows_for(entry).add_impressions(shown)
+            log.add(entry, shown)
         for folder in (*folders, log):
             folder.write()
         if late:
@@ -141,43 +137,29 @@ def collect(store: Store, out: Path, wait: float) -> Collected:
 
 def _events_and_outcomes(
     store: Store, out: Path, about: Description, cursor: int
-) -> tuple[list[_Folder], dict[str, list[tuple[Any, ...]]], int]:
+) -> tuple[list[_Folder], dict[str, list[Any]], int]:
     """The first pass: the new events, the feedback by request, and the last id that it read."""
-    folders, outcomes, end = dict[str, _Folder](), defaultdict(list), 0
+    folders, outcomes, end = dict[str, _Folder](), dict[str, list[Any]](), 0
+    store_id, positives = about["store_id"], about["positives"]
     for entry in store.entries(0):
-        end = entry.id
-        if entry.kind == FEEDBACK and entry.id > cursor:
-            given: Feedback = from_json(entry.body)
+        end, kind, _ = entry
+        if kind == FEEDBACK and entry.id > cursor:
+            given: Record = from_json(entry.body)
             name = given["outcome"]
-            outcomes[given["id"]].append(
-                (given["position"], name, given["shared"][name], entry.time)
-            )
-        if about["positives"] and entry.kind in (FEEDBACK, EVENTS + LOG):
-            if (
-                entry.kind not in folders
-            ):  # Each kind has its own files, as their times differ in type.
-                folders[entry.kind] = _Folder(
-                    out / LOG, about["store_id"] + entry.kind[0], about["positives"]
-                )
-            if entry.id > folders[entry.kind].cursor:
-                rows = folders[entry.kind].rows_for(entry)
-                (rows.add_impressions if entry.kind == FEEDBACK else rows.add)(
-                    from_json(entry.body)
-                )
-        elif entry.kind.startswith(EVENTS):
-            if (name := entry.kind.removeprefix(EVENTS)) not in folders:
-                folders[name] = _Folder(out / _folder_name(name), about["store_id"])
-            if entry.id > folders[name].cursor:
-                folders[name].rows_for(entry).add(from_json(entry.body))
+            outcome = given["position"], name, given["shared"][name], entry.time
+            outcomes.setdefault(given["id"], []).append(outcome)
+        if kind not in folders and positives and kind in (FEEDBACK, EVENTS + LOG):
+            # Each kind has its own files, since their times differ in type.
+            folders[kind] = _Folder(out / LOG, store_id + kind[0], positives)
+        elif kind not in folders and kind.startswith(EVENTS):
+            folders[kind] = _Folder(out / _folder_name(kind.removeprefix(EVENTS)), store_id)
+        if kind in folders and entry.id > folders[kind].cursor:
+            folders[kind].add(entry, from_json(entry.body))
     return list(folders.values()), outcomes, end
 
 
 def _folder_name(table: str) -> str:
-    return (
-        POSTED_LOG
-        if table == LOG
-        else "".join(c if c.isalnum() or c in "-_" else "_" for c in table)
-    )
+    return POSTED_LOG if table == LOG else re.sub(r"[^\w-]", "_", table)
 
 
 def size_of(place: str) -> int | None:

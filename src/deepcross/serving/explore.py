@@ -13,18 +13,13 @@ from deepcross.errors import DeepcrossError
 _random = np.random.default_rng()
 
 
-def checked_share(explore: Any) -> float:
-    """A request's `explore`, which may be absent."""
-    if explore is not None and not (type(explore) in (int, float) and 0 <= explore <= 1):
-        raise DeepcrossError(f"explore is {explore!r:.60}, but must be a number from 0 to 1.")
-    return explore or 0
-
-
-def explored(best: np.ndarray, candidates: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+def explored(best: np.ndarray, candidates: int, share: Any) -> tuple[np.ndarray, np.ndarray]:
     """The candidate in each slot, and the probability of its being in that very slot.
 
-    `best` holds the places of the top candidates, best first.
+    `best` holds the places of the top candidates, best first. `share` is a request's `explore`.
     """
+    if share is not None and not (type(share) in (int, float) and 0 <= share <= 1):
+        raise DeepcrossError(f"explore is {share!r:.60}, but must be a number from 0 to 1.")
     slots, others = len(best), candidates - len(best)
     if not share or not slots:
         return best, np.ones(slots)

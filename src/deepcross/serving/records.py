@@ -3,8 +3,7 @@
 They are JSON, and hold the clients' own cells, so a model with other features can read them too.
 """
 
-from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any, Required, TypedDict
 
 import pyarrow as pa
 
@@ -14,24 +13,20 @@ LOG = "log"
 """The event table that the served log feeds."""
 DESCRIPTION = "description"
 """The name of the value in which a server tells `collect` how its model was trained."""
-REQUEST_ID, MODEL_ID, POSITION, PROPENSITY = "request_id", "model_id", "position", "propensity"
 
 Columns = dict[str, list[Any]]
 
 
-class Impressions(TypedDict):
-    """The items of one answer, as rows of a training log in which nothing has happened yet."""
+class Record(TypedDict, total=False):
+    """Events have only `rows`. A ranking is rows of a training log in which nothing has happened
+    yet, and feedback is one of those rows again, with one `outcome` set.
+    """
 
-    id: str
+    rows: Required[Columns]
     shared: dict[str, Any]
-    rows: Columns
     time: str
     """The column of `rows` that holds epoch microseconds."""
-
-
-class Feedback(Impressions):
-    """One of those rows again, with one outcome set."""
-
+    id: str
     position: int
     outcome: str
 
@@ -50,26 +45,29 @@ class Description(TypedDict):
     """
 
 
+def rows_in(record: Record) -> int:
+    return len(next(iter(record["rows"].values()), ()))
+
+
 class Rows:
-    """Entries' rows, gathered into columns. A column that an entry lacks is missing there."""
+    """Records' rows, gathered into columns. A column that a record lacks is missing there."""
 
     def __init__(self) -> None:
         self.columns: Columns = {}
         self.size = 0
         self._times = set[str]()
 
-    def add(self, rows: Mapping[str, list[Any]]) -> None:
-        for name, cells in rows.items():
+    def add(self, record: Record, time: str | None = None) -> None:
+        """`time` renames the column of times of a ranking or of feedback."""
+        count = rows_in(record)
+        columns = {name: [value] * count for name, value in record.get("shared", {}).items()}
+        columns |= record["rows"]
+        if own := record.get("time"):
+            columns[time or own] = columns.pop(own)
+            self._times.add(time or own)
+        for name, cells in columns.items():
             self._padded(name).extend(cells)
-        self.size += len(next(iter(rows.values()), ()))
-
-    def add_impressions(self, shown: Impressions, time: str | None = None) -> None:
-        """`time` renames their column of times."""
-        rows = dict(shown["rows"])
-        times = rows.pop(shown["time"])
-        shared = {name: [value] * len(times) for name, value in shown["shared"].items()}
-        self.add({time or shown["time"]: times, **shared, **rows, time or shown["time"]: times})
-        self._times.add(time or shown["time"])
+        self.size += count
 
     def array(self, name: str) -> pa.Array:
         if name in self._times:

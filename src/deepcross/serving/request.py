@@ -1,20 +1,20 @@
 """What a request may hold, and what it is told when it holds something else."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
-from typing import Any, Self
+from typing import Any
 
 from pydantic_core import to_json
 
 from deepcross.data.batch import place, shown
 from deepcross.data.names import name_key, respell
 from deepcross.data.readers.records import with_leaves
-from deepcross.scoring.plan import CONTEXT, Used, used_context
+from deepcross.scoring.plan import CONTEXT, used_context
 from deepcross.scoring.rank import spelt_as
 from deepcross.scoring.scorer import Scorer
-from deepcross.serving.body import FORM, NESTED, Refusal, fields, is_flat, shown_json, too_large
-from deepcross.serving.served import Served
+from deepcross.serving.body import NESTED, Refusal, fields, is_flat, shown_json, too_large
+from deepcross.serving.clock import Clock
+from deepcross.serving.records import Columns
 
 MAX_ROWS = 10_000
 MAX_SHARED_BYTES = 16 << 20
@@ -26,104 +26,105 @@ CELL_BYTES = 4
 """What a cell counts for beside its text, since even a missing one takes time to score."""
 
 ORIGIN = "the request"
+FORM = 'Send {"rows": [{"column": value, ...}, ...]}, with an optional "context" object.'
 
-Row = dict[str, Any]
+
+class SentRows:
+    """A body's `rows`, within the limits: a list of objects, or an object of lists.
+
+    `used` has the columns that are `wanted`, in that spelling. `form` shows a valid body.
+    """
+
+    def __init__(self, rows: Any, wanted: Sequence[str], form: str, beside: int = 0) -> None:
+        self.count = _counted(rows, form)
+        if self.count > MAX_ROWS:
+            raise too_large(f"The request has {self.count:,} rows, and the limit is {MAX_ROWS:,}.")
+        if isinstance(rows, dict) and any("." in name and name not in rows for name in wanted):
+            rows = [dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True)]
+        self._rows = rows = with_leaves(rows, wanted) if isinstance(rows, list) else rows
+        keys = dict.fromkeys(chain(*rows) if isinstance(rows, list) else rows)
+        if (named := len(keys) + beside) > len(wanted) + MAX_EXTRA_COLUMNS:
+            raise Refusal(
+                f"The request names {named:,} columns, and the limit is {MAX_EXTRA_COLUMNS:,} "
+                "beside the model's.\nLeave out those that the model does not use."
+            )
+        exact, names = set(wanted), {name_key(name): name for name in wanted}
+        self.spellings: dict[str, list[str]] = {}
+        """Rows may spell a column in several ways. In a row with several, the exact one wins."""
+        for key in keys:
+            name = key if key in exact else names.setdefault(name_key(key), key)
+            own = self.spellings.setdefault(name, [])
+            own.insert(len(own) if key == name else 0, key)
+        self.used = {name: self._cells(name, rows) for name in self.spellings if name in exact}
+        for name, cells in self.used.items():
+            for number, cell in enumerate(cells if _has_nested(cells) else (), 1):
+                check_flat(name, cell, place(ORIGIN, number))
+
+    def picked(self, places: Sequence[int]) -> Columns:
+        """Every column of some rows, to be stored. What can be no cell is left blank."""
+        if isinstance(rows := self._rows, list):
+            rows = [rows[at] for at in places]
+        else:
+            rows = {key: [cells[at] for at in places] for key, cells in rows.items()}
+        columns = {name: self._cells(name, rows) for name in self.spellings}
+        nested = (name for name, cells in columns.items() if _has_nested(cells))
+        return columns | {n: [c if is_flat(c) else None for c in columns[n]] for n in nested}
+
+    def _cells(self, name: str, rows: Any) -> list[Any]:
+        if isinstance(rows, dict):
+            return rows[self.spellings[name][-1]]
+        first, *others = self.spellings[name]
+        cells = [row.get(first) for row in rows]
+        for key in others:
+            cells = [row.get(key, cell) for row, cell in zip(rows, cells, strict=True)]
+        return cells
 
 
-@dataclass(frozen=True)
 class Query:
-    rows: list[Row] | dict[str, list[Any]]
-    """Dicts, or a list for each column. A list of strings would be read as the paths of files."""
-    context: Used
-    whole_context: Row
-    """With the values that the model does not read."""
-    options: Row
-    """The body's other keys, which its route reads."""
-    names: dict[str, str]
-    """Each key of a row, with its `name_key`."""
-    used: set[str]
-    """The keys that are columns of the model."""
-    least_bytes: int
-    """What even an empty row counts for in a slice."""
-    small: bool
-    """Whether it is sure to be one slice."""
-    in_lists: bool
-    """Whether the model scores lists, which no slice may cut."""
+    """A body with rows to score. With a `clock`, one that has no time gets the present one."""
 
-    @classmethod
-    def parse(cls, body: bytes, served: Served, options: Collection[str], stamp: bool) -> Self:
-        """Check the form and the limits. The values are left to `slices`, and to the scorer.
-
-        With `stamp`, a request that has no time gets the present one.
-        """
-        scorer, given = served.scorer, fields(body, ["rows", "context", *options], FORM)
-        rows, context = given.pop("rows", None), given.pop("context", None)
-        if not isinstance(context, dict | None):
+    def __init__(
+        self, body: bytes, scorer: Scorer, clock: Clock | None, options: Collection[str] = ()
+    ) -> None:
+        self.options = given = fields(body, ["rows", "context", *options], FORM)
+        if not isinstance(context := given.get("context"), dict | None):
             raise Refusal(f'"context" is {shown_json(context)}, not an object.\n{FORM}')
-        # The clock and the log of served rows go by the keys, so the leaves must be among them.
-        context = with_leaves(context, wanted := [*scorer.inputs, *scorer.keys])
-        rows = with_leaves(rows, wanted) if isinstance(rows, list) else rows
-        count, keys = shape_of(rows, context or {}, len(scorer.columns), FORM)
-        whole = served.clock.stamped(context or {}, keys) if stamp else context or {}
-        times = given.get("times")
-        also = [spelt_as(scorer, times)] if isinstance(times, str) else []
-        context = used_context(scorer, whole, also)
-        columns = [
-            *scorer.inputs,
-            *scorer.constants,
-            *scorer.keys,
-            *also,
-            *filter(None, [scorer.group]),
-        ]
-        if (shared := len(to_json(context))) * count > MAX_SHARED_BYTES:
+        also = [spelt_as(scorer, times)] if isinstance(times := given.get("times"), str) else []
+        wanted = [*scorer.inputs, *scorer.keys, *also, *filter(None, [scorer.group])]
+        context = with_leaves(context or {}, wanted)
+        self.rows = SentRows(given.get("rows"), wanted, FORM, len(context))
+        self.whole_context = clock.stamped(context, self.rows.used) if clock else context
+        """With the values that the model does not read."""
+        self.context = used_context(scorer, self.whole_context, also)
+        count, shared = self.rows.count, len(to_json(self.context))
+        if shared * count > MAX_SHARED_BYTES:
             raise too_large(
                 f"The context's size times the number of rows is {shared * count:,} bytes, and "
                 f"the limit is {MAX_SHARED_BYTES:,}."
             )
-        check_flat(context, columns, CONTEXT)
-        names, known = {key: name_key(key) for key in keys}, set(map(name_key, columns))
-        used = {key for key, name in names.items() if name in known}
-        least = shared + CELL_BYTES * len(scorer.columns)
-        small = count > 0 and len(body) + least * count < SLICE_BYTES
-        return cls(rows, context, whole, given, names, used, least, small, bool(scorer.group))
-
-    @property
-    def columns(self) -> list[str]:
-        """Those that the client has sent."""
-        return [*self.names, *self.whole_context]
+        for name, value in self.context.items():
+            check_flat(name, value, CONTEXT)
+        self._row_bytes = shared + CELL_BYTES * len(scorer.columns)
+        # No slice may cut a list.
+        self._whole = scorer.group or len(body) + self._row_bytes * count < SLICE_BYTES
 
     def slices(self) -> Iterator[tuple[int, Any]]:
         """The rows in runs of about `SLICE_BYTES`, each with the number of rows before it."""
-        rows = self.rows
-        cells = rows.values() if isinstance(rows, dict) else map(dict.values, rows)
-        if self.small and NESTED.isdisjoint(map(type, chain.from_iterable(cells))):
-            yield 0, rows
-            return
-        if isinstance(rows, dict):
-            rows = [dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True)]
-        start = size = 0
-        for stop, row in enumerate(rows, 1):
-            values = list(row.values())
-            if not NESTED.isdisjoint(map(type, values)):
-                check_flat(row, self.used, place(ORIGIN, stop))
-            size += self.least_bytes + len(to_json(values))
-            if size >= SLICE_BYTES and stop < len(rows) and not self.in_lists:
-                yield start, self._with_every_column(rows[start:stop])
+        rows, start, size = self.rows, 0, 0
+        each = zip(range(1, rows.count), *rows.used.values(), strict=False)
+        for stop, *cells in () if self._whole else each:
+            size += self._row_bytes + len(to_json(cells))
+            if size >= SLICE_BYTES:
+                yield start, self._slice(start, stop)
                 start, size = stop, 0
-        yield start, self._with_every_column(rows[start:]) if start else rows
+        yield start, self._slice(start, rows.count)
 
-    def picked(self, places: list[int]) -> dict[str, list[Any]]:
-        """Some of the rows, as columns."""
-        rows = self.rows
-        if isinstance(rows, dict):
-            return {key: [cells[at] for at in places] for key, cells in rows.items()}
-        return as_columns([rows[at] for at in places], self.names)
-
-    def _with_every_column(self, rows: list[Row]) -> list[Row]:
-        """A key that only another slice has is missing in this one, and not an absent column."""
-        present = {self.names[key] for key in set().union(*rows)}
-        missing = {key: None for key, name in self.names.items() if name not in present}
-        return [rows[0] | missing, *rows[1:]]
+    def _slice(self, start: int, stop: int) -> Any:
+        if not (self.rows.spellings and stop):
+            return [{}] * (stop - start)
+        # The other columns go blank: their names alone show a misspelling, or a clash with a table.
+        unused = dict.fromkeys(self.rows.spellings, [None] * (stop - start))
+        return unused | {name: cells[start:stop] for name, cells in self.rows.used.items()}
 
 
 def needed_columns(scorer: Scorer) -> set[str]:
@@ -135,61 +136,36 @@ def needed_columns(scorer: Scorer) -> set[str]:
     return needed
 
 
-def shape_of(rows: Any, context: Row, used: int, form: str) -> tuple[int, Collection[str]]:
-    """The number of `rows` and their keys, within the limits. The model has `used` columns."""
-    if not isinstance(rows, list | dict):
-        raise Refusal(f'"rows" is {shown_json(rows)}, not a list.\n{form}')
-    count = _count_columns(rows) if isinstance(rows, dict) else len(rows)
-    if count > MAX_ROWS:
-        raise too_large(f"The request has {count:,} rows, and the limit is {MAX_ROWS:,}.")
-    keys = dict.fromkeys(rows if isinstance(rows, dict) else chain(*_objects(rows, form)))
-    if (named := len(keys.keys() | context)) > used + MAX_EXTRA_COLUMNS:
+def check_flat(name: str, value: Any, where: str) -> None:
+    """An object would otherwise be scored as an unseen id, which hides the client's mistake."""
+    if not is_flat(value):
         raise Refusal(
-            f"The request names {named:,} columns, and the limit is {MAX_EXTRA_COLUMNS:,} "
-            "beside the model's.\nLeave out those that the model does not use."
+            f"{where}: column {shown(name)} holds {shown_json(value)}.\n"
+            "Give a string, a number, true, false or null, or a list of those."
         )
-    return count, keys
 
 
-def as_columns(rows: list[Row], keys: Collection[str]) -> dict[str, list[Any]]:
-    """Rows may spell one column in several ways. The first spelling names it."""
-    columns: dict[str, tuple[str, list[Any]]] = {}
-    for key in keys:
-        name, cells = columns.get(name_key(key), (key, [None] * len(rows)))
-        cells = [row.get(key, cell) for row, cell in zip(rows, cells, strict=True)]
-        columns[name_key(key)] = name, cells
-    return dict(columns.values())
+def _has_nested(cells: list[Any]) -> bool:
+    return not NESTED.isdisjoint(map(type, cells))
 
 
-def _objects(rows: list[Any], form: str) -> list[Row]:
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, dict):
+def _counted(rows: Any, form: str) -> int:
+    if isinstance(rows, list):
+        for number, row in ((n, row) for n, row in enumerate(rows, 1) if type(row) is not dict):
             raise Refusal(f"{place(ORIGIN, number)} is {shown_json(row)}, not an object.\n{form}")
-    return rows
-
-
-def _count_columns(columns: Row) -> int:
-    """The number of rows in an object of lists."""
-    first = next(iter(columns), "")
-    for name, values in columns.items():
+        return len(rows)
+    if not isinstance(rows, dict):
+        raise Refusal(f'"rows" is {shown_json(rows)}, not a list.\n{form}')
+    first = next(iter(rows), "")
+    for name, values in rows.items():
         if not isinstance(values, list):
             raise Refusal(
                 f'In "rows", column {shown(name)} is {shown_json(values)}, not a list.\n'
                 "Give each column a list of values, or put a single row in a list."
             )
-        if len(values) != len(columns[first]):
+        if len(values) != len(rows[first]):
             raise Refusal(
                 f'In "rows", column {shown(name)} has {len(values):,} values, but {shown(first)} '
-                f"has {len(columns[first]):,}.\nGive every column one value for each row."
+                f"has {len(rows[first]):,}.\nGive every column one value for each row."
             )
-    return len(columns.get(first, ()))
-
-
-def check_flat(row: Row, used: Collection[str], where: str) -> None:
-    """An object would otherwise be scored as an unseen id, which hides the client's mistake."""
-    for key, value in row.items():
-        if key in used and not is_flat(value):
-            raise Refusal(
-                f"{where}: column {shown(key)} holds {shown_json(value)}.\n"
-                "Give a string, a number, true, false or null, or a list of those."
-            )
+    return len(rows.get(first, ()))

@@ -1,43 +1,43 @@
-"""The POST routes: what each takes, and what it answers.
+"""The routes that score: what each takes, and what it answers.
 
-A route is a generator that runs in a thread, and yields wherever other requests may have a turn.
+They run in a thread. One that is a generator yields wherever other requests may have a turn.
 """
 
 from collections.abc import Callable, Generator
-from http import HTTPStatus
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
-from deepcross.data.batch import IN_MEMORY, InputError
-from deepcross.errors import DeepcrossError
+from deepcross.data.batch import Batch, InputError, shown
+from deepcross.data.names import name_key, respell
+from deepcross.data.readers.records import from_objects
+from deepcross.errors import suggest
 from deepcross.scoring.objects import Cells
 from deepcross.scoring.outcomes import is_plain
-from deepcross.scoring.plan import Plan
+from deepcross.scoring.plan import CONTEXT, Plan
 from deepcross.scoring.predict import scored
 from deepcross.scoring.rank import Ranker, Ranking
-from deepcross.scoring.scorer import Scorer
-from deepcross.serving.body import Refusal
-from deepcross.serving.events import events
-from deepcross.serving.explore import checked_share, explored
-from deepcross.serving.recommend import recommend
-from deepcross.serving.request import ORIGIN, Query
+from deepcross.scoring.scorer import Scorer, as_trained
+from deepcross.serving.body import Refusal, fields, shown_json
+from deepcross.serving.explore import explored
+from deepcross.serving.records import Columns
+from deepcross.serving.request import MAX_ROWS, Query, check_flat
 from deepcross.serving.served import Served
-from deepcross.serving.served_log import feedback, record
-from deepcross.serving.store import StoreError
+from deepcross.serving.store import RANKING, StoreError
+from deepcross.serving.store.breaker import WRITE
 
-Answer: TypeAlias = dict[str, Any]
-Route: TypeAlias = Callable[[Served, bytes, str | None], Generator[None, None, Answer]]
-"""It takes the body and the `Idempotency-Key` header."""
-RANKING = ("top", "weights", "times")
+Answer = dict[str, Any]
+RANK_OPTIONS = ("top", "weights", "times")
+RECOMMEND_FORM = 'Send {"context": {"user_id": "u1"}, "top": 10}.'
 
 
-def _predict(served: Served, body: bytes, key: str | None) -> Generator[None, None, Answer]:
+def predict(served: Served, body: bytes, key: str) -> Generator[None, None, Answer]:
     manifest = _for_rows(served).manifest
-    query = Query.parse(body, served, (), stamp=bool(manifest.events))
-    with served.scoring(query.columns):
-        plan = Plan(served.scorer, query.context)
-        runs = yield from _scored(served, query, plan, lambda cells, predictions: predictions)
+    query = Query(body, served.scorer, served.clock if manifest.events else None)
+    served.catch_up()
+    plan = Plan(served.scorer, query.context)
+    runs = yield from _scored(served, query, plan, lambda cells, predictions: predictions)
     each = np.concatenate([np.empty((0, len(manifest.outcomes)), np.float32), *runs]).T.tolist()
     if is_plain(manifest.outcomes):
         return {"probabilities": each[0], "model_id": manifest.model_id}
@@ -45,33 +45,69 @@ def _predict(served: Served, body: bytes, key: str | None) -> Generator[None, No
     return {"predictions": named, "model_id": manifest.model_id}
 
 
-def _rank(served: Served, body: bytes, key: str | None) -> Generator[None, None, Answer]:
-    scorer, query = _for_rows(served), Query.parse(body, served, (*RANKING, "explore"), stamp=True)
-    ranking = Ranking.of(scorer, *map(query.options.get, RANKING))
-    share = checked_share(explore := query.options.get("explore"))
-    if ranking.times:
-        served.check_times(ranking.times, query.columns)
-    with served.scoring(query.columns):
-        served.clock.check(query.whole_context)
-        ranker = Ranker(scorer, ranking, query.context)
-        runs = yield from _scored(served, query, ranker.plan, ranker.scores)
+def rank(served: Served, body: bytes, key: str) -> Generator[None, None, Answer]:
+    scorer = _for_rows(served)
+    query = Query(body, scorer, served.clock, (*RANK_OPTIONS, "explore"))
+    ranking = Ranking.of(scorer, *map(query.options.get, RANK_OPTIONS))
+    # A score times a table's cell gives the cell away. A value in the context hides the table's.
+    hidden = served.private.difference(map(name_key, served.times))
+    if (times := ranking.times) and name_key(times) in hidden and times not in query.context:
+        raise Refusal(
+            f"times is {shown(times)}, which the server keeps to itself.\n"
+            "Send it in the context, or list it in the server's --times."
+        )
+    served.clock.check(query.whole_context)
+    served.catch_up()
+    ranker = Ranker(scorer, ranking, query.context)
+    runs = yield from _scored(served, query, ranker.plan, ranker.scores)
     scores = np.concatenate([np.empty(0, np.float32), *runs])
     best, best_scores = ranking.best(scores)
     scores[best] = best_scores
-    order, propensities = explored(best, len(scores), share)
-    answer: Answer = {"order": order.tolist(), "scores": scores[order].tolist()}
-    answer |= {} if explore is None else {"propensities": propensities.tolist()}
-    if served.breaker:
-        items = query.picked(answer["order"])
-        answer |= record(served, query.whole_context, items, propensities.tolist())
-    return answer | {"model_id": scorer.manifest.model_id}
+    order, chances = explored(best, len(scores), query.options.get("explore"))
+    items = query.rows.picked(order.tolist()) if served.breaker else {}
+    answer = {"order": order.tolist(), "scores": scores[order].tolist()}
+    return answer | _recorded(served, query.options, query.whole_context, items, chances)
+
+
+def recommend(served: Served, body: bytes, key: str) -> Answer:
+    keys = ("context", "top", "exclude", "where", "repeats", "explore")
+    scorer, given = served.scorer, fields(body, keys, RECOMMEND_FORM)
+    if not (recommender := scorer.recommender):
+        raise Refusal("The model is no recommender.\nSend it candidates, with POST /rank.")
+    spec, context = recommender.spec, given.get("context")
+    if not isinstance(context, dict):
+        raise Refusal(f'"context" is {shown_json(context)}, not an object.\n{RECOMMEND_FORM}')
+    names = [spec.user, *filter(None, [spec.time])]
+    context = dict(zip(respell(list(context), names), context.values(), strict=True))
+    if spec.user not in context:
+        hint = suggest(spec.user, context) if context else "It is empty."
+        raise Refusal(f"There is no {spec.user!r} in the context. {hint}\nSend null for a visitor.")
+    for name in (names := [name for name in names if name in context]):
+        check_flat(name, context[name], CONTEXT)
+    where = given.get("where")
+    lists = [given.get("exclude"), *(where.values() if isinstance(where, dict) else ())]
+    if sum(len(each) for each in lists if isinstance(each, list)) > MAX_ROWS:
+        raise Refusal(f"exclude and where may list at most {MAX_ROWS:,} values.", 413)
+    served.clock.check(context)
+    served.catch_up()
+    for feed in served.follower.feeds.values():
+        feed.flush()
+    ask = recommender.ask(given.get("top"), given.get("repeats"), where)
+    with as_trained(origin=CONTEXT):
+        batch = Batch({name: from_objects([context[name]]) for name in names})
+        queries = recommender.queries(batch, given.get("exclude"))
+    ((found, scores),) = recommender.scored(queries, ask)
+    served.metrics.scored(scorer, len(scores), np.zeros_like(scorer.anomaly_rates))
+    best = np.argsort(-scores, kind="stable")[: ask.top]
+    order, chances = explored(best, len(scores), given.get("explore"))
+    items = recommender.log.items.spelt(found.item[order])
+    answer = {"items": items, "scores": scores[order].tolist()}
+    return answer | _recorded(served, given, context, {spec.item: items}, chances)
 
 
 def _for_rows(served: Served) -> Scorer:
     if served.scorer.manifest.recommender:
-        raise Refusal(
-            "The model is a recommender, which finds its own candidates.\nUse /recommend."
-        )
+        raise Refusal("The model is a recommender, and finds its own candidates.\nUse /recommend.")
     return served.scorer
 
 
@@ -94,35 +130,18 @@ def _scored(
     return kept
 
 
-def in_one_step(answer: Callable[[Served, bytes, str | None], Answer]) -> Route:
-    def route(served: Served, body: bytes, key: str | None) -> Generator[None, None, Answer]:
-        yield from ()
-        return answer(served, body, key)
-
-    return route
-
-
-ROUTES: dict[str, Route] = {
-    "/predict": _predict,
-    "/rank": _rank,
-    "/recommend": in_one_step(recommend),
-    "/events": in_one_step(events),
-    "/feedback": in_one_step(feedback),
-}
-
-
-def work(
-    route: Route, served: Served, body: bytes, key: str | None
-) -> Generator[None, None, Answer | Refusal]:
-    """A refusal is returned, since across threads its traceback would keep the rows alive."""
-    try:
-        return (yield from route(served, body, key))
-    except Refusal as refusal:
-        return Refusal(str(refusal), refusal.status)
-    except StoreError:  # Its message is for the server's log.
-        message = "The store is down or full.\nSend the request again, with the same key."
-        return Refusal(message, HTTPStatus.SERVICE_UNAVAILABLE)
-    except DeepcrossError as error:
-        if isinstance(error, InputError) and error.origin == IN_MEMORY:
-            return Refusal(error.reworded(ORIGIN))
-        return Refusal(str(error))
+def _recorded(
+    served: Served, given: Answer, context: Answer, items: Columns, propensities: np.ndarray
+) -> Answer:
+    """The rest of a list's answer. If the store fails, the list stands, with no `request_id`."""
+    answer: Answer = {} if given.get("explore") is None else {"propensities": propensities.tolist()}
+    if served.breaker:
+        record = served.log.impressions(context, items, propensities.tolist())
+        try:
+            with served.breaker(WRITE) as store:
+                store.append(RANKING, to_json(record), record["id"])
+            answer["request_id"] = record["id"]
+        except StoreError:
+            served.metrics.unrecorded.inc()
+            answer["request_id"] = None
+    return answer | {"model_id": served.scorer.manifest.model_id}

@@ -9,9 +9,9 @@ import multiprocessing
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from deepcross.serving.body import BODY_SECONDS
 from deepcross.serving.connections import Connections
 from deepcross.serving.console import log
 from deepcross.serving.live.table import LiveTable
+from deepcross.serving.loading import Setup
 from deepcross.serving.reload import Reloader
 from deepcross.serving.request import needed_columns
 from deepcross.serving.store import open_store
@@ -39,41 +40,6 @@ GRACE_SECONDS = BODY_SECONDS + 5
 SENDING_SECONDS = 3
 """How long their clients then have to take the answers."""
 _STOPS = [signal.SIGTERM, signal.SIGINT]
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What each worker is started with."""
-
-    path: Path
-    load: Callable[[Path], Scorer]
-    join: Mapping[str, str]
-    events: Mapping[str, Sequence[str]]
-    times: Sequence[str]
-    threads: int | None
-    reload: bool
-    store: str | None
-    retention: float
-
-    @property
-    def hangup(self) -> list[int]:
-        """The signal that takes up a table which has shrunk. Windows has none."""
-        return [signal.SIGHUP] if self.reload and hasattr(signal, "SIGHUP") else []
-
-    @contextmanager
-    def started(self) -> Iterator[tuple[Reloader, Service]]:
-        with ExitStack() as stack:
-
-            def load() -> Scorer:
-                scorer = self.load(self.path)
-                # Each time, since a folder may follow an ONNX file, and bring torch.
-                stack.enter_context(limited(self.threads))
-                return scorer
-
-            store = open_store(self.store, self.retention) if self.store else None
-            reloader = Reloader(self.path, load, self.join, self.times, self.events, store)
-            scorer = reloader.ready()
-            yield reloader, Service(scorer, store, self.times, token(), reloader.follower)
 
 
 def listen(host: str, port: int, no_auth: bool = False) -> socket.socket:
@@ -113,16 +79,28 @@ def serve(setup: Setup, listener: socket.socket, workers: int = 1) -> None:
     if workers == 1:
         _work(setup, listener, announce)
     else:
-        Workers(partial(_work, setup), listener).run(workers, announce, _STOPS + setup.hangup)
+        Workers(partial(_work, setup), listener).run(workers, announce, _STOPS + _hangup(setup))
+
+
+def _hangup(setup: Setup) -> list[signal.Signals]:
+    """The signal that takes up a table which has shrunk. Windows has none."""
+    return [signal.SIGHUP] if setup.reload and hasattr(signal, "SIGHUP") else []
 
 
 def _work(setup: Setup, listener: socket.socket, ready: Ready) -> None:
-    with setup.started() as (reloader, service):
-        jobs = [partial(reloader.follow, service)] if setup.reload else []
-        server = _Server(service, listener, [*jobs, Upkeep(service, setup.join).run])
-        for hangup in setup.hangup:
-            signal.signal(hangup, lambda *_: setattr(reloader, "insisted", True))
-        _run(server, service, listener, ready)
+    with ExitStack() as stack:
+
+        def load(path: Path) -> Scorer:
+            scorer = setup.load(path)
+            # Each time, since a folder may follow an ONNX file, and bring torch.
+            stack.enter_context(limited(setup.threads))
+            return scorer
+
+        reloader = Reloader(replace(setup, load=load))
+        for number in _hangup(setup):
+            signal.signal(number, lambda *_: reloader.insist())
+        jobs = [Upkeep(reloader.service, setup.join).run, *[reloader.follow] * setup.reload]
+        _run(_Server(reloader.service, listener, jobs), reloader.service, listener, ready)
 
 
 def _run(server: uvicorn.Server, service: Service, listener: socket.socket, ready: Ready) -> None:
@@ -138,16 +116,16 @@ def _run(server: uvicorn.Server, service: Service, listener: socket.socket, read
 
 
 def _forgotten(service: Service) -> Iterator[str]:
-    scorer, follower = service.scorer, service.served.follower
+    scorer = service.scorer
     needed = needed_columns(scorer)
     options = " ".join(join.option for join in scorer.manifest.joins if needed & set(join.columns))
     if options:
         remedy = "Give that again, or each request must hold the joined columns itself."
         yield f"warning: Training had {options}. {remedy}"
-    for name in (name for name, paths in (follower.paths if follower else {}).items() if not paths):
-        remedy = f"For earlier ones, pass --events {name}=DATA."
-        yield f"warning: The table {name!r} has only the store's events. {remedy}"
-    for name, table in service.served.feeds.items():
+    for name, table in service.served.follower.feeds.items():
+        if not table.paths:
+            remedy = f"For earlier ones, pass --events {name}=DATA."
+            yield f"warning: The table {name!r} has only the store's events. {remedy}"
         if isinstance(table, LiveTable) and table.spec.max_age < table.age() < math.inf:
             remedy = "Its features are stale until /events brings newer ones."
             yield f"warning: The newest event of {name!r} is {spelt(table.age())} old. {remedy}"

@@ -27,16 +27,21 @@ State = dict[Path, tuple[int, ...]]
 
 
 class Watch:
-    """A model's or a table's files, and what was loaded from them but is not served yet."""
+    """Some files, what is served of them, and any candidate that was loaded from them since."""
 
     def __init__(self, names: Sequence[str], load: Callable[[], Any]) -> None:
-        self.names, self.load = names, load
+        self.names, self._load = names, load
         self._seen = self._loaded = state_of(names)
         self._changed, self._in_place = time.monotonic(), False
-        self.pending_since = math.inf
+        self.served: Any = None
         self.candidate: Any = None
+        self.tried, self.pending_since = False, math.inf
         self.error: str | None = None
         """Why what is on disk is not served."""
+
+    def first(self) -> Any:
+        self.candidate = self._load()
+        return self.candidate
 
     def has_changed(self) -> bool:
         """Whether the files are new, and have stayed the same for two looks."""
@@ -48,26 +53,50 @@ class Watch:
             self.pending_since = math.inf
         return before == self._seen != self._loaded
 
-    def read(self, atomic: bool) -> None:
-        """Load the candidate. If it is `atomic`, a file may be renamed over meanwhile."""
-        failure = None
+    def read(self, renames: bool = False) -> None:
+        """Load the candidate. With `renames`, a file may be renamed over meanwhile."""
+        failure, self.tried = None, False
         try:
-            self.candidate = self.load()
+            self.candidate = self._load()
         except Exception as error:  # Whatever is wrong with the new files, the old are loaded.
             self.candidate, failure = None, described(error)
         now = state_of(self.names)
-        if now != self._seen and (failure or not atomic or _in_place(self._seen, now)):
+        if now != self._seen and (failure or not renames or _in_place(self._seen, now)):
             self.candidate = None  # It was still being written.
             return
         self._loaded = self._seen
         if failure:
             raise DeepcrossError(failure)
 
-    def is_settling(self, served: SideTable) -> bool:
-        """Whether the candidate table may be the start of a file whose writer has paused."""
-        if not self._in_place or time.monotonic() > self._changed + SETTLE_SECONDS:
+    def is_usable(self) -> bool:
+        return self.candidate is not None
+
+    def taken_up(self) -> None:
+        self.candidate, self.error, self.pending_since = None, None, math.inf
+
+
+class TableWatch(Watch):
+    """`used` gives the columns that matter."""
+
+    def __init__(self, name: str, load: Callable[[], Any], used: Callable[[], list[str]]) -> None:
+        super().__init__([name], load)
+        self._used, self.held_back = used, False
+        """Whether the candidate has lost too much to be taken up unasked. SIGHUP clears it."""
+
+    def read(self, renames: bool = True) -> None:
+        super().read(renames)
+        loss = self.candidate and loss_of(self.candidate, self.served, self._used())
+        self.held_back = bool(loss)
+        if loss:
+            raise DeepcrossError(f"{loss}\nIf that is meant, send the server SIGHUP.")
+
+    def is_usable(self) -> bool:
+        """Not while it may be the start of a file whose writer has paused."""
+        if self.candidate is None or self.held_back:
             return False
-        return self.candidate.size < served.size or any(map(_ends_mid_line, self._seen))
+        if not self._in_place or time.monotonic() > self._changed + SETTLE_SECONDS:
+            return True
+        return self.candidate.size >= self.served.size and not any(map(_ends_mid_line, self._seen))
 
 
 def described(error: Exception) -> str:

@@ -1,72 +1,56 @@
-"""A table's state in the store, so that a restart reads only the entries that came after it.
+"""Arrays in the store, so that a restart reads only the entries that came after them.
 
-It is saved in small parts, since one large value would hold up the other writers. A header names
-them, and is written last.
+They are saved in small parts, since one large value would hold up the other writers. A header
+names the parts, and is written last.
 """
 
 import io
 import secrets
+import time
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pydantic_core import from_json, to_json
 
-from deepcross.derive.runs import Entries, Run
-from deepcross.serving.live.table import State
 from deepcross.serving.store import Store
 
 PART_BYTES = 4 << 20
 
-
-def header_of(store: Store, digest: str) -> dict[str, Any]:
-    return from_json(store.get(f"snapshot:{digest}") or b'{"cursor": 0, "parts": {}}')
+Arrays = dict[str, np.ndarray]
 
 
-def save(store: Store, digest: str, state: State) -> None:
-    arrays = {"times": np.array([state.earliest, state.newest]), "unmatched": state.unmatched}
-    for stream, runs in enumerate(state.runs):
-        for at, run in enumerate(runs):
-            for name, array in (run.entries.arrays() | {"sums": run.sums}).items():
-                if array.dtype == object:  # As JSON, since numpy would pickle it.
-                    array = np.frombuffer(to_json(array.tolist()), np.uint8)
-                arrays[f"{stream} {at} {name}"] = array
-    np.savez(file := io.BytesIO(), **arrays)  # type: ignore[arg-type]
+def header_of(store: Store, name: str) -> dict[str, Any]:
+    """When the snapshot was saved, and how many `rows` it stands for. Empty if there is none."""
+    return from_json(store.get(name) or b"{}")
+
+
+def save(store: Store, name: str, arrays: Arrays, rows: int) -> None:
+    # Text goes in the form of JSON, since numpy would pickle it.
+    texts = {key: cells.tolist() for key, cells in arrays.items() if cells.dtype == object}
+    numbers: Any = {key: cells for key, cells in arrays.items() if key not in texts}
+    np.savez(file := io.BytesIO(), texts=np.frombuffer(to_json(texts), np.uint8), **numbers)
     whole, parts = file.getbuffer(), {}
     for start in range(0, len(whole), PART_BYTES):
-        name, part = f"part:{secrets.token_hex(8)}", whole[start : start + PART_BYTES]
-        store.put(name, pa.compress(part, "zstd", asbytes=True))
-        parts[name] = len(part)
-    earlier, shape = header_of(store, digest), [len(runs) for runs in state.runs]
-    store.put(
-        f"snapshot:{digest}", to_json({"cursor": state.cursor, "runs": shape, "parts": parts})
-    )
-    for name in earlier["parts"]:
-        store.put(name, b"")
+        key, part = f"part:{secrets.token_hex(8)}", whole[start : start + PART_BYTES]
+        store.put(key, pa.compress(part, "zstd", asbytes=True))
+        parts[key] = len(part)
+    earlier = header_of(store, name)
+    store.put(name, to_json({"time": time.time(), "rows": rows, "parts": parts}))
+    for key in earlier.get("parts", ()):
+        store.put(key, b"")
 
 
-def load(store: Store, digest: str) -> State | None:
-    header, file = header_of(store, digest), io.BytesIO()
-    for name, size in header["parts"].items():
-        if not (part := store.get(name)):
+def load(store: Store, name: str) -> Arrays:
+    if not (header := header_of(store, name)):
+        return {}
+    file = io.BytesIO()
+    for key, size in header["parts"].items():
+        if not (part := store.get(key)):
             # Another worker has just replaced it, or else it has expired.
-            return load(store, digest) if header_of(store, digest) != header else None
+            return load(store, name) if header_of(store, name) != header else {}
         file.write(pa.decompress(part, size, "zstd"))
-    if not header["parts"]:
-        return None
     file.seek(0)
     arrays = dict(np.load(file))
-
-    def run(prefix: str) -> Run:
-        own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
-        if "values" in own and own["values"].dtype == np.uint8:
-            own["values"] = np.array(from_json(own["values"].tobytes()), object)
-        sums = own.pop("sums")
-        return Run(Entries(**own), sums)
-
-    runs = [
-        tuple(run(f"{stream} {at} ") for at in range(count))
-        for stream, count in enumerate(header["runs"])
-    ]
-    earliest, newest = arrays["times"]
-    return State(header["cursor"], earliest, newest, runs, arrays["unmatched"])
+    texts = from_json(arrays.pop("texts").tobytes())
+    return arrays | {key: np.array(cells, object) for key, cells in texts.items()}

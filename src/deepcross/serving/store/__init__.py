@@ -10,17 +10,17 @@ from deepcross.storage.stores import scheme_of
 __all__ = ["EVENTS", "FEEDBACK", "RANKING", "Entry", "Store", "StoreError", "open_store"]
 
 
-def open_store(place: str, retention: float | None = None) -> Store:
+def open_store(place: str, retention: int = 0) -> Store:
     """With a `retention` in seconds it is opened for a server, and made if it is not there."""
     scheme = scheme_of(place)
     if scheme in ("redis", "rediss"):
         require("serve", "redis")
         from deepcross.serving.store.redis import RedisStore
 
-        return RedisStore(place, retention or 0)
+        return RedisStore(place, retention)
     if scheme or not place:
         raise DeepcrossError("A store is a file's path, or a URL that begins with redis://.")
     path = Path(place, "store.db") if Path(place).is_dir() else Path(place)
-    if retention is None and not path.exists():
+    if not retention and not path.exists():
         raise DeepcrossError(f"The store {place} does not exist.\nGive the server's --store.")
-    return SqliteStore(path, retention or 0)
+    return SqliteStore(path, retention)

@@ -13,7 +13,8 @@ EVENTS, RANKING, FEEDBACK = "events:", "ranking", "feedback"
 SEQUENCE_BITS = 20
 """An entry's id is its millisecond, and in these low bits its number within that millisecond."""
 PAGE = 128
-TIMEOUT_SECONDS = 2
+TIMEOUT = 2.0
+"""In seconds."""
 
 
 class StoreError(DeepcrossError):
@@ -36,11 +37,11 @@ class Store(ABC):
 
     error_type: type[Exception]
 
-    def __init__(self, name: str, retention: float) -> None:
+    def __init__(self, name: str, retention: int) -> None:
         self.name, self.retention = name, retention
 
     @abstractmethod
-    def append(self, kind: str, body: bytes, key: str | None = None) -> bytes | None:
+    def append(self, kind: str, body: bytes, key: str = "") -> bytes | None:
         """Add an entry. If one has this `key` already, add nothing and give that one's body."""
 
     @abstractmethod

@@ -19,8 +19,8 @@ class Breaker:
 
     def __init__(self, store: Store, metrics: Metrics) -> None:
         self.store, self._metrics = store, metrics
-        self.failing: dict[str, str] = {}
-        """The last error of each kind of operation, until one succeeds."""
+        self.failing = set[str]()
+        """The kinds of operation that have failed, and not succeeded since."""
         self._paused_until = {READ: 0.0, WRITE: 0.0}
 
     @contextmanager
@@ -35,10 +35,11 @@ class Breaker:
             self._paused_until[operation] = now + 2 * (now - started)
             if not self.failing:
                 log(f"warning: {error} Ranking goes on, and writes get status 503.")
-            self.failing[operation] = str(error)
+            self.failing.add(operation)
             self._metrics.store_errors.inc()
             self._metrics.store_down.set(1)
             raise
-        if self.failing.pop(operation, None):
+        if operation in self.failing:
+            self.failing.discard(operation)
             self._paused_until[operation] = 0
             self._metrics.store_down.set(bool(self.failing))

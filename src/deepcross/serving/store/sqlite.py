@@ -5,7 +5,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from deepcross.serving.store.base import PAGE, TIMEOUT_SECONDS, Entry, Store, first_id
+from deepcross.serving.store.base import PAGE, TIMEOUT, Entry, Store, first_id
 
 # In this mode a commit survives the death of the process, and does not wait for the disk.
 _SCHEMA = """
@@ -28,16 +28,16 @@ DELETE FROM deepcross_log WHERE id IN (SELECT id FROM deepcross_log WHERE id < ?
 class SqliteStore(Store):
     error_type = sqlite3.Error
 
-    def __init__(self, path: Path, retention: float) -> None:
+    def __init__(self, path: Path, retention: int) -> None:
         super().__init__(str(path), retention)
         with self.errors():
             path.parent.mkdir(parents=True, exist_ok=True)
             # Two connections, so that no read queues behind a write that waits for its lock.
             self._reader, self._writer = ((_connected(path), Lock()) for _ in range(2))
 
-    def append(self, kind: str, body: bytes, key: str | None = None) -> bytes | None:
-        added = self._run(_APPEND, first_id(), kind, key, body)
-        return None if added else self.find(str(key))
+    def append(self, kind: str, body: bytes, key: str = "") -> bytes | None:
+        added = self._run(_APPEND, first_id(), kind, key or None, body)
+        return None if added else self.find(key)
 
     def find(self, key: str) -> bytes | None:
         rows = self._run("SELECT body FROM deepcross_log WHERE key = ?", key)
@@ -65,8 +65,6 @@ class SqliteStore(Store):
 
 
 def _connected(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(
-        path, TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
-    )
+    connection = sqlite3.connect(path, TIMEOUT, isolation_level=None, check_same_thread=False)
     connection.executescript(_SCHEMA)
     return connection
