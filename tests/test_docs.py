@@ -24,6 +24,7 @@ from deepcross.api.checks import checked
 from deepcross.api.config import layered
 from deepcross.data.synthetic import TRUTH, ad_log
 from deepcross.serving import server
+from deepcross.serving.reload import Reloader
 from deepcross.serving.upkeep import Upkeep
 from deepcross.settings import read_yaml
 from deepcross.training import search
@@ -107,8 +108,7 @@ def prepared(tmp_path_factory):
 
 
 def _serve_nobody(setup, listener, workers):
-    with setup.started() as (_, service):
-        Upkeep(service, setup.join).tick()
+    Upkeep(Reloader(setup).service, setup.join).tick()
 
 
 @pytest.fixture

@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 
 import deepcross
-from deepcross.serving.app import Service
 from deepcross.serving.collect import collect
+from deepcross.serving.loading import Setup
 from deepcross.serving.reload import Reloader
-from deepcross.serving.store import open_store
 from deepcross.serving.upkeep import Upkeep
 
 pytestmark = pytest.mark.xdist_group("recommender")
@@ -19,11 +18,12 @@ LATER = "2024-01-01 00:00:00"
 class Server:
     def __init__(self, shop, folder, store=True):
         self.items, model = shutil.copy(shop / "items.csv", folder), shop / "model"
-        self.store = open_store(str(folder / "store.db"), 86_400) if store else None
-        given = {"item": str(self.items)}, (), {"log": [str(shop / "log.csv")]}, self.store
-        self.reloader = Reloader(model, lambda: deepcross.load(model)._scorer, *given)
-        self.service = Service(self.reloader.ready(), self.store, follower=self.reloader.follower)
-        Upkeep(self.service, given[0]).tick()
+        store = str(folder / "store.db") if store else None
+        join, events = {"item": str(self.items)}, {"log": [str(shop / "log.csv")]}
+        setup = Setup(model, lambda path: deepcross.load(path)._scorer, join, events, store=store)
+        self.reloader = Reloader(setup)
+        self.service = self.reloader.service
+        Upkeep(self.service, join).tick()
 
     def post(self, route, status=200, **body):
         client = httpx.AsyncClient(transport=httpx.ASGITransport(self.service.app))
@@ -79,7 +79,7 @@ def test_events_and_feedback_count_at_once_and_reach_the_next_model(
     assert (answer["items"][0] in now, answer["items"][1] in now) == (False, True)
     assert Server(shop, tmp_path).recommend("new", top=200)["items"] == now
 
-    collect(server.store, out := tmp_path / "collected", 0)
+    collect(server.service.served.breaker.store, out := tmp_path / "collected", 0)
     newer = deepcross.load(shop / "model").update(out / "log", config=out / "settings.yaml")
     events = newer.recommender.log.rows().to_pandas()
     assert events.query("user == 'new'")["item"].tolist() == ["i61", answer["items"][0]]
@@ -91,15 +91,10 @@ def test_a_reloaded_catalogue_drops_items_and_keeps_the_live_events(trained, sho
     server = Server(shop, tmp_path)
     server.post("/events", table="log", rows=[{"time": LATER, "user": "new", "item": "i61"}])
     first, *rest = server.recommend("new")["items"]
-    pd.read_csv(server.items).query("item != @first").to_csv(server.items, index=False)
-
-    async def reloaded():
-        before = server.service.scorer
-        while server.service.scorer is before:
-            await server.reloader.look(server.service)
-            await asyncio.sleep(0.05)
-
-    asyncio.run(asyncio.wait_for(reloaded(), 60))
+    pd.read_csv(server.items).query("item != @first").to_csv(tmp_path / "next", index=False)
+    (tmp_path / "next").replace(server.items)
+    for _ in range(2):
+        asyncio.run(server.reloader.look())
     found = server.recommend("new", top=200)["items"]
     assert {first, "i61"}.isdisjoint(found)
     assert len({*found[:9]} & {*rest}) >= 7
