@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test lint install
 
-demo: install
+demo: .venv/runtime
 	$(BIN)/deepcross demo
 
 test: install
@@ -17,7 +17,10 @@ lint: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+# The demo needs no extras and no test tools.
+.venv/runtime: PACKAGE := .
+.venv/installed: PACKAGE := .[dev]
+.venv/runtime .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	touch $@
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable "$(PACKAGE)"
+	touch .venv/runtime $@

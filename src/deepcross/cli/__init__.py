@@ -102,6 +102,10 @@ def main(arguments: list[str] | None = None) -> None:
             warnings.simplefilter("always", DeepcrossWarning)
             warnings.showwarning = _each_warning_once()
             app(arguments, prog_name="deepcross", obj=list(arguments))
+    except ModuleNotFoundError as error:  # As in the install for scoring alone.
+        remedy = "In a clone of deepcross, run: pip install ."
+        print(f"error: This needs {error.name}, which is not installed.\n{remedy}", file=sys.stderr)
+        sys.exit(2)
     except DeepcrossError as error:
         # torchrun stops every process when one ends, so the others let the first report an error
         # that they share. One that is still running after that has an error of its own.
