@@ -65,7 +65,7 @@ def test_validation_rows_of_one_class_have_an_undefined_auc(run):
     ("files", "warning"),
     [
         ("log.csv --valid a.csv b.csv", "so b.csv is trained on"),
-        ("log.csv --valid ./log.csv", "both trained and validated on"),
+        ("log.csv --valid ./log.csv", "holds the training rows again"),
         ("--valid a.csv log.csv b.csv", None),
         ("log.csv --valid a.csv --valid b.csv", None),
     ],
@@ -122,10 +122,10 @@ def test_inspect_prints_names_as_they_are_with_no_trailing_spaces(run):
 
 
 def test_predict_writes_one_line_for_each_row_and_warns_on_standard_error(run):
-    Path("new.csv").write_text("price,[b]site\n" + "1.50,new\n" * 30)
+    Path("new.csv").write_text("price,[b]site\n" + "".join(f"1.50,new{n}\n" for n in range(60)))
     status, out, err = run("predict model new.csv --keep price")
     header, *lines = out.splitlines()
-    assert (status, header, len(lines)) == (0, "price,probability", 30)
+    assert (status, header, len(lines)) == (0, "price,probability", 60)
     assert lines[0].startswith("1.50,0.")
     assert err.startswith("warning: Column '[b]site' is unseen")
 

@@ -13,14 +13,14 @@ def test_a_log_hears_of_a_stage_after_two_seconds_and_then_ever_less_often(capsy
     shown, start = Progress(True), time.monotonic()
     shown.begin("examining", 10_000, "columns")
     shown.advance(1200)
-    shown.look(start + 1)
+    shown.log_if_due(start + 1)
     assert capsys.readouterr().err == ""
-    shown.look(time.monotonic() + 2)
+    shown.log_if_due(time.monotonic() + 2)
     assert capsys.readouterr().err == "examining: 1,200 of 10,000 columns\n"
-    shown.look(start + 3)
+    shown.log_if_due(start + 3)
     assert capsys.readouterr().err == ""
     shown.begin("saving")
-    shown.look(time.monotonic() + 2)
+    shown.log_if_due(time.monotonic() + 2)
     assert capsys.readouterr().err == "saving\n"
 
 
@@ -29,7 +29,7 @@ def test_a_stage_is_shown_while_its_work_is_stuck(terminal, monkeypatch):
     stream = io.StringIO()
     stream.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(progress, "PATIENCE", 0.01)
+    monkeypatch.setattr(progress, "FIRST_PAUSE", 0.01)
     monkeypatch.setenv("TERM", "xterm")
     with Progress(True).running():
         for item in tracked("abc", "[red]reading", 3):
@@ -43,5 +43,5 @@ def test_nothing_is_shown_unless_it_is_asked_for(capsys):
     with Progress(False).running() as hidden:
         assert list(tracked("ab", "reading")) == ["a", "b"]
         hidden.begin("saving")
-        hidden.look(time.monotonic() + 100)
+        hidden.log_if_due(time.monotonic() + 100)
     assert capsys.readouterr().err == ""

@@ -90,7 +90,7 @@ def for_update(saved: Sections, config: Given, custom: type | None) -> Config:
 
 
 def _is_change(name: str, given: dict[str, Any], parent: Config) -> bool:
-    """Not if it repeats the parent's settings, or is of a column that only a served log has."""
+    """False if it repeats the parent's settings, or is for a column that `collect` adds."""
     then = parent.features.get(name, {})
     if then.get("kind", "ignore") == "ignore":
         return not (given.get("kind") == "ignore" or given.get("serve_as"))
@@ -135,7 +135,7 @@ def _check_events(saved: DataSettings, given: DataSettings) -> None:
 def check_run(callbacks: Any, out: Any, resume: bool) -> None:
     """Refuse, before any row is read, the arguments that would fail in the middle of training."""
     if resume and out is None:
-        raise DeepcrossError("resume needs out, beside which the checkpoints lie.")
+        raise DeepcrossError("resume needs out: the checkpoints are kept beside that folder.")
     if not isinstance(callbacks, Collection) or not all(map(callable, callbacks)):
         raise DeepcrossError(
             f"callbacks must be a list of functions, but is {callbacks!r:.80}.\n"

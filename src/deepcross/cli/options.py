@@ -21,7 +21,7 @@ Data = Annotated[
     list[str],
     Argument(
         metavar="DATA",
-        help="CSV, TSV, Parquet or JSON Lines: files, folders, globs, URLs, or - for a pipe.",
+        help="CSV, Parquet, JSON or Excel: files, folders, globs, URLs, or - for a pipe.",
     ),
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model's folder.")]
@@ -124,9 +124,13 @@ class Log:
     data: Data
     join: Join = None
     events: Events = None
+    config: Config = None
+    assignments: Set = None
+    preset: Preset = None
+    threads: Threads = None
 
     def check_before(self, model: Path) -> None:
-        """Refuse data that is not there, before the wait for torch that a model's folder brings."""
+        """Report absent data at once: loading a model's folder imports torch, which is slow."""
         from deepcross.data.places.finding import check_present
 
         if model.is_dir():
@@ -142,15 +146,10 @@ class Log:
             with_events(self.events or ()),
         ]
 
-    config: Config = None
-    assignments: Set = None
-    preset: Preset = None
-    threads: Threads = None
-
 
 @dataclass(kw_only=True)
 class ToScore(Log):
-    """Those of a command that gives rows to a saved model."""
+    """The options of a command that scores rows with a saved model."""
 
     config: ReadingConfig = None
 
@@ -174,14 +173,14 @@ class ToRank(ToScore):
 
 @dataclass(kw_only=True)
 class ToTables(ToScore):
-    """Those of a command that reads only a model's tables."""
+    """The options of a command that reads only a model's tables."""
 
     data: Data = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
 class ToLearn(Log):
-    """Those of a command that learns from rows."""
+    """The options of a command that trains."""
 
     context: Context
     label: Label = None
@@ -196,7 +195,7 @@ class ToLearn(Log):
 
         training = only("training", seed=self.seed, threads=self.threads, device=self.device)
         config = labelled(self.config, *self.flags(), only("data", group=self.group), training)
-        _warn_of_overlap(self.context, self.data, self.valid or [])
+        _warn_of_expanded_glob(self.context, self.data)
         optional = {"label": self.label, "valid": self.valid, "preset": self.preset}
         given = {key: value for key, value in optional.items() if value not in (None, [])}
         return {"config": config, "progress": True, **given}
@@ -226,7 +225,7 @@ def grouped(*without: str) -> Callable[[Callable[..., None]], Callable[..., None
 
 
 class Command(TyperCommand):
-    """A command that refuses a second value for an option of one, where the last would win."""
+    """A command that refuses a repeated single-value option. By default the last would win."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))
@@ -255,24 +254,16 @@ def _refuse_shared_pipes(given: dict[str, Any]) -> None:
             )
 
 
-def _warn_of_overlap(context: Context, data: list[str], valid: list[str]) -> None:
-    """Warn of any `--valid` file that would be trained on."""
+def _warn_of_expanded_glob(context: Context, data: list[str]) -> None:
+    """A shell turns `--valid days/*.csv` into one validation file and many training files."""
     from deepcross.storage.stores import shown_name
 
-    words, data, valid = ([*map(shown_name, names)] for names in (context.obj or [], data, valid))
+    words, data = ([*map(shown_name, names)] for names in (context.obj or [], data))
     for flag, value, after in zip(words, words[1:], words[2:], strict=False):
-        # A shell turns `--valid days/*.csv` into one validation file and many training files.
         if flag == "--valid" and after in data[1:]:
             warn(
                 f"--valid takes one value, {value}, so {after} is trained on. To validate on "
                 "several files, repeat --valid, or give a folder or a glob in quotes."
-            )
-    trained_on = {Path(name).resolve() for name in data}
-    for name in valid:
-        if Path(name).resolve() in trained_on:
-            warn(
-                f"{name} is both trained and validated on, so the model will overfit and its "
-                "metrics will be too good. Leave out --valid, and some rows are held out."
             )
 
 
@@ -288,7 +279,7 @@ def spare(out: str | Path | None, *inputs: Path | None) -> None:
 def loaded(
     path: Path, threads: int | None, config: Any = None, progress: bool = True
 ) -> Iterator["Model"]:
-    """The model at `path`. While it is in use, the threads are bound and progress is shown."""
+    """The model at `path`. While it is in use, the threads are limited and progress is shown."""
     from deepcross.api.model import load
     from deepcross.data.places.files import format_suffix
     from deepcross.runtime.progress import Progress

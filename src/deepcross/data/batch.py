@@ -28,7 +28,7 @@ class InputError(DeepcrossError):
         super().__init__(self.reworded(origin))
 
     def reworded(self, origin: str, skipped: int = 0) -> str:
-        """The message for an input of another name, which has `skipped` further rows at its top."""
+        """The message with another name for the input, and `skipped` added to the row number."""
         where = origin if self.row is None else place(origin, self.row + skipped)
         return self.before + where + self.after
 
@@ -129,12 +129,12 @@ class Batch:
 
     def valid(self, read: Callable[[Self], T]) -> tuple[Self, np.ndarray, T]:
         """The rows that `read` accepts, their positions, and its result for them."""
-        rows, places = self, np.arange(len(self))
+        rows, kept = self, np.arange(len(self))
         while True:
             try:
-                return rows, places, read(rows)
+                return rows, kept, read(rows)
             except RowError as error:
-                rows, places = rows.without(error.rows), np.delete(places, error.rows)
+                rows, kept = rows.without(error.rows), np.delete(kept, error.rows)
 
     sound = valid
 
@@ -154,17 +154,17 @@ class Batch:
         return replace(self, columns=self.columns | columns, links=links)
 
     def with_batch(self, other: "Batch") -> Self:
-        """The same rows, with the columns of as many other rows added or replaced."""
+        """The same rows, with the columns of a batch of equal length added or replaced."""
         both = self.with_columns(other.columns)
         return replace(both, links={**both.links, **other.links})
 
-    def pieces(self) -> Iterator[Self]:
-        """These rows in even batches, none of them empty, and none too large once decoded."""
+    def pieces(self, added_bytes: float = 0) -> Iterator[Self]:
+        """Even, non-empty batches, none too large once decoded and with `added_bytes` a row."""
         decoded = sum(map(_decoded_bytes, self.columns.values()))
-        most = batch_rows(decoded / max(len(self), 1))
+        most = batch_rows(added_bytes + decoded / max(len(self), 1))
         if len(self) > most:
             for rows in np.array_split(np.arange(len(self)), -(-len(self) // most)):
-                yield from self.take(rows).pieces()
+                yield from self.take(rows).pieces(added_bytes)
         elif len(self):
             yield self
 
@@ -173,7 +173,7 @@ class Batch:
     ) -> None:
         """Raise a `RowError` if the mask `invalid` marks any cell of the column `name`.
 
-        `in_training` is a second remedy, which is not open to a model that is already trained.
+        `in_training` is a second remedy, which only training can follow.
         """
         if not invalid.any():
             return

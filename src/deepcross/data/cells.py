@@ -1,4 +1,4 @@
-"""How ids and numbers are spelt in a cell."""
+"""Parsing a column as text or as numbers, in the notations of spreadsheets and reports."""
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +35,7 @@ _BOUND = r"^[<>≤≥]=?\pZ*([\d.\p{Sc}])"
 """Reports clip a number to `< 10%` or `> 90%`. It is read as that bound."""
 _DIGITS = r"([\d.,][\d.,'\x{2019}\pZ]*?)"
 # A sheet's ways to show money, rewritten in turn to the bare number.
-_DRESSED = (
+_MONEY = (
     (rf"^([+(-]?){CURRENCY}\pZ*([+(-]?){_DIGITS}(\)?)$", r"\1\2\3\4"),
     (rf"^([+(-]?){_DIGITS}\pZ*{CURRENCY}(\)?)$", r"\1\2\3"),
     (r"^\((\d+(?:,\d{3})*\.\d+|\d+)\)$", r"-\1"),
@@ -55,7 +55,7 @@ def text_of(
     if pa.types.is_timestamp(cells.type):
         return normaliser.timestamps(cells)
     if but_numbers and is_number(cells.type):
-        return cells  # spelt later, when only the distinct ones are left
+        return cells  # Only the distinct values will be formatted.
     text = spell(cells)
     if text.get_total_buffer_size() > MAX_CELL_BYTES:
         too_long = mask(pc.greater(pc.binary_length(text), MAX_CELL_BYTES))
@@ -116,7 +116,7 @@ def bare(text: pa.StringArray) -> pa.StringArray:
     if holds(text, b"<>\xe2"):
         text = pc.replace_substring_regex(text, _BOUND, r"\1")
     if holds(text, b"(" + IN_CURRENCY) and matches(text, rf"{CURRENCY}|^\(").any():
-        for pattern, replacement in _DRESSED:
+        for pattern, replacement in _MONEY:
             text = pc.replace_substring_regex(text, pattern, replacement)
     return text
 
@@ -138,8 +138,8 @@ def thousands_mark(
             continue
         if not counts and (grouped | small).mean() < 0.95:
             continue
-        # Were they three decimals, every cell would have them. Lists of three-digit ids look the
-        # same, but none of those begins with a shorter group.
+        # If the mark were a decimal point, every cell would have three decimals. If the cells were
+        # lists of three-digit ids, none would begin with a shorter group.
         short = matches(text, rf"^\D?\d\d?[{mark}]").any()
         varied = short and (small.any() or matches(text, f"[{mark}].*[{mark}]").any())
         if mark == "," and not commas:
@@ -159,7 +159,7 @@ def _ungrouped(text: pa.StringArray, mark: str, decimal_comma: bool | np.ndarray
     grouped = matches(text, rf"^[+-]?({_GROUPS[mark]})([{other}]\d+)?%?$")
     if mark == ",":
         return _remove(text, ",", grouped & ~np.asarray(decimal_comma))
-    # An exponent keeps what was `1,234` from being doubted as a thousand and more.
+    # The exponent stops `1,234`, now `1.234`, from being refused as ambiguous.
     return pc.replace_substring_regex(
         _remove(text, r"\.", grouped), r"^([+-]?\d+),(\d+)$", r"\1.\2e0"
     )

@@ -13,9 +13,9 @@ PATTERNS = {
     "%y%m%d%H%M": (10**9, 5 * 10**9, 10**2),
     "%y%m%d%H%M%S": (10**11, 5 * 10**11, 1),
 }
-"""The range of each form's numbers, and the factor that fills them out to the second."""
+"""The range of each form's numbers, and the factor that pads them to seconds."""
 AMONG_EPOCHS = ("%y%m%d%H%M", "%y%m%d%H%M%S")
-"""Their ranges hold everyday epochs, so it takes `MANY` different times to show these forms."""
+"""Their ranges overlap recent epochs, so they are inferred only from `MANY` distinct times."""
 NEARLY_ALL, MANY = 0.95, 20
 
 
@@ -65,7 +65,7 @@ def _varied(to_the_second: np.ndarray) -> bool:
 
 
 def clock_seconds(numbers: np.ndarray, pattern: str) -> np.ndarray:
-    """Seconds from 1970 on the same clock, and NaN for a number that is no time of that form."""
+    """Local times as seconds from 1970, and NaN for a number that is no time of that form."""
     low, high, factor = PATTERNS[pattern]
     seconds = np.full(len(numbers), np.nan)
     rows = np.flatnonzero((numbers >= low) & (numbers < high))

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch, InputError
-from deepcross.data.limits import batch_rows
 from deepcross.data.names import name_key, respell
 from deepcross.data.readers.reader import Skipped
 from deepcross.data.source import NOWHERE, ONCE, AbsentError, Data, Elsewhere, Passes, Source
@@ -38,7 +37,7 @@ class Join:
 
 
 class Step(NamedTuple):
-    """One table as some rows use it."""
+    """One join of a plan."""
 
     table: SideTable
     key: str
@@ -46,8 +45,8 @@ class Step(NamedTuple):
     """The columns that it adds: their names in the rows, and in the table."""
 
 
-class Lacking(NamedTuple):
-    """That a table has no row for the keys of `absent` among some `rows`."""
+class MissingKeys(NamedTuple):
+    """A report that `absent` of `rows` rows have a key that is not in a joined table."""
 
     table: SideTable
     absent: int
@@ -55,12 +54,12 @@ class Lacking(NamedTuple):
     origin: str
 
     def __str__(self) -> str:
-        fact = f"{self.table.name} has no row for the {self.table.key!r} of"
+        problem = f"{self.table.name} has no row for the {self.table.key!r} of"
         if self.rows == 1:
-            return f"{fact} {self.origin}, so its columns are missing."
+            return f"{problem} {self.origin}, so its columns are missing."
         share = self.absent / self.rows
         return (
-            f"{fact} {self.absent:,} of the {self.rows:,} rows of {self.origin} "
+            f"{problem} {self.absent:,} of the {self.rows:,} rows of {self.origin} "
             f"({'under 0.1%' if share < 0.001 else f'{share:.1%}'}). Its columns are missing there."
         )
 
@@ -72,10 +71,10 @@ class Lacking(NamedTuple):
 class Joins:
     tables: Sequence[SideTable] = ()
     trained: Sequence[Join] = ()
-    """Those of the model's training, by which a message names one that is forgotten."""
+    """The joins of training, so that a message can name one that is left out."""
     offered: bool = False
-    """Whether a table is passed over for rows that come with its columns already."""
-    tell: Callable[[Lacking], object] = Lacking.warn
+    """Whether a join is skipped for rows that already have its columns."""
+    tell: Callable[[MissingKeys], object] = MissingKeys.warn
     also_read: Sequence[Path | str] = ()
     """The files of any event tables."""
 
@@ -125,7 +124,7 @@ class JoinPlanner:
             if paths and paths == offer.table.paths:
                 continue
             if self._every or offer.key in present or offer.names.keys() & self._expect:
-                names = {n: own for n, own in offer.names.items() if not self._yields(n, present)}
+                names = {n: own for n, own in offer.names.items() if not self._rows_win(n, present)}
                 usable.append(offer._replace(names=names))
                 present |= offer.names.keys()
         given = set(columns if self._joins.offered else ())
@@ -135,26 +134,26 @@ class JoinPlanner:
                 steps.insert(0, Step(table, key, used))
                 needed |= {key} - given
 
-        homes = dict.fromkeys(map(name_key, columns), origin)
+        origins = dict.fromkeys(map(name_key, columns), origin)
         for table, key, names in steps:
-            for name in (name for name in names if name_key(name) in homes):
+            for name in (name for name in names if name_key(name) in origins):
                 raise InputError(
                     f"The column {name!r} is both in ",
-                    homes[name_key(name)],
+                    origins[name_key(name)],
                     f" and in {table.name}.\nRename or remove one of the two, or train with "
                     f"{set_kind(name, 'ignore')}. For rows that are joined already, leave out "
                     f"--join {key}=...",
                 )
-            homes |= dict.fromkeys(map(name_key, names), table.name)
+            origins |= dict.fromkeys(map(name_key, names), table.name)
         return steps
 
-    def _yields(self, name: str, present: set[str]) -> bool:
+    def _rows_win(self, name: str, present: set[str]) -> bool:
         optional = name not in self._expect and (self._lenient or name in self._optional)
         return optional and name_key(name) in map(name_key, present)
 
 
 def narrowed(steps: Sequence[Step], columns: Sequence[str]) -> tuple[list[str], list[Step]]:
-    """What gives just these `columns`: the rows' own columns to read, and the joins to make."""
+    """The rows' own columns to read, and the joins to make, to get just these `columns`."""
     own, kept = dict.fromkeys(columns), list[Step]()
     for table, key, names in reversed(steps):
         if used := {name: names[name] for name in names if name in own}:
@@ -180,7 +179,7 @@ class Joined:
         passes: Passes = ONCE,
         elsewhere: Elsewhere = NOWHERE,
     ) -> None:
-        self._joins, self._told = joins, False
+        self._joins, self._warned = joins, False
         planner = JoinPlanner(joins, expect, optional, beside, every, settings.unlisted == "ignore")
         no_rows = isinstance(data, list | tuple) and not data
         try:
@@ -212,7 +211,7 @@ class Joined:
 
     @property
     def tables(self) -> list[SideTable]:
-        """Those that are in use."""
+        """The tables that are joined."""
         return [table for table, _, _ in self.steps]
 
     @property
@@ -238,19 +237,21 @@ class Joined:
         """As `Source.batches`. After the last of them comes any warning of absent keys."""
         own, steps = narrowed(self.steps, columns)
         rows, lacking = 0, np.zeros(len(steps), np.int64)
-        most = batch_rows(sum(table.row_bytes for table, _, _ in steps))
-        for batch in _cut(self.own.batches(own, skipped=skipped, share=share), most):
+        # Narrow rows come in large batches, which a table of texts or vectors would make too large.
+        added = sum(table.row_bytes for table, _, _ in steps)
+        batches = self.own.batches(own, skipped=skipped, share=share)
+        for batch in (piece for whole in batches for piece in whole.pieces(added)):
             for at, (table, key, names) in enumerate(steps):
                 found = table.find(values.ids(batch, key))
                 lacking[at] += np.count_nonzero(found == table.size)
                 batch = batch.with_batch(table.joined(names, found))
             rows += len(batch)
-            yield replace(batch, columns={name: batch.columns[name] for name in columns})
-        if lacking.any() and not self._told:
-            self._told = True
+            yield batch.select(columns)
+        if lacking.any() and not self._warned:
+            self._warned = True
             for step, count in zip(steps, lacking.tolist(), strict=True):
                 if count:
-                    self._joins.tell(Lacking(step.table, count, rows, self.name))
+                    self._joins.tell(MissingKeys(step.table, count, rows, self.name))
 
     def forgotten(self, absent: Sequence[str], origin: str) -> DeepcrossError | None:
         """Why some columns are absent, if training had them from a table."""
@@ -279,12 +280,3 @@ class Joined:
                 f"Training had it from {join.option}."
             )
         return None
-
-
-def _cut(batches: Iterator[Batch], most: int) -> Iterator[Batch]:
-    """Narrow rows come in large batches, which a table of texts or vectors would make too large."""
-    for batch in batches:
-        count = -(-len(batch) // most)
-        yield from (
-            map(batch.take, np.array_split(np.arange(len(batch)), count)) if count > 1 else [batch]
-        )

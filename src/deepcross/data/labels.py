@@ -25,12 +25,12 @@ MOST_SKIPPED = 0.05
 
 
 def class_of(value: str) -> str:
-    """What all the spellings of a class share."""
+    """One key for all the spellings of a class, such as `1`, `yes` and `True`."""
     return _SYNONYMS.get(value.casefold(), value.casefold())
 
 
 def may_skip(skipped: float, total: float, typical: float = 1) -> bool:
-    """Whether so little may be left out. In a tiny log, two `typical` rows always may."""
+    """Whether skipping that much is allowed. In a tiny log, two `typical` rows always may."""
     return skipped <= max(MOST_SKIPPED * total, 2 * typical)
 
 
@@ -186,7 +186,7 @@ class LabelCounter:
 
     def _remedies(self) -> str:
         return (
-            "\nIf it counts the clicks of several impressions, pass --set data.impressions=COLUMN. "
+            "\nIf it is a count over several impressions, pass --set data.impressions=COLUMN. "
             f"If it is an amount, pass {set_option(f'data.outcomes.{self.name}.kind', 'amount')}."
         )
 

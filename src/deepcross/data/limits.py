@@ -1,4 +1,4 @@
-"""What the input may not exceed, and the size of the pieces in which it is read."""
+"""Limits on the input, and the size of a batch."""
 
 MAX_COLUMNS = 10_000
 MAX_CELL_BYTES = 1_000_000

@@ -20,7 +20,7 @@ def ancestors(name: str) -> list[str]:
 
 
 def respell(names: Sequence[str], wanted: Iterable[str]) -> list[str]:
-    """`names`, spelt as in `wanted` where they match. An exact match has the first claim."""
+    """`names`, spelt as in `wanted` where they match. An exact match wins."""
     wanted, present = set(wanted), {*names, *(name.strip() for name in names)}
     spellings = {name_key(name): name for name in sorted(wanted - present)}
     return [
@@ -31,12 +31,12 @@ def respell(names: Sequence[str], wanted: Iterable[str]) -> list[str]:
 def check_width(count: int, origin: str) -> None:
     if count > MAX_COLUMNS:
         remedy = "Drop some, or gather them into a column of tags or vectors."
-        fact = f" has {count:,} columns, and the limit is {MAX_COLUMNS:,}."
-        raise InputError("", origin, f"{fact}\n{remedy}")
+        problem = f" has {count:,} columns, and the limit is {MAX_COLUMNS:,}."
+        raise InputError("", origin, f"{problem}\n{remedy}")
 
 
 def check_unique(names: Sequence[str], origin: str) -> None:
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
-            fact = f" has {count} columns named {name!r}."
-            raise InputError("", origin, f"{fact} Rename or remove all but one.")
+            problem = f" has {count} columns named {name!r}."
+            raise InputError("", origin, f"{problem} Rename or remove all but one.")

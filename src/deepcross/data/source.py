@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -53,19 +53,19 @@ class Passes:
     """How a `Source` will be read."""
 
     again: bool = False
-    """Several passes. What comes from a store, a pipe or a stream is then copied, to `scratch`."""
+    """Whether there are several passes. A store, pipe or stream is then copied to `scratch`."""
     scratch: Path | None = None
     hashed: bool = False
-    """Digests, which the first pass then works out on its way."""
+    """Whether digests are wanted. The first pass then computes them."""
     eager: bool = False
-    """A pipe's rows as soon as they come, though its batches then depend on its writer."""
+    """Whether a pipe's rows are given as they come. Batch sizes then depend on its writer."""
 
 
 ONCE = Passes()
 
 
 class Elsewhere(NamedTuple):
-    """The names that a context has. A message about an absent column offers them too."""
+    """The columns of a request's context, which a message about an absent column may suggest."""
 
     used: Sequence[str] = ()
     spare: Sequence[str] = ()
@@ -152,7 +152,7 @@ class Source:
             stream.copy_to(self._copies)
 
     def _leaves(self, readers: list[Reader], known: set[str], every: bool) -> dict[str, str]:
-        """Those of the columns of structs and of JSON text. Rows of dicts have the `known` ones."""
+        """The leaves of struct and JSON columns. Readers of dicts give the `known` ones already."""
         names = [*dict.fromkeys([*readers[0].names, *readers[-1].names])]
         absent, expected = roots_of(names, self._wanted), roots_of(names, self._expect)
         opened = known.union(*map(ancestors, known))
@@ -205,7 +205,7 @@ class Source:
         sha = hashlib.sha256()
         for batch in self._read(self._parts, [*dict.fromkeys([*self.columns, *columns])], skipped):
             sha.update(pa.record_batch({n: batch.columns[n] for n in self.columns}).serialize())
-            yield replace(batch, columns={name: batch.columns[name] for name in columns})
+            yield batch.select(columns)
         self._digest = sha.hexdigest()
 
     def _read(
@@ -218,8 +218,8 @@ class Source:
             for batch in reader.read(positions, skipped):
                 if file and file.deleted is not None:
                     batch = batch.take(np.flatnonzero(~np.isin(batch.numbers(), file.deleted)))
-                cells = batch.columns | {n: _repeat(v, len(batch)) for n, v in constants.items()}
-                yield from replace(batch, columns={name: cells[name] for name in columns}).pieces()
+                cells = {name: _repeat(value, len(batch)) for name, value in constants.items()}
+                yield from batch.with_columns(cells).select(columns).pieces()
             if file and not self._passes.again:
                 file.discard()
 
@@ -253,10 +253,8 @@ class Source:
         if nearest := difflib.get_close_matches(name_key(name), spare, n=1):
             hint = f"Did you mean {spare[nearest[0]]!r}?"
         if name == self._settings.label:
-            error, absent = (
-                AbsentError(f"There is no label column {name!r} in ", origin, f". {hint}"),
-                [name],
-            )
+            error = AbsentError(f"There is no label column {name!r} in ", origin, f". {hint}")
+            absent = [name]
         else:
             needed = ", which the model needs" if self._saved and name in self._expect else ""
             more = also_listed("Also absent", absent[1:])

@@ -1,4 +1,4 @@
-"""Any cell as text, spelt so that it converts to the same value as the cell itself."""
+"""Formatting any cell as text that parses back to the same value."""
 
 import json
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
 
 
 def holds(text: pa.StringArray, characters: bytes) -> bool:
-    """Whether any cell has one of them. A quick check before a slower regex."""
+    """Whether any cell has one of these bytes. A quick check before a slower regex."""
     _, offsets, data = text.buffers()
     if not len(text) or data is None:
         return False

@@ -40,7 +40,7 @@ class SideTable:
             for at, character in enumerate(names)
             if character == ":" and names[:at].strip() and names[at + 1 :].strip()
         }
-        # Of the log's form, only the encoding carries over, and only to a file that is not UTF-8.
+        # Of the log's settings, only the encoding applies, and only to a file that is not UTF-8.
         form = DataSettings(encoding=settings.encoding)
         source = Source(data, form, expect=[], optional=list(splits), saved=True, every=True)
         own = next((name for name in splits if name in source.columns), list(splits)[-1])
@@ -96,7 +96,7 @@ class SideTable:
         return found.take(ids.indices.fill_null(len(ids.dictionary)).to_numpy())
 
     def find_exactly(self, cells: Sequence[Any]) -> np.ndarray | None:
-        """`find` for Python values, without Arrow. None unless each is a key just as it is."""
+        """`find` for Python values, without Arrow. None unless each equals a key exactly."""
         kinds = set(map(type, cells))
         with suppress(KeyError, OverflowError):
             if kinds == {int} and len(by_number := self.kept("numbers", self._by_number)):
@@ -143,7 +143,7 @@ class SideTable:
         return self._origins[part], int(self._numbers[row])
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` gives, worked out once for as long as the table is loaded."""
+        """The result of `make`, cached for as long as the table is loaded."""
         if key not in self._kept:
             with self._making:
                 if key not in self._kept:
@@ -169,7 +169,7 @@ class SideTable:
 
 
 def load_tables(settings: DataSettings) -> list[SideTable]:
-    """Those of `data.join`."""
+    """The tables of `data.join`."""
     given: Mapping[str, Any] = settings.join or {}
     return in_join_order([SideTable(key, data, settings) for key, data in given.items()])
 

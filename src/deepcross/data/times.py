@@ -120,7 +120,7 @@ def resembles_times(text: pa.StringArray) -> bool:
 
 
 def era_of(batch: Batch, name: str, timezone: str, format: str | None) -> Era | None:
-    """What a sample shows of a column, if it holds any time. Bad cells are skipped."""
+    """A column's range and notation, if the sample holds any time. Bad cells are skipped."""
     cells, day_first = portable(batch.columns[name]), None
     if _is_time(cells.type):
         seconds, digits = _seconds(cells, timezone), None

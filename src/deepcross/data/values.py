@@ -96,7 +96,7 @@ def numbers(
 
 
 def _remedies(name: str, cell: pa.StringArray) -> tuple[str, str]:
-    """For a cell that is no number: what anyone can do, and what training can."""
+    """For a cell that is no number: a remedy that always applies, and one for training."""
     if matches(bare(cell), r"^[+(-]?\d+([.,]\d+)+[)%]?$")[0]:
         mark = set_option(f"features.{name}.thousands", re.findall(r"\d([.,])", cell[0].as_py())[0])
         return (
@@ -116,7 +116,7 @@ def missing_option(name: str, words: list[str]) -> str:
 
 
 def quantities(batch: Batch, name: str, counts: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """`try_numbers` for a label, impressions or weights, whose cells must show any digit groups."""
+    """`try_numbers` for a label, impressions or weights. The thousands mark is inferred."""
     cells, commas = STANDARD.cells(batch.columns[name]), batch.commas(name)
     grouped = cells.type == pa.string() and holds(cells, b",." if counts else b",")
     mark = thousands_mark(distinct(cells)[1], commas, counts) if grouped else None

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from deepcross.data.batch import Batch
 from deepcross.data.joined import Joins
-from deepcross.data.readers.spool import Spool, set_aside
+from deepcross.data.readers.spool import Spool, spill
 from deepcross.data.spelling import from_lengths
 from deepcross.derive.aggregator import TIME
 from deepcross.derive.coverage import Coverage
@@ -166,7 +166,7 @@ class Events:
             def queries() -> Iterator[pa.RecordBatch]:
                 start = 0
                 for batch, keys in pairs:
-                    set_aside(replace(batch, links={}), spool.paths[0])
+                    spill(replace(batch, links={}), spool.paths[0])
                     cells = [np.broadcast_to(keys[name], len(batch)) for name in self.spec.needs]
                     rows, start = np.arange(start, start + len(batch)), start + len(batch)
                     yield pa.record_batch(

@@ -28,8 +28,10 @@ def disk_errors(where: str | Path) -> Iterator[None]:
 def _explained(error: Exception) -> str:
     code = getattr(error, "errno", None)
     # safetensors and numpy give no error number, only their own words.
-    if told := re.search(r"\(os error (\d+)\)", str(error)):
-        code = OSError(int(told[1]), "", None, int(told[1])).errno  # Windows has its own numbers.
+    if number := re.search(r"\(os error (\d+)\)", str(error)):
+        code = OSError(
+            int(number[1]), "", None, int(number[1])
+        ).errno  # Windows has its own numbers.
     if code in (errno.ENOSPC, errno.EDQUOT) or "requested and" in str(error):
         return "the disk is full.\nFree some space, or choose another place."
     if code == errno.EFBIG:

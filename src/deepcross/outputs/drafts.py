@@ -59,26 +59,26 @@ def read_whole(path: Path, read: Callable[[], T]) -> T:
             result = read()
         except Exception:
             # With parts of two outputs, anything may have gone wrong.
-            if not _set_aside(resolved(path)) and _identity(path) == before:
+            if not _moved_away(resolved(path)) and _identity(path) == before:
                 raise
         else:
             if _identity(path) == before:
                 return result
 
 
-def _set_aside(target: Path) -> Path | None:
-    """Where `target` lies, if a writer has made only the first of its two renames."""
+def _moved_away(target: Path) -> Path | None:
+    """Where `target` was moved, if a writer has made only the first of its two renames."""
     found = () if target.exists() else target.parent.glob(f"{HIDDEN}*/{NEW}")
     places = (draft.with_name(EARLIER) / target.name for draft in found)
     return next(filter(Path.exists, places), None)
 
 
 def _await_swap(target: Path) -> None:
-    if earlier := _set_aside(target):
+    if earlier := _moved_away(target):
         with suppress(OSError):
             wait_for(earlier.parents[1], _SWAP_SECONDS)
         clear_drafts(target.parent)
-    if earlier and earlier == _set_aside(target):
+    if earlier and earlier == _moved_away(target):
         raise DeepcrossError(
             f"A job stopped while it replaced {target}, and this one cannot put the earlier one "
             f"back.\nMove {earlier} to {target}."

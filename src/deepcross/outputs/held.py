@@ -31,7 +31,7 @@ def locked(file: Path, seconds: float = -1) -> Iterator[None]:
 
 @contextmanager
 def held_folder(parent: Path, prefix: str, mode: int = 0o777) -> Iterator[Path]:
-    """A new folder that goes when the block ends. After a kill, `abandoned` finds it."""
+    """A new folder that is removed when the block ends. After a kill, `abandoned` finds it."""
     folder = parent / f"{prefix}{secrets.token_hex(8)}"
     with unwinding_on_sigterm(), ExitStack() as stack:
         # Twice, since a signal may cut the first attempt short.
@@ -52,7 +52,7 @@ def abandoned(parent: Path, prefix: str) -> Iterator[Path]:
 
 
 def wait_for(folder: Path, seconds: float) -> None:
-    """Raise an `OSError` unless the job that holds a folder lets go of it in time."""
+    """Raise an `OSError` unless the job that holds a folder releases it in time."""
     with locked(folder / _LOCK, seconds):
         pass
     if not (folder / _LOCKED).exists():  # Its job removed it, and locking has made it again.

@@ -39,6 +39,6 @@ def reserved(path: str | Path, *, again: bool = False) -> Iterator[None]:
             clear_drafts(target.parent)
             yield
         finally:
-            # While it is held, so that it is nobody else's. Windows refuses, and removes it later.
+            # Removed under the lock, so it is not another job's. On Windows, filelock removes it.
             with suppress(OSError):
                 file.unlink()

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from deepcross.data.batch import Batch
-from deepcross.data.readers.spool import Spool, set_aside
+from deepcross.data.readers.spool import Spool, spill
 from deepcross.data.zones import DAY, offsets_at
 from deepcross.errors import DeepcrossError, warn
 from deepcross.prepare.log import Log
@@ -61,7 +61,7 @@ class Periods:
                         f"A backtest takes at most {MOST_PERIODS:,} periods, but "
                         f"{log.source.name} has more.\nGive a longer --every."
                     )
-                set_aside(own.take(members), folder / str(number))
+                spill(own.take(members), folder / str(number))
 
         if len(rows.keys() - {UNDATED}) < 2:
             found = "all lie in one period" if rows.keys() - {UNDATED} else "have no times"

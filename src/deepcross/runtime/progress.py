@@ -1,4 +1,4 @@
-"""How far the work has come, on standard error: a bar in a terminal, and lines in a log.
+"""Progress on standard error: a bar in a terminal, and lines in a log.
 
 Work reports its stages by `begin` and `tracked`. They do nothing unless a `Progress` is running.
 """
@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-PATIENCE, LONGEST = 2.0, 60.0
+FIRST_PAUSE, LONGEST_PAUSE = 2.0, 60.0
 """Outside a terminal, a stage is logged after this many seconds, then at doubling intervals."""
 
 _running = ContextVar["Progress | None"]("progress", default=None)
@@ -41,7 +41,7 @@ def tracked(
             progress.advance(size(item))
 
 
-def make_way() -> None:
+def clear_bar() -> None:
     """Take the bar off the terminal, before results are written there."""
     if (progress := _running.get()) and sys.stdout.isatty():
         progress.shown_by.close()
@@ -100,17 +100,17 @@ class Progress:
             f"{metrics['rows_per_second']:,.0f} rows/s{'  best' if best else ''}"
         )
 
-    def look(self, now: float) -> None:
+    def log_if_due(self, now: float) -> None:
         """Write a line, if the stage has gone on for long without one."""
         if (stage := self._stage) and now >= stage.due:
-            stage.pause = min(2 * stage.pause, LONGEST)
+            stage.pause = min(2 * stage.pause, LONGEST_PAUSE)
             self.say(": ".join(filter(None, [stage.name, stage.count()])))
 
     @contextmanager
     def _lines(self) -> Iterator[None]:
         def watch() -> None:
-            while not ended.wait(PATIENCE / 8):
-                self.look(time.monotonic())
+            while not ended.wait(FIRST_PAUSE / 8):
+                self.log_if_due(time.monotonic())
 
         ended, thread = threading.Event(), threading.Thread(target=watch, daemon=True)
         thread.start()
@@ -141,7 +141,7 @@ class _Stage:
     def __init__(self, name: str, total: int | None, unit: str) -> None:
         self.name, self.total, self.unit, self.done = name, total, unit, 0.0
         self.began = time.monotonic()
-        self.pause, self.due = PATIENCE, self.began + PATIENCE
+        self.pause, self.due = FIRST_PAUSE, self.began + FIRST_PAUSE
 
     def count(self) -> str:
         of = "" if self.total is None else f" of {self.total:,}"

@@ -17,9 +17,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MOST_WORKERS = 8
-"""Each holds a batch, and more would only wait for the one thread that parses."""
+"""Each worker holds a batch, and more would only wait for the one thread that parses."""
 TRAINING = threading.RLock()
-"""Held by the thread that trains. The pools of threads are the whole process's."""
+"""Held by the thread that trains, since thread pools are shared by the whole process."""
 DRAWING = threading.RLock()
 """Held from seeding torch's generator, which all threads share, to the last draw from it."""
 SPINS = 1000
@@ -99,7 +99,7 @@ def mapped(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 def mapped_between_waits(
     function: Callable[[T], R], items: Iterator[T], waiting: Callable[[], bool]
 ) -> Iterator[R]:
-    """`mapped`, but with all results so far given before an item is waited for."""
+    """`mapped`, but it yields all pending results before it blocks on the next item."""
 
     def at_hand(first: T) -> Iterator[T]:
         yield first

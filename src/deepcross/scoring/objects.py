@@ -9,7 +9,7 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch, Link
-from deepcross.data.joined import Lacking, Step, narrowed
+from deepcross.data.joined import MissingKeys, Step, narrowed
 from deepcross.data.readers.frames import Frame, is_frame
 from deepcross.data.readers.records import Objects, from_objects
 
@@ -64,7 +64,7 @@ class Gathered:
         own: Objects,
         size: int,
         origin: str,
-        tell: Callable[[Lacking], object],
+        tell: Callable[[MissingKeys], object],
     ) -> None:
         self._own, self._size = own, size
         self.steps, self.links = origins.steps, dict(origins.links)
@@ -79,7 +79,7 @@ class Gathered:
             else:
                 rows = table.find(values.ids(self.only(key), key))
             if absent := np.count_nonzero(rows == table.size):
-                tell(Lacking(table, int(absent), size, origin))
+                tell(MissingKeys(table, int(absent), size, origin))
             self._rows[table] = rows
 
     def __len__(self) -> int:

@@ -16,7 +16,7 @@ from deepcross.data.readers.parquet import PARQUET
 from deepcross.data.spelling import spell
 from deepcross.errors import DeepcrossError
 from deepcross.outputs import check_file, disk_errors, whole_file
-from deepcross.runtime.progress import make_way
+from deepcross.runtime.progress import clear_bar
 from deepcross.scoring.sheets import XLSX, formulas_as_text, write_sheet
 from deepcross.storage.stores import shown_name
 
@@ -45,7 +45,7 @@ def write_tables(
     Each table has the columns of `keep`, in any type, and then those of `results`.
     """
     if out is None or out == "-":
-        make_way()
+        clear_bar()
         with disk_errors("standard output"):
             return _write_text(tables, keep, results, sys.stdout.buffer, ",")
     check_file(out, inputs)

@@ -16,7 +16,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from deepcross.data.joined import Lacking
+from deepcross.data.joined import MissingKeys
 from deepcross.features.anomalies import STATES
 from deepcross.scoring.drift import has_drifted
 from deepcross.scoring.scorer import Scorer
@@ -82,7 +82,7 @@ class Metrics(Collector):
         scorer.joins = replace(scorer.joins, tell=self._lacking)
         self._model.labels(scorer.manifest.model_id).set(1)
 
-    def _lacking(self, lacking: Lacking) -> None:
+    def _lacking(self, lacking: MissingKeys) -> None:
         self._absent.labels(lacking.table.key).inc(lacking.absent)
 
     def collect(self) -> Iterator[Metric]:

@@ -162,7 +162,7 @@ class Url:
         self.retried(lambda: self._client.upload(self._key, file))
 
     def check_bucket(self) -> None:
-        """Refuse a bucket that is known to be absent. A key may be good for one folder only."""
+        """Refuse a bucket that is known to be absent. Credentials may be limited to one folder."""
         absent = False
         with suppress(DeepcrossError):
             absent = not self._at(()).is_dir()
@@ -194,15 +194,15 @@ class Url:
     def _key(self) -> str:
         return "/".join(self.parts)
 
-    def _error(self, told: str) -> DeepcrossError:
-        """The libraries' own words may hold an endpoint or a key."""
-        known = next((known for sign, known in _ERRORS.items() if re.search(sign, told)), None)
+    def _error(self, reason: str) -> DeepcrossError:
+        """The library's own message may hold an endpoint or a key, so those are masked."""
+        known = next((known for sign, known in _ERRORS.items() if re.search(sign, reason)), None)
         if not known:
             named = re.compile("KEY|SECRET|TOKEN|PASSWORD|ENDPOINT")
             for secret in [*self._secrets, *(v for k, v in os.environ.items() if named.search(k))]:
-                told = told.replace(secret, "...") if len(secret or "") > 3 else told
-            told = re.sub(r"\w+://\S+", "...", told.strip()).partition("\n")[0]
-            known = f"{told.rstrip('.')}.\nCheck the URL, and that the file is whole. {_KEYS}"
+                reason = reason.replace(secret, "...") if len(secret or "") > 3 else reason
+            reason = re.sub(r"\w+://\S+", "...", reason.strip()).partition("\n")[0]
+            known = f"{reason.rstrip('.')}.\nCheck the URL, and that the file is whole. {_KEYS}"
         return DeepcrossError(f"{self} cannot be {self._verb}: {known}")
 
     def _at(self, parts: tuple[str, ...], size: int | None = None) -> Self:

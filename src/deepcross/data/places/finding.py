@@ -27,7 +27,7 @@ def check_present(data: Iterable[str]) -> None:
 
 def find(given: str | os.PathLike[str], copies: Copies) -> list[File] | lakehouse.Scan:
     """The files, in order; or a scan, for a table whose files cannot be read one by one."""
-    if given == "":  # As a path it is the current folder, but it comes of an unset variable.
+    if given == "":  # As a path it is the current folder, but it is likely an unset variable.
         raise DeepcrossError("The path of the data is empty. Name a file, a folder or a glob.")
     if is_pipe(given):
         return [Pipe(os.fspath(given), copies)]
@@ -69,7 +69,7 @@ def _place(given: str | os.PathLike[str]) -> Place:
 
 
 def _matching(pattern: Place) -> list[Any]:
-    """What a glob matches. A wildcard passes over whatever the reading of a folder would."""
+    """What a glob matches. A wildcard skips the names that reading a folder skips."""
     matched: list[Any]
     if isinstance(pattern, Path):
         matched = [*map(Path, sorted(glob.glob(str(pattern), recursive=True)))]  # noqa: PTH207

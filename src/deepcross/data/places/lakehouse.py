@@ -58,7 +58,7 @@ def refuse_parts(places: Sequence[Place]) -> None:
 
 
 def warn_of_part(file: Place) -> None:
-    """A file that is named is read, but a shell's wildcard names the dead ones too."""
+    """A file that is given by name is read, but a shell's wildcard may have named dead ones."""
     for folder, kind in _tables_around([file]) if file.name.endswith(".parquet") else ():
         warn(
             f"Files of {folder.name}, {kind}, are read as they are, with any rows that were "
@@ -169,8 +169,8 @@ def _errors(folder: Place) -> Iterator[None]:
     try:
         yield
     except (DeltaError, OSError, pa.ArrowException) as error:
-        told = str(error).strip().partition("\n")[0].rstrip(".")
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise DeepcrossError(
-            f"The Delta table {folder} cannot be read: {told}.\n"
+            f"The Delta table {folder} cannot be read: {reason}.\n"
             "Check that it is whole, or upgrade deltalake."
         ) from None

@@ -60,10 +60,10 @@ class DelimitedFile:
                 cells = [pc.replace_substring(each, self._delimiter, written) for each in cells]
             chosen = {name: cells[position] for name, position in columns.items()}
             batch = Batch(chosen, self.origin, numbers, self._delimiter == ";")
-            passed = fillers.among(cells, numbers)
-            yield batch.without(passed) if len(passed) else batch
+            dropped = fillers.rows_to_drop(cells, numbers)
+            yield batch.without(dropped) if len(dropped) else batch
         if self._scored:
-            fillers.tell()
+            fillers.warn()
 
     def _parse(self, skipped: Skipped) -> Iterator[Parsed]:
         blocks = self._body()
@@ -206,7 +206,7 @@ class DelimitedFile:
 
 
 def _next_rows(rows: Iterator[Row]) -> list[Row]:
-    """About a block's worth: quotes that span blocks can chain a whole file into `rows`."""
+    """About one block of the rows. With quotes that span blocks, they may be the whole file."""
     some, size = [], 0
     for number, cells in rows:
         some.append((number, cells))

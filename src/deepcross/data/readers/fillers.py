@@ -17,10 +17,10 @@ class Fillers:
     def __init__(self, origin: str, names: Sequence[str]) -> None:
         self._origin = origin
         self._names = _keys(pa.array(names, pa.string()))
-        self._passed: dict[str, tuple[int, int]] = {}
+        self._dropped: dict[str, tuple[int, int]] = {}
         """For each kind of line, the first one's number and how many there were."""
 
-    def among(self, cells: list[pa.Array], numbers: np.ndarray) -> np.ndarray:
+    def rows_to_drop(self, cells: list[pa.Array], numbers: np.ndarray) -> np.ndarray:
         """The positions of the rows to drop. `numbers` are the rows' numbers in the file."""
         empty = rows_of(cells, pa.array([""]))
         headers = np.setdiff1d(rows_of(cells, self._names), empty)
@@ -33,9 +33,9 @@ class Fillers:
         self._note("repeat the header, and get no score", numbers[headers])
         return np.concatenate([empty, headers])
 
-    def tell(self) -> None:
+    def warn(self) -> None:
         """Warn of dropped rows, which would misalign scores that are joined back by position."""
-        for kind, (first, count) in self._passed.items():
+        for kind, (first, count) in self._dropped.items():
             warn(
                 f"{self._origin} has lines that {kind}: {count:,}, from row {first:,}. To match "
                 "the scores with their rows, pass --keep with a column of ids."
@@ -52,8 +52,8 @@ class Fillers:
 
     def _note(self, kind: str, numbers: np.ndarray) -> None:
         if len(numbers):
-            first, count = self._passed.get(kind, (int(numbers[0]), 0))
-            self._passed[kind] = first, count + len(numbers)
+            first, count = self._dropped.get(kind, (int(numbers[0]), 0))
+            self._dropped[kind] = first, count + len(numbers)
 
 
 def rows_of(columns: list[pa.Array], words: pa.Array) -> np.ndarray:

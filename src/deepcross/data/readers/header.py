@@ -1,4 +1,4 @@
-"""Where a delimited file's rows begin, what separates their cells, and what those are called."""
+"""Finding a delimited file's header, its delimiter and its column names."""
 
 import csv
 import re
@@ -60,7 +60,7 @@ def find_header(
     known = {name_key(name) for name in (expect if saved else settings.columns or expect)}
     # Where a file may have no header, one value that equals a name must not pass for one.
     needed = len(known) // 2 + 1 if settings.columns else 1
-    if named := _naming(list(readings.values()), known, needed):
+    if named := _from_best_header(list(readings.values()), known, needed):
         return _below_header(named)
 
     rows = max(readings.values(), key=_regularity)
@@ -94,7 +94,7 @@ def _rows(head: Sequence[str], delimiter: str) -> list[_Row]:
     return rows
 
 
-def _naming(readings: list[list[_Row]], known: set[str], needed: int) -> list[_Row]:
+def _from_best_header(readings: list[list[_Row]], known: set[str], needed: int) -> list[_Row]:
     """The rows from the header on: the first row that names the most known columns."""
     candidates = [
         # A title may name the label too, but in a cell that stands alone.
@@ -120,16 +120,16 @@ def _below_header(rows: list[_Row]) -> Header:
 
 def _without_header(rows: list[_Row], origin: str, settings: DataSettings, scored: bool) -> Header:
     names = list(settings.columns or ())
-    usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    commonest = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     # Rows to score may lack all of the outcomes, and with them the impressions.
     for absent in ({*settings.labels}, {*settings.labels, settings.impressions}) if scored else ():
-        if len(fewer := [name for name in names if name not in absent]) == usual:
+        if len(fewer := [name for name in names if name not in absent]) == commonest:
             names = fewer
             break
     width = _width(rows, len(names))
     if all(len(row.cells) != width for row in rows):
         raise DeepcrossError(
-            f"{origin} has {usual:,} cells in a row, but data.columns names {len(names):,}.\n"
+            f"{origin} has {commonest:,} cells in a row, but data.columns names {len(names):,}.\n"
             "Give the file a header line, or correct data.columns or data.delimiter."
         )
     return Header(rows[0].delimiter, names, width, 1)

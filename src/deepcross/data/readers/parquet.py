@@ -23,21 +23,21 @@ class ParquetFile:
             self._footer = file.metadata if source.remote else None
             # pandas saves a shuffled index as a column.
             self.names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
-            self._instants = {c.path for c in file.schema if c.physical_type == "INT96"}
-            self._repetitive = _repetitive(file)
+            self._int96 = {c.path for c in file.schema if c.physical_type == "INT96"}
+            self._dictionary_columns = _dictionary_columns(file)
             groups = range(file.num_row_groups if source.remote else 0)
-            self._read_twice = {n for group in groups for n in _packed(file, group, self.names)}
+            self._read_twice = {n for group in groups for n in _expanding(file, group, self.names)}
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
         stored = {name: self.names[position] for name, position in columns.items()}
         wanted, first = list(dict.fromkeys(stored.values())), 1
         whole = self._source.again or self._source.hashed or bool(self._read_twice & {*wanted})
-        with self._source.reading(self.origin), self._open(self._repetitive, whole) as file:
+        with self._source.reading(self.origin), self._open(self._dictionary_columns, whole) as file:
             for group in range(file.num_row_groups):
                 stated = _row_bytes(file.metadata.row_group(group))
-                size = batch_rows(stated + _packed_bytes(file, group, wanted))
+                size = batch_rows(stated + _expanded_bytes(file, group, wanted))
                 for rows in file.iter_batches(size, [group], wanted, use_threads=False):
-                    cells = {name: self._column(rows, spelt) for name, spelt in stored.items()}
+                    cells = {name: self._column(rows, own) for name, own in stored.items()}
                     batch = Batch(cells, self.origin, np.arange(first, first + len(rows)))
                     yield from (with_valid_text(piece, skipped) for piece in batch.pieces())
                     first += len(rows)
@@ -45,7 +45,7 @@ class ParquetFile:
     def _column(self, rows: pa.RecordBatch, name: str) -> pa.Array:
         """Spark and Hive write INT96 times in UTC, but the type has no way to say so."""
         cells = rows.column(name)
-        return cells.cast(pa.timestamp("us", "UTC")) if name in self._instants else cells
+        return cells.cast(pa.timestamp("us", "UTC")) if name in self._int96 else cells
 
     def _open(self, dictionaries: Sequence[str] = (), whole: bool = False) -> pq.ParquetFile:
         return pq.ParquetFile(
@@ -59,7 +59,7 @@ class ParquetFile:
         )
 
 
-def _repetitive(file: pq.ParquetFile) -> list[str]:
+def _dictionary_columns(file: pq.ParquetFile) -> list[str]:
     """The text columns that are stored as little more than a dictionary and its indices.
 
     Their size in the file says nothing of their size as text, so they are read as dictionaries.
@@ -78,8 +78,8 @@ def _repetitive(file: pq.ParquetFile) -> list[str]:
     ]
 
 
-def _packed(file: pq.ParquetFile, group: int, wanted: Sequence[str]) -> list[str]:
-    """The columns of text in lists, or stored as its change from the row before."""
+def _expanding(file: pq.ParquetFile, group: int, wanted: Sequence[str]) -> list[str]:
+    """The columns that may be far larger once decoded: nested or delta-encoded text."""
     chunks = map(file.metadata.row_group(group).column, range(len(file.schema)))
     names = set(wanted)
     paths = [
@@ -93,11 +93,11 @@ def _packed(file: pq.ParquetFile, group: int, wanted: Sequence[str]) -> list[str
     return [name for name in wanted if name in starts]
 
 
-def _packed_bytes(file: pq.ParquetFile, group: int, wanted: Sequence[str]) -> float:
-    """A row's share of those columns. Only reading tells."""
-    if not (packed := _packed(file, group, wanted)):
+def _expanded_bytes(file: pq.ParquetFile, group: int, wanted: Sequence[str]) -> float:
+    """A row's bytes in those columns, measured by decoding the first rows."""
+    if not (columns := _expanding(file, group, wanted)):
         return 0
-    rows = next(file.iter_batches(_FIRST_ROWS, [group], packed, use_threads=False), None)
+    rows = next(file.iter_batches(_FIRST_ROWS, [group], columns, use_threads=False), None)
     return float(rows.nbytes / len(rows)) if rows else 0
 
 

@@ -16,8 +16,8 @@ from deepcross.outputs import disk_errors
 JOINED_BYTES = 8 << 20
 
 
-def set_aside(batch: Batch, path: Path) -> None:
-    """Add a batch to a file, which must lie in a folder that no one else can write to."""
+def spill(batch: Batch, path: Path) -> None:
+    """Append a batch to a file. It is pickled, so no one else may be able to write there."""
     # A few rows of a dictionary array would take the whole dictionary with them.
     batch = batch.with_columns({name: plain(cells) for name, cells in batch.columns.items()})
     with disk_errors(str(path.parent)), path.open("ab") as file:
@@ -38,7 +38,7 @@ class Spool:
         return self.names
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
-        """Small neighbours are joined, since a shuffled log is set aside a few rows at a time."""
+        """Small batches are merged, since a shuffled log is spilled a few rows at a time."""
         waiting: list[Batch] = []
         rows = size = 0
         for batch, length in self._batches():

@@ -26,8 +26,8 @@ def _errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each library has its own.
-        told = str(error).strip().partition("\n")[0].rstrip(".")
-        raise DeepcrossError(f"The Arrow stream cannot be read: {told}.") from error
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise DeepcrossError(f"The Arrow stream cannot be read: {reason}.") from error
 
 
 class ArrowStream:
@@ -56,7 +56,7 @@ class ArrowStream:
         self._copy = path
 
     def read(self, columns: Mapping[str, int], skipped: Skipped) -> Iterator[Batch]:
-        """The batches have the same rows however the stream is cut."""
+        """The batches do not depend on the sizes of the stream's own."""
         first, size = 1, FIRST_ROWS
         held: list[pa.RecordBatch] = []
         count = 0
@@ -68,7 +68,7 @@ class ArrowStream:
                 table, taken = pa.Table.from_batches(held), min(size, count)
                 cells = [column.combine_chunks() for column in table.slice(0, taken).columns]
                 named = dict(zip(columns, cells, strict=True))
-                # Taking the rows clears what lies under a null, which would reach their digest.
+                # `take` zeroes the bytes under nulls, which would otherwise change the digest.
                 batch = Batch(named, self.origin, first + np.arange(taken)).take(np.arange(taken))
                 if first == 1:
                     size = batch_rows(sum(map(own_bytes, batch.columns.values())) / taken)

@@ -23,7 +23,7 @@ _WORD = (
 _COLON = rf"(?i)^\s*{_WORD}[ \x{{a0}}\x{{202f}}]?[:\x{{ff1a}}]"
 _NAMED = rf"{_COLON}|^\s*{_WORD}\s*$"
 _MARKED = rf"(?i)^\s*(|-+|all|null|\\N|{_WORD}\W.*|(.* )?{_WORD})\s*$"
-"""What any total may have in place of the name of an ad."""
+"""What a total row may have in place of an ad's name: a blank, a dash, `All` or such a word."""
 _MOST_LEVELS = 8
 
 
@@ -112,7 +112,11 @@ class _Finder:
         return rest.sum() > 1 and bool((sums[:, top] >= sums @ rest + self._earlier).all())
 
     def _add_up(self, sums: np.ndarray, marked: np.ndarray, rest: np.ndarray) -> bool:
-        """Each level of totals repeats the sum of the rest. In part of a file, each run's sum."""
+        """Whether the `marked` rows are totals of the `rest`.
+
+        Each level of totals adds up to the sum of the rest. In a batch that is only part of a file,
+        most subtotals must instead equal the sum of the run of rows beside them.
+        """
         if sums[0, marked].max() <= max(sums[0, rest].max(initial=0), 4):
             return False
         for whole in (sums @ rest, sums @ rest + self._earlier):
@@ -138,6 +142,6 @@ def _marked(batch: Batch, name: str, pattern: str) -> np.ndarray:
 
 
 def _columns(batch: Batch, row: int, pattern: str) -> list[str]:
-    """Those whose cell in one row matches."""
+    """The columns whose cell in one row matches."""
     cells = pa.concat_arrays([spell(column[row : row + 1]) for column in batch.columns.values()])
     return [*np.array(list(batch.columns), object)[matches(cells.fill_null(""), pattern)]]
