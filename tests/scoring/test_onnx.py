@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 import deepcross
 from deepcross import DeepcrossError
 from deepcross.cli import main
+from deepcross.features.kinds.base import Column
+from deepcross.features.kinds.numeric import Numeric
 from deepcross.scoring import onnx as runner
 from deepcross.scoring.plan import Plan, used_context
 from deepcross.scoring.predict import predict
@@ -85,7 +87,8 @@ def test_ordinary_dicts_do_not_go_through_arrow(loaded, mixed_model, mixed_log, 
     context = {name: cell for name, cell in mixed_log[0].items() if name not in rows[0]}
     context |= {"devices": "d1|d2", "position": 3}
     expected = mixed_model.predict(rows, context=context)
-    monkeypatch.delattr(runner, "as_batch")
+    monkeypatch.delattr(Column, "parse")
+    monkeypatch.delattr(Numeric, "parse")
     monkeypatch.delattr(Plan, "open")
     assert loaded.predict(rows, context=context) == pytest.approx(expected, abs=1e-5)
 

@@ -4,7 +4,7 @@ import pytest
 
 import deepcross
 from deepcross.features.pretokenized import padded
-from deepcross.scoring import onnx, onnx_pretokenized
+from deepcross.scoring import onnx
 from deepcross.scoring.predict import predict
 
 FEATURES = {
@@ -20,9 +20,7 @@ def test_rows_are_padded_to_the_longest():
 
 
 @pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
-def test_cells_that_are_fed_past_the_graphs_strings_score_the_same(
-    mixed_log, tmp_path, monkeypatch
-):
+def test_pretokenized_cells_score_the_same(mixed_log, tmp_path, monkeypatch):
     config = {"data": {"unlisted": "ignore"}, "features": FEATURES, "model": {"matches": []}}
     model = deepcross.train(mixed_log[:300], label="click", model="logistic", config=config)
     model.export(tmp_path / "model.onnx")
@@ -32,7 +30,7 @@ def test_cells_that_are_fed_past_the_graphs_strings_score_the_same(
     plain = predict(loaded._scorer, rows, {})
     assert plain.predictions.std() > 1e-3
 
-    monkeypatch.setattr(onnx_pretokenized, "LONG", -1)
+    monkeypatch.setattr(onnx, "LONG", -1)
     monkeypatch.setattr(onnx, "padded", lambda lists: types.add(lists.type) or padded(lists))
     for data in (rows, pa.Table.from_pylist(rows)):
         pretokenized = predict(loaded._scorer, data, {})

@@ -202,6 +202,13 @@ def test_many_strings_of_few_values_are_encoded_as_any_are(mixed_model, mixed_lo
     assert found.anomalies == pytest.approx(anomalies, rel=1e-3)
 
 
+@pytest.mark.parametrize("odd", [None, np.nan, np.inf, 2**53 + 1, 10**30, 10**400, "3", " "])
+def test_python_numbers_are_parsed_as_a_batch_of_them_is(mixed_model, odd):
+    column, cells = mixed_model._scorer.by_name["price"], [0.1, 7, -0.0, odd]
+    expected = column.form.read(Batch({"price": from_objects(cells)}))
+    np.testing.assert_array_equal(column.parse(cells), expected, strict=True)
+
+
 def test_a_time_in_utc_is_encoded_alone_as_among_many():
     column = Time("t", TimeSettings(kind="time"), {"timezone": "UTC"})
     times = [None, *range(1_700_000_000, 1_700_700_000, 3599)]

@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 import onnx
-import pyarrow as pa
 from onnx import helper
 from onnx.external_data_helper import set_external_data
 
-from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
 from deepcross.export.check import check
 from deepcross.export.network import OPSETS, inlined, network_graph
-from deepcross.features.anomalies import export_anomalies
 from deepcross.features.encoded import InGraph
 from deepcross.features.graph import Graph
 from deepcross.outputs import reserved, whole_file
@@ -60,7 +57,7 @@ def export(trained: TorchScorer, path: Path) -> dict[str, Any]:
 
 def _model(trained: TorchScorer) -> tuple[onnx.ModelProto, bool]:
     """The model, and whether its weights must go in a second file."""
-    graph, columns = _graph(trained), trained.pipeline.columns.by_name
+    graph, inputs = _graph(trained), _inputs(trained)
     # The hash tables are attributes of nodes, which ONNX Runtime wants in the file itself.
     if (hashed := sum(node.ByteSize() for node in graph.nodes)) > MAX_BYTES:
         raise DeepcrossError(
@@ -68,8 +65,7 @@ def _model(trained: TorchScorer) -> tuple[onnx.ModelProto, bool]:
             "Lower features.COLUMN.max_values for the largest, or set features.COLUMN.buckets."
         )
     too_large = hashed + sum(array.nbytes for array in graph.constants.values()) > MAX_BYTES
-    shapes = {name: ["N", *column.form.blank.shape] for name, column in columns.items()}
-    shapes |= {trained.group: ["N"]} if trained.group else {}
+    shapes = {name: each["shape"] for name, each in inputs.items()}
     domains = {"", *(node.domain for node in graph.nodes), "ai.onnx.ml"}
     model = helper.make_model(
         graph.proto(shapes | {name: ["N"] for name in output_names(trained.manifest.outcomes)}),
@@ -79,7 +75,7 @@ def _model(trained: TorchScorer) -> tuple[onnx.ModelProto, bool]:
     )
     metadata = {
         "model_id": trained.manifest.model_id,
-        "schema": json.dumps(_inputs(trained)),
+        "schema": json.dumps(inputs),
         MANIFEST: trained.manifest.model_dump_json(),
     }
     helper.set_model_props(model, metadata)
@@ -105,21 +101,21 @@ def _graph(trained: TorchScorer) -> Graph:
     logits = inlined(network_graph(trained), stacked_in_onnx(trained.layout, trained.tables, rows))
     predictions = predicted(trained.manifest.outcomes, logits)
     graph.outputs = [predictions.take(at).named(name) for at, name in enumerate(names)]
-    export_anomalies(trained.pipeline.columns, rows).named(ANOMALIES)
+    trained.pipeline.columns.anomalies.export(rows).named(ANOMALIES)
     return graph
 
 
 def _declared(graph: Graph, trained: TorchScorer) -> InGraph:
     """Declare an input for each column, except those that `serve_as` stands for."""
-    forms = {name: column.form for name, column in trained.pipeline.columns.by_name.items()}
-    values = {name: graph.value(form.blank.dtype, name) for name, form in forms.items()}
+    columns = trained.pipeline.columns.by_name
+    values = {name: graph.value(c.form.blank.dtype, name) for name, c in columns.items()}
     values |= {trained.group: graph.value(object, trained.group)} if trained.group else {}
     graph.inputs = [value for name, value in values.items() if name not in trained.constants]
     for name, constant in trained.constants.items():
-        row = forms[name].as_input(forms[name].read(Batch({name: pa.array([constant])})))
+        row = columns[name].form.as_input(columns[name].parse([constant]))
         # It bears the column's name, so that `OnnxScorer` can feed the logged values in its place.
         graph.constants[name] = row
-        count = graph.Shape(graph.inputs[0], end=1, dtype=np.int64)
+        count = graph.Shape(graph.inputs[0], end=1)
         shape = graph.Concat(count, np.array(row.shape[1:], np.int64), axis=0)
         values[name] = graph.Expand(values[name], shape)
     return InGraph(graph.zeros(graph.inputs[0], 0, np.int64), [], [], values)

@@ -5,80 +5,95 @@ field cannot be out of vocabulary.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from deepcross.features.encoded import Encoded, Field, InGraph
+from deepcross.features.encoded import Contents, Encoded, Field, InGraph
 from deepcross.features.graph import Value
 from deepcross.features.kinds.base import Column
-from deepcross.features.stages.columns import Columns
 from deepcross.features.training_range import TrainingRange
-from deepcross.features.vocabulary import MISSING, UNKNOWN
+from deepcross.features.vocabulary import MISSING, RESERVED, UNKNOWN
+
+if TYPE_CHECKING:
+    from deepcross.features.stages.columns import Columns
 
 STATES = ("missing", "unseen", "out_of_range")
 
 
-def count_anomalies(stage: Columns, rows: Encoded) -> np.ndarray:
+def count_anomalies(stage: "Columns", rows: Encoded) -> np.ndarray:
     """[columns, states], from the output of `stage` or of a later one."""
-    return AnomalyCounter(stage).each(rows).sum(axis=2, dtype=np.float64).T
+    return stage.anomalies.each(rows).sum(axis=2, dtype=np.float64).T
 
 
 class AnomalyCounter:
-    """Counts them for a stage's columns, in numpy."""
+    """Counts them for some columns, whose encoded rows have these `contents`."""
 
-    def __init__(self, stage: Columns) -> None:
-        contents, flags, sources = stage.contents, _flags(stage), list(enumerate(_sources(stage)))
-        singles, bags = len(contents.singles), len(contents.singles) + len(contents.bags)
-        self._ranges, self._columns = Ranges(stage.by_name), len(sources)
-        self._singles = [
-            (c, contents.singles[at].rows, at) for c, at in sources if 0 <= at < singles
-        ]
-        self._bags = [
-            (c, contents.bags[at - singles], at - singles)
-            for c, at in sources
-            if singles <= at < bags
-        ]
-        self._flags = [(c, flags[at - bags]) for c, at in sources if at >= bags]
+    def __init__(self, contents: Contents, columns: Mapping[str, Column[Any]]) -> None:
+        self._contents, self._ranges = contents, Ranges(columns)
+        self._flags = [at for at, number in enumerate(contents.numbers) if number.flag]
+        parts: list[Any] = [*contents.singles, *contents.bags]
+        parts += [contents.numbers[at] for at in self._flags]
+        firsts = {parts[at].columns[0]: at for at in reversed(range(len(parts)))}
+        self._sources = np.array([firsts.get(name, len(parts)) for name in columns], np.int64)
+        """Each column's first index among the singles, the bags, the flags and a row of zeros."""
+        single = self._sources < len(contents.singles)
+        self._singles, self._places = single.nonzero()[0], self._sources[single]
+        self._others = [*zip((~single).nonzero()[0], self._sources[~single], strict=True)]
+        rows = [contents.singles[at].rows.clip(0, RESERVED).astype(np.int8) for at in self._places]
+        self._states = np.concatenate([np.empty(0, np.int8), *rows])
+        self._starts = np.cumsum([0, *map(len, rows)])[:-1, None]
 
     def each(self, rows: Encoded) -> np.ndarray:
         """[states, columns, rows]: what each row adds to the counts."""
-        states = np.zeros((len(STATES), self._columns, len(rows)), np.float32)
-        if self._singles:
-            codes, places = rows.codes.T, [column for column, _, _ in self._singles]
-            own = np.array([known.take(codes[at]) for _, known, at in self._singles])
-            states[0, places], states[1, places] = own == MISSING, own == UNKNOWN
-        for column, field, at in self._bags:
-            states[:2, column] = _of_bags(field, rows.bags[at])
-        for column, at in self._flags:
-            states[0, column] = rows.numbers[:, at] != 0
-        self._ranges.mark(states[2], rows.values)
+        states = np.zeros((len(STATES), len(self._sources), len(rows)), np.float32)
+        own = self._states.take(rows.codes.T[self._places] + self._starts)
+        states[:2, self._singles] = own == MISSING, own == UNKNOWN
+        bags = self._contents.bags
+        for column, source in self._others:
+            if (at := source - len(self._contents.singles)) < len(bags):
+                states[:2, column] = _of_bags(bags[at], rows.bags[at])
+            elif at - len(bags) < len(self._flags):
+                states[0, column] = rows.numbers[:, self._flags[at - len(bags)]] != 0
+        states[2] = self._ranges.outside(rows.values, len(rows))
         return states
+
+    def export(self, placed: InGraph) -> Value:
+        """The sums of the first two states in ONNX, from the embedding rows of `rows_in_onnx`."""
+        singles, bags, numbers, _ = placed
+        graph, count, blocks = singles.graph, len(self._contents.singles), []
+        if count:
+            states = graph.Unsqueeze(singles.take(range(count)), [2]) == [MISSING, UNKNOWN]
+            blocks.append(states.astype(np.float32).sum(0))
+        for rows in bags[: len(self._contents.bags)]:
+            lengths = (rows >= UNKNOWN).astype(np.float32).sum(1)
+            filled = (lengths >= 1).astype(np.float32).sum(0, keepdims=True)
+            missing = (lengths < 1).astype(np.float32).sum(0, keepdims=True)
+            unknown = (rows == UNKNOWN).astype(np.float32).sum(1).sum(0)
+            share = unknown / graph.Max(lengths.sum(0), np.float32(1))
+            blocks.append(graph.Unsqueeze(graph.joined([missing, share * filled], 0), [0]))
+        if self._flags:
+            blocks.append(graph.Unsqueeze(numbers[0].take(self._flags).sum(0), [1]) * [1, 0])
+        blocks.append(graph.constant([[0, 0]], np.float32))
+        return graph.joined(blocks, 0).take(self._sources, 0)
 
 
 class Ranges:
     """Finds the numbers outside their training range, for all columns at once."""
 
     def __init__(self, columns: Mapping[str, Column[Any]]) -> None:
-        training_range = {
-            name: found for name, column in columns.items() if (found := column.training_range)
-        }
-        self._columns = [columns[name] for name in training_range]
-        self._places = np.array([name in training_range for name in columns], bool)
-        fields = [np.array(field)[:, None] for field in zip(*training_range.values(), strict=True)]
-        self._training_range = TrainingRange(*fields) if training_range else None
+        self._columns = [column for column in columns.values() if column.training_range]
+        self._places = np.array([bool(c.training_range) for c in columns.values()], bool)
+        ranges: list[Any] = [column.training_range for column in self._columns]
+        self._bounds = [np.array(field)[:, None] for field in zip(*ranges, strict=True)]
 
-    def added_to(self, counts: np.ndarray, values: Mapping[str, Any], rows: int) -> np.ndarray:
-        """`counts` [columns, n] with the out-of-range counts appended, from parsed values."""
-        self.mark(outside := np.zeros((len(counts), rows), bool), values)
-        return np.column_stack([counts, outside.sum(axis=1)])
-
-    def mark(self, outside: np.ndarray, values: Mapping[str, Any]) -> None:
-        """Fill in [columns, rows]."""
-        if self._training_range:
-            numbers = [column.measured(values[column.name]) for column in self._columns]
-            outside[self._places] = self._training_range.outside(np.array(numbers))
+    def outside(self, values: Mapping[str, Any], rows: int) -> np.ndarray:
+        """[columns, rows], from parsed values."""
+        outside = np.zeros((len(self._places), rows), bool)
+        if numbers := [column.measured(values[column.name]) for column in self._columns]:
+            outside[self._places] = TrainingRange(*self._bounds).outside(np.array(numbers))
+        return outside
 
 
 def _of_bags(field: Field, bags: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,35 +103,3 @@ def _of_bags(field: Field, bags: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
     owners = np.repeat(np.arange(len(lengths)), lengths)[field.rows[codes] == UNKNOWN]
     share = np.count_nonzero(lengths) / max(len(codes), 1)
     return lengths == 0, np.bincount(owners, minlength=len(lengths)) * share
-
-
-def export_anomalies(stage: Columns, placed: InGraph) -> Value:
-    """The first two states in ONNX, from the embedding rows that `rows_in_onnx` gave."""
-    singles, bags, numbers, _ = placed
-    graph, count, blocks = singles.graph, len(stage.contents.singles), []
-    if count:
-        states = graph.Unsqueeze(singles.take(range(count)), [2]) == [MISSING, UNKNOWN]
-        blocks.append(states.astype(np.float32).sum(0))
-    for rows in bags[: len(stage.contents.bags)]:
-        lengths = (rows >= UNKNOWN).astype(np.float32).sum(1)
-        filled = (lengths >= 1).astype(np.float32).sum(0, keepdims=True)
-        missing = (lengths < 1).astype(np.float32).sum(0, keepdims=True)
-        unknown = (rows == UNKNOWN).astype(np.float32).sum(1).sum(0)
-        share = unknown / graph.Max(lengths.sum(0), np.float32(1))
-        blocks.append(graph.Unsqueeze(graph.joined([missing, share * filled], 0), [0]))
-    if flags := _flags(stage):
-        blocks.append(graph.Unsqueeze(numbers[0].take(flags).sum(0), [1]) * [1, 0])
-    blocks.append(graph.constant([[0, 0]], np.float32))
-    return graph.Gather(graph.joined(blocks, 0), _sources(stage))
-
-
-def _flags(stage: Columns) -> list[int]:
-    return [at for at, number in enumerate(stage.contents.numbers) if number.flag]
-
-
-def _sources(stage: Columns) -> list[int]:
-    """For each column, its first index among the singles, the bags and the flags, or else -1."""
-    contents = stage.contents
-    parts = [*contents.singles, *contents.bags, *(n for n in contents.numbers if n.flag)]
-    firsts = {parts[at].columns[0]: at for at in reversed(range(len(parts)))}  # type: ignore[attr-defined]
-    return [firsts.get(name, -1) for name in stage.by_name]

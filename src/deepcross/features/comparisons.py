@@ -58,12 +58,8 @@ class ByWords(Comparison):
     def tokens(self, values: Values) -> Iterator[tuple[str, pa.Array]]:
         for form, own in zip(self.forms, ("first", "second"), strict=True):
             text = tokens_of(form, values)
-            for name, (found, keys) in (
-                (own, text.words),
-                ("pairs", text.pairs),
-                ("grams", text.grams),
-            ):
-                yield name, pa.ListArray.from_arrays(found.offsets.astype(np.int32), keys)
+            units = {own: text.words, "pairs": text.pairs, "grams": text.grams}
+            yield from ((name, found.lists(keys)) for name, (found, keys) in units.items())
 
     def compare(self, values: Values) -> tuple[list[Any], list[Any]]:
         texts = [tokens_of(form, values) for form in self.forms]

@@ -195,7 +195,7 @@ class Graph:
         return self.Transpose(self.Reshape(self.joined(columns, 0), [len(columns), -1]))
 
     def zeros(self, rows_of: Value, width: int, dtype: DTypeLike) -> Value:
-        shape = self.Concat(self.Shape(rows_of, end=1, dtype=np.int64), [width], axis=0)
+        shape = self.Concat(self.Shape(rows_of, end=1), [width], axis=0)
         return self.ConstantOfShape(shape, value=np.zeros(1, dtype), dtype=dtype)
 
 

@@ -82,6 +82,9 @@ class Flat:
     def codes(self, vocabulary: Vocabulary, keys: Any) -> Any:
         return vocabulary.find(pa.array(keys))
 
+    def lists(self, keys: np.ndarray) -> pa.ListArray:
+        return pa.ListArray.from_arrays(self.offsets.astype(np.int32), keys)
+
     def bag(self, codes: Any, mask: Any = None) -> Any:
         """The codes as a bag of `Encoded`, without the items that `mask` leaves out."""
         items, (codes,) = (self, [codes]) if mask is None else self.kept(mask, codes)

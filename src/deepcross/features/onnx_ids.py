@@ -50,7 +50,7 @@ def canonical_in_onnx(
 
     untidy = "|".join([_padded(SPACES), *words, POINT_ZERO, EXPONENT, *[uncomposed()] * compose])
     tidied = _rewritten(graph.Reshape(cells, [-1]), untidy, tidy)
-    return graph.Reshape(tidied, graph.Shape(cells, dtype=np.int64), allowzero=1)
+    return graph.Reshape(tidied, graph.Shape(cells), allowzero=1)
 
 
 def items(cells: Value, separator: str) -> Value:

@@ -14,6 +14,7 @@ NO_KEY = -1
 
 
 def input_name(vocabulary: str) -> str:
+    """Exported files store the name, so it cannot change."""
     return f"{PREFIX}fed/{vocabulary}"
 
 

@@ -39,6 +39,8 @@ class Coder:
     def few_codes(self, cells: Sequence[Any]) -> list[int] | None:
         """The codes of a few raw ids, or None if normalising could change any."""
         known = self._known
+        if all(codes := [known.get(cell, 0) if type(cell) is str else 0 for cell in cells]):
+            return codes
         ids = [cell if type(cell) is str and cell in known else plain_id(cell) for cell in cells]
         if None in ids or not all(text in known or not text or is_canonical(text) for text in ids):
             return None

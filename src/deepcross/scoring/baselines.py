@@ -1,5 +1,7 @@
 """What a model is compared with: another model, or a column of scores."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from deepcross.data import values
@@ -12,15 +14,14 @@ from deepcross.scoring.scorer import Scorer
 class Baseline:
     """No baseline. Calling a subclass gives its scores, as [rows, the model's outcomes]."""
 
-    def __init__(self) -> None:
-        self.columns: list[str] = []
-        """The columns that the rows must have."""
-        self.outcomes: list[str] = []
-        """The model's outcomes that it has a score for."""
-        self.group: str | None = None
-        """The column that names its lists."""
-        self.ranking_only = False
-        """Whether any score so far was not a probability."""
+    columns: Sequence[str] = ()
+    """The columns that the rows must have."""
+    outcomes: Sequence[str] = ()
+    """The model's outcomes that it has a score for."""
+    group: str | None = None
+    """The column that names its lists."""
+    ranking_only = False
+    """Whether any score so far was not a probability."""
 
     def __call__(self, batch: Batch) -> np.ndarray | None:
         return None
@@ -30,7 +31,6 @@ class OtherModel(Baseline):
     """Outcomes are paired by name and kind."""
 
     def __init__(self, scorer: Scorer, other: Scorer) -> None:
-        super().__init__()
         ours, theirs = ([(o.name, o.kind) for o in m.manifest.outcomes] for m in (scorer, other))
         places = {outcome: theirs.index(outcome) for outcome in ours if outcome in theirs}
         if not places and ours[0][1] != theirs[0][1]:
@@ -70,7 +70,6 @@ class ScoreColumn(Baseline):
     """Scores for the first outcome, whatever made them. For an amount they are amounts."""
 
     def __init__(self, scorer: Scorer, name: str) -> None:
-        super().__init__()
         outcomes = scorer.manifest.outcomes
         self.columns, self.outcomes, self._width = [name], [outcomes[0].name], len(outcomes)
         self._binary = outcomes[0].kind == "binary"

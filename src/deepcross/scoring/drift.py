@@ -1,13 +1,13 @@
 """Drift: which columns of the scored rows differ from training, and the likely cause."""
 
 from collections.abc import Iterable
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.data.cells import is_number
+from deepcross.data.groups import starts_of
 from deepcross.data.spelling import plain, spell
 from deepcross.errors import warn
 from deepcross.features import traits
@@ -53,14 +53,14 @@ class Watch:
         self._constants.update(shared)
         self._rows += len(scores.predictions)
         self._counts += scores.anomalies
-        if self._constants.issuperset(self._scorer.columns):
+        if not isinstance(cells, Batch):  # These are all the rows.
+            self._cells = dict.fromkeys(self._scorer.columns, cells)
             return
         counts = scores.anomalies.sum(axis=1)
         for at in np.flatnonzero(counts > self._worst).tolist():
             self._worst[at], name = counts[at], self._scorer.columns[at]
-            self._cells[name] = cells
-            if isinstance(cells, Batch):  # Keep only this column in memory.
-                own = {name: cells.columns[name]} if name not in self._constants else {}
+            if name not in self._constants:  # Keep only this column in memory.
+                own = {name: cells.columns[name]}
                 self._cells[name] = Batch(own, decimal_comma=cells.commas(name))
 
     def warn(self) -> None:
@@ -69,22 +69,29 @@ class Watch:
 
     def moved(self) -> list[dict[str, Any]]:
         """What `evaluate` gives as `moved`."""
-        if self._rows < DRIFT_ROWS or not self._cells:
+        if self._rows < DRIFT_ROWS or self._constants.issuperset(self._cells):
             return []
         now, before = self._counts / self._rows, self._scorer.anomaly_rates
         risen, found = _risen(now, before, self._rows), []
         for at, column in enumerate(self._scorer.by_name.values()):
+            if self._rows <= self._list_rows and "traits" not in column.state:
+                risen[at, STATES.index("unseen")] = False  # A list's ids may all be new.
             if column.name in self._constants or not (risen[at].any() or _padded(column)):
                 continue
             batch = self._cells[column.name].only(column.name)
-            changes = self._changes(column, batch, now[at], before[at])
+            changes = self._changes(column, batch, now[at], before[at], risen[at])
             if not changes and (lost := _unpadded(column, batch)):
                 changes["spelling"] = 0.0, *lost
             found += [_described(column, change, *shares) for change, shares in changes.items()]
         return found
 
     def _changes(
-        self, column: Column[Any], batch: Batch, now: np.ndarray, before: np.ndarray
+        self,
+        column: Column[Any],
+        batch: Batch,
+        now: np.ndarray,
+        before: np.ndarray,
+        risen: np.ndarray,
     ) -> dict[str, tuple[float, float, str | None]]:
         """For each state that has drifted: its shares now and in training, and the cause."""
         one_list, changes = self._rows <= self._list_rows, {}
@@ -94,7 +101,7 @@ class Watch:
         others = (name for name in self._cells.keys() - self._constants if name != column.name)
         if not one_list and all(_mean_run(self._cells[n].only(n), n) < run / 2 for n in others):
             run = 1
-        for at in np.flatnonzero(_risen(now, before, self._rows)):
+        for at in np.flatnonzero(risen):
             state = STATES[at]
             always_given = state == "missing" and not before[at]
             count = self._rows if always_given or state == "out_of_range" else self._rows / run
@@ -129,8 +136,9 @@ def _risen(now: np.ndarray, before: np.ndarray, count: float) -> np.ndarray:
 
 def _mean_run(batch: Batch, name: str) -> float:
     """The mean length of the runs of equal cells in a column."""
-    cells = spell(batch.columns[name][: traits.ROWS]).to_pylist()
-    return len(cells) / sum(1 for _ in groupby(cells))
+    cells = batch.columns[name][: traits.ROWS]
+    codes = (cells if is_number(cells.type) else spell(cells)).dictionary_encode("encode").indices
+    return len(codes) / len(starts_of(codes.to_numpy()))
 
 
 def _is_odd_list(column: Column[Any], state: str, batch: Batch, share: float) -> bool:

@@ -7,16 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 from deepcross.data.batch import Batch
-from deepcross.data.groups import ONE_LIST, sizes_of
+from deepcross.data.groups import sizes_of
 from deepcross.data.readers.records import Objects
 from deepcross.errors import DeepcrossError, require
 from deepcross.features.anomalies import Ranges
-from deepcross.features.forms import Form
 from deepcross.features.graph import PREFIX
 from deepcross.features.pretokenized import input_name, padded
+from deepcross.features.stages.words import units_of, vocabularies_of
 from deepcross.runtime.threads import mapped
 from deepcross.scoring.manifest import Manifest, damaged
-from deepcross.scoring.onnx_pretokenized import Pretokenizer, as_batch, is_long
 from deepcross.scoring.onnx_session import described, session
 from deepcross.scoring.outcomes import output_names
 from deepcross.scoring.scorer import Scorer, Scores, Shared, names_of
@@ -29,6 +28,8 @@ CHUNK = 512
 """Rows in one run of the graph."""
 FEW = 256
 """Up to this many Python values are faster to convert one by one than through Arrow."""
+LONG = 4000
+"""Above this many characters in a column, Arrow tokenises faster than the graph."""
 PADDED = 2**17
 """The graph pads each cell of a run to the longest. This bounds rows times that length."""
 
@@ -47,17 +48,16 @@ class OnnxScorer(Scorer):
             )
         self.manifest = Manifest.read(metadata[MANIFEST], str(path))
         self._outputs = [*output_names(self.manifest.outcomes), ANOMALIES]
-        columns = self.by_name
-        self._ranges = Ranges(columns)
-        self._forms = {name: column.form for name, column in columns.items()}
+        self._ranges, columns = Ranges(self.by_name), self.by_name
         self._bags = [name for name, c in columns.items() if any(f.pooling for f in c.fields())]
         self._bags += [
             n for m in self.manifest.stages["matches"] if m["by"] == "words" for n in m["columns"]
         ]
-        logged = {name: self._forms[name].blank.dtype for name in self.constants}
-        takes_tokens = any(name.startswith(input_name("")) for name in initializers)
-        self._pretokenizer = Pretokenizer(self.manifest, columns if takes_tokens else {})
-        inputs = logged | self._pretokenizer.inputs
+        # A match tokenises the raw strings inside the graph, so its columns must be given whole.
+        unmatched = set(self._bags).difference(*self.manifest.matches)
+        names = (input_name(n) for name in unmatched for n in (name, *vocabularies_of(name)))
+        self._pretokenized = initializers.keys() & names
+        inputs = {name: initializers[name] for name in (*self.constants, *self._pretokenized)}
         try:
             self._session = session(content, self._path.parent, inputs, ANOMALIES)
         except Exception as error:  # ONNX Runtime's errors share no other base class.
@@ -81,19 +81,24 @@ class OnnxScorer(Scorer):
         """The graph's inputs. The graph cannot be split, so rows share only the parsing."""
         inputs: dict[str, Any] = {}
         for name in names_of(cells):
-            long = name in self._bags and is_long(cells, name)
-            if long and name in self._pretokenizer.columns:
-                inputs |= self._pretokenizer.pretokenized(as_batch(cells, name), name)
+            column, few = self.by_name[name], () if isinstance(cells, Batch) else cells[name]
+            form, long = column.form, name in self._bags and _size(cells, name) > LONG
+            if not long and len(few) <= FEW and (found := form.shortcuts(few)):
+                inputs[name] = np.array(found, form.blank.dtype)
+                continue
+            values = form.read(cells) if isinstance(cells, Batch) else column.parse(few)
+            if long and input_name(name) in self._pretokenized:
+                inputs[name] = np.full(count, "", object)
+                inputs[input_name(name)] = column.tokens(values)
+                if input_name(vocabularies_of(name)[0]) in self._pretokenized:
+                    units = units_of(form, {name: values})
+                    inputs |= {input_name(own): items.lists(keys) for own, items, keys in units}
             else:
-                inputs[name] = _input(self._forms[name], as_batch(cells, name) if long else cells)
+                inputs[name] = form.as_input(values)
         return inputs
 
     def combine(
-        self,
-        cells: Batch | Objects,
-        shared: Sequence[Shared],
-        count: int,
-        starts: np.ndarray = ONE_LIST,
+        self, cells: Batch | Objects, shared: Sequence[Shared], count: int, starts: np.ndarray
     ) -> Scores:
         inputs = self.prepare(cells, count)
         for prepared, picks in shared:
@@ -115,26 +120,26 @@ class OnnxScorer(Scorer):
 
     def run(self, inputs: Mapping[str, Any]) -> Scores:
         """Run the graph once."""
-        if pretokenized := self._pretokenizer.inputs.keys() & inputs.keys():
+        if pretokenized := self._pretokenized & inputs.keys():
             inputs = {**inputs, **{name: padded(inputs[name]) for name in pretokenized}}
         *each, anomalies = self._session.run(self._outputs, inputs)
-        return Scores(np.array(each).T, self._ranges.added_to(anomalies, inputs, len(each[0])))
+        outside = self._ranges.outside(inputs, len(each[0])).sum(axis=1)
+        return Scores(np.array(each).T, np.column_stack([anomalies, outside]))
 
     def _lengths(self, inputs: Mapping[str, Any], rows: int) -> np.ndarray:
         """The length of each row's longest cell, among those that the graph pads."""
         longest = np.zeros(rows, np.int64)
         for name in self._bags:
             longest = np.maximum(longest, np.fromiter(map(len, inputs[name]), np.int64, rows))
-        for name in self._pretokenizer.inputs.keys() & inputs.keys():
+        for name in self._pretokenized & inputs.keys():
             longest = np.maximum(longest, np.diff(inputs[name].offsets.to_numpy()))
         return longest
 
 
-def _input(form: Form, cells: Batch | Objects) -> np.ndarray:
-    few = () if isinstance(cells, Batch) else cells[form.name]
-    if len(few) <= FEW and (found := form.shortcuts(few)):
-        return np.array(found, form.blank.dtype)
-    return form.as_input(form.read(as_batch(cells, form.name)))
+def _size(cells: Batch | Objects, name: str) -> int:
+    if isinstance(cells, Batch):
+        return cells.columns[name].nbytes
+    return sum(len(cell) for cell in cells[name] if type(cell) in (str, list))
 
 
 def _chunks(lengths: np.ndarray, bounds: np.ndarray) -> Iterator[slice]:

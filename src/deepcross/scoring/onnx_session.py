@@ -10,8 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 # The part of onnx.proto that is used here. ONNX Runtime installs protobuf, whereas the onnx package
 # is not in the install for scoring alone, and takes longer to import than a model takes to load.
 SCHEMA = """
@@ -26,14 +24,16 @@ message_type { name: "Graph"
   field { name: "initializer" number: 5 type_name: "Tensor" label: LABEL_REPEATED }
   field { name: "input" number: 11 type_name: "ValueInfo" label: LABEL_REPEATED }
   field { name: "output" number: 12 type_name: "ValueInfo" label: LABEL_REPEATED } }
-message_type { name: "Tensor" field { name: "name" number: 8 type: TYPE_STRING } }
+message_type { name: "Tensor"
+  field { name: "data_type" number: 2 type: TYPE_INT32 }
+  field { name: "name" number: 8 type: TYPE_STRING } }
 message_type { name: "ValueInfo"
   field { name: "name" number: 1 type: TYPE_STRING }
   field { name: "type" number: 2 type_name: "Type" } }
 message_type { name: "Type" field { name: "tensor_type" number: 1 type_name: "TensorType" } }
 message_type { name: "TensorType" field { name: "elem_type" number: 1 type: TYPE_INT32 } }
 """
-ELEMENT_TYPES = {"float32": 1, "int64": 7, "object": 8, "float64": 11}
+FLOAT = 1
 
 
 @cache
@@ -44,26 +44,26 @@ def _model_class() -> Any:
     return message_factory.GetMessages([schema])["Model"]
 
 
-def described(content: bytes) -> tuple[dict[str, str], set[str]]:
-    """A file's metadata and the names of its initializers. Both are empty if it is not ONNX."""
+def described(content: bytes) -> tuple[dict[str, str], dict[str, int]]:
+    """A file's metadata, and the type of each initializer. Both are empty if it is not ONNX."""
     from google.protobuf.message import DecodeError
 
     try:
         model = _model_class().FromString(content)
     except DecodeError:
-        return {}, set()
+        return {}, {}
     metadata = {entry.key: entry.value for entry in model.metadata_props}
-    return metadata, {tensor.name for tensor in model.graph.initializer}
+    return metadata, {tensor.name: tensor.data_type for tensor in model.graph.initializer}
 
 
-def session(content: bytes, folder: Path, inputs: Mapping[str, np.dtype], output: str) -> Any:
+def session(content: bytes, folder: Path, inputs: Mapping[str, int], output: str) -> Any:
     """A single-threaded session: it has no pool to wake for one row, or to lose in a fork."""
     import onnxruntime
 
     added = _model_class()()
-    for name, dtype in inputs.items():
-        added.graph.input.add(name=name).type.tensor_type.elem_type = ELEMENT_TYPES[dtype.name]
-    added.graph.output.add(name=output).type.tensor_type.elem_type = ELEMENT_TYPES["float32"]
+    for name, element in inputs.items():
+        added.graph.input.add(name=name).type.tensor_type.elem_type = element
+    added.graph.output.add(name=output).type.tensor_type.elem_type = FLOAT
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # Its errors are raised as well.

@@ -70,7 +70,7 @@ class Plan:
             cells = {name: [given[name]] for name in origins.own}
             self.context = Gathered(origins, cells, 1, CONTEXT, scorer.joins.tell)
         self.from_context = self.context.names if self.context else frozenset[str]()
-        own = [*(name for name in wanted if name not in self.from_context), *also]
+        own = [name for name in wanted if name not in self.from_context] + also
         self.columns = [name for name in dict.fromkeys(own) if name not in scorer.derived]
         """What the rows must supply, by themselves or through their tables."""
         self._exclusive = self.from_context.difference(constants) if ranking else None

@@ -56,11 +56,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def combine(
-        self,
-        cells: Batch | Objects,
-        shared: Sequence[Shared],
-        count: int,
-        starts: np.ndarray = ONE_LIST,
+        self, cells: Batch | Objects, shared: Sequence[Shared], count: int, starts: np.ndarray
     ) -> Scores:
         """Score `count` rows, each of whose `columns` is in `cells` or in one of the `shared`.
 

@@ -146,4 +146,6 @@ class Assembly:
         return torch.cat([x, torch.from_numpy(added)], 1)
 
     def _chunks(self, count: int, starts: np.ndarray) -> list[tuple[slice, np.ndarray]]:
+        if count <= self._chunk:
+            return [(slice(0, count), starts)]
         return chunks(count, self._chunk, starts if self._lists.spec else None)

@@ -16,7 +16,6 @@ from torch import Tensor
 
 from deepcross.data.batch import Batch
 from deepcross.data.readers.records import Objects
-from deepcross.features.anomalies import AnomalyCounter
 from deepcross.features.encoded import Encoded, Wanted
 from deepcross.features.layout import Group, InputLayout
 from deepcross.features.pipeline import Pipeline
@@ -42,7 +41,7 @@ class Part:
             return columns[0] in own if len(columns) == 1 else last
 
         self._stage = pipeline.columns.only(wanted)
-        self.drift = AnomalyCounter(self._stage)
+        self.drift = self._stage.anomalies
         stages = (stage.only(wanted) for stage in pipeline.encoder.stages[1:])
         self._later = [stage for stage in stages if stage.spec]
         self._crosses = pipeline.crosses if last and pipeline.crosses.spec else None

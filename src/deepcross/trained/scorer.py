@@ -49,11 +49,7 @@ class TorchScorer(Scorer):
         return self._assembly.prepare(cells, count)
 
     def combine(
-        self,
-        cells: Batch | Objects,
-        shared: Sequence[Shared],
-        count: int,
-        starts: np.ndarray = ONE_LIST,
+        self, cells: Batch | Objects, shared: Sequence[Shared], count: int, starts: np.ndarray
     ) -> Scores:
         logits, anomalies = self._assembly.combine(cells, shared, count, starts)
         return Scores(predicted(self.manifest.outcomes, logits), anomalies)

@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic import PositiveInt
 
+from deepcross.data.batch import Batch
 from deepcross.data.ids import NORMALISERS
+from deepcross.data.readers.records import from_objects
 from deepcross.features.encoded import Field, Number
 from deepcross.features.forms import Form
 from deepcross.features.graph import Graph, Value
@@ -114,9 +116,9 @@ class Column(Generic[S]):
         """The range of its numbers in training, if it has one."""
         return None
 
-    def measured(self, values: Any) -> np.ndarray:
+    def measured(self, values: Any) -> Any:
         """For each row, the number to check against `training_range`."""
-        return np.asarray(values)
+        return values
 
     def fields(self) -> list[Field]:
         """Its embedded inputs."""
@@ -126,12 +128,16 @@ class Column(Generic[S]):
         """Its dense inputs."""
         return []
 
+    def parse(self, cells: Sequence[Any]) -> Any:
+        """`form.read` for Python values."""
+        return self.form.read(Batch({self.name: from_objects(cells)}))
+
     def encode(self, values: Any) -> Parts:
         """Its fields' codes and its numbers, from the output of `form.read`."""
         raise NotImplementedError
 
     def encode_few(self, cells: Sequence[Any]) -> tuple[Any, Parts] | None:
-        """The fast path of `form.read` and `encode`: a few Python values, without Arrow.
+        """The fast path of `parse` and `encode`: a few Python values, without Arrow.
 
         It returns any parsed numbers, and the parts, which may be lists instead of arrays. Like
         `Form.shortcut`, it gives None if a cell needs the general path.

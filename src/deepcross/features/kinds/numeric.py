@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise, zip_longest
 from math import copysign, log1p
@@ -199,6 +200,12 @@ class Numeric(Column[NumericSettings]):
     def _scaling(self) -> tuple[float, float, float, bool]:
         unit, bins_only = self.settings.unit or 1.0, bool(self.settings.bins_only)
         return unit, self.state["mean"], self.state["scale"], bins_only
+
+    def parse(self, cells: Sequence[Any]) -> np.ndarray:
+        if set(map(type, cells)) <= {int, float, type(None)}:
+            with suppress(OverflowError):
+                return np.array(cells, np.float64)
+        return super().parse(cells)
 
     def encode(self, values: np.ndarray) -> Parts:
         codes = []

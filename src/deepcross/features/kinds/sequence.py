@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-import numpy as np
 import pydantic
 
 from deepcross.features.encoded import Field
 from deepcross.features.graph import Value
+from deepcross.features.items import Padded
 from deepcross.features.kinds.base import ColumnSettings
 from deepcross.features.kinds.tags import Listed
 from deepcross.features.vocabulary import MISSING
@@ -35,14 +35,7 @@ class Sequence(Listed):
 
     def _codes(self, cells: Value) -> Value:
         """[N, max_length]: the codes of the ids that are kept, then the padding."""
-        graph, length = cells.graph, self.settings.max_length
-        codes = super()._codes(cells)
-        absent = codes == MISSING
-        present = graph.Not(absent).astype(np.int64)
-        too_old = graph.Max(present.sum(1, keepdims=True) - length, 0)
-        # Dropped ids are scattered to an extra first position, which is then sliced off.
-        places = graph.Max(graph.CumSum(present, 1) - too_old, 0).unless(absent, 0)
-        kept = graph.ScatterElements(
-            graph.zeros(codes, 1 + length, np.int64), places, codes, axis=1
-        )
-        return graph.Slice(kept, [1], [1 + length], [1])
+        graph, length, codes = cells.graph, self.settings.max_length, super()._codes(cells)
+        ids = Padded(codes != MISSING)
+        _, (kept,) = ids.kept(ids.left < length, codes)
+        return graph.Slice(graph.Pad(kept, [0, 0, 0, length]), [0], [length], [1])

@@ -1,4 +1,4 @@
-"""The first stage: each column's values as codes and numbers, by the rules of its kind."""
+"""The first stage: each column's values as codes and numbers, according to its kind."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import Batch, RowError
-from deepcross.data.readers.records import Objects, from_objects
+from deepcross.data.readers.records import Objects
+from deepcross.features.anomalies import AnomalyCounter
 from deepcross.features.encoded import Contents, Encoded, InGraph, Wanted, picked, side_by_side
 from deepcross.features.graph import Value
 from deepcross.features.inference import column_settings
@@ -30,6 +31,10 @@ class Columns(Stage):
     @cached_property
     def by_name(self) -> dict[str, Column[Any]]:
         return columns_of(self.spec)
+
+    @cached_property
+    def anomalies(self) -> AnomalyCounter:
+        return AnomalyCounter(self.contents, self.by_name)
 
     def _limits(self) -> dict[str, Limits]:
         return {
@@ -79,7 +84,7 @@ class Columns(Stage):
             if name not in in_full and (few := _of_few(column, cells[name])):
                 values[name], encoded = few
             else:
-                values[name] = column.form.read(Batch({name: from_objects(cells[name])}))
+                values[name] = column.parse(cells[name])
                 encoded = column.encode(values[name])
             parts.append(encoded)
         return _stacked(parts, count, values)
@@ -87,6 +92,7 @@ class Columns(Stage):
     def only(self, wanted: Wanted) -> Self:
         stage = super().only(wanted)
         stage.by_name = {name: self.by_name[name] for name in stage.contents.forms}
+        stage.anomalies = AnomalyCounter(stage.contents, stage.by_name)
         return stage
 
     def made_from(self, entry: Any) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The last stage: count and target-encoding features of each id."""
+"""Count and target-encoding features of each id."""
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from deepcross.features.encoded import Contents, Encoded, InGraph
+from deepcross.features.forms import Form
 from deepcross.features.kinds.base import Column
 from deepcross.features.pretokenized import NO_KEY, with_pretokenized
 from deepcross.features.stages.base import Limits, Stage
@@ -24,9 +24,9 @@ class Words(Stage):
 
     def _limits(self) -> dict[str, Limits]:
         return {
-            f"{text['column']} ({unit})": Limits(pa.int64(), **text["limits"])
+            name: Limits(pa.int64(), **text["limits"])
             for text in self.spec
-            for unit in UNITS
+            for name in vocabularies_of(text["column"])
         }
 
     def _contents(self) -> Contents:
@@ -35,13 +35,12 @@ class Words(Stage):
             [
                 replace(grams[text["column"]], name=name, coder=self.vocabularies[name])
                 for text in self.spec
-                for name in (f"{text['column']} ({unit})" for unit in UNITS)
+                for name in vocabularies_of(text["column"])
             ]
         )
 
     def tokens(self, rows: Encoded) -> Iterator[tuple[str, pa.Array]]:
-        for name, items, keys in self._units(rows.values):
-            yield name, pa.ListArray.from_arrays(items.offsets.astype(np.int32), keys)
+        return ((name, items.lists(keys)) for name, items, keys in self._units(rows.values))
 
     def apply(self, rows: Encoded) -> Encoded:
         bags = [
@@ -61,10 +60,18 @@ class Words(Stage):
         return (entry["column"],)
 
     def _units(self, values: Any) -> Iterator[tuple[Any, ...]]:
-        """The name of each vocabulary, with its tokens and their keys."""
-        for name in (text["column"] for text in self.spec):
-            tokens = tokens_of(self.before.forms[name], values)
-            yield from ((f"{name} ({unit})", *getattr(tokens, unit)) for unit in UNITS)
+        for text in self.spec:
+            yield from units_of(self.before.forms[text["column"]], values)
+
+
+def vocabularies_of(column: str) -> list[str]:
+    return [f"{column} ({unit})" for unit in UNITS]
+
+
+def units_of(form: Form, values: Any) -> Iterator[tuple[Any, ...]]:
+    """The name of each of a text's vocabularies, with its tokens and their keys."""
+    for name, unit in zip(vocabularies_of(form.name), UNITS, strict=True):
+        yield name, *getattr(tokens_of(form, values), unit)
 
 
 def words_of(columns: Sequence[Column[Any]]) -> list[dict[str, Any]]:
