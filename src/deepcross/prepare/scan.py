@@ -43,7 +43,7 @@ def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "S
             firsts = log.by_list(np.minimum, positions, batch)
             survey.newest.add(times, firsts)
             placed = batch.with_columns({POSITION: pa.array(firsts)})
-            if drawn := survey.draw(placed, row_uniforms(positions, seed, SAMPLE)):
+            if drawn := survey.draw(placed, row_uniforms(firsts, seed, SAMPLE)):
                 survey.shrink_to_fit(drawn)
     log.check_skipped()
     survey = log.process_group.merged(survey)

@@ -9,14 +9,17 @@ import pyarrow as pa
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
+from deepcross.data.groups import per_list, starts_of
 from deepcross.derive.hashes import combined, hash_column
 from deepcross.derive.replay import Replay
 from deepcross.derive.sorting import rechunked
 from deepcross.derive.spec import MICRO, Role, TableSpec, TimeColumn
 from deepcross.features.inference import Decision
 from deepcross.features.kinds.numeric import signed_log
+from deepcross.features.stages.lists import standings
 from deepcross.prepare.events.candidates import Key, could_be_key, distinct
 from deepcross.prepare.events.selection import BINS, Booster, binned
+from deepcross.prepare.scan import POSITION
 from deepcross.prepare.targets import as_bernoulli
 from deepcross.runtime.threads import mapped
 from deepcross.settings.events import EventFeature
@@ -43,9 +46,12 @@ class Rows:
         rare = (metadata["targets"] > 0).any(axis=1)
         rare ^= rare.mean() > 0.5
         rare |= (metadata["impressions"] != 1).any()  # Leaving out counted rows would bias rates.
+        lists = sample.columns[POSITION].to_numpy()
+        rare |= len(starts_of(lists)) < len(lists)  # Lists are kept whole.
         kept = np.flatnonzero(rare | (np.cumsum(~rare) <= max(COMMON_ROWS, 4 * rare.sum())))
         kept = kept[metadata["time"][kept].argsort(kind="stable")]
         self.batch, self.times = sample.take(kept), np.rint(metadata["time"][kept] * MICRO)
+        self._lists = np.unique(lists[kept], return_inverse=True)[1]
         self.labels, self.weights = as_bernoulli(metadata[kept])
         usable = [d for d in decisions if d.spare or d.column.settings.kind != "ignore"]
         self._used = [d.column for d in usable if not d.spare]
@@ -72,10 +78,18 @@ class Rows:
     def numbers(self, name: str) -> np.ndarray:
         return values.try_numbers(self.batch, name)[0]
 
+    def standing(self, cells: np.ndarray) -> Iterator[np.ndarray]:
+        """In a log of lists, the bins of a number's list feature."""
+        if len(sizes := np.bincount(self._lists)) < len(cells):
+            logs = signed_log(np.nan_to_num(cells))
+            scaled = standings(logs / (logs.std() or 1), lambda x: (np.bincount(self._lists, x) / sizes)[self._lists])[1]
+            yield binned(scaled)
+
     @cached_property
     def groups(self) -> list[np.ndarray]:
         """What the model knows without events: each id, and each other number's bin."""
-        found = []
+        sizes = np.bincount(self._lists)[self._lists]
+        found = [binned(sizes)] if np.ptp(sizes) else []
         for column in self._used[:MOST_GROUPS]:
             found += [binned(self.numbers(column.name))] if column.state.get("edges") else []
             found += [np.fmax(self.hashes(column.name), -1)] if could_be_key(column, False) else []
@@ -141,6 +155,7 @@ class Trial:
         rows, own = self._rows, str(feature.of)
         if cells.dtype != object:
             yield binned(cells)
+            yield from rows.standing(cells)
             if feature.stat in ("mean", "last") and own in rows.columns:
                 yield binned(signed_log(rows.numbers(own)) - signed_log(cells))
             return
