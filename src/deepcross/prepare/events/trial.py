@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
-from deepcross.data.groups import per_list, starts_of
+from deepcross.data.groups import starts_of
 from deepcross.derive.hashes import combined, hash_column
 from deepcross.derive.replay import Replay
 from deepcross.derive.sorting import rechunked
@@ -82,7 +82,10 @@ class Rows:
         """In a log of lists, the bins of a number's list feature."""
         if len(sizes := np.bincount(self._lists)) < len(cells):
             logs = signed_log(np.nan_to_num(cells))
-            scaled = standings(logs / (logs.std() or 1), lambda x: (np.bincount(self._lists, x) / sizes)[self._lists])[1]
+            scaled = standings(
+                logs / (logs.std() or 1),
+                lambda x: (np.bincount(self._lists, x) / sizes)[self._lists],
+            )[1]
             yield binned(scaled)
 
     @cached_property
