@@ -58,6 +58,12 @@ def test_a_total_is_found_above_other_summary_rows(tmp_path):
         assert lines_kept([*A, *B, "Total,,2080,12", average], tmp_path) == [*A, *B, average]
 
 
+def test_in_a_long_report_one_blank_name_marks_a_total_that_counts_deleted_ads(tmp_path):
+    lines = [f"A,a{row},100,2" for row in range(60)]
+    with pytest.warns(DeepcrossWarning, match="total rows"):
+        assert lines_kept(["0,,6500,130", *lines], tmp_path) == lines
+
+
 def test_a_log_of_single_impressions_loses_only_its_total(tmp_path):
     lines = [f"A,{'a' * (row % 2)},1,1" for row in range(9)]
     with pytest.warns(DeepcrossWarning, match="total rows"):

@@ -187,6 +187,11 @@ def test_a_reports_numbers_are_numbers(cells, numbers):
     np.testing.assert_array_equal(as_read(decided(cells * 20), cells), numbers)
 
 
+def test_dates_among_many_words_get_no_advice_to_give_a_format():
+    warning = decided([f"2024-06-{day:02}" for day in range(1, 29)] + ["Ongoing"] * 20).warning
+    assert "holds times, but also text" in warning
+
+
 def test_bounds_alone_and_lists_of_short_ids_are_no_numbers():
     assert decided(["<10", ">10"] * 50).column.settings.kind == "categorical"
     assert "thousands" not in decided(["101,205", "330", "205,330,417"] * 50).reason

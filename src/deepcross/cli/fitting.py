@@ -1,5 +1,6 @@
 """The commands that read a log to learn from it."""
 
+import shlex
 import sys
 import time
 from pathlib import Path
@@ -104,7 +105,7 @@ def tune(
     best = deepcross.tune(log.data, minutes=minutes, model=model, out=out, **log.arguments())
     _show_trained(best, out, started, json)
     if not json:
-        show.line(f"To train it again, pass --config {out / 'settings.yaml'}.")
+        show.line(f"To train it again, pass --config {shlex.quote(str(out / 'settings.yaml'))}.")
 
 
 @o.grouped()

@@ -136,8 +136,6 @@ class Batch:
             except RowError as error:
                 rows, kept = rows.without(error.rows), np.delete(kept, error.rows)
 
-    sound = valid
-
     def only(self, name: str) -> Self:
         """The same rows, with one column."""
         links = {name: self.links[name]} if name in self.links else {}

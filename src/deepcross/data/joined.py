@@ -142,7 +142,7 @@ class JoinPlanner:
                     origins[name_key(name)],
                     f" and in {table.name}.\nRename or remove one of the two, or train with "
                     f"{set_kind(name, 'ignore')}. For rows that are joined already, leave out "
-                    f"--join {key}=...",
+                    f"--join {shlex.quote(key)}=...",
                 )
             origins |= dict.fromkeys(map(name_key, names), table.name)
         return steps

@@ -1,5 +1,6 @@
 """Whether an event table's files cover the times of the rows."""
 
+import shlex
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +32,8 @@ class Coverage:
             raise DeepcrossError(
                 f"The events {spec.name!r} end at {_shown(self.last)}, {spelt(age)} before a row's "
                 f"time, {_shown(latest)}. Their features would be stale, and the scores wrong.\n"
-                f"Give the newer events too, with a further --events {spec.name}=DATA. {otherwise}"
+                f"Give the newer events too, with a further "
+                f"--events {shlex.quote(spec.name)}=DATA. {otherwise}"
             )
         half_lives = [seconds_in(f.half_life) or 0 for f in spec.features if f.half_life]
         wanted = max(spec.start * MICRO, earliest - max(half_lives, default=0) * MICRO)

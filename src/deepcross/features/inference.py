@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from deepcross.data.batch import Batch, RowError
-from deepcross.data.times import resembles_times
+from deepcross.data.times import looks_like_times, resembles_times
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column, ColumnSettings
@@ -152,6 +152,11 @@ def _recognise(profile: Profile, given: Mapping[str, Any]) -> tuple[str, Guess]:
 def _unread_times(kind: str, profile: Profile) -> str | None:
     if kind in ("time", "numeric", "vector") or not resembles_times(cells := profile.head.filled):
         return None
+    if looks_like_times(Batch({profile.name: cells}), profile.name):  # Its distinct values do.
+        return (
+            f"Column {profile.name!r} holds times, but also text in too many rows, so it is not "
+            "read as times. To change that, leave those cells empty."
+        )
     return (
         f"Column {profile.name!r} holds {cells[0].as_py()!r}, which looks like a time but is not "
         "read as one. Write it as 2024-03-05 14:00, or give its strptime pattern with "

@@ -1,5 +1,6 @@
 """The item table: which items may be recommended, which are alike, and filters on its columns."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -62,7 +63,7 @@ class Catalogue:
         if not self.table:
             raise DeepcrossError(
                 f"where filters by the item table's columns, but there is no such table.\n"
-                f"Pass --join {self._item}=DATA."
+                f"Pass --join {shlex.quote(self._item)}=DATA."
             )
         if name not in self._rows.columns:
             hint = suggest(str(name)[:60], self._rows.columns)

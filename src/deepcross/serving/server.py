@@ -6,6 +6,7 @@ import gc
 import ipaddress
 import math
 import multiprocessing
+import shlex
 import signal
 import socket
 import time
@@ -124,7 +125,7 @@ def _forgotten(service: Service) -> Iterator[str]:
         yield f"warning: Training had {options}. {remedy}"
     for name, table in service.served.follower.feeds.items():
         if not table.paths:
-            remedy = f"For earlier ones, pass --events {name}=DATA."
+            remedy = f"For earlier ones, pass --events {shlex.quote(name)}=DATA."
             yield f"warning: The table {name!r} has only the store's events. {remedy}"
         if isinstance(table, LiveTable) and table.spec.max_age < table.age() < math.inf:
             remedy = "Its features are stale until /events brings newer ones."

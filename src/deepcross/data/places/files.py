@@ -151,15 +151,17 @@ def compression(path: PurePath) -> str | None:
 
 
 @contextmanager
-def reading(origin: str) -> Iterator[None]:
-    """Turns the failure to read a file into a message that names it."""
+def reading(
+    origin: str,
+    remedy: str = "If it is truncated or damaged, copy or export it again.",
+    also: tuple[type[Exception], ...] = (),
+) -> Iterator[None]:
+    """Turns a failure to read into a message. `also` has a library's own classes of error."""
     try:
         yield
-    except (OSError, pa.ArrowException) as error:
-        raise DeepcrossError(
-            f"{origin} cannot be read: {str(error).strip().rstrip('.')}.\n"
-            "If it is truncated or damaged, copy or export it again."
-        ) from None
+    except (OSError, pa.ArrowException, *also) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise DeepcrossError(f"{origin} cannot be read: {reason}.\n{remedy}") from error
 
 
 class Lines:

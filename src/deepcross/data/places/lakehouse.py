@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data.places.fetched import Copies
-from deepcross.data.places.files import File
+from deepcross.data.places.files import File, reading
 from deepcross.data.spelling import mask
 from deepcross.errors import DeepcrossError, require, warn
 from deepcross.storage.stores import Url
@@ -158,19 +158,10 @@ def _open_delta(folder: Place, copies: Copies) -> Any:
     return DeltaTable(folder)
 
 
-@contextmanager
-def _errors(folder: Place) -> Iterator[None]:
+def _errors(folder: Place) -> AbstractContextManager[None]:
     from deltalake.exceptions import DeltaError
 
     if isinstance(folder, Url):
-        with folder.errors():
-            yield
-        return
-    try:
-        yield
-    except (DeltaError, OSError, pa.ArrowException) as error:
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise DeepcrossError(
-            f"The Delta table {folder} cannot be read: {reason}.\n"
-            "Check that it is whole, or upgrade deltalake."
-        ) from None
+        return folder.errors()
+    remedy = "Check that it is whole, or upgrade deltalake."
+    return reading(f"The Delta table {folder}", remedy, (DeltaError,))

@@ -1,7 +1,7 @@
 """Arrow IPC files, and anything with `__arrow_c_stream__`, which gives its rows only once."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -13,21 +13,15 @@ import pyarrow as pa
 from deepcross.data.batch import Batch
 from deepcross.data.limits import batch_rows
 from deepcross.data.places.fetched import Copies
-from deepcross.data.places.files import File
+from deepcross.data.places.files import File, reading
 from deepcross.data.readers.frames import FIRST_ROWS, own_bytes
 from deepcross.data.readers.reader import Skipped, with_valid_text
-from deepcross.errors import DeepcrossError
 
 STREAM = "the stream"
 
 
-@contextmanager
-def _errors() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Each library has its own.
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise DeepcrossError(f"The Arrow stream cannot be read: {reason}.") from error
+def _errors() -> AbstractContextManager[None]:
+    return reading("The Arrow stream", "Correct its source, and make a new stream.", (Exception,))
 
 
 class ArrowStream:

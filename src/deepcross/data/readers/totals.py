@@ -25,6 +25,8 @@ _NAMED = rf"{_COLON}|^\s*{_WORD}\s*$"
 _MARKED = rf"(?i)^\s*(|-+|all|null|\\N|{_WORD}\W.*|(.* )?{_WORD})\s*$"
 """What a total row may have in place of an ad's name: a blank, a dash, `All` or such a word."""
 _MOST_LEVELS = 8
+_MANY_ROWS = 50
+"""Among so many rows, one that exceeds all the others together is no ordinary row."""
 
 
 class WithoutTotals:
@@ -105,7 +107,7 @@ class _Finder:
                     return alone
                 blanks += marked.sum() == 1
         # Meta's total has no names, and also counts deleted ads.
-        unnamed = blanks > 1 and top in (rows[0], rows[-1])
+        unnamed = blanks >= (2 if len(rows) < _MANY_ROWS else 1) and top in (rows[0], rows[-1])
         return alone if unnamed and self._covers(sums, top, kept & ~alone) else None
 
     def _covers(self, sums: np.ndarray, top: int, rest: np.ndarray) -> bool:

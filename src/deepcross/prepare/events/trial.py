@@ -62,7 +62,7 @@ class Rows:
 
     def hashes(self, name: str) -> np.ndarray:
         if name not in self._hashes:
-            _, valid, found = self.batch.sound(lambda rows: hash_column(rows, name))
+            _, valid, found = self.batch.valid(lambda rows: hash_column(rows, name))
             self._hashes[name] = np.full(len(self.batch), np.nan)
             self._hashes[name][valid] = found
         return self._hashes[name]

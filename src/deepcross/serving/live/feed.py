@@ -104,7 +104,7 @@ class Feed(ABC):
         """Another model may have accepted a cell that this one cannot read."""
         valid = 0
         with suppress(DeepcrossError):
-            valid = rows.size and len(self.batch(rows).sound(lambda b: self.add(kind, b))[0])
+            valid = rows.size and len(self.batch(rows).valid(lambda b: self.add(kind, b))[0])
         if valid < rows.size:
             warn("The store has events that this model cannot read. They are left out.")
 
