@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepcross.data.batch import Batch
+from deepcross.data.readers.records import from_objects
 from deepcross.derive import aggregator, replay, sorting
 from deepcross.derive.aggregator import TIME, Aggregator
 from deepcross.derive.hashes import hash_column
@@ -18,6 +19,7 @@ from deepcross.derive.replay import Replay, as_arrays
 from deepcross.derive.sorting import Sorted
 from deepcross.derive.spec import MICRO, TableSpec, TimeColumn
 from deepcross.derive.tables import parse
+from deepcross.scoring.objects import Gathered, Origins
 from deepcross.settings.events import EventFeature
 
 START, DELAY, MEMORY, PRIOR = 1_700_000_000, 3, 150, 0.25
@@ -186,3 +188,13 @@ def test_a_table_larger_than_memory_is_sorted_on_disk(monkeypatch, tmp_path):
     found = pa.Table.from_batches(list(Sorted(batches, TIME, tmp_path)))
     assert found.equals(pa.table({TIME: np.sort(times), "hash a b": -np.sort(times)}))
     assert not list(tmp_path.iterdir())
+
+
+IDS = st.integers() | st.text("a7_ .-", max_size=3) | st.sampled_from(["nan", "True", "7.0", None])
+
+
+@given(st.lists(IDS, min_size=1, max_size=3))
+def test_python_values_hash_as_the_cells_of_a_file_do(cells):
+    rows = Gathered(Origins(["id"], [], {}), {"id": cells}, len(cells), "", print)
+    expected = hash_column(Batch({"id": from_objects(cells)}), "id")
+    np.testing.assert_array_equal(hash_column(rows, "id"), expected)

@@ -199,6 +199,7 @@ def warn_of_unused(settings: DataSettings | None, trained: Iterable[str]) -> Non
 def _as_arrow(found: np.ndarray, count: int, kind: Any) -> pa.Array:
     found = found if len(found) == count else found.repeat(count, axis=0)
     if found.ndim == 1:
-        return pa.array(found, kind, from_pandas=True)
+        cells = found if found.dtype == object else found.astype(np.float64)  # Quicker than Arrow.
+        return pa.array(cells, kind, from_pandas=True)
     present = found.astype(bool)
     return from_lengths(present.sum(axis=1), pa.array(found[present], pa.string()))

@@ -8,6 +8,7 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch, Link
+from deepcross.data.ids import is_canonical
 
 SHIFT = np.uint64(11)
 ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -34,9 +35,17 @@ def hash_column(rows: Cells, name: str) -> np.ndarray:
     if name in rows.links and (found := rows.table_rows(name)) is not None:
         table, there = rows.links[name]
         return table.kept(("hashes", there), lambda: hash_column(table.rows, there))[found]
+    if not isinstance(rows, Batch) and (texts := _plain_ids(rows.select([name])[name])):
+        return hash_texts(texts)
     ids = values.ids(rows.only(name), name)
     distinct = np.append(hash_texts(ids.dictionary.to_pylist()), np.nan)
     return distinct[ids.indices.fill_null(len(ids.dictionary)).to_numpy()]
+
+
+def _plain_ids(cells: Sequence[Any]) -> list[str] | None:
+    """The fast path: Python values whose text is canonical already."""
+    texts = list(map(str, cells)) if set(map(type, cells)) <= {str, int} else []
+    return texts if all(map(is_canonical, set(texts))) else None
 
 
 def combined(hashes: Sequence[np.ndarray]) -> np.ndarray:

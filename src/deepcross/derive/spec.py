@@ -134,8 +134,9 @@ class EventsSpec(BaseModel, frozen=True):
     @cached_property
     def types(self) -> dict[str, pa.DataType]:
         texts = {"last": pa.string(), "history": pa.list_(pa.string())}
+        # Not float32, which is parsed through text: slowly, and unlike a context's Python floats.
         return {
-            name: pa.float32() if table.is_number(feature) else texts[feature.stat]
+            name: pa.float64() if table.is_number(feature) else texts[feature.stat]
             for table in self.tables
             for name, feature in table.columns.items()
         }
