@@ -22,7 +22,7 @@ from deepcross.data.ids import EXACT, STANDARD, Normaliser, plain_id
 from deepcross.data.limits import MAX_TOKENS
 from deepcross.data.spelling import from_lengths, lengths
 from deepcross.data.times import from_epoch
-from deepcross.data.zones import offsets_at
+from deepcross.data.zones import DAY, offsets_at
 from deepcross.features.letters import letters
 from deepcross.features.onnx_ids import marked
 
@@ -32,7 +32,7 @@ ISO_TIME = re.compile(
     r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?)?", re.A
 )
 YEAR_2000, YEAR_2100 = 946_684_800, 4_102_444_800
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
 CYCLE = 146_097 * DAY
 """After 400 years the calendar repeats, weekdays and all."""
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]

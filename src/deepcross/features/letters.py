@@ -1,7 +1,7 @@
 """Text as letters in lower case, with a boundary in place of each space and punctuation mark."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -13,6 +13,15 @@ from deepcross.features.onnx_ids import canonical_in_onnx
 BOUNDARY = 0
 
 
+def translated(text: str, function: Callable[[int], int]) -> np.ndarray:
+    """`function` of each code point. It is called once for each distinct one."""
+    points = np.frombuffer(text.encode("utf-32-le"), np.uint32)
+    table = np.bincount(points)
+    present = np.flatnonzero(table)
+    table[present] = list(map(function, present.tolist()))
+    return table[points]
+
+
 def letter(point: int) -> int:
     character = chr(point)
     if unicodedata.category(character).startswith(("P", "Z", "Cc")):
@@ -22,11 +31,8 @@ def letter(point: int) -> int:
 
 def letters(cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """The code points of all the cells, a boundary around each, and where each cell begins."""
-    points = np.frombuffer(" ".join(["", *cells, ""]).encode("utf-32-le"), np.uint32)
-    lowered = np.bincount(points)
-    present = np.flatnonzero(lowered)
-    lowered[present] = [letter(point) for point in present.tolist()]
-    return lowered[points], np.cumsum([0, *(len(cell) + 1 for cell in cells)])
+    points = translated(" ".join(["", *cells, ""]), letter)
+    return points, np.cumsum([0, *(len(cell) + 1 for cell in cells)])
 
 
 @cache

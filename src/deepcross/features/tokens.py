@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from deepcross.features.forms import Form, Lists
 from deepcross.features.graph import Value, looked_up
 from deepcross.features.items import Flat, Items, Padded
-from deepcross.features.letters import characters_in_onnx
+from deepcross.features.letters import characters_in_onnx, translated
 from deepcross.features.onnx_ids import items
 
 LONGEST = 512
@@ -137,11 +137,8 @@ def _in_arrow(cells: pa.Array) -> tuple[Flat, np.ndarray]:
         pc.binary_join(cells, " ") if pa.types.is_list(cells.type) else cells.dictionary_decode()
     )
     cells = cells.fill_null("")
-    points = np.frombuffer("".join(cells.to_pylist()).encode("utf-32-le"), np.uint32)
-    codes = np.bincount(points)
-    present = np.flatnonzero(codes)
-    codes[present] = list(map(_remembered, present.tolist()))
-    return Flat(pc.utf8_length(cells).to_numpy()), codes[points]
+    codes = translated("".join(cells.to_pylist()), _remembered)
+    return Flat(pc.utf8_length(cells).to_numpy()), codes
 
 
 _remembered = lru_cache(1 << 16)(code)

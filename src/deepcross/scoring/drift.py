@@ -64,10 +64,10 @@ class Watch:
                 self._cells[name] = Batch(own, decimal_comma=cells.commas(name))
 
     def warn(self) -> None:
-        for found in self.moved():
+        for found in self.drifted():
             warn(found["message"])
 
-    def moved(self) -> list[dict[str, Any]]:
+    def drifted(self) -> list[dict[str, Any]]:
         """What `evaluate` gives as `moved`."""
         if self._rows < DRIFT_ROWS or self._constants.issuperset(self._cells):
             return []

@@ -65,7 +65,7 @@ class Evaluation:
         self.rows.warn_if_learned(self._baseline)
         result = whole.result(other.ranking_only)
         result |= {"group": group, "top": self._top} if group else {}
-        result["moved"] = self.rows.watch.moved()
+        result["moved"] = self.rows.watch.drifted()
         if other.outcomes:
             comparisons = [result["outcomes"][name]["comparison"] for name in other.outcomes]
             result["worse"] = any(is_worse(*gap) for each in comparisons for gap in each.items())

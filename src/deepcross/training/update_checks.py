@@ -138,7 +138,7 @@ class UpdateChecks:
         counts[places] = count_anomalies(stage, stage.apply(read))
         watch = Watch(parent, set(parent.columns) - stage.by_name.keys())
         watch.add(rows, Scores(np.empty(len(rows)), counts))
-        for drift in watch.moved():
+        for drift in watch.drifted():
             rise = drift["share"] - drift["share_in_training"]
             emptied = drift["change"] == "missing" and rise >= EMPTIED
             if emptied or (drift["cause"] and (rise >= CHANGED or drift["change"] == "spelling")):

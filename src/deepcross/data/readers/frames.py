@@ -24,7 +24,7 @@ class Frame:
         named = _named_columns(data)
         self.names = [str(name) for name, _ in named]
         self._columns = [column for _, column in named]
-        for name, column in named:
+        for name, column in () if is_frame(data) else named:  # A frame's columns are even.
             if isinstance(column, str | bytes | Mapping | set) or not _is_indexed(column):
                 raise DeepcrossError(
                     f"Column {name!r} is of type {type(column).__name__}, not a list of values.\n"
@@ -107,8 +107,9 @@ def _named_columns(data: Any) -> list[tuple[Any, Any]]:
 
 
 def _to_arrow(column: Any, rows: slice) -> pa.Array:
-    library = _library(column)
-    part = getattr(column, "iloc", column)[rows] if library == "pandas" else column[rows]
+    library, part = _library(column), column
+    if rows != slice(None):  # pandas takes longer to slice a short column than to convert it.
+        part = getattr(column, "iloc", column)[rows] if library == "pandas" else column[rows]
     if library == "polars":
         # Arrow has neither Python objects nor 128-bit integers.
         foreign = str(part.dtype) in ("Object", "Int128", "UInt128")
