@@ -87,8 +87,10 @@ def update(
     """Warm-start a model on new rows only."""
     started = time.monotonic()
     log.check_before(model)
-    arguments = log.arguments() | {"accept_changes": accept_changes}
-    newer = deepcross.load(model).update(log.data, out=out, resume=resume, **arguments)
+    arguments = log.arguments()
+    newer = deepcross.load(model).update(
+        log.data, out=out, resume=resume, accept_changes=accept_changes, **arguments
+    )
     _show_trained(newer, out, started, json)
 
 

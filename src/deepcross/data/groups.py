@@ -67,7 +67,7 @@ def whole_lists(batches: Iterable[Batch], name: str) -> Iterator[Batch]:
     for batch in batches:
         starts, values = seen.new_lists(batch, name, last, sum(map(len, pending)))
         # Only a list that spans batches is copied into a new one. The last may go on in the next.
-        first, *_ = *starts.tolist(), len(batch)
+        first = int(starts[0]) if len(starts) else len(batch)
         pending += [batch.take(np.arange(first))] if first else []
         if values:
             yield from [Batch.concat(pending)] if pending else ()

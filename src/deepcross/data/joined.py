@@ -12,7 +12,15 @@ from deepcross.data import values
 from deepcross.data.batch import Batch, InputError
 from deepcross.data.names import name_key, respell
 from deepcross.data.readers.reader import Skipped
-from deepcross.data.source import NOWHERE, ONCE, AbsentError, Data, Elsewhere, Passes, Source
+from deepcross.data.source import (
+    NO_CONTEXT,
+    ONCE,
+    AbsentError,
+    ContextColumns,
+    Data,
+    Passes,
+    Source,
+)
 from deepcross.data.tables import SideTable
 from deepcross.errors import DeepcrossError, warn
 from deepcross.settings import DataSettings
@@ -177,7 +185,7 @@ class Joined:
         saved: bool = False,
         every: bool = False,
         passes: Passes = ONCE,
-        elsewhere: Elsewhere = NOWHERE,
+        elsewhere: ContextColumns = NO_CONTEXT,
     ) -> None:
         self._joins, self._warned = joins, False
         planner = JoinPlanner(joins, expect, optional, beside, every, settings.unlisted == "ignore")

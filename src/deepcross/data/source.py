@@ -64,14 +64,14 @@ class Passes:
 ONCE = Passes()
 
 
-class Elsewhere(NamedTuple):
+class ContextColumns(NamedTuple):
     """The columns of a request's context, which a message about an absent column may suggest."""
 
     used: Sequence[str] = ()
     spare: Sequence[str] = ()
 
 
-NOWHERE = Elsewhere()
+NO_CONTEXT = ContextColumns()
 
 
 class AbsentError(InputError):
@@ -102,7 +102,7 @@ class Source:
         saved: bool = False,
         every: bool = False,
         passes: Passes = ONCE,
-        elsewhere: Elsewhere = NOWHERE,
+        elsewhere: ContextColumns = NO_CONTEXT,
     ) -> None:
         self._elsewhere = elsewhere
         self._settings, self._saved, self._beside = settings, saved, set(beside)

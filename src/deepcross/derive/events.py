@@ -1,5 +1,6 @@
 """A model's event tables together: point-in-time features for any rows."""
 
+import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -71,7 +72,7 @@ class Events:
             hint = f" It has no table {self._unused[0]!r}." if self._unused else ""
             raise DeepcrossError(
                 f"The model needs the events {lost[0]!r}, which it does not keep.{hint}\n"
-                f"Give them with {' '.join(f'--events {name}=DATA' for name in lost)}, or "
+                f"Give them with {' '.join(f'--events {shlex.quote(n)}=DATA' for n in lost)}, or "
                 "data.events in Python."
             )
 

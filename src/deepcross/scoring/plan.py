@@ -13,7 +13,7 @@ from deepcross.data.groups import ONE_LIST, check_lists, one_list, whole_lists
 from deepcross.data.joined import Joined, JoinPlanner, Step
 from deepcross.data.names import name_key, respell
 from deepcross.data.readers.records import Objects, with_leaves
-from deepcross.data.source import NOWHERE, Data, Elsewhere, Passes
+from deepcross.data.source import NO_CONTEXT, ContextColumns, Data, Passes
 from deepcross.errors import DeepcrossError, also_listed
 from deepcross.scoring.objects import Cells, Gathered, Origins, python_columns
 from deepcross.scoring.scorer import Scorer, Scores, Shared, as_trained
@@ -56,7 +56,7 @@ class Plan:
         as_logged: bool = False,
     ) -> None:
         self.scorer = scorer
-        self._elsewhere = Elsewhere(list(context), getattr(context, "spare", ()))
+        self._elsewhere = ContextColumns(list(context), getattr(context, "spare", ()))
         wanted = (*scorer.inputs, *scorer.constants, *anywhere)
         constants = scorer.ranking_constants if ranking else scorer.constants
         self.group = None if ranking or scorer.group in context else scorer.group
@@ -237,7 +237,7 @@ def opened(
     expect: Sequence[str],
     optional: Sequence[str],
     passes: Passes,
-    elsewhere: Elsewhere = NOWHERE,
+    elsewhere: ContextColumns = NO_CONTEXT,
 ) -> Joined:
     """Data with the scorer's tables joined, read as the training files were."""
     settings, form = scorer.reading or scorer.manifest.data, ("delimiter", "encoding", "columns")
