@@ -179,6 +179,16 @@ def test_a_context_is_at_the_servers_clock_and_never_long_before_the_model(worke
     assert "1970-01-01" in at(0, 422)
 
 
+def test_a_time_that_cannot_be_true_is_recorded_as_the_present(worker, served, rows, tmp_path):
+    server, began = worker(served._scorer, tmp_path / "s.db"), time.time()
+    times = [0, "2099-01-01", None, rows[0]["ts"]]
+    answer = server.post("/rank", rows=[rows[0] | {"ts": moment} for moment in times])
+    found = (row["ts"].timestamp() for row in collected(tmp_path / "s.db", tmp_path))
+    *wrong, right = (moment for _, moment in sorted(zip(answer["order"], found, strict=True)))
+    assert all(began <= moment <= time.time() for moment in wrong)
+    assert right == rows[0]["ts"]
+
+
 def test_collect_keeps_a_users_settings_and_names_an_unused_store(worker, served, tmp_path):
     with pytest.raises(DeepcrossError, match="No server has used"):
         collect(open_store(str(tmp_path / "s.db"), 60), tmp_path, 0)

@@ -18,6 +18,8 @@ from deepcross.scoring.scorer import Scorer, as_trained
 
 MAX_DAYS_BEFORE = 30
 """How long before the model's newest row a ranking's context may be."""
+MAX_MINUTES_AHEAD = 60
+"""Of the server's clock. It allows for clocks that differ, but not for a wrong zone or unit."""
 
 
 class Clock:
@@ -52,22 +54,32 @@ class Clock:
         moment = datetime.fromtimestamp(seconds, ZoneInfo(self._form.timezone))
         return moment.strftime(self._form.format) if self._form.format else moment.isoformat()
 
-    def seconds(self, cells: Sequence[Any]) -> np.ndarray:
-        """In epoch time, and NaN where missing."""
-        if (found := self._form.shortcuts(cells)) is not None:
-            return np.array(found, float)
-        with as_trained(origin=CONTEXT):
-            return self._form.read(Batch({self._form.name: from_objects(cells)}))
+    def latest(self) -> float:
+        """No event can be later."""
+        return max(time.time(), self._until) + MAX_MINUTES_AHEAD * 60
+
+    def shown_at(self, cells: Sequence[Any]) -> np.ndarray:
+        """When items were shown: now, if their time is missing or would spoil the training log."""
+        times = self._seconds(cells) if self.name else np.full(len(cells), np.nan)
+        wrong = ((times < self._earliest) | (times > self.latest())) & self._is_wall_clock
+        return np.where(np.isnan(times) | wrong, time.time(), times)
 
     def check(self, context: Mapping[str, Any]) -> None:
         """Refuse a time such as 0, or a placeholder, for which any ranking would be wrong."""
         cells = self._cells(context) if self.name and self._until and self._is_wall_clock else []
-        if cells and (given := self.seconds(cells)[0]) < self._earliest:
+        if cells and (given := self._seconds(cells)[0]) < self._earliest:
             raise DeepcrossError(
                 f"The context's {self.name!r} is {shown_time(given)}, long "
                 f"before the model's newest row, {shown_time(self._until)}.\n"
                 "Send the present time, or leave it out to use the server's clock."
             )
+
+    def _seconds(self, cells: Sequence[Any]) -> np.ndarray:
+        """In epoch time, and NaN where missing."""
+        if (found := self._form.shortcuts(cells)) is not None:
+            return np.array(found, float)
+        with as_trained(origin=CONTEXT):
+            return self._form.read(Batch({self._form.name: from_objects(cells)}))
 
     def _cells(self, context: Mapping[str, Any]) -> list[Any]:
         return [cell for name, cell in context.items() if name_key(name) == self._key]

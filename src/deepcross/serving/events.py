@@ -1,7 +1,6 @@
 """`POST /events`: check a batch, and append it to the store whole."""
 
 import hashlib
-import time
 from http import HTTPStatus
 
 from pydantic_core import from_json, to_json
@@ -10,6 +9,7 @@ from deepcross.derive.spec import MICRO
 from deepcross.errors import suggest
 from deepcross.scoring.scorer import as_trained
 from deepcross.serving.body import Refusal, fields, shown_json
+from deepcross.serving.clock import MAX_MINUTES_AHEAD
 from deepcross.serving.live.feed import Feed
 from deepcross.serving.records import Record, Rows
 from deepcross.serving.request import SentRows
@@ -18,8 +18,6 @@ from deepcross.serving.store import EVENTS
 from deepcross.serving.store.breaker import WRITE
 
 FORM = 'Send {"table": "views", "rows": [{"column": value, ...}, ...]}.'
-MAX_MINUTES_AHEAD = 60
-"""Of the server's clock. It allows for clocks that differ, but not for a wrong zone or unit."""
 
 
 def events(served: Served, body: bytes, key: str) -> dict[str, int]:
@@ -35,7 +33,7 @@ def events(served: Served, body: bytes, key: str) -> dict[str, int]:
         return {"accepted": 0}
     record = Record(rows=rows.picked(range(rows.count)))
     if feed:
-        _check(feed, record, max(time.time(), served.scorer.manifest.until))
+        _check(feed, record, served.clock.latest())
     # The digest keeps a client's text apart from the store's other keys, and short.
     key = key and f"{EVENTS}{name}:{hashlib.sha256(key.encode()).hexdigest()[:32]}"
     with breaker(WRITE) as store:
@@ -51,7 +49,7 @@ def events(served: Served, body: bytes, key: str) -> dict[str, int]:
     return {"accepted": rows.count}
 
 
-def _check(feed: Feed, record: Record, now: float) -> None:
+def _check(feed: Feed, record: Record, latest: float) -> None:
     sent = list(record["rows"])
     for name in (name for name in feed.sources(sent)[0] if name not in sent):
         raise Refusal(
@@ -60,6 +58,6 @@ def _check(feed: Feed, record: Record, now: float) -> None:
         )
     (rows := Rows()).add(record)
     with as_trained():
-        ahead = feed.times(batch := feed.batch(rows)) > (now + MAX_MINUTES_AHEAD * 60) * MICRO
+        ahead = feed.times(batch := feed.batch(rows)) > latest * MICRO
         rule = f"may be at most {MAX_MINUTES_AHEAD} minutes ahead of the server's clock"
         batch.refuse(ahead, feed.reads[0], rule, "Check the sender's clock, time zone and unit")

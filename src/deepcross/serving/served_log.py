@@ -47,20 +47,18 @@ class ServedLog:
         self, context: Mapping[str, Any], items: Columns, propensities: list[float]
     ) -> Record:
         """An answer's items, in their order."""
-        count, now = len(propensities), time.time()
         # Ids that begin with the time keep the store's index compact.
-        request_id = f"{int(now * 1000):011x}{secrets.token_hex(10)}"
+        request_id = f"{int(time.time() * 1000):011x}{secrets.token_hex(10)}"
         given, rows = (
             dict(zip(respell(list(each), self._known), each.values(), strict=True))
             for each in (context, items)
         )
-        times = np.full(count, np.nan)
-        if self._clock.name and count:
-            times[:] = self._clock.seconds(rows.get(self._time) or [given.get(self._time)])
+        count = len(propensities)
+        times = self._clock.shown_at(rows.get(self._time) or [given.get(self._time)])
         ids = filter(None, [self._request, self._manifest.data.group])
         fixed = self._fixed | dict.fromkeys(ids, request_id)
         rows = {name: cells for name, cells in rows.items() if name not in fixed}
-        rows[self._time] = np.rint(np.nan_to_num(times, nan=now) * 1e6).astype(np.int64).tolist()
+        rows[self._time] = np.resize(np.rint(times * 1e6).astype(np.int64), count).tolist()
         for name, first in ({self._position: 0} | self._positions).items():
             rows[name] = list(range(first, first + count))
         rows[self._propensity] = propensities
