@@ -60,7 +60,7 @@ def test_the_report_takes_a_baseline_and_leaves_its_files_alone(run, folder):
     command = "report linear rows.parquet --baseline model --group ad --json --out"
     expected = run("evaluate linear rows.parquet --baseline model --group ad --json")
     assert json.loads(run(f"{command} beside.html"))["evaluate"] == json.loads(expected)
-    assert "By the baseline" in (folder / "beside.html").read_text("utf-8")
+    assert "The baseline captures" in (folder / "beside.html").read_text("utf-8")
     assert "would overwrite" in run(f"{command} model/manifest.json", 2)
 
 

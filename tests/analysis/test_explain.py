@@ -188,6 +188,20 @@ def test_a_wide_log_swaps_only_the_columns_that_move_the_logit(model, rows, resu
     )
 
 
+def test_a_match_gives_no_word_an_effect_of_its_own():
+    random = np.random.default_rng(0)
+    query, other = random.integers(40, size=(2, 4000))
+    same = random.random(4000) < 0.5
+    words = {"query": query, "brand": np.where(same, query, other)}
+    log = {name: [f"w{n}" for n in cells] for name, cells in words.items()}
+    log["click"] = random.random(4000) < np.where(same, 0.8, 0.2)
+    config = {"model": {"matches": [["query", "brand"]]}, "training": {"learning_rate": 0.05}}
+    model = deepcross.train(log, label="click", model="logistic", config=config)
+    for feature in model.explain(log)["features"]:
+        assert feature["importance"] > 0.1
+        assert feature["values"][0]["odds"] > 1 > feature["values"][-1]["odds"]
+
+
 def test_the_slope_of_a_linear_model_gives_each_swap_exactly(train_kinds, kinds_rows, monkeypatch):
     linear, rows = train_kinds("logistic"), kinds_rows[:300]
 

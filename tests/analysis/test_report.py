@@ -253,13 +253,13 @@ def test_the_page_says_what_the_top_rows_capture_beside_a_baseline(visit, shop_m
     assert result["evaluate"] == shop_model.evaluate(rows, baseline_column="old")
     page = visit(tmp_path / "report.html", width=360)
     top = cells(page, "#top")
-    assert [row[:4] for row in top] == [
+    assert [[*row[:3], row[5]] for row in top] == [
         ["1%", "20", "1.5%", "0.5%"],
         ["5%", "100", "7.5%", "2.5%"],
         ["10%", "200", "15.0%", "5.0%"],
         ["20%", "400", "30.0%", "10.0%"],
     ]
-    assert {(row[4], row[5][:-1]) for row in top} == {("45.00%", "1.5")}
+    assert {(row[3], row[4][:-1]) for row in top} == {("45.00%", "1.5")}
     auc, loss = cells(page, "#baseline")
     assert (auc[:3], auc[-1], loss[-1]) == (["AUC", "0.6786", "0.3214"], "better", "better")
     assert page.evaluate("document.documentElement.scrollWidth") == 360

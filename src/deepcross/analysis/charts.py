@@ -37,16 +37,8 @@ def chart(title: str, across: Axis, up: Axis, *series: Series) -> Markup:
     left = max([LEFT, *(TITLE + DIGIT * len(label) for _, label in y_ticks)])
     xs, x_ticks = _scaled(across, [one.x for one in series], left, RIGHT)
     drawn = [(s, list(zip(x, y, strict=True))) for s, x, y in zip(series, xs, ys, strict=True)]
-    return render(
-        "chart.html",
-        title=title,
-        across=across,
-        up=up,
-        x_ticks=x_ticks,
-        y_ticks=y_ticks,
-        drawn=drawn,
-        frame=(left, RIGHT, TOP, BOTTOM),
-    )
+    axes = {"across": across, "up": up, "x_ticks": x_ticks, "y_ticks": y_ticks}
+    return render("chart.html", title=title, drawn=drawn, frame=(left, RIGHT, TOP, BOTTOM), **axes)
 
 
 def _scaled(

@@ -70,11 +70,11 @@ def _explained(
     if rare < FEW_POSITIVES:
         of = f" for {outcome.name!r}" if len(trained.manifest.outcomes) > 1 else ""
         warn(f"Importance is rough{of}: only {rare} of its {shown.sum():,.0f} rows have {what}.")
-    rise = _rise_in_rmse if outcome.kind == "amount" else _rise_in_log_loss
 
     def importance(logits: np.ndarray) -> dict[str, Any]:
-        low, middle, high = rise(swaps.logits[known, at], logits[known, at], labels, weights[known])
-        return {"importance": float(middle), "interval": [float(low), float(high)]}
+        both = np.stack([swaps.logits[known, at], logits[known, at]])
+        low, middle, high = _rise(both, labels, weights[known], outcome.kind == "amount")
+        return {"importance": middle, "interval": [low, high]}
 
     matches = [
         {"features": pair, **importance(swaps.without_match(pair))}
@@ -82,7 +82,7 @@ def _explained(
     ]
     features: list[dict[str, Any]] = []
     for name in trained.columns:
-        features.append({"name": name, **importance(swaps.without(name))})
+        features.append({"name": name, **importance(swaps.without(name)), "values": []})
         if name not in swaps.measured:
             features[-1]["estimated"] = True
         if name in trained.constants:
@@ -96,10 +96,9 @@ def _explained(
         factor = FACTORS[outcome.kind]
         return [{"when": w, factor: float(np.exp(e)), "rows": int(r.sum())} for e, w, r in effects]
 
-    for place, name in enumerate(feature["name"] for feature in features):
-        shifts = swaps.logits[:, at] - swaps.without(name)[:, at]
-        found = _directions(levels_of(name), shifts, weights) if place < DETAILED else []
-        features[place]["values"] = listed(found)
+    for feature in features[:DETAILED]:
+        shifts = swaps.logits[:, at] - swaps.without(feature["name"])[:, at]
+        feature["values"] = listed(_directions(levels_of(feature["name"]), shifts, weights))
     crosses = []
     for place, (pair, gap) in enumerate(_interactions(swaps, at, weights, effort).items()):
         found = _combinations(*map(levels_of, pair), gap, weights) if place < DETAILED else []
@@ -109,22 +108,12 @@ def _explained(
     return {"rows": rows_used, "features": features, "matches": matches, "crosses": crosses}
 
 
-def _rise_in_log_loss(
-    before: np.ndarray, after: np.ndarray, labels: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """The rise with its 95% interval, as [low, estimate, high]."""
-    old, new = (np.logaddexp(0, logits) - labels * logits for logits in (before, after))
-    rise, error = _mean(new - old, weights)
-    return rise + Z_95 * error * np.array([-1, 0, 1])
-
-
-def _rise_in_rmse(
-    before: np.ndarray, after: np.ndarray, amounts: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    old, new = ((np.exp(logs) - amounts) ** 2 for logs in (before, after))
-    (rise, error), square = _mean(new - old, weights), _mean(old, weights)[0]
-    squares = square + rise + Z_95 * error * np.array([-1, 0, 1])
-    return np.sqrt(squares.clip(0)) - np.sqrt(square)
+def _rise(both: np.ndarray, labels: np.ndarray, weights: np.ndarray, amount: bool) -> list[float]:
+    """The rise in log loss or RMSE between `both` rows of logits, as [low, estimate, high]."""
+    old, new = (np.exp(both) - labels) ** 2 if amount else np.logaddexp(0, both) - labels * both
+    (rise, error), before = _mean(new - old, weights), _mean(old, weights)[0]
+    span = rise + Z_95 * error * np.array([-1, 0, 1])
+    return (np.sqrt((before + span).clip(0)) - np.sqrt(before) if amount else span).tolist()
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
@@ -160,7 +149,9 @@ def _interactions(
 
 
 def _directions(found: Levels, shifts: np.ndarray, weights: np.ndarray) -> list[Effect]:
-    """The effect of each value against a random row's: quantities in order, then the extremes."""
+    """The effect of each value against the average one: quantities in order, then the extremes."""
+    # A swap also breaks the column's matches, which would make every value look good.
+    shifts = shifts - np.average(shifts, weights=weights)
     ranged = np.any([rows for condition, rows in found.items() if condition.is_range], axis=0)
     quantities, others = {}, list[Effect]()
     for condition, rows in found.items():

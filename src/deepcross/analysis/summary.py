@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import nn
 
 from deepcross.trained.scorer import TorchScorer
@@ -74,16 +75,12 @@ def layers(network: nn.Module) -> list[dict[str, Any]]:
     """Each module that has parameters of its own, with the shape of the largest."""
     found = []
     for path, module in network.named_modules():
-        if named := dict(module.named_parameters(recurse=False)):
-            own = named.values()
-            found.append(
-                {
-                    "name": ", ".join(named) if path == "model" else path.removeprefix("model."),
-                    "type": "Linear" if isinstance(module, nn.Linear) else type(module).__name__,
-                    "shape": list(max(own, key=lambda tensor: tensor.numel()).shape),
-                    "parameters": sum(tensor.numel() for tensor in own),
-                }
-            )
+        if own := dict(module.named_parameters(recurse=False)):
+            name = ", ".join(own) if path == "model" else path.removeprefix("model.")
+            kind = "Linear" if isinstance(module, nn.Linear) else type(module).__name__
+            shape = list(max(own.values(), key=torch.numel).shape)
+            size = sum(map(torch.numel, own.values()))
+            found.append({"name": name, "type": kind, "shape": shape, "parameters": size})
     return found
 
 

@@ -1,10 +1,12 @@
 """Permutation: a model's logits when some columns of each row are swapped for another row's."""
 
+import copy
 from collections.abc import Collection, Sequence
 
 import numpy as np
+import torch
+from scipy import sparse
 
-from deepcross.analysis.slopes import estimated_shifts
 from deepcross.data.batch import Batch
 from deepcross.features.encoded import Encoded, Field, Number
 from deepcross.runtime.progress import tracked
@@ -47,9 +49,7 @@ class Swaps:
         self.logits = effects(trained.manifest.outcomes, self._raw)
         names, self._shifts = trained.columns, {}
         if len(names) > WIDE:
-            shifts = estimated_shifts(
-                trained, self._encoded[frozenset()], self._donors, self._starts
-            )
+            shifts = _estimates(trained, self._encoded[frozenset()], self._donors, self._starts)
             self._shifts = dict(zip(names, shifts, strict=True))
             # Rank each column by its largest share of any outcome's squared shift.
             reach = np.einsum("ijk,ijk->ik", shifts, shifts)
@@ -110,3 +110,29 @@ class Swaps:
         if len(columns) < 2:
             self._encoded[columns] = encoded
         return encoded
+
+
+def _estimates(
+    trained: TorchScorer, own: Encoded, donors: Encoded, starts: np.ndarray
+) -> np.ndarray:
+    """[columns, rows, outcomes]: the logit's gradient, times the donor's input minus the row's.
+
+    That estimates all swaps in one backward pass. A feature that is made from several columns
+    counts for each of them.
+    """
+    number = {name: at for at, name in enumerate(trained.columns)}
+    sources = trained.layout.sources()
+    owned = [(number[name], place) for place, names in enumerate(sources) for name in names]
+    owners = sparse.csr_array(
+        (np.ones(len(owned), np.float32), np.transpose(owned)), (len(number), len(sources))
+    )
+    chunks = zip(*(trained.network_inputs(rows, starts) for rows in (own, donors)), strict=True)
+    shifts = []
+    with torch.inference_mode(False), torch.enable_grad():
+        network = copy.deepcopy(trained.network).requires_grad_(False)
+        for pair in tracked(chunks, "screening the columns", len(own), "rows", lambda p: len(p[0])):
+            x, theirs = pair
+            totals, change = network(x.requires_grad_()).sum(0), theirs - x.detach()
+            slopes = (torch.autograd.grad(total, x, retain_graph=True)[0] for total in totals)
+            shifts.append(np.dstack([owners @ (slope * change).numpy().T for slope in slopes]))
+    return np.hstack(shifts)
