@@ -75,11 +75,12 @@ def stored_tables():
     random = np.random.default_rng(0)
     users, ads = ([f"{kind}{number}" for number in range(20)] for kind in ("u", "ad"))
     events = {"user_id": users, "ad_id": ads, "site": ["s1", "s2"], "click": [0, 1]}
-    views = {"user_id": users, "video_id": range(20), "click": [0, 1], "like": [0, 1]}
-    views["watch_ms"] = [0, 1500, 32_000]
+    feed = {"user_id": users, "video_id": range(20), "click": [0, 1], "like": [0, 1]}
+    feed["watch_ms"] = [0, 1500, 32_000]
     return {
         "events": {name: random.choice(values, 300) for name, values in events.items()},
-        "views": {name: random.choice(values, 300) for name, values in views.items()},
+        "feed": {name: random.choice(values, 300) for name, values in feed.items()},
+        "pages": {"page_id": np.arange(300) // 5, "ad_id": ads * 15, "click": [0, 0, 1] * 100},
         "videos": {"video_id": range(20), "topic": ["a", "b"] * 10},
         "users": {"user_id": users, "country": ["de", "fr"] * 10, "age": range(20, 40)},
         "ads": {"ad_id": ads, "category": ["a", "b"] * 10, "bid": random.random(20)},
@@ -101,7 +102,8 @@ def prepared(tmp_path_factory):
     views = shown[shown.click == 1][["ts", "user_id", "ad_id"]].assign(
         ts=shown.ts - 30, kind="cart"
     )
-    views.to_csv(folder / "page_views.csv", index=False)
+    for name in ("views.csv", "page_views.csv"):
+        views.to_csv(folder / name, index=False)
     config = {"training": {"epochs": 1}}
     deepcross.train(folder / "train.csv", label="click", config=config, out=folder / "model")
     return folder
