@@ -13,6 +13,7 @@ from deepcross.features.items import Flat, Items, Padded
 from deepcross.features.kinds.numeric import is_whole
 from deepcross.features.kinds.time import from_epoch_in_onnx
 from deepcross.features.onnx_ids import canonical_in_onnx, items
+from deepcross.features.scaling import signed_log
 from deepcross.features.tokens import LONGEST, Tokens, tokens_of
 from deepcross.features.vocabulary import RESERVED, Vocabulary
 
@@ -153,11 +154,21 @@ class ByTimes(Comparison):
         return [gap / DAY, sign * np.log(np.abs(gap) / 60 + 1), sign, np.isnan(gap)], []
 
 
+class ByNumbers(Comparison):
+    """The difference of the signed logarithms, which is about the log of the ratio."""
+
+    def compare(self, values: Values) -> tuple[list[Any], list[Any]]:
+        a, b = (signed_log(values[form.name]) for form in self.forms)
+        gap = a.graph.Unsqueeze(a - b, [1]) if isinstance(a, Value) else (a - b)[:, None]
+        return [gap, np.isnan(gap)], []
+
+
 COMPARISONS: dict[str, type[Comparison]] = {
     "words": ByWords,
     "ids": ByIds,
     "vectors": ByVectors,
     "times": ByTimes,
+    "numbers": ByNumbers,
 }
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, islice, permutations
+from itertools import combinations, islice, permutations, product
 from typing import Any, Self
 
 import numpy as np
@@ -130,16 +130,22 @@ class Columns:
             return found
         found += [*each("count", lengths), *each("since_last"), *each("since_first")]
         wheres = [{"where": label} for label in spec.labels]
-        for where in [*wheres, *({"where": name, "equals": value} for name, value in self.kinds)]:
+        wheres += [{"where": name, "equals": value} for name, value in self.kinds]
+        for where in wheres:
             found += each("count", some, **where)
             found += [*each("since_last", **where), *each("since_first", **where)]
         numbers = [name for name in self.numbers if name not in key][:MOST_COLUMNS]
         for name in numbers:
             found += each("mean", some[:2], of=name)
-        if key[0] in self.ids[:3] and not key[1:]:
+        if {*key} <= {*self.ids[:3]}:
             others = [name for name in self.ids[:3] if name not in (*key, *numbers)]
-            for name in [*numbers, *self.categories, *others]:
+            for name in numbers if key[1:] else [*numbers, *self.categories, *others]:
                 found += each("last", of=name)
+            for name, where in product(() if key[1:] else numbers, wheres):
+                found += [
+                    *each("mean", some[:1], of=name, **where),
+                    *each("last", of=name, **where),
+                ]
         return found
 
 

@@ -13,7 +13,8 @@ from deepcross.features.inference import decide
 from deepcross.features.kinds.base import Column
 from deepcross.prepare.events import profile
 from deepcross.prepare.events.candidates import Columns, half_lives
-from deepcross.prepare.events.trial import Rows, Trial
+from deepcross.prepare.events.sample import Rows
+from deepcross.prepare.events.trial import Trial
 from deepcross.prepare.log import Log
 from deepcross.runtime.progress import begin
 from deepcross.scoring.outcomes import Outcome

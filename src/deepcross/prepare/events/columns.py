@@ -13,10 +13,9 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.inference import Decision, decide
 from deepcross.prepare.events.choose import choose_events
 from deepcross.prepare.events.hint import own_past_hint
-from deepcross.prepare.events.trial import Rows
+from deepcross.prepare.events.sample import Rows, sampled
 from deepcross.prepare.findings.matches import choose_matches
 from deepcross.prepare.log import Log
-from deepcross.prepare.scan import POSITION
 from deepcross.prepare.split import Split
 from deepcross.scoring.outcomes import Outcome
 from deepcross.settings.durations import spelt
@@ -32,7 +31,7 @@ class EventColumns:
     notes: list[str]
     spec: EventsSpec | None = None
     pairs: Sequence[list[str]] = ()
-    """Each history or last value, with the row's own column of such values."""
+    """Each history, last value or mean, with the row's own column of such values."""
 
     def matched(
         self, labels: np.ndarray, weights: np.ndarray, listed: Sequence[Sequence[str]] | None
@@ -66,14 +65,12 @@ def event_columns(
         )
     if time is None or (log.settings.events and not wanted):
         return EventColumns(sample, decisions, [])
-    form, metadata = log.time_form(time), metadata.copy()
-    _, valid, times = sample.valid(lambda rows: log.times(rows, time))
-    metadata["time"][valid] = times
-    held = split.held(metadata["time"], sample.columns[POSITION].to_numpy())
-    if not len(learned := np.flatnonzero(~held & (metadata["time"] != 0))):
+    drawn, metadata = sampled(log, sample, outcomes, time, split, anew=wanted)
+    if not len(drawn):
         return EventColumns(sample, decisions, [])
+    form = log.time_form(time)
     column = TimeColumn(name=time, timezone=form.timezone, format=form.format, era=form.era)
-    rows = Rows(sample.take(learned), metadata[learned], decisions, column)
+    rows = Rows(drawn, metadata, decisions, column)
     if not wanted:
         return EventColumns(sample, decisions, own_past_hint(log, rows))
     spec, notes = choose_events(log, rows, outcomes)
@@ -93,7 +90,9 @@ def _decided(
         for name, feature in table.columns.items():
             own = columns.get(str(feature.of))
             if table.is_number(feature):
-                settings[name] = {"kind": "numeric", "by_value": False, **_scale(table, feature)}
+                own = own if own and own.settings.kind == "numeric" else None
+                scale = _scale(table, feature, matched=bool(own))
+                settings[name] = {"kind": "numeric", "by_value": False, **scale}
             elif feature.stat == "last":
                 settings[name] = {"kind": "categorical"}
             elif own and own.settings.kind in ("categorical", "numeric"):
@@ -104,7 +103,7 @@ def _decided(
             same = given.get("kind", settings[name]["kind"]) == settings[name]["kind"]
             settings[name] = {**settings[name], **given} if same else dict(given)
             reasons[name] = f"made from the events {table.name!r}"
-            if own and not table.is_number(feature) and settings[name]["kind"] != "ignore":
+            if own and same:
                 matches.append([name, own.name])
     # A history's item is embedded as an id, even if it is a number.
     owners = [given["shares"] for given in settings.values() if "shares" in given]
@@ -120,9 +119,9 @@ def _decided(
     return sample, list(found.values()), matches
 
 
-def _scale(table: TableSpec, feature: EventFeature) -> dict[str, Any]:
-    """Bins are costly, and needed only to tell a missing value from an average one."""
-    if feature.stat in ("mean", "last"):
+def _scale(table: TableSpec, feature: EventFeature, matched: bool) -> dict[str, Any]:
+    """Bins are costly, and needed only to tell a missing value apart, which a match does too."""
+    if feature.stat in ("mean", "last") and not matched:
         return {}
     unit = table.priors[str(feature.of)] / 10 if feature.stat == "rate" else None
     return {"bins": 0, "unit": 0.1 if feature.stat == "count" else unit}

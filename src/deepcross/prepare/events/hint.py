@@ -11,7 +11,8 @@ from deepcross.derive.spec import Role, TableSpec
 from deepcross.prepare.events import profile
 from deepcross.prepare.events.candidates import FEW, Columns, distinct, half_lives
 from deepcross.prepare.events.choose import LABEL_DELAY
-from deepcross.prepare.events.trial import Rows, Trial
+from deepcross.prepare.events.sample import Rows
+from deepcross.prepare.events.trial import Trial
 from deepcross.prepare.log import Log
 from deepcross.settings.events import EventFeature
 from deepcross.storage.stores import shown_name

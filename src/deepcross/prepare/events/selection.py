@@ -16,6 +16,7 @@ from deepcross.prepare.regression import SMOOTHING, as_inputs, logistic, out_of_
 K = TypeVar("K", bound=Hashable)
 SPANS = 6
 BINS = 12
+CELLS = 2 * BINS
 FEW_VALUES = 64
 RIDGE = 5.0
 FIRST_EVIDENCE, EVIDENCE = 4.5, 2.5
@@ -60,20 +61,15 @@ class Booster:
 
     def gain(self, bins: np.ndarray, evidence: float) -> float:
         """By how much a feature lowers the loss of later spans, or 0 if that could be chance."""
-        cells = self._spans * BINS + bins
-        slopes, curves = (
-            np.bincount(cells, each, SPANS * BINS).reshape(SPANS, BINS)
-            for each in self._derivatives
-        )
-        steps = _newton(slopes.cumsum(axis=0)[:-1], curves.cumsum(axis=0)[:-1])
-        variance = (steps**2 * curves[1:]).sum()
-        agreement = (steps * slopes[1:]).sum()
-        gain = SHRINKAGE * agreement - SHRINKAGE**2 * variance / 2
-        return max(float(gain), 0) if agreement > evidence * variance**0.5 else 0.0
+        cells = self._spans * CELLS + self._halves + bins
+        sums = np.stack([np.bincount(cells, each, SPANS * CELLS) for each in self._derivatives])
+        sums = sums.reshape(2, SPANS, 2, BINS)
+        return max(_gain(*each, evidence) for each in (sums, sums.sum(axis=2)))
 
     def take(self, bins: np.ndarray) -> None:
-        steps = _newton(*(np.bincount(bins, each, BINS) for each in self._derivatives))
-        self._logits = self._logits + SHRINKAGE * steps[bins]
+        cells = self._halves + bins
+        steps = _newton(*(np.bincount(cells, each, CELLS) for each in self._derivatives))
+        self._logits = self._logits + SHRINKAGE * steps[cells]
         self._update()
 
     def select(self, candidates: Mapping[K, np.ndarray], most: int) -> list[K]:
@@ -109,6 +105,8 @@ class Booster:
             self._weights * (self._labels - fitted),
             self._weights * fitted * (1 - fitted),
         )
+        # A feature may matter only among the likely rows, or among the others.
+        self._halves = BINS * (fitted > np.average(fitted, weights=self._derivatives[1]))
 
     def _counts(self, group: np.ndarray) -> tuple[np.ndarray, ...]:
         """A value's rows and successes. An id's are those of earlier spans, as in a saved model."""
@@ -122,6 +120,14 @@ class Booster:
         cells, size = ids * SPANS + self._spans, (ids.max() + 1) * SPANS
         sums = (np.bincount(cells, each, size).reshape(-1, SPANS) for each in terms)
         return tuple((each.cumsum(axis=1) - each).ravel()[cells] for each in sums)
+
+
+def _gain(slopes: np.ndarray, curves: np.ndarray, evidence: float) -> float:
+    """From the loss's derivatives in each span and cell."""
+    steps = _newton(slopes.cumsum(axis=0)[:-1], curves.cumsum(axis=0)[:-1])
+    variance, agreement = (steps**2 * curves[1:]).sum(), (steps * slopes[1:]).sum()
+    gain = SHRINKAGE * agreement - SHRINKAGE**2 * variance / 2
+    return max(float(gain), 0) if agreement > evidence * variance**0.5 else 0.0
 
 
 def _newton(slopes: np.ndarray, curves: np.ndarray) -> np.ndarray:

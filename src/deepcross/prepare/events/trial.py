@@ -1,107 +1,28 @@
 """Trying event features on a sample of the training rows."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from deepcross.data import values
-from deepcross.data.batch import Batch
-from deepcross.data.groups import starts_of
-from deepcross.derive.hashes import combined, hash_column
+from deepcross.derive.hashes import combined
 from deepcross.derive.replay import Replay
 from deepcross.derive.sorting import rechunked
-from deepcross.derive.spec import MICRO, Role, TableSpec, TimeColumn
-from deepcross.features.inference import Decision
+from deepcross.derive.spec import Role, TableSpec
 from deepcross.features.kinds.numeric import signed_log
-from deepcross.features.stages.lists import standings
-from deepcross.prepare.events.candidates import Key, could_be_key, distinct
+from deepcross.prepare.events.candidates import Key
+from deepcross.prepare.events.sample import Rows
 from deepcross.prepare.events.selection import BINS, Booster, binned
-from deepcross.prepare.scan import POSITION
-from deepcross.prepare.targets import as_bernoulli
 from deepcross.runtime.threads import mapped
 from deepcross.settings.events import EventFeature
 
 MOST_FEATURES, MOST_FURTHER = 24, 6
 """How many features are kept for the first outcome, and for each further one."""
-MOST_GROUPS = 40
-COMMON_ROWS = 15_000
-"""Of the commoner class, so many rows are enough, or four times the rarer class's."""
 FILTER_BITS = 22
 
 Candidate = tuple[str, EventFeature, int]
 """A table, one of its features, and the number of a view of that feature."""
-
-
-class Rows:
-    """Sampled training rows that have a time, with their targets."""
-
-    def __init__(
-        self, sample: Batch, metadata: np.ndarray, decisions: Sequence[Decision], time: TimeColumn
-    ) -> None:
-        self.time, self.end = time, float(metadata["time"].max() * MICRO)
-        self.span = self.end / MICRO - float(np.quantile(metadata["time"], 0.01))
-        rare = (metadata["targets"] > 0).any(axis=1)
-        rare ^= rare.mean() > 0.5
-        rare |= (metadata["impressions"] != 1).any()  # Leaving out counted rows would bias rates.
-        lists = sample.columns[POSITION].to_numpy()
-        rare |= len(starts_of(lists)) < len(lists)  # Lists are kept whole.
-        kept = np.flatnonzero(rare | (np.cumsum(~rare) <= max(COMMON_ROWS, 4 * rare.sum())))
-        kept = kept[metadata["time"][kept].argsort(kind="stable")]
-        self.batch, self.times = sample.take(kept), np.rint(metadata["time"][kept] * MICRO)
-        self._lists = np.unique(lists[kept], return_inverse=True)[1]
-        self.labels, self.weights = as_bernoulli(metadata[kept])
-        usable = [d for d in decisions if d.spare or d.column.settings.kind != "ignore"]
-        self._used = [d.column for d in usable if not d.spare]
-        usable = [d for d in usable if d.column.settings.serve_as is None]
-        self.columns = {d.column.name: d.column for d in usable}
-        self.keys = [d.column.name for d in usable if could_be_key(d.column, d.spare)]
-        self._hashes: dict[str, np.ndarray] = {}
-
-    def hashes(self, name: str) -> np.ndarray:
-        if name not in self._hashes:
-            _, valid, found = self.batch.valid(lambda rows: hash_column(rows, name))
-            self._hashes[name] = np.full(len(self.batch), np.nan)
-            self._hashes[name][valid] = found
-        return self._hashes[name]
-
-    def is_passing(self, name: str) -> bool:
-        """Whether an id recurs, but only ever at one time."""
-        ids = self.hashes(name)
-        count = distinct(ids)
-        return (
-            count < 0.9 * np.isfinite(ids).sum() and distinct(combined([ids, self.times])) == count
-        )
-
-    def numbers(self, name: str) -> np.ndarray:
-        return values.try_numbers(self.batch, name)[0]
-
-    def standing(self, cells: np.ndarray) -> Iterator[np.ndarray]:
-        """In a log of lists, the bins of a number's list feature."""
-        if len(sizes := np.bincount(self._lists)) < len(cells):
-            logs = signed_log(np.nan_to_num(cells))
-            scaled = standings(
-                logs / (logs.std() or 1),
-                lambda x: (np.bincount(self._lists, x) / sizes)[self._lists],
-            )[1]
-            yield binned(scaled)
-
-    @cached_property
-    def groups(self) -> list[np.ndarray]:
-        """What the model knows without events: each id, and each other number's bin."""
-        sizes = np.bincount(self._lists)[self._lists]
-        found = [binned(sizes)] if np.ptp(sizes) else []
-        for column in self._used[:MOST_GROUPS]:
-            found += [binned(self.numbers(column.name))] if column.state.get("edges") else []
-            found += [np.fmax(self.hashes(column.name), -1)] if could_be_key(column, False) else []
-        return found
-
-    def booster(self, outcome: int) -> Booster | None:
-        labels, weights = self.labels[:, outcome], self.weights[:, outcome].astype(np.float64)
-        varies = weights.any() and np.ptp(labels[weights > 0]) > 0
-        return Booster(self.groups, self.times, labels, weights) if varies else None
 
 
 class Trial:

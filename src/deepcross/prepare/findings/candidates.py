@@ -91,10 +91,12 @@ class Sampled:
             return "words"
         if pair <= set(self.ids):
             return "ids"
+        if all(self.columns[name].settings.kind == "numeric" for name in pair):
+            return "numbers"
         kinds = " and ".join(f"{n!r} ({self.columns[n].settings.kind})" for n in (first, second))
         raise DeepcrossError(
             f"model.matches pairs {kinds}, which cannot be compared.\nA match takes texts, ids or "
-            "tags; ids, tags or sequences; two vectors of one length; or two times."
+            "tags; ids, tags or sequences; two vectors of one length; two times; or two numbers."
         )
 
     def fitted(self, first: str, second: str) -> tuple[dict[str, Any], np.ndarray]:
