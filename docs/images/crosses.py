@@ -1,4 +1,4 @@
-"""Make crosses.png, the README's picture, from the demo's report.
+"""Make crosses.png, the manual's picture, from the demo's report.
 
 Run `deepcross demo`, then `python docs/images/crosses.py [REPORT.html]`. It needs chromium.
 """

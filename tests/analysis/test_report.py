@@ -261,7 +261,7 @@ def test_the_page_says_what_the_top_rows_capture_beside_a_baseline(visit, shop_m
     ]
     assert {(row[3], row[4][:-1]) for row in top} == {("45.00%", "1.5")}
     auc, loss = cells(page, "#baseline")
-    assert (auc[:3], auc[-1], loss[-1]) == (["AUC", "0.6786", "0.3214"], "better", "better")
+    assert (auc[:3], auc[3], loss[3]) == (["AUC", "0.6786", "0.3214"], "better", "better")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
@@ -271,7 +271,7 @@ def test_a_baseline_of_ranks_is_compared_by_order_alone(visit, shop_model, tmp_p
     rows = rows.append_column("page", pa.array(np.arange(2000) // 5))
     shop_model.report(rows, tmp_path / "report.html", group="page", baseline_column="oracle")
     page = visit(tmp_path / "report.html")
-    assert [(row[0], row[2], row[-1]) for row in cells(page, "#baseline")] == [
+    assert [(row[0], row[2], row[3]) for row in cells(page, "#baseline")] == [
         (name, "1.0000", "worse") for name in ("AUC", "NDCG at 10", "MRR", "AUC within lists")
     ]
     assert "baseline" not in page.inner_text("#top")
