@@ -41,6 +41,14 @@ def test_a_few_rows_that_separate_the_labels_move_it_little():
     assert found == pytest.approx((1, 0), abs=0.05)
 
 
+@pytest.mark.parametrize(("positives", "rate"), [(14, 0.2), (36, 0.87)])
+def test_forty_rows_move_the_level_only_beyond_doubt(positives, rate):
+    # At a rate of 0.2, 14 positives are 2.4 standard errors above the 8 that are due.
+    logits, labels = np.full(40, np.log(0.25)), 1.0 * (np.arange(40) < positives)
+    slope, intercept = calibrate(logits, labels, np.ones(40))
+    assert sigmoid(slope * logits + intercept)[0] == pytest.approx(rate, abs=0.03)
+
+
 @pytest.mark.parametrize(("labels", "weights"), [([0, 0], [1, 1]), ([0, 1], [0, 0])])
 def test_one_label_or_no_weight_changes_nothing(labels, weights):
     assert calibrate(np.array([-1.0, 2.0]), np.array(labels), np.array(weights)) == (1, 0)

@@ -110,7 +110,7 @@ def test_an_update_resumes_within_a_shard_with_fewer_negatives(write_ads, monkey
 
 
 def test_a_match_two_outcomes_and_fading_counts_resume(mixed_log):
-    outcomes = {"score": {"kind": "amount"}}
+    outcomes = {"score": {"kind": "amount", "blank": "unknown"}}
     config = {
         "data": {"label": "click", "outcomes": outcomes, "time": "ts", "unlisted": "ignore"},
         "features": {"ad": {}, "query": {"kind": "text"}, "title": {"kind": "text"}},

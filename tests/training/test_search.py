@@ -111,4 +111,4 @@ def test_compare_splits_a_log_with_a_noticed_time_alike_for_every_model(monkeypa
     )
     config = {"training": {"epochs": 1}}
     deepcross.compare(rows, label="click", models=["auto", "logistic"], config=config)
-    assert sizes[0] == sizes[1] != 100
+    assert sizes[0] == sizes[1] == pytest.approx(100, abs=50)

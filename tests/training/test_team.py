@@ -74,7 +74,8 @@ def process_group(tmp_path_factory, mixed_log, mixed_features, write_ads):
         "training": exact,
     }
     time_decay = steps | {
-        "data": steps["data"] | {"time": "ts", "outcomes": {"score": {"kind": "amount"}}},
+        "data": steps["data"]
+        | {"time": "ts", "outcomes": {"score": {"kind": "amount", "blank": "unknown"}}},
         "features": {"ad": {}, "query": {"kind": "text"}, "title": {"kind": "text"}},
         "model": {
             "hidden": [16],

@@ -58,6 +58,7 @@ BROKEN = {
     "prices over 100": (NEW.assign(price=NEW.price / 100), "'price' .* 100 times smaller"),
     "cents from the evening": (NEW.assign(price=NEW.price * (1 + 99 * LATE)), "100 times larger"),
     "no prices": (NEW.assign(price=np.nan), "'price' is missing in 100%"),
+    "prices of 0": (NEW.assign(price=0.0), "'price' is 0 in 100%"),
     "ids in capitals": (NEW.assign(ad=NEW.ad.str.upper()), "'ad' .* case"),
     "a year ahead": (NEW.assign(ts=NEW.ts + 365 * DAY), "'ts' jump ahead by 365 days"),
     "a year ahead from the evening": (NEW.assign(ts=NEW.ts + 365 * DAY * LATE), "jump ahead"),
@@ -79,6 +80,21 @@ def test_inverted_labels_are_refused_even_where_the_rate_is_near_a_half():
     even, rows = deepcross.train(day(0, shift=0.9), config=config), day(1, shift=0.9)
     with pytest.raises(DeepcrossError, match="'click' seems to be inverted"):
         even.update(rows.assign(click=1 - rows.click))
+
+
+def test_clicks_that_are_lost_in_one_app_are_refused_though_the_total_could_be_drift():
+    old, new = (day(n).drop(columns="spend").assign(app=[*"abc"] * 1000) for n in (0, 1))
+    parent = deepcross.train(old, label="click", config={"training": {"epochs": 4}})
+    with pytest.raises(DeepcrossError, match="'click' has all but stopped for one value of 'app'"):
+        parent.update(new.assign(click=new.click * (new.app != "b")))
+
+
+def test_a_grown_log_without_a_time_is_refused_with_the_number_of_its_old_rows():
+    rows = day(0, 900).drop(columns=["ts", "spend"])
+    parent = deepcross.train(rows[:400], label="click", config=ONCE)
+    parent = parent.update(rows[400:650], config=ONCE, accept_changes=True)
+    with pytest.raises(DeepcrossError, match="learned from the first 650 rows"):
+        parent.update(rows)
 
 
 def test_broken_validation_rows_are_refused_since_they_set_the_calibration(parent):

@@ -3,8 +3,7 @@
 Every error in the data is found here, before the first step of training.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,11 +19,15 @@ from deepcross.prepare.findings.copies import held_identities
 from deepcross.prepare.log import Log
 from deepcross.prepare.moments import Moments
 from deepcross.prepare.plan import TrainingPlan
-from deepcross.prepare.provenance import Digest, fingerprint, latest
+from deepcross.prepare.provenance import Digest, Fingerprints
 from deepcross.prepare.sampling import FOLD, FOLDS, SHARD, row_uniforms
 from deepcross.prepare.shards import Rows, Shards
+from deepcross.prepare.stages.spans import span_ends
 from deepcross.prepare.targets import metadata_of
 from deepcross.scoring.outcomes import observed
+
+TIMES = 2000
+"""How many rows show where a log lies in time."""
 
 
 @dataclass(frozen=True)
@@ -96,13 +99,16 @@ def write_shards(
     folder: Path,
     *,
     learn_valid: bool,
+    learned: Sequence[str] = (),
 ) -> EncodedLog:
+    """`learned` are the digests of a parent. Without a time, only they show which rows are old."""
     process_group, own = log.process_group, log.own_rows or 0
     split, columns = plan.split, encoder.columns
     train = Shards.to_hold(own, folder / "train")
     held_rows = (valid.own_rows or 0) if valid else min(own, split.rows)
     held = Shards.to_hold(held_rows, folder / "valid")
-    anomalies, sums = np.zeros((len(columns.by_name), len(STATES))), Counter[str]()
+    anomalies = np.zeros((len(columns.by_name), len(STATES)))
+    fingerprints = Fingerprints(() if plan.time else learned)
     weighed = np.zeros(2)  # The weighted impressions of training, and of validation.
     copies = held_identities(valid, split) if valid and split.key else None
 
@@ -111,7 +117,7 @@ def write_shards(
             batches = _labelled(each, "encoding", plan, encoder, encoder)
             for origin, positions, identities, encoded, metadata in batches:
                 if each is log or learn_valid:
-                    sums[origin] += fingerprint(Rows(encoded.first(columns.contents), metadata))
+                    fingerprints.add(origin, Rows(encoded.first(columns.contents), metadata))
                 used = _mask_incomplete(metadata, positions, each, plan)
                 if copies and each is log:
                     used &= copies.find(identities) < 0
@@ -124,10 +130,11 @@ def write_shards(
                 weighed += np.bincount(validates, impressions, 2)
                 if each is log:
                     anomalies += count_anomalies(columns, encoded) * np.mean(used & ~validates)
+            fingerprints.refuse_grown()
         if skipped := each.check_skipped():
             log.warn(f"Invalid rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
 
-    sizes = np.sum(process_group.gather([train.rows, held.rows]), axis=0)
+    sizes = process_group.total(np.array([train.rows, held.rows]))
     if not sizes.all():
         unit = "lists" if log.settings.group else "rows"
         raise DeepcrossError(
@@ -141,17 +148,17 @@ def write_shards(
         )
     process_group.add_up(anomalies)
     shares = dict(zip(columns.by_name, map(tuple, (anomalies / sizes[0]).tolist()), strict=True))
-    totals = sum(process_group.gather(sums), Counter[str]()).items()
-    fingerprints = [Digest(name, f"{n % 2**64:016x}") for name, n in totals]
     learns_valid = bool(split.rows or learn_valid)
+    parts = [train, held][: 1 + learns_valid] if plan.time else []
+    times = (shards.shared_sample(process_group, TIMES).metadata["time"] for shards in parts)
     return EncodedLog(
         plan=plan,
         encoder=encoder,
         train=train,
         valid=held,
         anomaly_rates=shares,
-        fingerprints=fingerprints,
-        until=latest([train, held] if learns_valid else [train], process_group) if plan.time else 0,
+        fingerprints=fingerprints.digests(process_group),
+        until=max((float(span_ends(each, 1)[0]) for each in times), default=0),
         learns_valid=learns_valid,
     )
 

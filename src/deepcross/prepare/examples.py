@@ -16,7 +16,7 @@ from deepcross.prepare.encoding import EncodedLog
 from deepcross.prepare.plan import TrainingPlan
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.shards import Rows, Shards
-from deepcross.prepare.stages.count_statistics import Folds, Timeline
+from deepcross.prepare.stages.count_statistics import Change, Folds, Timeline
 from deepcross.prepare.stages.crosses import choose_crosses, fit_crosses
 from deepcross.prepare.stages.id_dropout import IdDropout
 from deepcross.prepare.stages.list_features import choose_list_features
@@ -85,33 +85,33 @@ def fit_stages(
         process_group,
     )
 
+    def rewritten(shards: Shards, name: str, change: Change, remove: bool = False) -> Shards:
+        with process_group.together():
+            return shards.rewritten(folder / name, change, remove)
+
     def crossed(rows: Rows) -> Rows:
         return replace(rows, encoded=crosses.apply(rows.encoded))
 
     if crosses.spec:
-        with process_group.together():
-            train = train.rewritten(folder / "crossed-train", crossed)
-            valid = valid.rewritten(folder / "crossed-valid", crossed)
+        train = rewritten(train, "crossed-train", crossed)
+        valid = rewritten(valid, "crossed-valid", crossed)
 
     counts = Counts(plan.stages["counts"], crosses.contents)
     inherited = parent.pipeline.counts if parent else None
-    fold_ends = None if plan.fold_ends is None else np.array(plan.fold_ends)
     statistics = (
         Timeline(counts, inherited, process_group)
         if counts.spec["half_life"]
-        else Folds(counts, inherited, process_group, fold_ends)
+        else Folds(counts, inherited, process_group, plan.fold_ends)
     )
     id_dropout = IdDropout(plan.id_dropout, crosses.contents, plan.split.seed)
     last = valid if last_pass and log.learns_valid else None
     if counts.places:
         # Crossed shards serve no other model, so each can go as soon as it is rewritten.
         train = statistics.learn(train, folder / "train", id_dropout, remove=bool(crosses.spec))
-        with process_group.together():
-            valid = valid.rewritten(folder / "valid", statistics.apply)
+        valid = rewritten(valid, "valid", statistics.apply)
         last = last and statistics.learn(last, folder / "last", id_dropout, remove=False)
     elif id_dropout.shares:
-        with process_group.together():
-            train = train.rewritten(folder / "train", id_dropout)
+        train = rewritten(train, "train", id_dropout)
     if (spec := plan.stages["lists"]) and not parent:
         unknown = {n for n, given in plan.features.items() if given.keys() & CONSTANTS}
         # A position's standing in the list would not be known either.
@@ -120,16 +120,13 @@ def fit_stages(
         plan = replace(plan, stages={**plan.stages, "lists": spec})
     lists = ListFeatures(spec, counts.contents)
 
-    def listed(shards: Shards, name: str) -> Shards:
-        def change(rows: Rows) -> Rows:
-            return replace(rows, encoded=lists.apply(rows.encoded, rows.starts))
-
-        return shards.rewritten(folder / f"listed-{name}", change, remove=bool(counts.places))
+    def listed(rows: Rows) -> Rows:
+        return replace(rows, encoded=lists.apply(rows.encoded, rows.starts))
 
     if spec:
-        with process_group.together():
-            train, valid = listed(train, "train"), listed(valid, "valid")
-            last = last and listed(last, "last")
+        train = rewritten(train, "listed-train", listed, remove=bool(counts.places))
+        valid = rewritten(valid, "listed-valid", listed, remove=bool(counts.places))
+        last = last and rewritten(last, "listed-last", listed, remove=bool(counts.places))
     pipeline = Pipeline([*log.encoder.stages, crosses, statistics.fitted(), lists])
     return Examples(log, plan, pipeline, train, valid, last)
 
@@ -171,7 +168,7 @@ def _base_rates(log: EncodedLog, process_group: ProcessGroup) -> tuple[list[floa
     for metadata in (shard.metadata for shard in log.train):
         sample_weight = metadata["sample_weight"].astype(np.float64)
         sums += [sample_weight.sum(axis=0), (sample_weight * metadata["targets"]).sum(axis=0)]
-    rows, positives = np.sum(process_group.gather(sums), axis=0)
+    rows, positives = process_group.total(sums)
     # Half a positive keeps a rate away from 0 and 1.
     added = np.array([0.5 * min(outcome.dispersion, 1) for outcome in log.plan.outcomes])
     return ((positives + added) / (rows + 1)).tolist(), rows.max()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -152,6 +152,20 @@ class Log:
                 self._skipped.refuse_bias(self.source.name, str(error))
             raise
 
+    def check(self, title: str, read: Callable[[Batch], object]) -> None:
+        """A pass that only raises the errors of `read`, with their rows."""
+        for _ in self.rows(title, [], read):
+            pass
+        self.check_skipped()
+
+    def summed(
+        self, title: str, columns: Sequence[str], term: Callable[[Batch, np.ndarray], Any]
+    ) -> np.ndarray:
+        """The sum of `term` over all processes' batches, each given with its rows' positions."""
+        with self.process_group.together():
+            mine = sum(term(batch, at) for batch, at, _ in self.rows(title, columns, len))
+        return self.process_group.total(mine)
+
     @property
     def skipped(self) -> int:
         """How many rows this process left out in the last pass."""
@@ -260,14 +274,12 @@ class Log:
         return self.by_list(np.maximum, np.nan_to_num(self.time_form(name).read(batch)), batch)
 
     def time_form(self, name: str) -> Times:
-        if name not in self._time_forms:
-            self._time_forms[name] = self._inferred_form(name)
-        return self._time_forms[name]
-
-    def _inferred_form(self, name: str) -> Times:
         """Inferred from the first rows with a time, since times are read before any sample is."""
+        if name in self._time_forms:
+            return self._time_forms[name]
         zone = self.settings.timezone
         pattern = {**self.features.get(EVERY, {}), **self.features.get(name, {})}.get("format")
         batches = () if pattern else self.source.batches([name], skipped=lambda count: None)
         eras = (era_of(batch, name, zone, None) for batch in batches)
-        return Times(name, zone, pattern, next(filter(None, eras), None))
+        form = Times(name, zone, pattern, next(filter(None, eras), None))
+        return self._time_forms.setdefault(name, form)

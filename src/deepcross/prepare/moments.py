@@ -21,24 +21,12 @@ class Moments:
         self._sums, self._maximum = np.zeros((5, outcomes)), np.zeros(outcomes)
 
     def add(self, metadata: np.ndarray) -> None:
-        targets, sample_weight = (
-            metadata[name].astype(np.float64) for name in ("targets", "sample_weight")
-        )
+        targets, weights = (metadata[n].astype(np.float64) for n in ("targets", "sample_weight"))
         # A row of n impressions varies n times less than one does.
-        squared = (
-            sample_weight
-            * sample_weight
-            / np.where(metadata["weight"], metadata["weight"], 1)[:, None]
-        )
-        terms = (
-            sample_weight,
-            sample_weight * targets,
-            squared,
-            squared * targets,
-            squared * targets**2,
-        )
+        squared = weights**2 / np.where(metadata["weight"], metadata["weight"], 1)[:, None]
+        terms = weights, weights * targets, squared, squared * targets, squared * targets**2
         self._sums += np.sum(terms, axis=1)
-        self._maximum = np.maximum(self._maximum, np.where(sample_weight, targets, 0).max(axis=0))
+        self._maximum = np.maximum(self._maximum, np.where(weights, targets, 0).max(axis=0))
 
     def merge(self, other: "Moments") -> None:
         self._sums += other._sums

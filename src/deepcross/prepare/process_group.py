@@ -28,6 +28,10 @@ class ProcessGroup:
         """Every process's value, by rank."""
         return [mine]
 
+    def total(self, mine: Any) -> Any:
+        """The sum of every process's number or small array."""
+        return sum(self.gather(mine))
+
     def merged(self, mine: Any) -> Any:
         """Every process's value, merged in the same order on each."""
         return reduce(lambda first, other: first.merge(other) or first, self.gather(mine))

@@ -1,6 +1,7 @@
 """Digests that identify data: for a run that resumes, and for an update that is given old rows."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +14,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.prepare.log import Log
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.sampling import scrambled
-from deepcross.prepare.shards import Rows, Shards
-from deepcross.prepare.stages.spans import span_ends
-
-TIMES = 2000
-"""How many rows show where a log lies in time."""
+from deepcross.prepare.shards import Rows
 
 
 class Digest(NamedTuple):
@@ -40,11 +37,46 @@ def digests(log: Log) -> list[Digest]:
     ]
 
 
-def fingerprint(rows: Rows) -> int:
-    """A sum of the rows' hashes, so that neither their order nor their format affects it.
+class Fingerprints:
+    """For each input, the sum of its rows' hashes, which their order and format do not affect.
 
     An id keeps its code when a vocabulary grows, so old rows have their old fingerprint.
     """
+
+    def __init__(self, learned: Iterable[str] = ()) -> None:
+        """`learned` are a parent's digests, its fingerprints among them."""
+        self._learned = np.array([int(text, 16) for text in learned if len(text) == 16], np.uint64)
+        self._sums, self._since_old = Counter[str](), Counter[str]()
+        self._rows, self._old = Counter[str](), Counter[str]()
+
+    def add(self, name: str, rows: Rows) -> None:
+        hashes = _hashes(rows)
+        self._sums[name] += int(hashes.sum())
+        self._rows[name] += len(hashes)
+        # A log that has grown begins with whole earlier inputs, one after another.
+        while len(hashes) and len(self._learned):
+            sums = hashes.cumsum() + np.uint64(self._since_old[name])
+            ends = np.flatnonzero(np.isin(sums, self._learned))
+            self._since_old[name] = 0 if len(ends) else int(sums[-1])
+            if not len(ends):
+                break
+            hashes = hashes[ends[0] + 1 :]
+            self._old[name] = self._rows[name] - len(hashes)
+
+    def refuse_grown(self) -> None:
+        for name, old in self._old.items():
+            if old < self._rows[name]:
+                raise DeepcrossError(
+                    f"The model has already learned from the first {old:,} rows of {name}.\n"
+                    "Give an update only the rows after them."
+                )
+
+    def digests(self, process_group: ProcessGroup) -> list[Digest]:
+        totals = sum(process_group.gather(self._sums), Counter[str]())
+        return [Digest(name, f"{total % 2**64:016x}") for name, total in totals.items()]
+
+
+def _hashes(rows: Rows) -> np.ndarray:
     encoded, metadata = rows.encoded, rows.metadata
     # One yes-or-no label adds its 0 or 1, as it has in every format.
     labels = np.nan_to_num(metadata["labels"], nan=-1).astype(np.float64)
@@ -61,7 +93,7 @@ def fingerprint(rows: Rows) -> int:
         sums = np.cumsum(scrambled(np.append(0, bag.flatten().to_numpy()).astype(np.uint64)))
         offsets = bag.offsets.to_numpy()
         hashes = scrambled(hashes + np.diff(sums[offsets - offsets[0]]))
-    return int(hashes.sum())
+    return hashes
 
 
 def with_rows(log: Log, digests: Iterable[Digest], fingerprints: Iterable[Digest]) -> list[Digest]:
@@ -94,12 +126,6 @@ def refuse_old(given: Iterable[Digest], learned: Iterable[str]) -> None:
                 f"The model has already learned from the rows of {name}.\n"
                 "Give an update new rows only."
             )
-
-
-def latest(learned: Iterable[Shards], process_group: ProcessGroup) -> float:
-    """About the time of the newest of these rows, or 0 if they have no time."""
-    samples = (shards.shared_sample(process_group, TIMES).metadata["time"] for shards in learned)
-    return max(float(span_ends(times, 1)[0]) for times in samples)
 
 
 def refuse_repeats(given: Iterable[Digest]) -> None:

@@ -1,4 +1,4 @@
-"""The first pass over a log: its size, its labels, a sample, and which rows are the newest."""
+"""The first pass over a log: its size, its labels and a sample."""
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,6 @@ from deepcross.data.spelling import plain
 from deepcross.errors import DeepcrossError
 from deepcross.prepare.log import Log
 from deepcross.prepare.sampling import SAMPLE, Reservoir, row_uniforms
-from deepcross.prepare.split import Newest, Split
 from deepcross.settings import DataSettings
 
 SAMPLE_ROWS = 50_000
@@ -25,23 +24,22 @@ POSITION = " position"
 def scan(log: Log, columns: list[str], seed: int, most: int | None = None) -> "Survey":
     """What all the processes find in the log. The sample has the named `columns`."""
 
-    def read(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[LabelCounter]]:
-        found = log.weights(batch), log.impressions(batch), log.times(batch, log.settings.time)
-        labels = _counters(log.settings)
+    def read(batch: Batch) -> tuple[np.ndarray, np.ndarray, list[LabelCounter]]:
+        weights, shown, labels = log.weights(batch), log.impressions(batch), _counters(log.settings)
+        log.times(batch, log.settings.time)  # An invalid time is reported with its row here.
         for counter in labels:
             counter.add(batch)
-        return *found, labels
+        return weights, shown, labels
 
     survey = Survey(_counters(log.settings), len(columns) + 1, seed)
     survey.size = min(survey.size, most or survey.size)
     with log.process_group.together():
-        for batch, positions, (weights, shown, times, labels) in log.rows("reading", columns, read):
+        for batch, positions, (weights, shown, labels) in log.rows("reading", columns, read):
             survey.rows += len(batch)
             survey.impressions += int(shown.sum())
             survey.weight += float(weights @ shown)
             survey.count(labels)
             firsts = log.by_list(np.minimum, positions, batch)
-            survey.newest.add(times, firsts)
             placed = batch.with_columns({POSITION: pa.array(firsts)})
             if drawn := survey.draw(placed, row_uniforms(firsts, seed, SAMPLE)):
                 survey.shrink_to_fit(drawn)
@@ -72,20 +70,7 @@ class Survey(Reservoir):
     def __init__(self, labels: list[LabelCounter], columns: int, seed: int) -> None:
         super().__init__(min(SAMPLE_ROWS, SAMPLE_CELLS // columns))
         self.rows, self.impressions, self.weight = 0, 0, 0.0
-        self.labels, self.newest = labels, Newest(seed)
-        self._seed = seed
-
-    def split(
-        self, given: bool, times: np.ndarray | None = None, sample: Batch | None = None
-    ) -> Split:
-        """Unless validation rows are `given`. `times` are those of a clock found in the sample."""
-        if given:
-            return Split(self._seed)
-        if times is None or sample is None:
-            return self.newest.split(self.rows)
-        newest = Newest(self._seed)
-        newest.add(times, sample.columns[POSITION].to_numpy())
-        return newest.split(self.rows, len(sample))
+        self.labels, self.seed = labels, seed
 
     def count(self, labels: list[LabelCounter]) -> None:
         for own, other in zip(self.labels, labels, strict=True):
@@ -103,6 +88,5 @@ class Survey(Reservoir):
         self.weight += other.weight
         self.impressions += other.impressions
         self.count(other.labels)
-        self.newest.merge(other.newest)
         self.drawn += other.drawn
         self.size = min(self.size, other.size)

@@ -108,7 +108,7 @@ class Shards:
     def sample(self, most: int) -> Rows:
         """A random sample of whole lists. A shard is one, but in file order, so it is strided."""
         rows = self.read(self.filled()[0])
-        return next(rows.dealt(-(-len(rows) // most)))
+        return rows[np.flatnonzero(list_numbers(rows.metadata) % -(-len(rows) // most) == 0)]
 
     def shared_sample(self, process_group: ProcessGroup, most: int = SAMPLED) -> Rows:
         """A sample of every process's shards, which is the same in each."""

@@ -31,7 +31,7 @@ class Split:
 
     seed: int
     rows: int = 0
-    """How many rows are held out. None are when the user gives validation rows."""
+    """About how many rows are held out. None are when the given validation rows are used."""
     cutoff: float = np.inf
     gaps: tuple[Gap, ...] = ()
     key: tuple[str, ...] = ()
@@ -53,11 +53,13 @@ class Split:
             found[:, gap.outcome] |= (gap.start <= places) & (places < gap.end)
         return found
 
-    def refitted(self, order: np.ndarray, known: np.ndarray, rows: int) -> Self:
+    def holding_out(self, order: np.ndarray, known: np.ndarray, rows: int) -> Self:
         """With a cutoff that holds out some known labels of each outcome, for a log of `rows`.
 
         `order` and `known`, which is [rows, outcomes], are those of a sample.
         """
+        if not known.any():  # The next pass says what is wrong with the labels.
+            return self
         share, used = min(HELD_SHARE, MOST_HELD / rows), order[known.any(axis=1)]
 
         def top(order: np.ndarray, share: float) -> float:
@@ -65,8 +67,6 @@ class Split:
 
         needed = [top(order[own], share / 2) for own in known.T if own.any()]
         cutoff = min([top(used, share), *(at for at in needed if at >= top(used, WIDEST))])
-        if cutoff == top(used, share) and len(used) == len(order) and not self.key:
-            return self
         return replace(self, rows=round(np.sum(used >= cutoff) * rows / len(order)), cutoff=cutoff)
 
     def order(self, times: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -75,27 +75,3 @@ class Split:
 
     def held(self, times: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return self.order(times, positions) >= self.cutoff
-
-
-class Newest:
-    """The top of `Split.order` in a log, which is all that a split needs to know of it."""
-
-    def __init__(self, seed: int) -> None:
-        self._seed, self._top = seed, np.empty(0)
-
-    def add(self, times: np.ndarray, positions: np.ndarray) -> None:
-        self._keep(Split(self._seed).order(times, positions))
-
-    def merge(self, other: "Newest") -> None:
-        self._keep(other._top)
-
-    def split(self, rows: int, sampled: int | None = None) -> Split:
-        """For a log of so many rows, of which all were added, or else a sample of this size."""
-        held = min(MOST_HELD, max(1, round(HELD_SHARE * rows)))
-        among = max(1, round(held * (sampled or rows) / rows))
-        return Split(self._seed, held, float(np.sort(self._top)[-among]))
-
-    def _keep(self, order: np.ndarray) -> None:
-        self._top = np.append(self._top, order)
-        if len(self._top) > 2 * MOST_HELD:
-            self._top = np.partition(self._top, -MOST_HELD)[-MOST_HELD:]

@@ -1,6 +1,11 @@
 """Calibration: making predicted rates match observed ones."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
 import numpy as np
+
+from deepcross.scoring.outcomes import Outcome
 
 SLOPE_PRIOR = 0.1
 """The standard deviation of the prior on the slope, around 1, so that few rows move it little."""
@@ -31,7 +36,9 @@ def calibrate(
         # Rows of a list are not independent: with one click in each, the level has little noise.
         misses = np.bincount(lists, weights * (labels - sigmoid(logits)) - shift * spread)
         design_effect = max(misses @ misses * noise, 1e-3)
-    level = max(shift**2 - 3 * noise * design_effect, INTERCEPT_PRIOR**2) / design_effect
+    # With few rows chance alone gives a large shift, and those are rare, so it needs more evidence.
+    doubt = noise * design_effect * min(3 + 60 * noise, 9)
+    level = max(shift**2 - doubt, INTERCEPT_PRIOR**2) / design_effect
     change, prior = np.zeros(2), np.diag([1 / SLOPE_PRIOR**2, 1 / level])
     for _ in range(25):
         fitted = sigmoid(logits + change @ inputs)
@@ -43,6 +50,14 @@ def calibrate(
         if np.abs(step).max() < 1e-6:
             break
     return float(1 + change[0]), float(change[1] - change[0] * centre)
+
+
+def shifted(outcomes: Sequence[Outcome], shifts: Iterable[float]) -> list[Outcome]:
+    """With these amounts added to their calibrations' intercepts."""
+    return [
+        replace(outcome, calibration=(outcome.calibration[0], outcome.calibration[1] + shift))
+        for outcome, shift in zip(outcomes, shifts, strict=True)
+    ]
 
 
 def with_same_total(

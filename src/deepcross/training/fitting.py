@@ -18,6 +18,7 @@ from deepcross.settings.durations import spelt
 from deepcross.trained.network import Network
 from deepcross.trained.scorer import TorchScorer
 from deepcross.trained.stacking import lookups_of
+from deepcross.training.calibration import shifted
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.hyperparameters import Hyperparameters
 from deepcross.training.inherit import inherit_rows
@@ -47,8 +48,8 @@ def fit(
         layout = InputLayout(pipeline.contents, parent.layout.widths, parent.layout.one_hot)
     else:
         layout = InputLayout.planned(pipeline.contents, config.model.width, len(plan.outcomes))
-    rows = sum(process_group.gather(examples.train.rows))
-    ids = sum(process_group.gather(_ids_in(examples, layout)))
+    rows = process_group.total(examples.train.rows)
+    ids = process_group.total(_ids_in(examples, layout))
     checkpoints.device = checkpoints.device or device.type
     fields = len(layout.embedded + layout.histories)
     hparams = Hyperparameters.of(
@@ -63,9 +64,9 @@ def fit(
         ]
     if parent:
         network.load_state_dict(parent.network.state_dict())
-        inherit_rows(parent, layout, own, process_group)
+        inherit_rows(parent, layout, own)
     elif config.model.counting and layout.contents.bags:
-        initialise_tokens(layout, examples.train.shared_sample(process_group), own, process_group)
+        initialise_tokens(layout, examples.train.shared_sample(process_group), own)
     sharded = [
         SpreadTable(table, rows, process_group)
         for table, (rows, _) in zip(own, layout.shapes, strict=True)
@@ -77,7 +78,7 @@ def fit(
     record = loop.run(start, review)
 
     finished = [table.finished(float(learner.now)) for table in learner.tables]
-    rows += sum(process_group.gather(examples.valid.rows)) if examples.last else 0
+    rows += process_group.total(examples.valid.rows) if examples.last else 0
     if not process_group.leads:
         return None
     before = parent.manifest if parent else None
@@ -87,12 +88,7 @@ def fit(
         generation=before.generation + 1 if before else 0,
         settings=_resolved(config, examples).saved(),
         recipe=config.recipe,
-        outcomes=[
-            replace(outcome, calibration=(slope, intercept + shift))
-            for outcome, (slope, intercept), shift in zip(
-                plan.outcomes, record.calibration, examples.shifts(config), strict=True
-            )
-        ],
+        outcomes=shifted(loop.outcomes(), examples.shifts(config)),
         stages=pipeline.specs(),
         joins=job.log.source.remembered() or (before.joins if before else []),
         events=plan.events,

@@ -37,7 +37,7 @@ class Hyperparameters:
     """How many validations without a better loss end training."""
     compiled: bool = True
     """Whether the CPU's work on ids is done by numba's kernels, and not by torch and Arrow."""
-    clearly_worse: float | None = None
+    clearly_worse: float = math.inf
     """With a loss this share above the best, half of the patience is enough."""
     second_try: bool = False
     least_gain: float = 0.0
@@ -74,7 +74,7 @@ class Hyperparameters:
             muon=recipe.muon,
             patience=UPDATE_PATIENCE if parent else PATIENCE,
             compiled=ids >= COMPILED_IDS,
-            clearly_worse=recipe.clearly_worse,
+            clearly_worse=recipe.clearly_worse or math.inf,
             second_try=recipe.second_try and not parent,
             least_gain=UPDATE_GAIN if parent else 0.0,
             shrink=recipe.small_shrink if small else 0.0,

@@ -8,17 +8,13 @@ from deepcross.errors import DivergedError, RefusedUpdateError, warn
 from deepcross.features.encoder import Encoder
 from deepcross.prepare.encoding import EncodedLog, fit_encoder, write_shards
 from deepcross.prepare.examples import Examples, fit_stages, plan_stages
+from deepcross.prepare.findings.blanks import resolve_blanks
 from deepcross.prepare.findings.examine import examine
-from deepcross.prepare.findings.holdout import examine_rows
+from deepcross.prepare.findings.holdout import choose_split
 from deepcross.prepare.findings.lists import with_kinds
+from deepcross.prepare.findings.sample import Sample
 from deepcross.prepare.plan import TrainingPlan
-from deepcross.prepare.provenance import (
-    Digest,
-    digests,
-    refuse_old,
-    refuse_repeats,
-    with_rows,
-)
+from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_repeats, with_rows
 from deepcross.prepare.scan import VALID_ROWS, Survey, scan
 from deepcross.prepare.shards import SAMPLED
 from deepcross.settings.config import check_outcomes
@@ -47,7 +43,7 @@ def train(
 
     log = encode(job, surveys)
     files = with_rows(job.log, files, log.fingerprints)
-    if job.valid and log.learns_valid:
+    if job.valid and log.learns_valid and not log.plan.split.rows:
         files += with_rows(job.valid, digests(job.valid), log.fingerprints)
     job.machine.claim()
     from deepcross.trained import folder  # Only now is torch needed.
@@ -60,7 +56,7 @@ def train(
         refuse_old(log.fingerprints, learned)
         refuse_repeats(files)
         checks = UpdateChecks(job, job.parent, log, accept_changes)
-        checks.check_rows(*surveys)
+        checks.check_rows(surveys[0], None if log.plan.split.rows else surveys[1])
         review = checks.check_result
     examples = examples_of(job, log)
     checkpoints.plan = examples.plan.saved()
@@ -107,13 +103,12 @@ def planned(job: Job, survey: Survey, valid: Survey | None) -> TrainingPlan:
     """Decide the outcomes, the columns, the time and the split. An update keeps its parent's."""
     config, weights = job.config, [s.weight / s.impressions for s in (survey, valid) if s]
     if job.parent:
-        before, split = job.parent.manifest, survey.split(given=bool(valid))
-        stages, time = job.parent.pipeline.specs(), config.data.time
-        surveys = [survey, *filter(None, [valid])]
-        columns = list(job.parent.pipeline.columns.by_name.values())
-        outcomes, split, warnings = examine_rows(
-            surveys, before.outcomes, columns, time, split, before.until
-        )
+        before, time = job.parent.manifest, config.data.time
+        stages, columns = job.parent.pipeline.specs(), job.parent.pipeline.columns.by_name.values()
+        train = Sample.of(survey, before.outcomes, time)
+        given = Sample.of(valid, before.outcomes, time) if valid else None
+        outcomes = resolve_blanks(train)
+        split, warnings = choose_split(train, given, [*columns], survey.seed, before.until)
         job.log.warn(*warnings)
         return TrainingPlan(outcomes, config.features, stages, time, split, weights, before.events)
     job.progress.begin("examining the columns")
@@ -135,10 +130,14 @@ def encode(job: Job, surveys: tuple[Survey, Survey | None]) -> EncodedLog:
     plan, parent = planned(job, *surveys), job.parent
     encoder = parent.pipeline.encoder if parent else Encoder.unfitted(plan.stages)
     generation = parent.manifest.generation + 1 if parent else 0
-    last = job.valid if job.config.training.learn_valid else None
+    valid = None if plan.split.rows else job.valid  # It may only repeat the training rows.
+    last = valid if job.config.training.learn_valid else None
     plan, encoder = fit_encoder(job.log, last, plan, encoder, generation)
     folder = job.scratch / "log"
-    return write_shards(job.log, job.valid, plan, encoder, folder, learn_valid=bool(last))
+    learned = parent.manifest.digests if parent and not parent.manifest.recommender else ()
+    return write_shards(
+        job.log, valid, plan, encoder, folder, learn_valid=bool(last), learned=learned
+    )
 
 
 def examples_of(job: Job, log: EncodedLog, last_pass: bool = True) -> Examples:

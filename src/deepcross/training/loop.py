@@ -80,7 +80,7 @@ class Loop:
             self._resume(resume_from, steps)
         # Validate up to 8 times an epoch, with at least 50 steps between two validations, and
         # with at least three rows trained on for each row validated.
-        affordable = rows // (3 * sum(learner.process_group.gather(self.examples.valid.rows)))
+        affordable = rows // (3 * learner.process_group.total(self.examples.valid.rows))
         checks = 1 if settings.epochs else max(1, min(8, affordable, steps // 50))
         validations = {steps * (check + 1) // checks % steps for check in range(checks)}
         self._saved_at, self._timed = time.monotonic(), (time.monotonic(), int(learner.steps))
@@ -100,7 +100,7 @@ class Loop:
         if self.record.best_step != learner.steps:
             self.checkpoints.restore(self.record.best_step, learner.state())
         if review:
-            self.record.warnings += review(self.examples.valid, self._outcomes(), *self._logits())
+            self.record.warnings += review(self.examples.valid, self.outcomes(), *self._logits())
         if self.examples.last:
             self._last_pass(self.examples.last)
         return self.record
@@ -115,13 +115,13 @@ class Loop:
             epochs = [round(past["step"] / steps, 3) == past["epoch"] for past in record.history]
             checkpoints.require(any(epochs) and all(epochs), "the steps of an epoch")
             checkpoints.restore(record.best_step, state)
-            now = metrics_of(self._outcomes(), *self._logits())
+            now = metrics_of(self.outcomes(), *self._logits())
             same = math.isclose(loss_in(now), loss_in(record.valid or now), rel_tol=2e-5)
             checkpoints.require(same, "the validation rows or their features")
             checkpoints.restore(step, state)
         self.progress.say(f"resuming from step {step:,}")
 
-    def _outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[Outcome]:
         """With the calibration of the best step."""
         pairs = zip(self.examples.plan.outcomes, self.record.calibration, strict=True)
         return [replace(outcome, calibration=pair) for outcome, pair in pairs]
@@ -142,7 +142,7 @@ class Loop:
         """Of one pass: this process's rows, all processes' rows, and the steps."""
         hparams = self.learner.hparams
         mine = int(shards.kept(hparams.settings.keep_negatives).sum())
-        rows = sum(self.learner.process_group.gather(mine))
+        rows = self.learner.process_group.total(mine)
         return mine, rows, math.ceil(rows / hparams.batch_size)
 
     def _pass(self, name: str, shards: Shards, epoch: int, skip: int = 0) -> Iterator[int]:
@@ -163,18 +163,29 @@ class Loop:
 
     def _validate(self, step: int, steps: int, rows: int) -> bool:
         """Record the metrics of this step, and say whether it is the one to keep."""
-        record, process_group = self.record, self.learner.process_group
-        loss, weight = np.sum(
-            process_group.gather(self.learner.loss.cpu().numpy()), axis=0
-        ).tolist()
+        record, hparams, process_group = (
+            self.record,
+            self.learner.hparams,
+            self.learner.process_group,
+        )
+        loss, weight = process_group.total(self.learner.loss.cpu().numpy()).tolist()
         seconds = time.monotonic() - self._timed[0]
         self.learner.loss.zero_()
-        valid, outcomes, logits, metadata = self._evaluate(loss)
+        logits, metadata = self._logits()
+        if not (np.isfinite(logits).all() and math.isfinite(loss)):
+            raise DivergedError(
+                f"The loss stopped being finite by step {step:,}.\n"
+                "Lower training.learning_rate, or set training.clip_norm."
+            )
+        # Training on only a share of the negatives raised the odds by a known factor.
+        offset = math.log(hparams.settings.keep_negatives)
+        outcomes = recalibrated(self.examples.plan.outcomes, logits, metadata, offset)
+        valid = metrics_of(outcomes, logits, metadata)
         best = loss_in(record.valid) if record.valid else math.inf
-        noise = self.learner.hparams.least_gain / max(float(metadata["impressions"].sum()), 1)
+        noise = hparams.least_gain / max(float(metadata["impressions"].sum()), 1)
         better = loss_in(valid) < best * (1 - 2e-5) - noise
         # When the user sets the number of epochs, the last weights are kept, better or not.
-        exact = bool(self.learner.hparams.settings.epochs)
+        exact = bool(hparams.settings.epochs)
         if keep := better or exact:
             record.best_step, record.valid = step, valid
             record.calibration = [outcome.calibration for outcome in outcomes]
@@ -201,18 +212,12 @@ class Loop:
     def _adjust_patience(self, excess: float) -> None:
         """Adjust the remaining patience. `excess` is the loss's share above the best so far."""
         record, hparams = self.record, self.learner.hparams
-        if record.stale >= max(hparams.patience / 2, 2) and excess > (
-            hparams.clearly_worse or math.inf
-        ):
+        if record.stale >= max(hparams.patience / 2, 2) and excess > hparams.clearly_worse:
             record.stale = hparams.patience
         # Two columns may matter only together. Decay then holds both embeddings at zero, where
         # their cross has no gradient. A loss that stays flat shows that less decay is safe.
-        if (
-            hparams.second_try
-            and record.stale == hparams.patience
-            and not record.eased
-            and excess < FLAT
-        ):
+        stalled = record.stale == hparams.patience and excess < FLAT
+        if stalled and hparams.second_try and not record.eased:
             record.stale, record.eased = -hparams.patience, True
 
     def _logits(self) -> tuple[np.ndarray, np.ndarray]:
@@ -221,35 +226,15 @@ class Loop:
         steps = math.ceil(max(learner.process_group.gather(valid.rows)) / VALIDATION_BATCH)
         pieces = ((rows, np.arange(len(rows))) for rows in valid)
         ready = self._staged(batches(pieces, valid.rows, steps, self.examples.pipeline))
-        outputs, parts = zip(
-            *((learner.logits(batch), batch.metadata) for batch in ready), strict=True
-        )
+        outputs, parts = zip(*((learner.logits(b), b.metadata) for b in ready), strict=True)
         mine = torch.cat(outputs).cpu().numpy(), np.concatenate(parts)
-        logits, metadata = map(
-            np.concatenate, zip(*learner.process_group.gather(mine), strict=True)
-        )
+        everyone = learner.process_group.gather(mine)
+        logits, metadata = map(np.concatenate, zip(*everyone, strict=True))
         return logits[metadata["fold"] >= 0], metadata[metadata["fold"] >= 0]
 
-    def _evaluate(
-        self, training_loss: float
-    ) -> tuple[dict[str, Any], list[Outcome], np.ndarray, np.ndarray]:
-        learner, (logits, metadata) = self.learner, self._logits()
-        if not (np.isfinite(logits).all() and math.isfinite(training_loss)):
-            raise DivergedError(
-                f"The loss stopped being finite by step {int(learner.steps):,}.\n"
-                "Lower training.learning_rate, or set training.clip_norm."
-            )
-        # Training on only a share of the negatives raised the odds by a known factor.
-        offset = math.log(learner.hparams.settings.keep_negatives)
-        outcomes = recalibrated(self.examples.plan.outcomes, logits, metadata, offset)
-        return metrics_of(outcomes, logits, metadata), outcomes, logits, metadata
-
     def _overdue(self, step: int) -> bool:
-        return step % 32 == 0 and any(
-            self.learner.process_group.gather(
-                time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
-            )
-        )
+        late = time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
+        return step % 32 == 0 and any(self.learner.process_group.gather(late))
 
     def _save(self, step: int) -> None:
         started = time.monotonic()

@@ -17,6 +17,7 @@ from deepcross.prepare.examples import Examples
 from deepcross.prepare.provenance import Digest, digests, with_rows
 from deepcross.settings.config import Config
 from deepcross.settings.models import ModelSettings
+from deepcross.training.calibration import shifted
 from deepcross.training.checkpoints import Checkpoints
 from deepcross.training.job import encode, examples_of, surveyed, warn_of_result
 from deepcross.training.setup import Job
@@ -139,11 +140,7 @@ def compare(job: Job, models: Sequence[ModelSettings]) -> list[dict[str, Any]]:
         job.progress.say(f"{settings.name}: loss {loss_in(valid):.4f}")
         logits = np.concatenate([trained.logits(rows.encoded, rows.starts) for rows in log.valid])
         # The model is calibrated for rows to come, and these are rows of the log.
-        shifts = examples.shifts(job.config)
-        outcomes = [
-            replace(o, calibration=(o.calibration[0], o.calibration[1] - shift))
-            for o, shift in zip(trained.manifest.outcomes, shifts, strict=True)
-        ]
+        outcomes = shifted(trained.manifest.outcomes, -np.array(examples.shifts(job.config)))
         metadata = np.concatenate([rows.metadata for rows in log.valid])
         each[settings.name] = excess_losses(outcomes, logits, metadata).sum(axis=1)
     results.sort(key=loss_in)

@@ -11,7 +11,6 @@ import torch
 from scipy import sparse
 
 from deepcross.features.layout import InputLayout
-from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.shards import Rows
 from deepcross.prepare.targets import as_bernoulli
 from deepcross.training.optim.table import Table
@@ -25,9 +24,7 @@ ACCUMULATOR = 1000.0
 """Their first Adagrad sum, which slows their weight decay to about a tenth an epoch."""
 
 
-def initialise_tokens(
-    layout: InputLayout, sample: Rows, tables: Sequence[Table], process_group: ProcessGroup
-) -> None:
+def initialise_tokens(layout: InputLayout, sample: Rows, tables: Sequence[Table]) -> None:
     """Write each such token's effect on an outcome into one dimension of its embedding."""
     labels, weights = as_bernoulli(sample.metadata)
     for field, bags in zip(layout.contents.bags, sample.encoded.bags, strict=True):
@@ -44,10 +41,9 @@ def initialise_tokens(
             effects = _effects(pooling.sign().T, labels[:, at], weights[:, at].astype(np.float64))
             if spread := (pooling @ effects).std():
                 rows = np.flatnonzero(effects)
-                rows = rows[(first + rows) % process_group.size == process_group.rank]
-                own = torch.from_numpy((first + rows) // process_group.size)
                 values = torch.from_numpy(effects[rows] * DEVIATION / spread)
-                table.weights[own, at], table.sums[own] = values.to(table.weights), ACCUMULATOR
+                table.assign(table.weights[:, at], first + rows, values)
+                table.assign(table.sums, first + rows, torch.full_like(values, ACCUMULATOR))
 
 
 def _effects(present: sparse.sparray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -5,11 +5,11 @@ The limits lie well beyond ordinary drift, and a difference must also be beyond 
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from deepcross.data import values
 from deepcross.data.batch import Batch
 from deepcross.errors import RefusedUpdateError
 from deepcross.features.anomalies import STATES, count_anomalies
@@ -23,7 +23,7 @@ from deepcross.scoring.drift import GENERAL, Watch
 from deepcross.scoring.outcomes import Outcome, calibrated
 from deepcross.scoring.scorer import Scores
 from deepcross.trained.scorer import TorchScorer
-from deepcross.training.calibration import sigmoid
+from deepcross.training.calibration import shifted, sigmoid
 from deepcross.training.objective import excess_losses
 from deepcross.training.setup import Job
 from deepcross.training.validation import metrics_of, standard_errors
@@ -36,6 +36,8 @@ The validation rows are furthest in time from the parent, so they may drift more
 """
 BROKEN_SLOPE, DRIFTED_SLOPE = 0.25, 0.6
 """The same for the slope of the labels on the parent's predictions, which should be 1."""
+LOST_HITS, LOST_SHARE = 30, 0.1
+"""A segment is checked by itself if so many positives are expected of it, and this share of all."""
 EMPTIED, CHANGED = 0.5, 0.2
 """The further share of rows in which a column is missing, or has drifted for a known cause."""
 GAP_DAYS = 45
@@ -51,11 +53,10 @@ class UpdateChecks:
         self._job, self._parent, self._log, self._accepted = job, parent, log, accepted
         self._unrelated = False
         """Whether the label no longer follows the parent's predictions."""
-        kept = math.log(job.config.data.negatives_kept)
-        self._outcomes = [
-            replace(o, calibration=(o.calibration[0], o.calibration[1] - kept))
-            for o in parent.manifest.outcomes
-        ]
+        outcomes = parent.manifest.outcomes
+        self._outcomes = shifted(
+            outcomes, [-math.log(job.config.data.negatives_kept)] * len(outcomes)
+        )
 
     def check_rows(self, survey: Survey, given: Survey | None) -> None:
         """`given` is the survey of any validation log."""
@@ -92,7 +93,8 @@ class UpdateChecks:
             return self._unless_refused(
                 [f"{outcomes[0].name!r} has become unpredictable, {cause}."]
             )
-        if job.valid and any(value in learned for _, value in digests(job.valid)):
+        given = None if self._log.plan.split.rows else job.valid
+        if given and any(value in learned for _, value in digests(given)):
             return []  # The parent has learned from these rows, so they would favour it.
         own = [self._parent.logits(self._for_parent(rows), rows.starts) for rows in valid]
         theirs = np.concatenate([x for part in job.process_group.gather(own) for x in part])
@@ -125,7 +127,7 @@ class UpdateChecks:
             bag(b.offsets, _as_known(now, then, b.values.to_numpy()))
             for now, then, b in zip(new.bags, old.bags, encoded.bags, strict=True)
         ]
-        return Encoded(side_by_side(list(codes), len(rows), np.int32), bags, encoded.numbers)
+        return Encoded(side_by_side(list(codes), len(rows), np.int32), bags, encoded.numbers.copy())
 
     def _columns(self, sample: Batch) -> Iterator[str]:
         parent = self._parent
@@ -143,6 +145,11 @@ class UpdateChecks:
             emptied = drift["change"] == "missing" and rise >= EMPTIED
             if emptied or (drift["cause"] and (rise >= CHANGED or drift["change"] == "spelling")):
                 yield drift["message"].replace(f" {GENERAL}.", "")
+        for name, column in stage.by_name.items():
+            if column.settings.kind == "numeric" and column.training_range.low > 0:
+                zeros = values.try_numbers(rows, name)[0] == 0
+                if zeros.mean() >= EMPTIED and zeros.sum() >= 20:
+                    yield f"Column {name!r} is 0 in {zeros.mean():.0%} of the new rows."
 
     def _dates(self, times: np.ndarray) -> Iterator[str]:
         if not ((until := self._parent.manifest.until) and times.any()):
@@ -180,11 +187,25 @@ class UpdateChecks:
                     f"{outcome.name!r} averages {now * outcome.unit:.3g} in the {which} rows, "
                     f"where the model expects {then * outcome.unit:.3g}."
                 )
+            elif lost := self._lost_segment(rows, weights * seen, weights * expected, outcome):
+                yield f"{outcome.name!r} has all but stopped for one value of {lost!r}."
             elif at == 0 and ranks and _is_unrelated(seen, expected, weights):
                 self._unrelated = _is_unrelated(1 - seen, expected, weights)
                 # Effects that have really reversed leave the rate where it was.
                 if not self._unrelated and abs(1 - now - then) < abs(now - then):
                     yield f"{outcome.name!r} seems to be inverted."
+
+    def _lost_segment(
+        self, rows: Rows, seen: np.ndarray, expected: np.ndarray, outcome: Outcome
+    ) -> str | None:
+        """A column with a common value that lost the outcome, as when one app's tracking breaks."""
+        least = max(LOST_HITS * outcome.dispersion, LOST_SHARE * expected.sum())
+        fields = self._log.encoder.contents.singles if expected.sum() - seen.sum() > least else []
+        for field, codes in zip(fields, rows.encoded.codes.T, strict=False):
+            got, due = (np.bincount(codes, each) for each in (seen, expected))
+            if ((due >= least) & (got < due / 20)).any():
+                return field.columns[0]
+        return None
 
 
 def _as_known(new: Field, old: Field, codes: np.ndarray) -> np.ndarray:

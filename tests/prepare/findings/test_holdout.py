@@ -104,7 +104,7 @@ def noise(rows):
 def test_copies_stay_on_one_side_so_noise_validates_as_noise(given_rows):
     rows = pd.concat([noise(1500)] * 2).sample(frac=1, random_state=0).assign(n=range(3000))
     rows, valid = (rows[:2700], rows[2700:]) if given_rows else (rows, None)
-    with pytest.warns(DeepcrossWarning, match="exact copies"):
+    with pytest.warns(DeepcrossWarning, match="have copies"):
         model = deepcross.train(
             rows, valid=valid, label="click", config={"training": {"epochs": 3}}
         )
@@ -113,11 +113,39 @@ def test_copies_stay_on_one_side_so_noise_validates_as_noise(given_rows):
 
 def test_copies_of_the_clicked_rows_alone_are_found_and_honest_repeats_are_not():
     rows = noise(2000)
-    assert "exact copies" in told(pd.concat([rows, rows[rows.click == 1]]))
+    assert "have copies" in told(pd.concat([rows, rows[rows.click == 1]]))
     again = rows.assign(click=np.random.default_rng(1).integers(2, size=2000))
     assert "copies" not in told(pd.concat([rows, again]))
     small = pd.DataFrame(np.random.default_rng(0).integers(8, size=(3000, 3)), columns=list("abc"))
     assert "copies" not in told(small.assign(click=(small.a + small.b) % 2))
+
+
+def test_copies_are_found_across_exports_and_in_a_lone_text():
+    rows = noise(1000)
+    assert "have copies" in told(pd.concat([rows.assign(file=name) for name in "ab"]))
+    titles = rows[["click"]].assign(title="the " + rows.u + " of " + rows.v + " and " + rows.w)
+    assert "have copies" in told(pd.concat([titles] * 2))
+
+
+def test_validation_rows_that_are_the_training_rows_give_way_to_held_out_ones():
+    rows = noise(1500)
+    with pytest.warns(DeepcrossWarning, match="holds the training rows again"):
+        model = train(rows, valid=rows)
+    assert model.valid["rows"] == 150
+    assert model.valid["auc"] == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_delay_is_found_on_less_evidence_in_an_outcome_that_often_lags():
+    elapsed, random = np.linspace(0, 1, 200), np.random.default_rng(0)
+
+    def found(shares, lags):
+        counts = random.poisson(1.5 * shares, (60, 200))
+        bins = (Bins(np.ones(200), np.full(200, 50.0), each) for each in counts)
+        return np.mean([any(drops(each, lags)) for each in bins])
+
+    delayed = 1 - np.exp(20 * (elapsed - 1))
+    assert found(delayed, True) > 1.4 * found(delayed, False) > 0
+    assert found(np.ones(200), True) < 0.1
 
 
 def sales(rows=3000):

@@ -76,6 +76,19 @@ def test_a_table_that_was_merged_beforehand_is_judged_too_and_needs_no_time():
     }
 
 
+@pytest.mark.parametrize("sampled", [8000, 2500])
+def test_a_total_that_counts_the_rows_own_label_is_left_out_and_a_lagged_one_stays(
+    sampled, monkeypatch
+):
+    monkeypatch.setattr(scan, "SAMPLE_ROWS", sampled)
+    events = world()[0]
+    running = events.groupby("user_id").click.cumsum()
+    daily = events.groupby(["user_id", events.ts // 200_000]).click.transform("mean")
+    stock = np.random.default_rng(1).integers(events.click, 3)
+    rows = events.assign(a=running, b=daily, earlier=running - events.click, stock=stock)
+    assert left_out(rows) == {"a", "b"}
+
+
 def test_the_model_is_the_one_trained_without_the_leak_and_its_remedy_brings_it_back():
     events, people, items = world(2000, 800)
     leaky = joins(people.assign(total_clicks=events.groupby("user_id").click.sum()), items)

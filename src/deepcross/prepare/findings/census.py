@@ -22,9 +22,7 @@ def census(
     missing = dict.fromkeys(counters, 0)
     errors: dict[str, str] = {}
     try:
-        for _ in log.rows("reading labels", [], lambda b: observed(outcomes, b, log.settings)):
-            pass
-        log.check_skipped()
+        log.check("reading labels", lambda batch: observed(outcomes, batch, log.settings))
     except DeepcrossError as error:
         errors[outcomes[0].name] = str(error).replace("\n", " ")
     for batch, _, _ in log.rows("counting values", list(counters), lambda batch: None, events):

@@ -2,11 +2,14 @@
 
 import re
 
+_CONVERSIONS = (
+    "subscribe|install|sign up|signup|purchase|buy|bought|order|booking|booked|checkout|conv|"
+    "conversion|convert|lead|revenue"
+)
 _OUTCOMES = (
-    "click|clk|view|like|share|comment|follow|forward|repost|retweet|reply|favou?rite|save|bookmark|"
-    "subscribe|install|download|sign up|signup|purchase|buy|bought|order|booking|booked|checkout|"
-    "cart|conv|conversion|convert|lead|revenue|dwell|watch|play|read|finish|complete|engage|"
-    "open|opened|tap|engagement|enter|visit|skip|bounce|dismiss|on page|on site|spent|scroll"
+    f"{_CONVERSIONS}|click|clk|view|like|share|comment|follow|forward|repost|retweet|reply|"
+    "favou?rite|save|bookmark|download|cart|dwell|watch|play|read|finish|complete|engage|open|"
+    "opened|tap|engagement|enter|visit|skip|bounce|dismiss|on page|on site|spent|scroll"
 )
 _QUALIFIERS = (
     "is|has|did|was|add|added|to|long|full|post|profile|video|page|time|duration|seconds|secs?|ms|"
@@ -39,6 +42,16 @@ def is_outcome(name: str) -> bool:
 
 def mentions_outcome(name: str) -> bool:
     return _has(name, _OUTCOMES)
+
+
+def is_conversion(name: str) -> bool:
+    return _has(name, _CONVERSIONS)
+
+
+def is_statistic_of(name: str, label: str) -> bool:
+    """Whether it is named as the label's count or rate, as `user_clicks` is for `is_click`."""
+    own = [word for word in _OUTCOMES.split("|") if _has(label, word)]
+    return _has(name, "|".join([*own, "ctr", "cvr"])) and not is_known_before(name)
 
 
 def is_report_metric(name: str) -> bool:

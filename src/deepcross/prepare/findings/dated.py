@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from deepcross.data import values
-from deepcross.data.batch import Batch
-from deepcross.features.inference import Decision
-from deepcross.prepare.findings.clock import IN_ORDER, Clock, correlation, is_later, times_of
-from deepcross.prepare.scan import POSITION, Survey
+from deepcross.features.inference import Decision, decide
+from deepcross.prepare.findings.cells import spearman
+from deepcross.prepare.findings.clock import IN_ORDER, is_later
+from deepcross.prepare.findings.sample import Sample
 from deepcross.prepare.split import Split
 from deepcross.settings.assignments import set_kind
 from deepcross.settings.base import Features
@@ -23,32 +23,45 @@ DECIDING = {"kind", "bins_only"}
 """A column with one of these settings is left as the user set it."""
 
 
-def dated_columns(
-    sample: Batch,
-    valid: Survey | None,
-    clock: Clock,
+def with_dated(
+    train: Sample,
+    valid: Sample | None,
     split: Split,
-    decisions: list[Decision],
+    decisions: Sequence[Decision],
     features: Features,
-) -> tuple[Features, Batch]:
-    """New settings for such columns, and the rows to fit them on."""
-    times = clock.times
-    free = [d for d in decisions if not DECIDING & features.get(d.column.name, {}).keys()]
-    if valid:
-        later = valid.sample()
-        theirs = next((d.column for d in decisions if d.column.name == clock.name), None)
-        if times is not None and theirs and clock.name in later.columns:
-            times = times if is_later(times_of(later, theirs), times) else None
-        return _following(sample, later, times, free, features), sample
-    if times is None:
-        return {}, sample
-    held = split.held(times, sample.columns[POSITION].to_numpy())
-    earlier, later = (sample.take(np.flatnonzero(rows)) for rows in (~held, held))
-    return _following(earlier, later, times[~held], free, features), earlier
+    min_count: int | None,
+) -> list[Decision]:
+    """The decisions, in which such numbers go in only by their bins, or as ids."""
+    held = split.held(train.times, train.positions)
+    earlier, times = train.rows.take(np.flatnonzero(~held)), train.times[~held]
+    later = valid.rows if valid else train.rows.take(np.flatnonzero(held))
+    timed = train.time and not (valid and valid.times.any() and not is_later(valid.times, times))
+    found: Features = {}
+    for column in (d.column for d in decisions if d.column.settings.kind == "numeric"):
+        name, given = column.name, features.get(column.name, {})
+        if name not in later.columns or DECIDING & given.keys():
+            continue
+        old, new = (values.try_numbers(rows, name)[0] for rows in (earlier, later))
+        old, own_times, new = old[np.isfinite(old)], times[np.isfinite(old)], new[np.isfinite(new)]
+        if (
+            len(old)
+            and len(new) >= 20
+            and (
+                np.mean((new < old.min()) | (new > old.max())) >= OUTSIDE
+                or (timed and abs(spearman(old, own_times)) >= IN_ORDER)
+            )
+        ):
+            # Whole numbers may be sequential ids, which still help as categories.
+            binned = column.settings.model_dump(exclude_none=True) | {"bins_only": True}
+            found[name] = (
+                {"kind": "categorical"} if column.state["by_value"] and not given else binned
+            )
+    again = decide(earlier, list(found), found, train.log.settings, min_count) if found else []
+    dated = {decision.column.name: _explained(decision) for decision in again}
+    return [dated.get(decision.column.name, decision) for decision in decisions]
 
 
-def as_dated(decision: Decision) -> Decision:
-    """With the reason and the warning for such a column."""
+def _explained(decision: Decision) -> Decision:
     name, ids = decision.column.name, decision.column.settings.kind == "categorical"
     return replace(
         decision,
@@ -57,28 +70,3 @@ def as_dated(decision: Decision) -> Decision:
         f"in training. So it goes in only {'as an id' if ids else 'by its bins'}. To use its "
         f"size too, pass {set_kind(name, 'numeric')}.",
     )
-
-
-def _following(
-    sample: Batch,
-    later: Batch,
-    times: np.ndarray | None,
-    decisions: Sequence[Decision],
-    features: Features,
-) -> Features:
-    """`later` are the validation rows. `times` are the sample's, if those come after them."""
-    found = {}
-    for column in (d.column for d in decisions if d.column.settings.kind == "numeric"):
-        if column.name not in later.columns:
-            continue
-        old, new = (values.try_numbers(rows, column.name)[0] for rows in (sample, later))
-        known, new = np.isfinite(old), new[np.isfinite(new)]
-        if not known.any() or len(new) < 20:
-            continue
-        left = np.mean((new < old[known].min()) | (new > old[known].max())) >= OUTSIDE
-        if left or (times is not None and abs(correlation(old[known], times[known])) >= IN_ORDER):
-            # Whole numbers may be sequential ids, which still help as categories.
-            ids = column.state["by_value"] and not features.get(column.name)
-            binned = column.settings.model_dump(exclude_none=True) | {"bins_only": True}
-            found[column.name] = {"kind": "categorical"} if ids else binned
-    return found

@@ -1,27 +1,27 @@
 """Decisions from the scan's sample: the outcomes, the columns, the time, leaks and the split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError, suggest
 from deepcross.features.inference import EVERY, Decision, decide
 from deepcross.features.stages.columns import spec_of
 from deepcross.features.stages.words import words_of
 from deepcross.prepare.events.columns import EventColumns, event_columns
+from deepcross.prepare.findings.blanks import resolve_blanks
 from deepcross.prepare.findings.clock import Clock, noticed, without_schedules
-from deepcross.prepare.findings.dated import as_dated, dated_columns
-from deepcross.prepare.findings.holdout import examine_rows
-from deepcross.prepare.findings.incomplete import places_of
+from deepcross.prepare.findings.dated import with_dated
+from deepcross.prepare.findings.holdout import choose_split
 from deepcross.prepare.findings.leakage import without_leaks
 from deepcross.prepare.findings.lists import guesses, is_graded, positions
+from deepcross.prepare.findings.sample import Sample
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import Survey
 from deepcross.prepare.split import Split
 from deepcross.prepare.targets import as_bernoulli, metadata_of
-from deepcross.scoring.outcomes import Observed, Outcome, is_plain, observed
+from deepcross.scoring.outcomes import Outcome, is_plain, observed
 from deepcross.settings import DataSettings
 from deepcross.settings.recipe import Recipe
 
@@ -65,30 +65,25 @@ def examine(
     names, features, data = log.candidates(), log.features, log.settings
     outcomes, tops = _outcomes(survey, data), positions(log)
     features = {**features, **{name: {"rank_as": str(top)} for name, top in tops.items()}}
-    sample, seen = _labelled(log, survey.sample(), outcomes)
-    least = recipe.min_count(survey.impressions)
-    decisions = without_schedules(decide(sample, names, features, data, least), features, data)
-    clock = noticed(sample, decisions, data)
-    split = survey.split(bool(valid), None if data.time else clock.times, sample)
-    inferred = decisions
-    decisions = without_leaks(survey, sample, seen, outcomes, inferred, features, clock)
-    surveys, columns = [survey, *filter(None, [valid])], [d.column for d in decisions]
-    outcomes, split, warnings = examine_rows(surveys, outcomes, columns, clock.name, split)
+    train, least = Sample.of(survey, outcomes), recipe.min_count(survey.impressions)
+    if np.isnan(train.seen.labels[:, 0]).all():  # There is nothing to examine.
+        log.check("reading labels", lambda batch: observed(train.outcomes, batch, data))
+        raise DeepcrossError(
+            f"The label {data.label!r} is blank in nearly every row.\nGive data with labelled rows."
+        )
+    inferred = without_schedules(decide(train.rows, names, features, data, least), features, data)
+    clock = noticed(train.rows, inferred, data)
+    train = replace(train, time=clock.name)
+    given = Sample.of(valid, outcomes, clock.name) if valid else None
+    decisions, leaks = without_leaks(train, inferred, features)
+    outcomes = resolve_blanks(train)
+    split, warnings = choose_split(train, given, [d.column for d in decisions], survey.seed)
     if split.gaps:  # Lost labels can hide a leak.
-        places = places_of(log, sample, clock.name)
-        seen.labels[split.incomplete(places, len(outcomes))] = np.nan
-        decisions = without_leaks(survey, sample, seen, outcomes, inferred, features, clock)
-    leaks = [
-        d.column.name
-        for d, old in zip(decisions, inferred, strict=True)
-        if d.column is not old.column
-    ]
-    metadata = metadata_of(outcomes, seen, np.ones(len(sample)))
-    dated, earlier = dated_columns(sample, valid, clock, split, decisions, features)
-    if dated:
-        again = {d.column.name: d for d in decide(earlier, list(dated), dated, data, least)}
-        decisions = [as_dated(again[n]) if (n := d.column.name) in again else d for d in decisions]
-    events = event_columns(log, sample, metadata, outcomes, decisions, clock.name, split, least)
+        train.seen.labels[split.incomplete(train.places, len(outcomes))] = np.nan
+        decisions, leaks = without_leaks(train, inferred, features)
+    decisions = with_dated(train, None if split.rows else given, split, decisions, features, least)
+    metadata = metadata_of(outcomes, train.seen, np.ones(len(train.rows)))
+    events = event_columns(log, train.rows, metadata, outcomes, decisions, clock.name, split, least)
     compared, decisions = events.matched(*as_bernoulli(metadata), matches)
     warnings += [decision.warning for decision in decisions if decision.warning]
     warnings += [
@@ -130,20 +125,6 @@ def _outcomes(survey: Survey, data: DataSettings) -> list[Outcome]:
         )
         for name, given in data.labels.items()
     ]
-
-
-def _labelled(log: Log, sample: Batch, outcomes: list[Outcome]) -> tuple[Batch, Observed]:
-    """Without the rows whose labels are invalid. The next pass reports them by their places."""
-    data = log.settings
-    rows, _, seen = sample.valid(lambda rows: observed(outcomes, rows, data))
-    if np.isnan(seen.labels[:, 0]).all():  # There is nothing to examine.
-        for _ in log.rows("reading labels", [], lambda batch: observed(outcomes, batch, data)):
-            pass
-        log.check_skipped()
-        raise DeepcrossError(
-            f"The label {data.label!r} is blank in nearly every row.\nGive data with labelled rows."
-        )
-    return rows, seen
 
 
 def _extreme_rate(outcomes: list[Outcome], metadata: np.ndarray, data: DataSettings) -> list[str]:

@@ -16,14 +16,13 @@ from deepcross.features.profile import Profile
 from deepcross.features.stages.counts import smoothed
 from deepcross.metrics import Scoreboard
 from deepcross.prepare.findings import column_names
-from deepcross.prepare.findings.cells import codes_of, left_out
-from deepcross.prepare.findings.clock import Clock, correlation
+from deepcross.prepare.findings.cells import codes_of, left_out, only_among, quantile_bins, spearman
+from deepcross.prepare.findings.sample import Sample
 from deepcross.prepare.findings.table_leaks import EVIDENCE, FEW_VALUES, table_leaks
 from deepcross.prepare.regression import out_of_fold
-from deepcross.prepare.scan import Survey
 from deepcross.runtime.progress import tracked
 from deepcross.runtime.threads import mapped
-from deepcross.scoring.outcomes import Observed, Outcome
+from deepcross.scoring.outcomes import Outcome
 from deepcross.settings.assignments import set_option
 from deepcross.settings.base import Features
 
@@ -33,33 +32,24 @@ DOUBT = 0.15
 """Among the rows that a leak points to, misses are at most so common, beside all rows' misses."""
 ROWS = 3000
 """Of each class. The tests allow for the classes' shares, so a few rows will do."""
-FEWEST, TIMES = 20, 50
-"""One thing follows another if, in so many rows, it is this many times as common with it."""
+FEWEST = 20
 UNSURE = "may be"
 """Evidence that begins so earns only a warning."""
 REPORTED = "is measured along with"
 
 
 def without_leaks(
-    survey: Survey,
-    sample: Batch,
-    seen: Observed,
-    outcomes: Sequence[Outcome],
-    decisions: Sequence[Decision],
-    features: Features,
-    clock: Clock,
-) -> list[Decision]:
-    """The decisions, with the columns left out that leak a label.
+    sample: Sample, decisions: Sequence[Decision], features: Features
+) -> tuple[list[Decision], list[str]]:
+    """The decisions with the columns left out that leak a label, and the names of those.
 
     One that `features` lists only gets a warning.
     """
-    columns = {d.column.name: d.column for d in decisions}
-    used = [n for n, c in columns.items() if c.settings.kind != "ignore" and n != clock.name]
-    by_key = table_leaks(survey, sample, outcomes, seen.labels, columns, used, clock)
-    found: dict[str, tuple[str, str | None]] = {name: (said, None) for name, said in by_key.items()}
-    classes = [_Classes(o, seen.labels[:, at], seen.impressions) for at, o in enumerate(outcomes)]
+    columns, (labels, shown) = {d.column.name: d.column for d in decisions}, sample.seen
+    used = [n for n, c in columns.items() if c.settings.kind != "ignore" and n != sample.time]
+    classes = [_Classes(o, labels[:, at], shown) for at, o in enumerate(sample.outcomes)]
     rows = np.unique(np.concatenate([each.rows for each in classes]))
-    few = sample.take(rows)
+    few = sample.rows.take(rows)
 
     def evidence(name: str) -> tuple[str, str | None] | None:
         cells = _Cells(few, columns[name])
@@ -67,10 +57,13 @@ def without_leaks(
         return next(((text, cells.kind) for text in said if text), None)
 
     each = tracked(mapped(evidence, used), "looking for leaks", len(used))
-    found |= {name: said for name, said in zip(used, each, strict=True) if said}
+    found = {name: said for name, said in zip(used, each, strict=True) if said}
+    rest = [name for name in used if name not in found or found[name][0].startswith(UNSURE)]
+    found |= {name: (said, None) for name, said in table_leaks(sample, columns, rest).items()}
     # With nothing else to learn from, the label is more likely a plain function of its columns.
     kept = set(used if found.keys() >= set(used) else features)
-    return _decided(decisions, found, kept)
+    kept |= {name for name, (said, _) in found.items() if said.startswith(UNSURE)}
+    return _decided(decisions, found, kept), [n for n in used if n in found and n not in kept]
 
 
 def _decided(
@@ -81,7 +74,7 @@ def _decided(
     for name, (said, kind) in found.items():
         amount = f" {set_option(f'data.outcomes.{name}.kind', kind)}" if kind == "amount" else ""
         predict = f" To predict it too, pass --label {shlex.quote(name)}{amount}." if kind else ""
-        if name in kept or said.startswith(UNSURE):
+        if name in kept:
             option = set_option(f"features.{name}.kind", "ignore")
             remedy = f"If it is known only after the event, pass {option}.{predict}"
             decided[name] = replace(decided[name], warning=f"Column {name!r} {said}. {remedy}")
@@ -144,17 +137,17 @@ class _Classes:
         unset = np.bincount(codes[~high] + 1).argmax() - 1
         is_set = np.nan_to_num(numbers) > 0 if cells.kind else codes != unset
         filled, yes_or_no = np.nan_to_num(numbers), self._shown is None and not self._halved
-        rise = correlation(filled, high) * len(rows) ** 0.5
+        rise = spearman(filled, high) * len(rows) ** 0.5
         counts = rise > 0 and codes.max() >= FEW_VALUES and not (filled % 1).any()
         auc, doubt = self._alone(codes, numbers) if yes_or_no else (0, 1)
         if auc >= (COUNT_AUC if counts else LEAK_AUC) and doubt <= DOUBT:
             return f"predicts {self._name!r} almost perfectly by itself (AUC {auc:.3f})"
-        if _follows(is_set[high], is_set[~high]) and self._doubt(is_set) <= DOUBT:
+        if only_among(is_set[high], is_set[~high]) and self._doubt(is_set) <= DOUBT:
             hits = f"{'a high ' * self._halved}{self._name!r}"
             return f"looks like another outcome: it is set only in the rows with {hits}"
         if not yes_or_no:
             return self._tracks(numbers)
-        if cells.kind == "binary" and _follows(~is_set[~high], ~is_set[high]):
+        if cells.kind == "binary" and only_among(~is_set[~high], ~is_set[high]):
             # Only the name tells a click before a purchase from a condition such as `in_stock`.
             if column_names.is_outcome(cells.name):
                 return f"is an earlier outcome, without which {self._name!r} does not occur"
@@ -173,8 +166,7 @@ class _Classes:
         """The AUC of the column's out-of-fold rates, and the doubt in as many top rows as hit."""
         labels, groups = self._high.astype(np.float32), codes
         if codes.max() >= FEW_VALUES:  # Ids that decide the label are not set by it.
-            ranks = np.searchsorted(np.sort(numbers), numbers)
-            groups = ranks * min(50, len(labels) // 10) // len(labels)
+            groups = quantile_bins(numbers, min(50, len(labels) // 10))
         rates = smoothed(*out_of_fold(groups, labels), float(labels.mean()), 1.0)
         if rates[self._high].mean() - rates[~self._high].mean() < 0.2:  # Far too weak.
             return 0, 1
@@ -188,7 +180,7 @@ class _Classes:
     def _tracks(self, numbers: np.ndarray) -> str | None:
         """For a rate or an amount: whether the column is that again, in another unit."""
         rows = np.isfinite(numbers) & (self._labels > 0)
-        if rows.sum() >= FEWEST and correlation(numbers[rows], self._labels[rows]) >= 0.999:
+        if rows.sum() >= FEWEST and spearman(numbers[rows], self._labels[rows]) >= 0.999:
             return f"rises and falls with {self._name!r} almost perfectly"
         return None
 
@@ -204,11 +196,5 @@ class _Classes:
         inputs = np.log([self._shown[rows], self._labels[rows], np.full(rows.sum(), np.e)]).T
         slopes = np.linalg.lstsq(inputs, np.log(numbers[rows]))[0][:2]
         return bool(slopes.min() > 0.6) and (
-            correlation(numbers[rows], (self._shown * self._labels)[rows]) > 0.6
+            spearman(numbers[rows], (self._shown * self._labels)[rows]) > 0.6
         )
-
-
-def _follows(among: np.ndarray, elsewhere: np.ndarray) -> bool:
-    """Whether something is true in some rows of one class, and in hardly any of the other."""
-    expected = among.mean() * len(elsewhere)
-    return bool(among.sum() >= 10 and expected >= max(FEWEST, elsewhere.sum() * TIMES))

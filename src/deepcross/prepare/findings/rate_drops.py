@@ -9,6 +9,8 @@ EVIDENCE, MARGIN = 13.0, 2.0
 """The deviance by which a drop must beat a trend, and a drop that a real drift could cause."""
 TOLL = 4.0
 """The most that a trend adds to the deviance. Without it, it would take over part of a delay."""
+LAGGING = 4.0
+"""The head start in deviance of a delay, for an outcome that often has one: its prior odds."""
 COMPLETE = 0.95
 """Rows count as complete once this share of their outcomes is in."""
 MOST_GAPS = 3
@@ -23,12 +25,15 @@ class Bins(NamedTuple):
     hits: np.ndarray
 
 
-def drops(bins: Bins) -> Iterator[tuple[int, int, int]]:
-    """The first bin of each incomplete stretch, the first of its worst part, and its end."""
+def drops(bins: Bins, lags: bool = False) -> Iterator[tuple[int, int, int]]:
+    """The first bin of each incomplete stretch, the first of its worst part, and its end.
+
+    An outcome `lags` if it is of a kind that often comes late, as a conversion is.
+    """
     end = len(bins.hits)
     if end < 3 or bins.hits.sum() < 20:
         return
-    if late := _late(bins):
+    if late := _late(bins, LAGGING * lags):
         yield *late, end
         end = late[0]
     places, gaps = np.arange(end), []
@@ -44,7 +49,7 @@ def _deviance(hits: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return 2 * (hits * np.log((hits + 1e-9) / (expected + 1e-9)) - hits + expected)
 
 
-def _late(bins: Bins) -> tuple[int, int] | None:
+def _late(bins: Bins, head_start: float) -> tuple[int, int] | None:
     """Fit the rate as a trend times the share of outcomes that are in, by the rows' age.
 
     That share is a step, a ramp or an exponential delay. The newest rows are incomplete if it
@@ -85,6 +90,7 @@ def _late(bins: Bins) -> tuple[int, int] | None:
     if not 1 < start <= worst < len(hits):
         return None
     noise = max(1, np.mean((hits - whole)[:start] ** 2 / whole[:start]))
+    low -= head_start
     if min((smooth - low) / EVIDENCE, (gradual - low) / MARGIN, sudden - low) < noise:
         return None
     got, due = (np.append(0, each[:start].cumsum()) for each in (hits, whole))
@@ -92,7 +98,7 @@ def _late(bins: Bins) -> tuple[int, int] | None:
     got, due = got[stops] - got, due[stops] - due
     lull = _deviance(got, due)[got < due].max(initial=0)
     got, due = (each[start:][::-1].cumsum() for each in (hits, whole))
-    if _deviance(got, due)[got < due].max(initial=0) < 2 * lull:
+    if _deviance(got, due)[got < due].max(initial=0) + head_start < 2 * lull:
         return None
     return start, worst
 

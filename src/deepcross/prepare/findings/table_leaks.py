@@ -1,7 +1,7 @@
-"""Leaks in columns that are constant for a key, such as a user's total clicks or last item.
+"""Leaks in columns that were computed for a key, such as a user's total clicks or last item.
 
 Such a column may hardly predict better than an honest one does. What gives it away is that it
-knows the labels' noise. A table that was merged into the log beforehand is found too.
+knows the labels' noise. It may come from a joined table, or have been merged in beforehand.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,10 +17,17 @@ from deepcross.data.batch import Batch
 from deepcross.features.kinds.base import Column
 from deepcross.features.profile import ID_NAME, Profile
 from deepcross.prepare.findings import column_names
-from deepcross.prepare.findings.cells import codes_of
-from deepcross.prepare.findings.clock import Clock, correlation, times_of
-from deepcross.prepare.scan import Survey
-from deepcross.scoring.outcomes import Outcome, observed
+from deepcross.prepare.findings.cells import (
+    codes_of,
+    holds_one_id,
+    only_among,
+    pearson,
+    repeats,
+    spearman,
+    times_of,
+)
+from deepcross.prepare.findings.sample import Sample
+from deepcross.scoring.outcomes import observed
 
 MOST_KEYS, MOST_IDS = 6, 30
 """How many columns are tried as keys, and how many id columns are compared with each other."""
@@ -34,104 +41,109 @@ STRONG = 0.2
 
 
 def table_leaks(
-    survey: Survey,
-    sample: Batch,
-    outcomes: Sequence[Outcome],
-    labels: np.ndarray,
-    columns: Mapping[str, Column[Any]],
-    judged: Sequence[str],
-    clock: Clock,
+    sample: Sample, columns: Mapping[str, Column[Any]], judged: Sequence[str]
 ) -> dict[str, str]:
-    """The evidence against those of `judged` that leak. Unknown `labels` are NaN."""
-    ids = [n for n, c in columns.items() if c.token_type and not c.fields()[0].pooling]
-    ids += [name for name, column in columns.items() if column.settings.kind == "ignore"]
-    joined_by = {table.key for table in survey.log.source.tables}
-    ids = sorted(ids, key=lambda n: (n not in joined_by, not ID_NAME.search(n)))[:MOST_IDS]
-    codes = {name: codes_of(sample, name) for name in ids}
-    keys = _keys_of(sample, codes, judged)
-    named = zip((outcome.name for outcome in outcomes), labels.T, strict=True)
-    hits = {label: (~np.isnan(own), own > 0) for label, own in named if (own > 0).any()}
-
-    @cache
-    def ids_of(name: str) -> pa.DictionaryArray:
-        return values.ids(Profile.of(sample, name).sample, name)
-
-    @cache
-    def totals_of(key: str, whole_log: bool) -> _Totals:
-        ids, log = ids_of(key), survey.log
-        places = ids.indices.fill_null(-1).to_numpy()
-        if not whole_log:
-            return _Totals(places, _sums(places, labels, len(ids.dictionary)))
-
-        def read(batch: Batch) -> np.ndarray:
-            own = values.ids(batch, key)
-            known = pc.index_in(own.dictionary, ids.dictionary).take(own.indices).fill_null(-1)
-            seen = observed(outcomes, batch, log.settings).labels
-            return _sums(known.to_numpy(), seen, len(ids.dictionary))
-
-        sums = np.zeros((len(outcomes), 4, len(ids.dictionary)))
-        with log.process_group.together():
-            for batch, _, _ in log.rows("looking for leaks", [key], len):
-                sums += batch.valid(read)[2]
-        log.process_group.add_up(sums)
-        return _Totals(places, sums)
-
-    def evidence(name: str) -> Iterator[str]:
-        column, kind = columns[name], columns[name].settings.kind
-        if kind == "time" and clock.times is not None and keys[name]:
-            ahead = times_of(sample, column) - clock.times
-            if np.mean(ahead > 0) >= 0.05 and (
-                column_names.is_latest(name)
-                or any(_set_by_events(ahead[known], hit[known]) for known, hit in hits.values())
-            ):
-                yield f"is dated after the event in {np.mean(ahead > 0):.0%} of the rows"
-        for key in keys[name]:
-            totals = totals_of(key, False)
-            if (cells := _ordered(sample, column, totals.rows)) is None:
-                continue
-            at = totals.source_of(column, cells)
-            # A sample has only some of a key's rows, which hides a smoothed rate.
-            if at is None and survey.rows > survey.size and totals.is_strong(cells):
-                totals = totals_of(key, True)
-                at = totals.source_of(column, cells)
-            if at is not None:
-                yield f"was computed for each {key!r} from these rows' {outcomes[at].name!r}"
-        if kind in ("tags", "sequence") or (keys[name] and name in ids):
-            units = codes[keys[name][0]] + 1 if keys[name] else np.arange(len(sample))
-            others = [n for n in ids if n != name and not {n, *keys.get(n, ())} & {*keys[name]}]
-            for other, same in _holding(sample, column, others, ids_of):
-                for label, (known, hit) in hits.items():
-                    rows, had = (np.bincount(units, same & each) for each in (known, hit))
-                    if _each_has_a_hit(rows, had, hit[known].mean()):
-                        yield f"names the {other!r} of the rows that have {label!r}"
-
-    found = {name: said for name in judged if (said := next(evidence(name), None))}
+    """The evidence against those of `judged` that leak."""
+    keys = _Keys(sample, columns, judged)
+    found = {name: said for name in judged if (said := next(keys.evidence(columns[name]), None))}
     for name in [name for name, said in found.items() if said.startswith("is dated")]:
         for other in filter(column_names.is_latest, judged):
-            if keys[other] == keys[name] and columns[other].settings.kind != "time":
+            if keys.of[other] == keys.of[name] and columns[other].settings.kind != "time":
                 found.setdefault(other, f"goes with {name!r}, which is dated after the event")
     return found
 
 
-def _keys_of(
-    sample: Batch, codes: Mapping[str, np.ndarray], names: Sequence[str]
-) -> dict[str, list[str]]:
-    """For each column, the keys for which it is constant."""
-    pairs: dict[str, np.ndarray] = {}
-    for key, own in codes.items():
-        if own.max() >= FEWEST and len(pairs) < MOST_KEYS:
-            order = np.argsort(own, kind="stable")
-            again = np.flatnonzero((np.diff(own[order]) == 0) & (own[order][1:] >= 0))
-            if len(again) >= FEWEST:
-                again = again[np.linspace(0, len(again) - 1, PAIRS).astype(int)]
-                pairs[key] = order[[again, again + 1]].ravel()
-    found: dict[str, list[str]] = {name: [] for name in names}
-    rows = sample.take(np.concatenate([np.empty(0, int), *pairs.values()]))
-    for name in names if pairs else ():
-        cells = codes_of(rows, name).reshape(len(pairs), 2, PAIRS)
-        same = (cells[:, 0] == cells[:, 1]).mean(axis=1) >= 0.995
-        found[name] = [key for key, fits in zip(pairs, same, strict=True) if fits and key != name]
-    return found
+class _Keys:
+    """The id columns of a sample whose values recur, and what the labels add up to for them."""
+
+    def __init__(
+        self, sample: Sample, columns: Mapping[str, Column[Any]], judged: Sequence[str]
+    ) -> None:
+        ids = [n for n, c in columns.items() if holds_one_id(c) or c.settings.kind == "ignore"]
+        joined_by = {table.key for table in sample.log.source.tables}
+        ids.sort(key=lambda name: (name not in joined_by, not ID_NAME.search(name)))
+        self._sample, self._ids, self._totals = sample, ids[:MOST_IDS], cache(self._counted)
+        self._ids_of = cache(lambda name: values.ids(Profile.of(sample.rows, name).sample, name))
+        named = zip(sample.outcomes, sample.seen.labels.T, strict=True)
+        self._hits = {o.name: (~np.isnan(own), own > 0) for o, own in named if (own > 0).any()}
+        pairs: dict[str, np.ndarray] = {}
+        for key in self._ids:
+            own = repeats(codes := sample.codes(key))
+            if min(codes.max(), len(own.T)) >= FEWEST and len(pairs) < MOST_KEYS:
+                pairs[key] = own[:, np.linspace(0, len(own.T) - 1, PAIRS).astype(int)].ravel()
+        self._keys, self.of = list(pairs), {name: list[str]() for name in judged}
+        """For each judged column, the keys for which it is constant."""
+        rows = sample.rows.take(np.concatenate([np.empty(0, int), *pairs.values()]))
+        for name in judged if pairs else ():
+            cells = codes_of(rows, name).reshape(len(pairs), 2, PAIRS)
+            same = (cells[:, 0] == cells[:, 1]).mean(axis=1) >= 0.995
+            self.of[name] = [k for k, fits in zip(pairs, same, strict=True) if fits and k != name]
+
+    def evidence(self, column: Column[Any]) -> Iterator[str]:
+        keys, kind = self.of[column.name], column.settings.kind
+        if kind == "time" and keys and self._sample.time:
+            yield from self._dated_later(column)
+        for key in keys:
+            yield from self._computed(column, key)
+        if kind == "numeric":
+            yield from self._counts_own_row(column.name)
+        if kind in ("tags", "sequence") or (keys and column.name in self._ids):
+            yield from self._names_hits(column, keys)
+
+    def _dated_later(self, column: Column[Any]) -> Iterator[str]:
+        ahead = times_of(self._sample.rows, column) - self._sample.times
+        if np.mean(ahead > 0) >= 0.05 and (
+            column_names.is_latest(column.name)
+            or any(_set_by_events(ahead[known], hit[known]) for known, hit in self._hits.values())
+        ):
+            yield f"is dated after the event in {np.mean(ahead > 0):.0%} of the rows"
+
+    def _computed(self, column: Column[Any], key: str) -> Iterator[str]:
+        totals, outcomes = self._totals(key, False), self._sample.outcomes
+        if (cells := _ordered(self._sample.rows, column, totals.rows)) is None:
+            return
+        at = totals.source_of(column, cells)
+        # A sample has only some of a key's rows, which hides a smoothed rate.
+        if at is None and self._sample.share < 1 and totals.is_strong(cells):
+            at = self._totals(key, True).source_of(column, cells)
+        if at is not None:
+            yield f"was computed for each {key!r} from these rows' {outcomes[at].name!r}"
+
+    def _counts_own_row(self, name: str) -> Iterator[str]:
+        """A running total or a day's rate: no row with 0 is a hit, and more takes a hit."""
+        counted = values.try_numbers(self._sample.rows, name)[0] > 0
+        for at, outcome in enumerate(self._sample.outcomes):
+            own = self._sample.seen.labels[:, at]
+            if only_among(~counted[own == 0], ~counted[own > 0]) and (
+                column_names.is_statistic_of(name, outcome.name)
+                or any(self._totals(key, True).hit_wherever(counted, at) for key in self._keys)
+            ):
+                yield f"counts the row's own {outcome.name!r}"
+
+    def _names_hits(self, column: Column[Any], keys: Sequence[str]) -> Iterator[str]:
+        sample = self._sample
+        units = sample.codes(keys[0]) + 1 if keys else np.arange(len(sample.rows))
+        others = [n for n in self._ids if not {n, *self.of.get(n, ())} & {column.name, *keys}]
+        for other, same in _holding(sample.rows, column, others, self._ids_of):
+            for label, (known, hit) in self._hits.items():
+                rows, had = (np.bincount(units, same & each) for each in (known, hit))
+                if _each_has_a_hit(rows, had, hit[known].mean()):
+                    yield f"names the {other!r} of the rows that have {label!r}"
+
+    def _counted(self, key: str, whole_log: bool) -> "_Totals":
+        sample, ids = self._sample, self._ids_of(key)
+        places, count = ids.indices.fill_null(-1).to_numpy(), len(ids.dictionary)
+        if not whole_log or sample.share == 1:
+            return _Totals(places, _sums(places, sample.seen.labels, count))
+
+        def read(batch: Batch) -> np.ndarray:
+            own = values.ids(batch, key)
+            known = pc.index_in(own.dictionary, ids.dictionary).take(own.indices).fill_null(-1)
+            labels = observed(sample.outcomes, batch, sample.log.settings).labels
+            return _sums(known.to_numpy(), labels, count)
+
+        sums = sample.log.summed("looking for leaks", [key], lambda b, _: b.valid(read)[2])
+        return _Totals(places, sums)
 
 
 def _ordered(sample: Batch, column: Column[Any], rows: np.ndarray) -> np.ndarray | None:
@@ -158,13 +170,22 @@ class _Totals:
     def __init__(self, keys: np.ndarray, sums: np.ndarray) -> None:
         present, first = np.unique(keys, return_index=True)
         self.rows, self._sums = first[present >= 0], sums[:, :, present[present >= 0]]
+        self._keys, self._present = keys, present[present >= 0]
         self._sizes = np.round(np.log(self._sums[0, 0].clip(1)) * 5)
         self._ties = np.random.default_rng(0).permutation(len(self.rows))
 
     def is_strong(self, cells: np.ndarray) -> bool:
         rates = (own[1] / own[0].clip(1) for own in self._sums)
         filled = np.nan_to_num(cells, posinf=0, neginf=0)
-        return any(_pearson(filled, own) > STRONG for own in rates)
+        return any(abs(pearson(filled, own)) > STRONG for own in rates)
+
+    def hit_wherever(self, chosen: np.ndarray, at: int) -> bool:
+        """Whether the keys of the `chosen` rows each have a hit, though keys at large do not."""
+        rows, *_, hits = self._sums[at]
+        own, usual = np.isin(self._present, self._keys[chosen]), hits.sum() / max(rows.sum(), 1)
+        return _each_has_a_hit(rows[own], hits[own], usual) and not _each_has_a_hit(
+            rows, hits, usual
+        )
 
     def source_of(self, column: Column[Any], cells: np.ndarray) -> int | None:
         """The outcome of which the cells are a count, a rate, a sum or a flag, for their keys."""
@@ -210,20 +231,14 @@ def _has_hard_zero(column: Column[Any], cells: np.ndarray, sums: np.ndarray) -> 
         return True
     return column_names.mentions_outcome(column.name) or (
         column.settings.kind == "numeric"
-        and correlation(cells[above], total[above]) * above.sum() ** 0.5 > EVIDENCE
+        and spearman(cells[above], total[above]) * above.sum() ** 0.5 > EVIDENCE
     )
 
 
 def _equal_but_for_scale(cells: np.ndarray, totals: np.ndarray) -> bool:
     """With many rows for a key, only such exactness tells a computed rate from the true one."""
     known = np.isfinite(cells)
-    return bool(known.sum() >= FEWEST and _pearson(cells[known], totals[known]) > 0.9999)
-
-
-def _pearson(one: np.ndarray, other: np.ndarray) -> float:
-    """The size of their correlation, and 0 if either is constant."""
-    one, other = one - one.mean(), other - other.mean()
-    return float(abs(one @ other) / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-9))
+    return bool(known.sum() >= FEWEST and abs(pearson(cells[known], totals[known])) > 0.9999)
 
 
 def _dispersion(sums: np.ndarray, pairs: np.ndarray) -> tuple[float, int]:

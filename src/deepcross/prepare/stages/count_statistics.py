@@ -9,7 +9,7 @@ With time decay, a row reads the counts of the earlier spans, as it will when it
 
 import math
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -84,14 +84,12 @@ class Folds:
         counts: Counts,
         inherited: Counts | None,
         process_group: ProcessGroup,
-        ends: np.ndarray | None,
+        ends: Sequence[float] | None,
     ) -> None:
         """`ends` are those of the folds, if the folds are to be spans of time."""
-        self._ends = ends if ends is not None and len(ends) == FOLDS else None
-        self._process_group, self._statistics = (
-            process_group,
-            _started(counts, inherited, FOLDS + 1),
-        )
+        self._ends = np.array(ends) if ends and len(ends) == FOLDS else None
+        self._process_group = process_group
+        self._statistics = _started(counts, inherited, FOLDS + 1)
         """For each fold, the counts of all the others. The last are those of all the rows."""
         self._counts = counts.with_statistics(self._statistics)
 
@@ -100,9 +98,8 @@ class Folds:
         if not self._process_group.leads:
             self._statistics[:] = 0  # The all-reduce must count the earlier rows once.
         for rows in shards:
-            for slots, within in _sums(
-                self._counts, rows, rows.metadata["sample_weight"], self._folds(rows)
-            ):
+            weights = rows.metadata["sample_weight"]
+            for slots, within in _sums(self._counts, rows, weights, self._folds(rows)):
                 self._statistics[slots] += within.sum(axis=1, keepdims=True) - within
         self._process_group.add_up(self._statistics)
 
@@ -134,10 +131,8 @@ class Timeline:
     def __init__(
         self, counts: Counts, inherited: Counts | None, process_group: ProcessGroup
     ) -> None:
-        self._process_group, self._counts = (
-            process_group,
-            counts.with_statistics(_started(counts, inherited)),
-        )
+        self._process_group = process_group
+        self._counts = counts.with_statistics(_started(counts, inherited))
         self._half_life, self._now = counts.spec["half_life"], counts.spec.get("until")
 
     def learn(self, shards: Shards, folder: Path, before: Change, remove: bool) -> Shards:
@@ -181,16 +176,13 @@ class Timeline:
                 "rows before have decayed to zero. If the later dates are wrong, correct them."
             )
         # The all-reduce must count the earlier rows once.
-        statistics *= np.float32(
-            0.5 ** ((now - then) / self._half_life) * self._process_group.leads
-        )
+        kept = 0.5 ** ((now - then) / self._half_life) if self._process_group.leads else 0
+        statistics *= np.float32(kept)
         for rows in span.joined():
             times = rows.metadata["time"]
             ages = now - np.where(times, times, earliest).clip(max=now)
-            sample_weight = rows.metadata["sample_weight"] * 0.5 ** (
-                ages[:, None] / self._half_life
-            )
-            for slots, sums in _sums(self._counts, rows, sample_weight):
+            weights = rows.metadata["sample_weight"] * 0.5 ** (ages[:, None] / self._half_life)
+            for slots, sums in _sums(self._counts, rows, weights):
                 statistics[slots] += sums[:, 0]
         self._process_group.add_up(statistics)
 

@@ -21,12 +21,18 @@ CHUNK = 2**16
 class Table:
     """The rule in torch operations, for any device."""
 
-    def __init__(self, weights: Tensor, sums: Tensor) -> None:
-        self.weights, self.sums = weights, sums
+    def __init__(self, weights: Tensor, sums: Tensor, rank: int = 0, size: int = 1) -> None:
+        """Of a table that `size` processes share, it holds the rows `rank`, `rank + size`, ..."""
+        self.weights, self.sums, self._rank, self._size = weights, sums, rank, size
         self.clocks = _zeros(sums.device, len(sums), dtype=np.float64)
 
     def state(self) -> dict[str, Tensor]:
         return {"weights": self.weights, "sums": self.sums, "clocks": self.clocks}
+
+    def assign(self, target: Tensor, rows: np.ndarray, values: Tensor) -> None:
+        """Set those of the whole table's `rows` that this process holds, in one of its tensors."""
+        own = torch.from_numpy(rows % self._size == self._rank)
+        target[torch.from_numpy(rows // self._size)[own]] = values[own].to(target)
 
     def read(self, ids: Tensor, now: float) -> Tensor:
         """The rows `ids`, which are distinct, as they stand now. Reading changes no row."""
@@ -88,7 +94,7 @@ def new_table(
         weights[filled : filled + len(chunk)] = chunk * DEVIATION
         filled += len(chunk)
     sums = _zeros(device, len(weights)).fill_(FIRST_SUM)
-    return (KernelTable if compiled and device.type == "cpu" else Table)(weights, sums)
+    return (KernelTable if compiled and device.type == "cpu" else Table)(weights, sums, rank, size)
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
