@@ -86,8 +86,10 @@ class Scorer(ABC):
         """Split columns into the rows' own cells, and each joined table's prepared rows."""
         own, joined = [], dict[LinkedTable, tuple[dict[str, str], np.ndarray]]()
         for name in names:
-            if (link := rows.links.get(name)) and (found := rows.table_rows(name)) is not None:
-                joined.setdefault(link.table, ({}, found))[0][name] = link.name
+            if (link := rows.links.get(name)) and link.table in joined:
+                joined[link.table][0][name] = link.name
+            elif link and (found := rows.table_rows(name)) is not None:
+                joined[link.table] = {name: link.name}, found
             else:
                 own.append(name)
         return rows.select(own), [self.from_table(table, *used) for table, used in joined.items()]
