@@ -208,21 +208,19 @@ def times(args, folder):
                 started = time.perf_counter()
                 server.insist(f"/{route}", body)
                 seconds.append(time.perf_counter() - started)
-        return [f"{1000 * each:.2f}" for each in np.median(np.reshape(seconds, (count, -1)), 0)]
+        return 1000 * np.median(np.reshape(seconds, (count, -1)), 0)
 
-    def rows():
-        with Server(hotels.model(events=False)) as server:
-            yield "no events, no store", *timed(server, rank=rankings), "", ""
-        for name, store in (("SQLite", nullcontext(folder / "store.db")), ("Redis", redis(folder))):
-            with (
-                store as place,
-                Server(hotels.model(True), "--store", place, *hotels.flags) as live,
-            ):
-                alone = timed(live, rank=rankings)
-                yield f"events, {name}", *alone, *timed(live, events=batches, rank=rankings)
-
-    table(["server", "/rank, ms", "/events, ms", "/rank after each /events, ms"], rows())
-    return True
+    with Server(hotels.model(events=False)) as server:
+        (plain,) = timed(server, rank=rankings)
+    found, model = {}, hotels.model(events=True)
+    for name, store in (("SQLite", nullcontext(folder / "store.db")), ("Redis", redis(folder))):
+        with store as place, Server(model, "--store", place, *hotels.flags) as live:
+            (alone,) = timed(live, rank=rankings)
+            found[name] = alone, alone / plain, *timed(live, events=batches, rank=rankings)
+    rows = [[f"events, {name}", *(f"{x:.2f}" for x in row)] for name, row in found.items()]
+    header = ["server", "/rank, ms", "ratio", "/events, ms", "/rank after each /events, ms"]
+    table(header, [["no events, no store", f"{plain:.2f}", 1, "", ""], *rows])
+    return all(ratio <= 2 and events <= rank for rank, ratio, events, _ in found.values())
 
 
 def toy_model(folder, name, seed=0):

@@ -53,6 +53,15 @@ def test_an_id_is_found_in_a_list_by_its_value():
     assert numbers[0].ravel().tolist() == [1, 0, 0, 0]
 
 
+def test_two_single_ids_match_as_an_id_and_a_list_of_one_do():
+    item, one = read("categorical", "item", ["7", "x", None, None, "a"])
+    last, other = read("categorical", "last", ["7.0", "y", "a", None, None])
+    seen, many = read("tags", "seen", ["7.0", "y", "a", None, None], separator="|")
+    mine, theirs = ByIds([item, last], {}).compare(one | other)[0]
+    listed = ByIds([item, seen], {}).compare(one | many)[0][0]
+    assert mine.tolist() == theirs.tolist() == listed.tolist() == [[1], [0], [0], [0], [0]]
+
+
 def test_vectors_give_their_dot_product_cosine_and_distance():
     values = {"a": np.array([[3.0, 4.0]]), "b": np.array([[0.0, 2.0]])}
     forms = [read("numeric", name, [1], {"by_value": False})[0] for name in values]

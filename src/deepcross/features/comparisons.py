@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from deepcross.data.spelling import lengths
 from deepcross.features.forms import DAY, YEAR_2100, Form, Lists, Numbers
@@ -110,6 +111,9 @@ class ByIds(Comparison):
 
     def compare(self, values: Values) -> tuple[list[Any], list[Any]]:
         cells = [values[form.name] for form in self.forms]
+        if all(isinstance(each, pa.DictionaryArray) for each in cells):  # One id on each side.
+            same = pc.equal(*(each.dictionary_decode() for each in cells)).fill_null(False)
+            return [same.to_numpy(False).astype(np.float32)[:, None]] * 2, []
         sides = (_ids_in_onnx if isinstance(cells[0], Value) else _ids_in_arrow)(self.forms, cells)
         (mine, keys), theirs = sides
         numbers = []
