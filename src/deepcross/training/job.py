@@ -104,11 +104,11 @@ def planned(job: Job, survey: Survey, valid: Survey | None) -> TrainingPlan:
     config, weights = job.config, [s.weight / s.impressions for s in (survey, valid) if s]
     if job.parent:
         before, time = job.parent.manifest, config.data.time
-        stages, columns = job.parent.pipeline.specs(), job.parent.pipeline.columns.by_name.values()
+        stages, known = job.parent.pipeline.specs(), job.parent.pipeline.columns.by_name
         train = Sample.of(survey, before.outcomes, time)
         given = Sample.of(valid, before.outcomes, time) if valid else None
         outcomes = resolve_blanks(train)
-        split, warnings = choose_split(train, given, [*columns], survey.seed, before.until)
+        split, warnings = choose_split(train, given, [*known.values()], survey.seed, before.until)
         job.log.warn(*warnings)
         return TrainingPlan(outcomes, config.features, stages, time, split, weights, before.events)
     job.progress.begin("examining the columns")

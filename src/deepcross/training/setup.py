@@ -66,7 +66,8 @@ def opened(
                 joins = replace(parent.joins, trained=joins.trained)
             given = config.data, config.features, process_group, bar, joins
             inherited = parent.events if parent else None
-            if parent and (new := new_files(data, parent.manifest.digests)) is not data:
+            new = new_files(data, parent.manifest.digests) if parent else data
+            if new is not data and isinstance(new, list):
                 data = new
                 bar.say(f"Reading only the {len(new):,} files that the model has not learned from.")
             log = Log(data, *given, saved=bool(parent), scratch=scratch, inherited=inherited)

@@ -146,7 +146,7 @@ class UpdateChecks:
             if emptied or (drift["cause"] and (rise >= CHANGED or drift["change"] == "spelling")):
                 yield drift["message"].replace(f" {GENERAL}.", "")
         for name, column in stage.by_name.items():
-            if column.settings.kind == "numeric" and column.training_range.low > 0:
+            if column.settings.kind == "numeric" and (own := column.training_range) and own.low > 0:
                 zeros = values.try_numbers(rows, name)[0] == 0
                 if zeros.mean() >= EMPTIED and zeros.sum() >= 20:
                     yield f"Column {name!r} is 0 in {zeros.mean():.0%} of the new rows."

@@ -85,6 +85,17 @@ def test_a_new_placement_with_a_low_rate_is_no_loss():
     assert not told(rows.assign(click=rows.click * ~new, slot=np.where(new, "footer", "top")))
 
 
+@pytest.mark.parametrize(
+    ("seconds", "quiet"),
+    [(302, lambda hours: hours // 24 % 7 > 4), (54, lambda hours: hours % 24 > 17)],
+    ids=["weekends", "nights"],
+)
+def test_a_lull_that_comes_back_with_the_clock_is_no_loss(seconds, quiet):
+    elapsed = np.arange(4800) * seconds
+    rows = log(4800, lambda _: np.where(quiet(elapsed // 3600), 0.12, 1))
+    assert not told(rows.assign(ts=1_700_000_000 + elapsed))
+
+
 @settings(max_examples=15, derandomize=True, deadline=None)
 @given(st.floats(0.2, 5), st.sampled_from([1, 2]), st.sampled_from([3, 30]), st.floats(0, 0.8))
 def test_a_gradual_drift_with_a_daily_cycle_is_no_loss(end, power, hits, swing):

@@ -63,7 +63,7 @@ def _key(samples: Sequence[Sample], columns: Sequence[Column[Any]], most: float)
     labels = np.nan_to_num(np.concatenate([each.seen.labels for each in samples]), nan=-1)
     sample = Batch.concat(each.rows.select(c.name for c in columns) for each in samples)
     least = 2 * LEAST_SHARE * min(each.share for each in samples) * len(labels)
-    rows, groups, names = np.arange(len(labels)), np.zeros(len(labels), np.int64), []
+    rows, groups, names = np.arange(len(labels)), np.zeros(len(labels), np.int64), list[str]()
     for column in columns:
         refined = _refined(groups, codes_of(sample.only(column.name).take(rows), column.name))
         if (kept := np.bincount(refined)[refined] > 1).sum() > least:
@@ -102,4 +102,4 @@ def _numbers_the_rows(sample: Batch, column: Column[Any]) -> bool:
 def _marks_batches(sample: Sample, name: str) -> bool:
     """Whether each of a few values fills one stretch of the log, as an export's name does."""
     codes = codes_of(sample.rows.only(name).take(np.argsort(sample.positions[:1000])), name)
-    return np.count_nonzero(np.diff(codes)) < len(np.unique(codes)) <= len(codes) / 10
+    return int(np.count_nonzero(np.diff(codes))) < len(np.unique(codes)) <= len(codes) / 10

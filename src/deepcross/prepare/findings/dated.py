@@ -5,6 +5,7 @@ A network would extrapolate what it learns of them far beyond the training range
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,11 +33,13 @@ def with_dated(
     min_count: int | None,
 ) -> list[Decision]:
     """The decisions, in which such numbers go in only by their bins, or as ids."""
+    if not (train.time or valid):
+        return list(decisions)
     held = split.held(train.times, train.positions)
     earlier, times = train.rows.take(np.flatnonzero(~held)), train.times[~held]
     later = valid.rows if valid else train.rows.take(np.flatnonzero(held))
     timed = train.time and not (valid and valid.times.any() and not is_later(valid.times, times))
-    found: Features = {}
+    found: dict[str, dict[str, Any]] = {}
     for column in (d.column for d in decisions if d.column.settings.kind == "numeric"):
         name, given = column.name, features.get(column.name, {})
         if name not in later.columns or DECIDING & given.keys():

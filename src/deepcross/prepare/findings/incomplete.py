@@ -1,6 +1,6 @@
 """Stretches of a log in which an outcome is evidently incomplete: not in yet, or lost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -48,8 +48,8 @@ def find_gaps(
             other_rows = (train.places < start) | (train.places >= end)
             # With no time, the rows may be in any order, such as that of their labels.
             if not (time or _is_steady(*sums[1:, at, known & ~chosen])) or any(
-                own.explains(column, at, worst_rows, other_rows)
-                for column in columns[:MOST_COLUMNS]
+                own.explains(groups, at, worst_rows, other_rows)
+                for groups in _groupings(train, columns)
             ):
                 continue
             # An outcome that is too rare to show the loss by itself is lost along with this one.
@@ -104,13 +104,9 @@ class _Counts:
         parts = np.stack([self.trials > 0, self.trials, self.hits]) * (places > 0)[:, None]
         return np.array([[np.bincount(bins, own, len(edges)) for own in p.T] for p in parts])
 
-    def explains(self, column: Column[Any], at: int, inside: np.ndarray, rest: np.ndarray) -> bool:
-        """Whether a column accounts for an outcome's low rate `inside`, as a new slot would."""
+    def explains(self, groups: np.ndarray, at: int, inside: np.ndarray, rest: np.ndarray) -> bool:
+        """Whether the rows' groups account for a low rate `inside`, as a new placement would."""
         trials, hits = self.trials[:, at], self.hits[:, at]
-        groups = self.sample.codes(column.name) + 1
-        if groups.max() > NUMBER_BINS and column.settings.kind == "numeric":
-            numbers = values.try_numbers(self.sample.rows, column.name)[0]
-            groups = quantile_bins(numbers, NUMBER_BINS)
         if groups.max() > MOST_GROUPS or not trials @ inside:
             return False
         seen, had = (np.bincount(groups, each * rest)[groups] for each in (trials, hits))
@@ -122,6 +118,18 @@ class _Counts:
             # With no time, values that are new there show that the file is sorted by this column.
             return not self.sample.time and np.mean(seen[rest] >= 20) > 0.9
         return bool(due / (trials @ compared) < (hits @ rest) / (trials @ rest) / 4)
+
+
+def _groupings(sample: Sample, columns: Sequence[Column[Any]]) -> Iterator[np.ndarray]:
+    """Each row's group, from 0: by the time of the day and of the week, and by each column."""
+    if sample.time:
+        hours = (sample.times // 3600).astype(int)
+        yield from (hours % 24, hours // 6 % 28)
+    for column in columns[:MOST_COLUMNS]:
+        groups = sample.codes(column.name) + 1
+        if groups.max() > NUMBER_BINS and column.settings.kind == "numeric":
+            groups = quantile_bins(values.try_numbers(sample.rows, column.name)[0], NUMBER_BINS)
+        yield groups
 
 
 def _binned(logs: Sequence[_Counts]) -> tuple[np.ndarray, np.ndarray]:

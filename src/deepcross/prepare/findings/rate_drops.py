@@ -36,7 +36,7 @@ def drops(bins: Bins, lags: bool = False) -> Iterator[tuple[int, int, int]]:
     if late := _late(bins, LAGGING * lags):
         yield *late, end
         end = late[0]
-    places, gaps = np.arange(end), []
+    places, gaps = np.arange(end), list[tuple[int, int, bool]]()
     while len(gaps) <= MOST_GAPS and (gap := _gap(bins.trials[places], bins.hits[places])):
         start, stop, evident = gap
         gaps.append((int(places[start]), int(places[stop - 1]) + 1, evident))

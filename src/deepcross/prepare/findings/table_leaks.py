@@ -64,6 +64,7 @@ class _Keys:
         ids.sort(key=lambda name: (name not in joined_by, not ID_NAME.search(name)))
         self._sample, self._ids, self._totals = sample, ids[:MOST_IDS], cache(self._counted)
         self._ids_of = cache(lambda name: values.ids(Profile.of(sample.rows, name).sample, name))
+        self._numeric = {name for name in self._ids if columns[name].settings.kind == "numeric"}
         named = zip(sample.outcomes, sample.seen.labels.T, strict=True)
         self._hits = {o.name: (~np.isnan(own), own > 0) for o, own in named if (own > 0).any()}
         pairs: dict[str, np.ndarray] = {}
@@ -124,6 +125,8 @@ class _Keys:
         sample = self._sample
         units = sample.codes(keys[0]) + 1 if keys else np.arange(len(sample.rows))
         others = [n for n in self._ids if not {n, *self.of.get(n, ())} & {column.name, *keys}]
+        # Small counts are often equal, but they are no ids.
+        others = [n for n in others if n not in self._numeric or sample.codes(n).max() >= FEWEST]
         for other, same in _holding(sample.rows, column, others, self._ids_of):
             for label, (known, hit) in self._hits.items():
                 rows, had = (np.bincount(units, same & each) for each in (known, hit))
