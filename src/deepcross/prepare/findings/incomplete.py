@@ -117,7 +117,9 @@ class _Counts:
         if trials @ compared < trials @ inside / 2:
             # With no time, values that are new there show that the file is sorted by this column.
             return not self.sample.time and np.mean(seen[rest] >= 20) > 0.9
-        return bool(due / (trials @ compared) < (hits @ rest) / (trials @ rest) / 4)
+        # Groups that are low elsewhere too explain it, unless they are so small as to be by chance.
+        usual, alike = (hits @ rest) / (trials @ rest), rest & np.isin(groups, groups[compared])
+        return bool(due / (trials @ compared) < usual / 4 and usual * (trials @ alike) >= 15)
 
 
 def _groupings(sample: Sample, columns: Sequence[Column[Any]]) -> Iterator[np.ndarray]:
