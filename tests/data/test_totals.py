@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deepcross import DeepcrossWarning
+from deepcross import DeepcrossError, DeepcrossWarning
+from deepcross.data.places.files import Lines
 from deepcross.data.source import Source
 from deepcross.settings import DataSettings
 
@@ -52,10 +53,47 @@ def test_a_row_that_only_resembles_a_total_is_kept(line, tmp_path):
     assert lines_kept([*A, *B, line], tmp_path) == [*A, *B, line]
 
 
-def test_a_total_is_found_above_other_summary_rows(tmp_path):
-    average = "Average,,520,3"
+@pytest.mark.parametrize(
+    "summary",
+    [
+        ["Total,,2085,13", "Average,,417,2.6"],
+        ["Total,,2085,13", "Avg.,,417,2.6", "Max,,1400,9"],
+        ["Total: Account,,9000,70", "Daily average,,300,2"],
+        [",,2085,13", "Mittelwert,,417,2.6"],
+    ],
+)
+def test_other_summary_rows_go_with_the_total_and_an_ad_of_such_a_name_stays(summary, tmp_path):
+    ads = [*A, *B, "Max,m1,5,1"]
     with pytest.warns(DeepcrossWarning, match="total rows"):
-        assert lines_kept([*A, *B, "Total,,2080,12", average], tmp_path) == [*A, *B, average]
+        assert lines_kept([*ads, *summary], tmp_path) == ads
+
+
+def test_an_average_above_the_total_does_not_hide_it(tmp_path):
+    with pytest.warns(DeepcrossWarning, match="total rows, .*: 2, from row 6"):
+        assert lines_kept([*A, *B, "Average,,520,3", "Total,,2080,12"], tmp_path) == [*A, *B]
+
+
+COPYRIGHT = "©2024 Some Corporation. All rights reserved. "
+
+
+@pytest.mark.parametrize("block", [1, 10_000])
+@pytest.mark.parametrize(
+    "footer",
+    [
+        ["", f'"{COPYRIGHT}"'],
+        [",,,", f"{COPYRIGHT},,,"],
+        ["", '"Made on May 3, 2024"', COPYRIGHT, ""],
+    ],
+)
+def test_notes_below_a_report_are_no_rows(footer, block, tmp_path, monkeypatch):
+    monkeypatch.setattr(Lines.blocks, "__defaults__", (block,))
+    assert lines_kept([*A, "", *B, *footer], tmp_path) == [*A, *B]
+
+
+@pytest.mark.parametrize("ending", [[COPYRIGHT], ["", COPYRIGHT, *B], ["", "B"], ["", "B b c,b1"]])
+def test_any_other_short_row_is_refused(ending, tmp_path):
+    with pytest.raises(DeepcrossError, match=f"row {4 + (not ending[0])}: . cells where"):
+        lines_kept([*A, *ending], tmp_path)
 
 
 def test_in_a_long_report_one_blank_name_marks_a_total_that_counts_deleted_ads(tmp_path):

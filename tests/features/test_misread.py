@@ -176,6 +176,7 @@ def test_numbers_that_are_not_read_for_certain_get_a_warning(write, words):
     [
         (["1,428", "842", "12,034", " --"], [1428, 842, 12034, np.nan]),
         (["Rs.201.68", "Rs. 1,23,456", "Rs 5"], [201.68, 123456, 5]),
+        (["S/ 201.68", "S/. 1,200.50", "S/5"], [201.68, 1200.5, 5]),
         (["SEK 1,200.50", "kr. 7.25", "1 200 zł", "98元"], [1200.5, 7.25, 1200, 98]),
         (
             ["< 10%", "12.50%", "47.11%", "50%", "> 90%", "--"],
@@ -185,6 +186,12 @@ def test_numbers_that_are_not_read_for_certain_get_a_warning(write, words):
 )
 def test_a_reports_numbers_are_numbers(cells, numbers):
     np.testing.assert_array_equal(as_read(decided(cells * 20), cells), numbers)
+
+
+@pytest.mark.parametrize("form", ["R {:.2f}", "R{:,.2f}", "B/. {:.2f}", "KSh {:,.0f}"])
+def test_prices_in_a_currency_that_is_not_read_get_a_warning(form):
+    assert "quantities such as" in decided([form.format(price) for price in PRICES]).warning
+    assert not decided([f"R {step}" for step in STEPS] * 2).warning
 
 
 def test_dates_among_many_words_get_no_advice_to_give_a_format():
@@ -205,7 +212,16 @@ def test_the_order_of_day_and_month_is_learned_from_the_column(form):
 
 
 @pytest.mark.parametrize(
-    "form", ["%d avril %Y", "%d-APR-%y %I.%M.%S %p", "%b %d %H:%M:%S", "%Y年%m月%d日(金) %H:%M"]
+    "form",
+    [
+        "%d avril %Y",
+        "%d-APR-%y %I.%M.%S %p",
+        "%b %d %H:%M:%S",
+        "%Y年%m月%d日(金) %H:%M",
+        "%d%b%Y:%H:%M:%S",
+        "%dAPR%y",
+        "%Y%b%d",
+    ],
 )
 def test_times_that_are_not_read_get_a_warning_that_names_format(form):
     assert "features.c.format=" in decided([hour.strftime(form) for hour in HOURS]).warning

@@ -159,3 +159,14 @@ def test_new_integer_ids_and_fuller_histories_are_only_called_unseen(hotels):
     with pytest.warns(DeepcrossWarning) as caught:
         hotels.predict(searches(80, 0, returning=1).assign(history=lambda r: r.history.str.upper()))
     assert any("'history'" in str(w.message) and "case" in str(w.message) for w in caught)
+
+
+def test_ids_that_were_as_new_in_validation_have_not_drifted():
+    rows = np.arange(1500)
+    visits = pd.DataFrame({"ts": 1_700_000_000 + 60 * rows, "visit": [f"v{n // 25}" for n in rows]})
+    visits["click"] = np.random.default_rng(0).integers(2, size=len(rows))
+    config = {"training": {"epochs": 1}}
+    trained = deepcross.train(visits[:500], label="click", model="logistic", config=config)
+    assert trained.evaluate(visits[500:])["moved"] == []
+    updated = trained.update(visits[500:1000], accept_changes=True)
+    assert updated.evaluate(visits[1000:])["moved"] == []

@@ -25,11 +25,11 @@ _GROUPED = (
     (r"^[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?$", " "),
 )
 CURRENCY = (
-    r"(?:(?:US|[ACRS]|AU|CA|CN|HK|MX|NT|NZ)?\p{Sc}|R[sp]\.?|RM|kr\.?|zł|Kč|Ft|[元円원]|USD|EUR|GBP|CHF"
-    r"|AED|AUD|BRL|CAD|CNY|CZK|DKK|HKD|IDR|INR|JPY|KRW|MXN|NOK|NZD|PLN|RUB|SAR|SEK|SGD|TRY|ZAR"
-    r"|ARS|CLP|COP|EGP|HUF|ILS|MYR|NGN|PKR|RON|THB|TWD|UAH|VND)"
+    r"(?:(?:US|[ACRS]|AU|CA|CN|HK|MX|NT|NZ)?\p{Sc}|R[sp]\.?|RM|S/\.?|kr\.?|zł|Kč|Ft|[元円원]|USD|EUR"
+    r"|GBP|CHF|AED|AUD|BRL|CAD|CNY|CZK|DKK|HKD|IDR|INR|JPY|KRW|MXN|NOK|NZD|PLN|RUB|SAR|SEK|SGD"
+    r"|TRY|ZAR|ARS|CLP|COP|EGP|HUF|ILS|MYR|NGN|PKR|RON|THB|TWD|UAH|VND)"
 )
-IN_CURRENCY = b"$CDFHKLNPRUYkz\xc2\xd6\xd8\xdf\xe0\xe1\xe2\xe5\xea\xec\xef\xf0"
+IN_CURRENCY = b"$/CDFHKLNPRUYkz\xc2\xd6\xd8\xdf\xe0\xe1\xe2\xe5\xea\xec\xef\xf0"
 """Each currency has one of these bytes, in UTF-8."""
 _BOUND = r"^[<>≤≥]=?\pZ*([\d.\p{Sc}])"
 """Reports clip a number to `< 10%` or `> 90%`. It is read as that bound."""

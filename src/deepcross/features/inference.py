@@ -13,7 +13,6 @@ from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column, ColumnSettings
 from deepcross.features.lookalikes import lookalike
 from deepcross.features.profile import Guess, Profile
-from deepcross.runtime.progress import tracked
 from deepcross.runtime.threads import mapped
 from deepcross.settings import DataSettings
 from deepcross.settings.assignments import set_option
@@ -129,8 +128,7 @@ def decide(
         warning = next(filter(None, doubts), None) or guess.warning or column.doubt(profile)
         return Decision(column, guess.reason, warning, guess.spare)
 
-    each = tracked(mapped(decided, names), "examining the columns", len(names))
-    decisions = dict(zip(names, each, strict=True))
+    decisions = dict(zip(names, mapped(decided, names), strict=True))
     for owner, name in shared.items():
         if owner not in decisions or decisions[owner].column.settings.kind != "categorical":
             raise DeepcrossError(

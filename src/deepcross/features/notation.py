@@ -16,9 +16,10 @@ ONE_COMMA = r"^[-+]?\d+(,\d+)?$"
 _NUMBER = r"\d+([.,\pZ]\d+)*"
 WITH_UNIT = (
     rf"^-?({_NUMBER}\pZ?(\pL{{1,4}}\.?|[%°]\pL?)|(\p{{Lu}}{{3}}\pZ|\p{{Sc}}\pZ?){_NUMBER}[kKMB]?)$"
+    rf"|^-?\pL{{1,4}}[/.]{{0,2}}(\pZ?{_NUMBER}[.,]\d\d|\pZ\d{{1,3}}([.,\pZ]\d{{3}})+)$"
     r"""|^(\d+\.\d+-|'-?\d+\.\d+|="-?\d+\.\d+")$"""
 )
-"""As `12.5 kg`, `1.2K` and `ISK 1,200` are, and the `12.50-`, `'12.5` and `="12.5"` of exports."""
+"""As `12.5 kg`, `1.2K`, `ISK 1,200`, `R 9.50` or an export's `12.50-`, `'12.5` and `="12.5"`."""
 _BESIDE_NUMBER = r"^-?\d([.,\d]|\D\d{3})*\D{1,6}$|^\D{1,5}\d([.,\d]|\D\d{3})*\D?$"
 """A rough `WITH_UNIT` that is quick to compile."""
 MOST_WORDS = 3

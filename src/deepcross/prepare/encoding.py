@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
-from deepcross.features.anomalies import STATES, count_anomalies
+from deepcross.features.anomalies import STATES
 from deepcross.features.encoder import Encoder, Key
 from deepcross.prepare.findings.copies import held_identities
 from deepcross.prepare.log import Log
@@ -28,6 +28,7 @@ from deepcross.scoring.outcomes import observed
 
 TIMES = 2000
 """How many rows show where a log lies in time."""
+UNSEEN = STATES.index("unseen")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,10 @@ class EncodedLog:
     train: Shards
     valid: Shards
     anomaly_rates: dict[str, tuple[float, float, float]]
-    """Each column's shares of missing, unknown and out-of-range values in the training rows."""
+    """Each column's shares of missing, unknown and out-of-range values in the training rows.
+
+    The unknown share is validation's where that is larger, since new ids then are the rule.
+    """
     fingerprints: list[Digest]
     """One for each file that has rows and is learned from."""
     until: float
@@ -108,6 +112,7 @@ def write_shards(
     held_rows = (valid.own_rows or 0) if valid else min(own, split.rows)
     held = Shards.to_hold(held_rows, folder / "valid")
     anomalies = np.zeros((len(columns.by_name), len(STATES)))
+    unseen = np.zeros(len(columns.by_name))  # In the validation rows.
     fingerprints = Fingerprints(() if plan.time else learned)
     weighed = np.zeros(2)  # The weighted impressions of training, and of validation.
     copies = held_identities(valid, split) if valid and split.key else None
@@ -128,8 +133,9 @@ def write_shards(
                 held.scatter(rows, np.flatnonzero(used & validates), places)
                 impressions = used * metadata["weight"] * metadata["impressions"]
                 weighed += np.bincount(validates, impressions, 2)
-                if each is log:
-                    anomalies += count_anomalies(columns, encoded) * np.mean(used & ~validates)
+                states = columns.anomalies.each(encoded)
+                anomalies += states.sum(axis=2, dtype=np.float64).T * np.mean(used & ~validates)
+                unseen += states[UNSEEN] @ (used & validates)
             fingerprints.refuse_grown()
         if skipped := each.check_skipped():
             log.warn(f"Invalid rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
@@ -147,7 +153,10 @@ def write_shards(
             "impressions.\nLeave such rows out, or give other rows with --valid."
         )
     process_group.add_up(anomalies)
-    shares = dict(zip(columns.by_name, map(tuple, (anomalies / sizes[0]).tolist()), strict=True))
+    process_group.add_up(unseen)
+    anomalies /= sizes[0]
+    anomalies[:, UNSEEN] = np.maximum(anomalies[:, UNSEEN], unseen / sizes[1])
+    shares = dict(zip(columns.by_name, map(tuple, anomalies.tolist()), strict=True))
     learns_valid = bool(split.rows or learn_valid)
     parts = [train, held][: 1 + learns_valid] if plan.time else []
     times = (shards.shared_sample(process_group, TIMES).metadata["time"] for shards in parts)

@@ -25,7 +25,7 @@ from deepcross.data.readers.reader import Skipped, malformed
 from deepcross.errors import warn
 from deepcross.settings import DataSettings
 
-_HEAD_CHARACTERS = 1 << 16
+_HEAD_CHARACTERS, _FOOTER_BYTES = 1 << 16, 4096
 
 Blocks = Iterator[tuple[int, bytes]]
 Row = tuple[int, list[str]]  # its number and its cells
@@ -66,7 +66,7 @@ class DelimitedFile:
             fillers.warn()
 
     def _parse(self, skipped: Skipped) -> Iterator[Parsed]:
-        blocks = self._body()
+        blocks = self._body() if len(self.names) == 1 else self._without_footer(self._body())
         for number, block in blocks:
             if parsed := self._parse_regular(number, block):
                 yield parsed
@@ -85,6 +85,24 @@ class DelimitedFile:
                 rest = rest.replace(self._header.delimiter.encode(), self._delimiter.encode())
             if rest:
                 yield number + len(lines), rest
+
+    def _without_footer(self, blocks: Blocks) -> Blocks:
+        """A report may end on a blank line and then notes, such as a copyright, of one cell each.
+
+        A note has three words or more. A spreadsheet pads it to the width of the table.
+        """
+        mark = re.escape(self._delimiter)
+        note = rf'(?=[^ \n]* [^ \n]* )("[^"\n]*"|[^"\n{mark}]*)({mark}{{3,}})?'
+        ending = re.compile(rf"(?m)^{mark}*\n(({mark}*|{note})\n)*\Z".encode())
+        held = b""
+        for number, block in blocks:
+            number, block = number - held.count(b"\n"), held + block
+            found = ending.search(block, max(len(block) - _FOOTER_BYTES, 0))
+            held = found[0] if found else b""
+            if block := block.removesuffix(held):
+                yield number, block
+        if held and b" " not in held:
+            yield number + block.count(b"\n"), held
 
     def _shown(self, line: str) -> str:
         return shown(line.replace(self._delimiter, self._header.delimiter).strip())

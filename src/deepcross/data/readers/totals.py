@@ -24,6 +24,11 @@ _COLON = rf"(?i)^\s*{_WORD}[ \x{{a0}}\x{{202f}}]?[:\x{{ff1a}}]"
 _NAMED = rf"{_COLON}|^\s*{_WORD}\s*$"
 _MARKED = rf"(?i)^\s*(|-+|all|null|\\N|{_WORD}\W.*|(.* )?{_WORD})\s*$"
 """What a total row may have in place of an ad's name: a blank, a dash, `All` or such a word."""
+_STATISTIC = (
+    r"(?i)^\s*((daily |weekly |monthly )?(average|avg|mean)|median|min(imum)?|max(imum)?|count"
+    r"|durchschnitt|mittelwert|moyenne|promedio|m[eé]dia|gemiddelde|среднее|平均[值値]?|평균)\W*$"
+)
+"""The names of the other summary rows that may stand beside a total."""
 _MOST_LEVELS = 8
 _MANY_ROWS = 50
 """Among so many rows, one that exceeds all the others together is no ordinary row."""
@@ -94,17 +99,21 @@ class _Finder:
         for pattern in (_NAMED, _MARKED):
             for name in _columns(batch, top, pattern):
                 marked = _marked(batch, name, pattern) & kept
-                rest = kept & ~marked
-                if self._add_up(sums, marked, rest) or (
-                    pattern == _NAMED and self._covers(sums, top, rest)
-                ):
+                rest, named = kept & ~marked, pattern == _NAMED
+                summary = rest & _marked(batch, name, _STATISTIC)
+                # An ad may be called Max, so the sums say which of those are ordinary rows.
+                for others in (np.zeros_like(summary), summary & ~above, summary):
+                    if self._add_up(sums, marked, rest & ~others):
+                        self._proven.append((name, pattern))
+                        return marked | others
+                summary &= ~above
+                if named and self._covers(sums, top, rest & ~summary):
                     self._proven.append((name, pattern))
-                    return marked
-                # Further summary rows, such as an average, may follow a total.
-                if self._add_up(sums, alone, kept & ~alone) or (
-                    pattern == _NAMED and self._add_up(sums, alone, kept & above)
-                ):
+                    return marked | summary
+                if self._add_up(sums, alone, kept & ~alone):
                     return alone
+                if named and self._add_up(sums, alone, kept & above):
+                    return alone | summary
                 blanks += marked.sum() == 1
         # Meta's total has no names, and also counts deleted ads.
         unnamed = blanks >= (2 if len(rows) < _MANY_ROWS else 1) and top in (rows[0], rows[-1])
