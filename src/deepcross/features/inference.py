@@ -13,6 +13,7 @@ from deepcross.features.kinds import KINDS
 from deepcross.features.kinds.base import Column, ColumnSettings
 from deepcross.features.lookalikes import lookalike
 from deepcross.features.profile import Guess, Profile
+from deepcross.runtime.progress import tracked
 from deepcross.runtime.threads import mapped
 from deepcross.settings import DataSettings
 from deepcross.settings.assignments import set_option
@@ -24,6 +25,8 @@ CONSTANTS = ("serve_as", "rank_as")
 """The settings that stand for a column whose value is not known yet."""
 COUNTED = ("categorical", "numeric")
 """The kinds that get count features, which describe values too rare to embed."""
+WIDE = 100
+"""So many columns are counted in the progress. Fewer are quick, and part of the caller's stage."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,10 @@ def decide(
         warning = next(filter(None, doubts), None) or guess.warning or column.doubt(profile)
         return Decision(column, guess.reason, warning, guess.spare)
 
-    decisions = dict(zip(names, mapped(decided, names), strict=True))
+    each = mapped(decided, names)
+    if len(names) >= WIDE:
+        each = tracked(each, "examining the columns", len(names))
+    decisions = dict(zip(names, each, strict=True))
     for owner, name in shared.items():
         if owner not in decisions or decisions[owner].column.settings.kind != "categorical":
             raise DeepcrossError(
