@@ -161,6 +161,7 @@ def test_new_integer_ids_and_fuller_histories_are_only_called_unseen(hotels):
     assert any("'history'" in str(w.message) and "case" in str(w.message) for w in caught)
 
 
+@pytest.mark.filterwarnings("ignore:Nothing was learned")
 def test_ids_that_were_as_new_in_validation_have_not_drifted():
     rows = np.arange(1500)
     visits = pd.DataFrame({"ts": 1_700_000_000 + 60 * rows, "visit": [f"v{n // 25}" for n in rows]})

@@ -3,7 +3,7 @@
 Every error in the data is found here, before the first step of training.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from deepcross.prepare.sampling import FOLD, FOLDS, SHARD, row_uniforms
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.stages.spans import span_ends
 from deepcross.prepare.targets import metadata_of
+from deepcross.scoring.manifest import Manifest
 from deepcross.scoring.outcomes import observed
 
 TIMES = 2000
@@ -103,9 +104,9 @@ def write_shards(
     folder: Path,
     *,
     learn_valid: bool,
-    learned: Sequence[str] = (),
+    parent: Manifest | None = None,
 ) -> EncodedLog:
-    """`learned` are the digests of a parent. Without a time, only they show which rows are old."""
+    """Without a time, only the digests of a `parent` show which rows are old."""
     process_group, own = log.process_group, log.own_rows or 0
     split, columns = plan.split, encoder.columns
     train = Shards.to_hold(own, folder / "train")
@@ -113,7 +114,8 @@ def write_shards(
     held = Shards.to_hold(held_rows, folder / "valid")
     anomalies = np.zeros((len(columns.by_name), len(STATES)))
     unseen = np.zeros(len(columns.by_name))  # In the validation rows.
-    fingerprints = Fingerprints(() if plan.time else learned)
+    learned = parent.digests if parent and not (parent.recommender or plan.time) else ()
+    fingerprints = Fingerprints(learned)
     weighed = np.zeros(2)  # The weighted impressions of training, and of validation.
     copies = held_identities(valid, split) if valid and split.key else None
 
@@ -155,7 +157,10 @@ def write_shards(
     process_group.add_up(anomalies)
     process_group.add_up(unseen)
     anomalies /= sizes[0]
-    anomalies[:, UNSEEN] = np.maximum(anomalies[:, UNSEEN], unseen / sizes[1])
+    unseen /= sizes[1]
+    if parent:  # An update knows its validation rows' ids, so they cannot show the share anew.
+        unseen = np.array([parent.anomaly_rates[name][UNSEEN] for name in columns.by_name])
+    anomalies[:, UNSEEN] = np.maximum(anomalies[:, UNSEEN], unseen)
     shares = dict(zip(columns.by_name, map(tuple, anomalies.tolist()), strict=True))
     learns_valid = bool(split.rows or learn_valid)
     parts = [train, held][: 1 + learns_valid] if plan.time else []

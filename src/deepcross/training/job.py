@@ -134,9 +134,9 @@ def encode(job: Job, surveys: tuple[Survey, Survey | None]) -> EncodedLog:
     last = valid if job.config.training.learn_valid else None
     plan, encoder = fit_encoder(job.log, last, plan, encoder, generation)
     folder = job.scratch / "log"
-    learned = parent.manifest.digests if parent and not parent.manifest.recommender else ()
+    before = parent.manifest if parent else None
     return write_shards(
-        job.log, valid, plan, encoder, folder, learn_valid=bool(last), learned=learned
+        job.log, valid, plan, encoder, folder, learn_valid=bool(last), parent=before
     )
 
 
