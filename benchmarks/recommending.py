@@ -1,15 +1,14 @@
-"""Recommending from purchases alone: accuracy, training time, latency and scale.
+"""Recommending from purchases alone: accuracy, speed and scale.
 
-    python benchmarks/recommending.py accuracy [beauty] [shop] [news] [--seeds 3] [--no-peers]
-    python benchmarks/recommending.py time
-    python benchmarks/recommending.py latency [--model FOLDER] [--requests 500]
-    python benchmarks/recommending.py scale [--items 100000 1000000] [--requests 300]
+    python benchmarks/recommending.py accuracy [beauty] [shop] [movielens] [news] [--seeds 3]
+    python benchmarks/recommending.py speed [--requests 500]
+    python benchmarks/recommending.py scale [--items 100000 1000000] [--requests 500]
 
-Each part runs by itself. All methods train on the training and validation files, and give each
-user of the test file ten items of the whole catalogue. The metrics are worked out here, from the
-lists alone. The peers' settings are the best of a few on the validation file, and ALS needs
-`pip install implicit`. `news` has no such files: its last day is the test, each read has its own
-list at its own time, and the earlier reads of that day are among the events.
+All methods train on the training and validation files, and give each user of the test file ten
+items of the whole catalogue. With `--valid` they train on the first and are judged on the second,
+which is how all settings were chosen. The metrics are worked out here, from the lists alone.
+`movielens` is its liked films. `news` has no such files: its last day is the test, each read has
+its own list at its own time, and the earlier reads of that day are among the events.
 """
 
 import argparse
@@ -18,26 +17,32 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import command, data_folder, spread, table
+from harness import command, data_folder, processor, python, spread, table
+from peers.environments import python_of
 from scipy import linalg, sparse
 
 import deepcross
 
 TOP, USER, ITEM = 10, "user_id", "item_id"
 GAINS = 1 / np.log2(np.arange(TOP) + 2)
-PENALTY, RECENCY = 300.0, {"beauty": 0.7, "shop": 0.98}
+EASE = {"beauty": (300, 0.7), "shop": (300, 0.98), "movielens": (300, 1.0)}
+"""The penalty, and what is left of an event after each later one."""
+ALS = {"beauty": (128, 0.1, 10), "shop": (128, 0.1, 10), "movielens": (32, 10, 2)}
+"""The factors, the regularization and alpha."""
 
 
 def read(name, *parts):
     files = (data_folder(name) / f"{part}.csv.gz" for part in parts)
-    return pd.concat((pd.read_csv(file, dtype=str) for file in files), ignore_index=True)
+    rows = pd.concat((pd.read_csv(file, dtype=str) for file in files), ignore_index=True)
+    if name == "movielens":
+        return rows[rows["liked"] == "1"].rename(columns={"movie_id": ITEM})
+    return rows
 
 
 def sets_of(rows, key=USER):
@@ -86,44 +91,50 @@ def popular(matrix, name, seed):
 
 def ease(matrix, name, seed):
     """Steck's closed form in float32, with a user's recent items weighted more."""
-    gram = (matrix.binary.T @ matrix.binary).toarray()
-    gram[np.diag_indices_from(gram)] += PENALTY
+    (penalty, recency), gram = EASE[name], (matrix.binary.T @ matrix.binary).toarray()
+    gram[np.diag_indices_from(gram)] += penalty
     weights = linalg.inv(gram, overwrite_a=True, check_finite=False)
     weights /= -np.diag(weights)
     np.fill_diagonal(weights, 0)
     later = matrix.log.groupby(USER).cumcount(ascending=False).to_numpy()
-    recent = matrix.weighted(RECENCY[name] ** later)
+    recent = matrix.weighted(recency**later)
     return lambda rows: recent[rows] @ weights
 
 
 def als(matrix, name, seed):
-    from implicit.als import AlternatingLeastSquares
+    script = Path(__file__).with_name("peers") / "als.py"
+    with tempfile.TemporaryDirectory() as scratch:
+        given, out = Path(scratch, "matrix.npz"), Path(scratch, "factors.npz")
+        sparse.save_npz(given, matrix.binary)
+        python(script, given, out, *ALS[name], seed, interpreter=python_of("implicit"))
+        with np.load(out) as factors:
+            users, items = factors["users"], factors["items"]
+    return lambda rows: users[rows] @ items.T
 
-    with warnings.catch_warnings(action="ignore"):
-        model = AlternatingLeastSquares(128, 0.1, 10, iterations=10, random_state=seed)
-        model.fit(matrix.binary, show_progress=False)
-    return lambda rows: model.user_factors[rows] @ model.item_factors.T
 
-
-def trained(name, seed, out=None):
+def trained(name, parts, seed=0, out=None):
     folder = data_folder(name)
-    config = {"data": {"join": {ITEM: folder / "items.csv.gz"}}, "training": {"seed": seed}}
-    files = [folder / f"{part}.csv.gz" for part in ("train", "valid")]
-    return deepcross.train(files, user=USER, item=ITEM, config=config, out=out)
+    log, items = [folder / f"{part}.csv.gz" for part in parts], folder / "items.csv.gz"
+    if name == "movielens":
+        rows = read(name, *parts)
+        log, items = rows[[USER, ITEM]], rows[[ITEM, "title", "genres"]].drop_duplicates()
+    config = {"data": {"join": {ITEM: items}}, "training": {"seed": seed}}
+    return deepcross.train(log, user=USER, item=ITEM, config=config, out=out)
 
 
 def lists_of(found, key=USER):
     return found.to_pandas().groupby(key)[found.column_names[-3]].agg(list).to_dict()
 
 
-def accuracy_of(name, seeds, peers):
-    log, wanted = read(name, "train", "valid"), sets_of(read(name, "test"))
+def accuracy_of(name, given):
+    *parts, last = ["train", "valid"] if given.valid else ["train", "valid", "test"]
+    log, wanted = read(name, *parts), sets_of(read(name, last))
     matrix, own, users = Matrix(log), sets_of(log), list(wanted)
     tasks = {False: {user: items - own.get(user, set()) for user, items in wanted.items()}}
     tasks |= {True: wanted} if name == "shop" else {}
 
     def ours(seed):
-        model = trained(name, seed)
+        model = trained(name, parts, seed)
         return lambda repeats: lists_of(model.recommend({USER: users}, repeats=repeats))
 
     def peer(fit):
@@ -133,11 +144,10 @@ def accuracy_of(name, seeds, peers):
 
         return fitted
 
-    methods = {"popular": (peer(popular), 1), "deepcross": (ours, seeds)}
-    methods |= {"EASE": (peer(ease), 1), "ALS": (peer(als), 1)} if peers else {}
-    for method, (fit, count) in methods.items():
-        results, seconds = {repeats: [] for repeats in tasks}, []
-        for seed in range(count):
+    methods = {"popular": peer(popular), "EASE": peer(ease), "ALS": peer(als), "deepcross": ours}
+    for method in given.methods:
+        results, seconds, fit = {repeats: [] for repeats in tasks}, [], methods[method]
+        for seed in range(given.seeds if method in ("ALS", "deepcross") else 1):
             started, lists = time.perf_counter(), fit(seed)
             seconds.append(time.perf_counter() - started)
             for repeats, truth in tasks.items():
@@ -147,10 +157,12 @@ def accuracy_of(name, seeds, peers):
             yield task, method, *map(spread, np.transpose(each).tolist()), spread(seconds, 0)
 
 
-def accuracy_of_news(seeds):
+def accuracy_of_news(given):
     reads = pd.read_csv(data_folder("news") / "reads.csv.gz").rename(columns={"article_id": ITEM})
     reads[ITEM], times = reads[ITEM].astype(str), pd.to_datetime(reads["time"])
-    later = times > times.max() - pd.Timedelta("1D")
+    end = times.max() - given.valid * pd.Timedelta("1D")
+    reads, times = reads[times <= end], times[times <= end]
+    later = times > end - pd.Timedelta("1D")
     test = reads[later & ~reads.duplicated([USER, ITEM])].sample(4000, random_state=0)
     test = test.assign(read=range(len(test)))
     wanted, results, seconds = sets_of(test, "read"), [], []
@@ -162,7 +174,7 @@ def accuracy_of_news(seeds):
             counts = reads[ITEM][start:stop].value_counts().drop(own, errors="ignore")
             lists[row.read] = [*counts.index[:TOP], *[""] * TOP][:TOP]
         yield "news", f"most read in {window}", *(f"{x:.4f}" for x in judged(lists, wanted)), 0
-    for seed in range(seeds):
+    for seed in range(given.seeds):
         with tempfile.TemporaryDirectory() as folder:
             started, config = time.perf_counter(), {"training": {"seed": seed}}
             out = Path(folder, "model")
@@ -175,27 +187,10 @@ def accuracy_of_news(seeds):
 
 
 def accuracy(given):
-    def rows():
-        for name in given.sets or ["beauty", "shop"]:
-            if name == "news":
-                yield from accuracy_of_news(given.seeds)
-            else:
-                yield from accuracy_of(name, given.seeds, not given.no_peers)
-
-    table(["set", "method", f"Recall at {TOP}", f"NDCG at {TOP}", "seconds to train"], rows())
-
-
-def training_time(given):
-    """From the files to a model, both in this process, with the libraries already imported."""
-    import torch  # noqa: F401
-
-    started = time.perf_counter()
-    ease(Matrix(read("beauty", "train", "valid")), "beauty", 0)
-    alone, started = time.perf_counter() - started, time.perf_counter()
-    trained("beauty", 0, given.model)
-    ours = time.perf_counter() - started
-    header = ["EASE alone, seconds", "deepcross, seconds", "times"]
-    table(header, [(f"{alone:.1f}", f"{ours:.1f}", f"{ours / alone:.2f}")])
+    sets = given.sets or ["beauty", "shop"]
+    parts = (accuracy_of_news(given) if n == "news" else accuracy_of(n, given) for n in sets)
+    header = ["set", "method", f"Recall at {TOP}", f"NDCG at {TOP}", "seconds to train"]
+    table(header, (row for part in parts for row in part))
 
 
 @contextmanager
@@ -226,28 +221,40 @@ def server(model, *flags):
             process.terminate()
 
 
-def latency(given):
-    """`/rank` gets a click model of the same ids and table, with negatives drawn at random."""
-    folder, random = data_folder("beauty"), np.random.default_rng(0)
-    log, join = read("beauty", "train"), f"{ITEM}={folder / 'items.csv.gz'}"
+def speed(given):
+    """On `beauty`. Training runs from the files to a model, with the kernels compiled before.
+
+    `/rank` gets a click model of the same ids and table, with negatives drawn at random.
+    """
+    folder, random, parts = data_folder("beauty"), np.random.default_rng(0), ["train", "valid"]
+    log, join = read("beauty", "train"), f"--join={ITEM}={folder / 'items.csv.gz'}"
     users, items = random.choice(log[USER].unique(), given.requests), log[ITEM].unique()
     drawn = log.assign(**{ITEM: random.choice(items, len(log))}, click=0)
+    clicks = pd.concat([log.assign(click=1), drawn]).sample(50_000, random_state=0)
+    config = {"data": {"join": {ITEM: folder / "items.csv.gz"}}, "training": {"epochs": 1}}
     with tempfile.TemporaryDirectory() as scratch:
-        model, ranker = given.model or Path(scratch, "model"), Path(scratch, "ranker")
-        if not Path(model).exists():
-            trained("beauty", 0, model)
-        config = {"data": {"join": {ITEM: folder / "items.csv.gz"}}, "training": {"epochs": 1}}
-        clicks = pd.concat([log.assign(click=1), drawn]).sample(50_000, random_state=0)
+        model, ranker = Path(scratch, "model"), Path(scratch, "ranker")
         deepcross.train(clicks, label="click", config=config, out=ranker)
-        with server(ranker, "--join", join) as median:
+        deepcross.train(log[:10_000], user=USER, item=ITEM, config=config)
+
+        started = time.perf_counter()
+        ease(Matrix(read("beauty", *parts)), "beauty", 0)
+        alone, started = time.perf_counter() - started, time.perf_counter()
+        trained("beauty", parts, out=model)
+        rows = [("training, seconds", "EASE alone", alone, time.perf_counter() - started)]
+
+        with server(ranker, join) as median:
             lists = ([{ITEM: item} for item in random.choice(items, 500)] for _ in users)
             bodies = [{"context": {USER: u}, "rows": r} for u, r in zip(users, lists, strict=True)]
             rank = median("/rank", bodies)
-        events = [f"--events=log={folder / part}.csv.gz" for part in ("train", "valid")]
-        with server(model, "--join", join, *events) as median:
+        events = [f"--events=log={folder / part}.csv.gz" for part in parts]
+        with server(model, join, *events) as median:
             ours = median("/recommend", [{"context": {USER: user}} for user in users])
-    header = ["/rank of 500, ms", "/recommend, ms", "times"]
-    table(header, [(f"{rank:.2f}", f"{ours:.2f}", f"{ours / rank:.2f}")])
+        rows.append(("/recommend, ms", "/rank of 500", rank, ours))
+    table(
+        ["measure", "beside", "which takes", "deepcross", "times"],
+        ((*names, f"{a:.2f}", f"{b:.2f}", f"{b / a:.2f}") for *names, a, b in rows),
+    )
 
 
 def synthetic(items, folder):
@@ -268,6 +275,7 @@ def synthetic(items, folder):
 
 def scale(given):
     def rows():
+        first = None
         for items in given.items:
             with tempfile.TemporaryDirectory() as scratch:
                 synthetic(items, folder := Path(scratch))
@@ -277,23 +285,26 @@ def scale(given):
                 users = np.random.default_rng(0).integers(items, size=given.requests).tolist()
                 with server(folder / "model", join, f"--events=log={log}") as median:
                     ms = median("/recommend", [{"context": {USER: user}} for user in users])
-            valid = run.json["valid"]
+            valid, first = run.json["valid"], first or (run.seconds, ms)
+            seconds = f"{run.seconds:.0f} ({run.seconds / first[0]:.1f}x)"
+            latency = f"{ms:.2f} ({ms / first[1]:.1f}x)"
             quality = f"{valid['ndcg']:.4f}", f"{valid['trending']['ndcg']:.4f}"
-            yield f"{items:,}", f"{run.seconds:.0f}", f"{run.megabytes:,.0f}", f"{ms:.2f}", *quality
+            yield f"{items:,}", seconds, f"{run.megabytes:,.0f}", latency, *quality
 
     table(["items", "training, seconds", "peak MB", "/recommend, ms", "NDCG", "trending"], rows())
 
 
-PARTS = {"accuracy": accuracy, "time": training_time, "latency": latency, "scale": scale}
+PARTS = {"accuracy": accuracy, "speed": speed, "scale": scale}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=PARTS)
     parser.add_argument("sets", nargs="*")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--no-peers", action="store_true")
-    parser.add_argument("--model", help="Where `time` saves its model, and `latency` finds it.")
+    parser.add_argument("--valid", action="store_true")
+    parser.add_argument("--methods", nargs="+", default=["popular", "EASE", "ALS", "deepcross"])
     parser.add_argument("--requests", type=int, default=500)
     parser.add_argument("--items", type=int, nargs="+", default=[100_000, 1_000_000])
     arguments = parser.parse_args()
+    print(processor(), end="\n\n")
     PARTS[arguments.part](arguments)

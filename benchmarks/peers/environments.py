@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # The arguments of each `pip install`, in order.
 PEERS = {
     "boosters": [["catboost==1.2.10", "lightgbm==4.7.0"]],
+    "implicit": [["implicit==0.7.3"]],
     "torch-rechub": [["torch-rechub==0.9.0"]],
     "deepctr-torch": [["deepctr-torch==0.3.0"]],
     # TorchRec requires the CUDA build of FBGEMM by name, so its requirements are given here.

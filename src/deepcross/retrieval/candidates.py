@@ -9,12 +9,12 @@ from scipy import sparse
 
 from deepcross.retrieval import sources
 from deepcross.retrieval.history import RATES, History, grown
-from deepcross.retrieval.sources import NEWEST, OWN, POPULAR, QUOTAS, SOURCES, TRENDING
+from deepcross.retrieval.sources import FOUND, NEWEST, OWN, OWN_LATER, POPULAR, QUOTAS, TRENDING
 
 NONE = np.empty(0, np.int32)
 _QUOTAS = np.array(list(QUOTAS.values()))
 _PERSONAL = list(QUOTAS)[:TRENDING]
-_RELATIVE = [sources.WEIGHTS, sources.RECENT, sources.FOLLOWS, sources.NEAR, sources.PEERS]
+_RELATIVE = [sources.WHOLE, sources.LATER, sources.RECENT, sources.NEAR, sources.PEERS]
 _LIKENESS = ["like the last item", "like recent items", "like the history"]
 SHARES = [f"share of {which} events" for which in ("the latest", "recent", "older", "old", "all")]
 """The features of an item's counts, one for each half-life."""
@@ -55,11 +55,10 @@ class Retriever:
         alike: sparse.csr_matrix,
         vectors: sparse.csr_matrix,
     ) -> None:
-        self.history, self.alike = history, alike
-        self._weights, self._alike, self._vectors = map(_arrays, (weights, alike, vectors))
-        self._known = vectors.shape[0]
-        self._profile = np.zeros((vectors.shape[1], 3), np.float32)
-        self._slots, self._orders, self._sorted_at = NONE, [NONE, NONE], (-1, 0.0, 0)
+        self.history, self.alike, self._repeats = history, alike, weights.diagonal()
+        self._matrices, self._vectors = (_arrays(weights), _arrays(alike)), _arrays(vectors)
+        self._listed, self._profile = vectors.shape[0], np.zeros((vectors.shape[1], 3), np.float32)
+        self._buffers, self._orders, self._sorted_at = (NONE, NONE, NONE), NONE, (-1, 0.0, 0)
         # Sorting the catalogue is repaid by the events between two sorts.
         self._stride = max(NEWEST, weights.shape[0] // 8)
 
@@ -70,44 +69,22 @@ class Retriever:
         quotas = _QUOTAS * min(-(-top // 25), 4)
         quotas[[TRENDING, POPULAR]] = np.maximum(quotas[[TRENDING, POPULAR]], top)
         with self.history.lock:
-            if len(self._slots) < (items := len(self.history.last_of_item)):
-                self._slots, self._pool = grown(NONE, items, -1), np.empty(items, np.int32)
-                self._scores = np.empty((items, SOURCES), np.float32)
-                self._causes = np.empty((items, 4))
+            if len(self._buffers[0]) < (items := len(self.history.last_of_item)):
+                scores = np.empty((items, len(QUOTAS)), np.float32)
+                self._buffers = grown(NONE, items, -1), np.empty(items, FOUND), scores
+                self._repeats = grown(self._repeats, items)
             allowed = grown(allowed, items)
             lists = [self._list(query, allowed, repeats, quotas) for query in queries]
-            sizes = [len(each[0]) for each in lists]
-            cursors = np.array([query.cursor for query in queries])
-            parts = map(np.concatenate, zip(*lists, strict=True))
-            return self._described(np.repeat(np.arange(len(lists)), sizes), cursors, *parts)
-
-    def _described(self, query: np.ndarray, cursors: np.ndarray, *parts: np.ndarray) -> Candidates:
-        """With the features. Those of time are as of the newest visible event."""
-        item, scores, cause, of_item, cosines, best, last = parts
-        nodes, decay = self.history.nodes, self.history.decay
-        newest, own, causes = nodes[np.maximum(cursors - 1, 0)], nodes[of_item], nodes[cause]
-        clock, seen, caused = newest["clock"][query], of_item >= 0, cause >= 0
-        idle = np.where(seen, clock - own["clock"], np.inf)
-        counts = own["counts"] * np.exp(-np.where(seen, idle, 0)[:, None] * decay) * seen[:, None]
-        # Shares, since a count that never decays would track the date.
-        shares = np.log((counts + 1e-3) / (newest["totals"][query] + 1))
-        features = dict(zip(_PERSONAL, np.arcsinh(100 * scores[:, :TRENDING]).T, strict=True))
-        for source in _RELATIVE:
-            relative = scores[:, source] / (best[query, source] + 1e-3)
-            features[f"{_PERSONAL[source]}, against the best"] = np.arcsinh(5 * relative)
-        features |= zip(_LIKENESS + SHARES, [*cosines.T, *shares.T], strict=True)
-        spans = {
-            "item's age": np.where(seen, clock - own["launch"], 0),
-            "time since the item's last event": idle,
-            "time since the cause": np.where(caused, clock - causes["clock"], np.inf),
-            "time since the user's last event": clock - nodes["clock"][last[query]],
-        }
-        # In 64ths of a trend's half-life, and bounded, since an age too would track the date.
-        features |= {name: np.clip(span * decay[1] * 92, 0, 4096) for name, span in spans.items()}
-        features["weight of the cause"] = np.where(caused, causes["weight"], 1)
-        features["user's events"] = best[query, OWN]
-        cause = np.where(caused, causes["item"], -1)
-        return Candidates(query, item, cause, last[query] < 0, features)
+            found, scores, cosines, best, counts = map(np.concatenate, zip(*lists, strict=True))
+            query = np.repeat(np.arange(len(lists)), [len(each[0]) for each in lists])
+            cursor, last, owned, visits = counts[query].T
+            features = _of_sources(scores, best[query], visits)
+            features |= zip(_LIKENESS, cosines.T, strict=True)
+            features |= _of_times(self.history, found, cursor, last)
+            features["user's items"] = owned
+            features["item's percentage of repeats"] = 100 * self._repeats[found["item"]]
+            cause = np.where(found["cause"] >= 0, self.history.nodes["item"][found["cause"]], -1)
+            return Candidates(query, found["item"], cause, last < 0, features)
 
     def _list(
         self, query: Query, allowed: np.ndarray, repeats: bool, quotas: np.ndarray
@@ -115,47 +92,72 @@ class Retriever:
         history, orders = self.history, self._sorted_items(query.cursor)
         history.seek(query.cursor)
         last = int(history.last_of_user[query.user]) if query.user >= 0 else -1
-        depth = 3 * quotas[TRENDING] + len(query.exclude)
-        while True:  # Go further down the trending items, until the filters leave a full list.
-            heads = [head[allowed[head]] for head in (order[:depth] for order in orders)]
-            size = sources.scored(
-                *(history.nodes, history.last_of_item, query.cursor, last),
-                *(self._weights, self._alike, np.concatenate([*heads, query.include])),
-                *(history.decay, self._slots, self._pool, self._scores, self._causes),
-            )
-            pool, scores = self._pool[:size], self._scores[:size]
-            eligible = allowed.take(pool)
-            if len(history.last_of_item) > self._known:
-                # An item that only the events name does not exist before its first.
-                eligible &= (pool < self._known) | (history.last_of_item.take(pool) >= 0)
-            excluded = 0
-            if len(query.exclude):
-                eligible[unwanted := np.isin(pool, query.exclude)] = False
-                excluded = np.count_nonzero(unwanted)
-            taken, best, had = sources.chosen(scores, eligible, repeats, quotas)
-            left = min(map(len, heads)) - had - excluded
-            if left >= quotas[TRENDING] or depth >= len(orders[0]):
-                break
-            depth *= 4
+        log = history.nodes, history.last_of_item, history.decay, query.cursor
+        filters = allowed, self._listed, query.exclude, query.include
+        depth = 2 * quotas[TRENDING]  # With room for the items that have risen since the sort.
+        size, owned, visits = sources.scored(
+            log, last, self._matrices, filters, orders, depth, self._buffers
+        )
+        pool, scores = self._buffers[1][:size], self._buffers[2][:size]
+        taken, best = sources.chosen(pool, scores, owned, repeats, quotas)
         if len(query.include):
-            taken |= np.isin(pool, query.include)
-        taken = np.flatnonzero(taken)
-        items, causes = pool[taken], self._causes[taken, 0].astype(np.int64)
+            taken |= np.isin(pool["item"], query.include)
+        found = pool.compress(taken)
+        items = found["item"].copy()
         cosines = sources.likeness(history.nodes, last, items, self._vectors, self._profile)
-        found = items, scores[taken], causes, history.last_of_item[items], cosines
-        return *found, best[None], np.array([last])
+        counts = np.array([[query.cursor, last, owned, visits]])
+        return found, scores[taken], cosines, best[None], counts
 
-    def _sorted_items(self, cursor: int) -> list[np.ndarray]:
-        """All items, trending first and popular first, as of a little before `cursor`."""
+    def _sorted_items(self, cursor: int) -> np.ndarray:
+        """[2, items]: trending first and popular first, as of a little before `cursor`."""
         history, start = self.history, cursor - cursor % self._stride
         # A late event changes which event stands just before the start.
         state = start, history.nodes["time"][max(start - 1, 0)], len(history.last_of_item)
         if state != self._sorted_at:
             history.seek(start)
-            counts = map(history.counts, (1, RATES - 1))
-            self._orders = [np.argsort(-c, kind="stable").astype(np.int32) for c in counts]
+            counts = np.array([history.counts(1), history.counts(RATES - 1)])
+            self._orders = np.argsort(-counts, kind="stable").astype(np.int32)
             self._sorted_at = state
         return self._orders
+
+
+def _of_sources(scores: np.ndarray, best: np.ndarray, visits: np.ndarray) -> dict[str, np.ndarray]:
+    """Each source's score, alone and against the others of its list."""
+    features = dict(zip(_PERSONAL, np.arcsinh(100 * scores[:, :TRENDING]).T, strict=True))
+    relative = np.arcsinh(5 * scores[:, _RELATIVE] / (best[:, _RELATIVE] + 1e-3))
+    features |= {
+        f"{_PERSONAL[k]}, against the best": relative[:, j] for j, k in enumerate(_RELATIVE)
+    }
+    later_visits = (1 - sources.SLOW**visits) / (1 - sources.SLOW)
+    return features | {
+        "own share of visits": scores[:, OWN] / (visits + 1),
+        "own share of later visits": scores[:, OWN_LATER] / (later_visits + 1),
+        "user's events": best[:, OWN],
+        "user's visits": visits,
+    }
+
+
+def _of_times(
+    history: History, found: np.ndarray, cursor: np.ndarray, last: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The items' counts and ages, as of the newest visible event."""
+    nodes, decay = history.nodes, history.decay
+    now, own, cause = map(nodes.take, (np.maximum(cursor - 1, 0), found["newest"], found["cause"]))
+    clock, seen, caused = now["clock"], found["newest"] >= 0, found["cause"] >= 0
+    idle = np.where(seen, clock - own["clock"], np.inf)
+    counts = own["counts"] * np.exp(-np.where(seen, idle, 0)[:, None] * decay) * seen[:, None]
+    # Shares, since a count that never decays would track the date.
+    features = dict(zip(SHARES, np.log((counts + 1e-3) / (now["totals"] + 1)).T, strict=True))
+    spans = {
+        "item's age": np.where(seen, clock - own["launch"], 0),
+        "time since the item's last event": idle,
+        "time since the cause": np.where(caused, clock - cause["clock"], np.inf),
+        "time since the user's last event": clock - nodes["clock"][last],
+    }
+    # In 64ths of a trend's half-life, and bounded, since an age too would track the date.
+    features |= {name: np.clip(span * decay[1] * 92, 0, 4096) for name, span in spans.items()}
+    features["visits since the cause"] = found["visits"]
+    return features | {"weight of the cause": np.where(caused, cause["weight"], 1)}
 
 
 def _arrays(matrix: sparse.csr_matrix) -> tuple[np.ndarray, ...]:

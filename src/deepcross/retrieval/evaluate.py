@@ -10,7 +10,7 @@ from deepcross.errors import DeepcrossError, warn
 from deepcross.retrieval.log import digest_of
 from deepcross.retrieval.measure import Truth, measure
 from deepcross.retrieval.recommender import Ask, Recommender, ranker_rows, reading
-from deepcross.retrieval.replay import LABEL
+from deepcross.retrieval.replay import labelled
 
 EXPLAINED = 1000
 """How many lists show which features the ranker relies on."""
@@ -53,7 +53,7 @@ class Judged:
                 f"No returning user's item was retrieved for {self.source.name}.\nGive more rows."
             )
         table = ranker_rows(recommender.log, found, truth.queries, rows, recommender.scorer.columns)
-        return table.append_column(LABEL, pa.array(hits[rows].astype(np.int8)))
+        return labelled(table, hits[rows])
 
     def _truth(self, recommender: Recommender, who: str = "") -> Truth:
         log, manifest = recommender.log, recommender.scorer.manifest

@@ -17,6 +17,7 @@ from deepcross.features.kinds.base import Column
 from deepcross.features.profile import ID_NAME
 from deepcross.features.stages.columns import spec_of
 from deepcross.prepare.findings.clock import noticed
+from deepcross.prepare.sampling import Reservoir, row_uniforms
 from deepcross.prepare.scan import POSITION
 from deepcross.retrieval.catalogue import item_table
 from deepcross.retrieval.history import Events
@@ -41,14 +42,13 @@ def examined(
     names = [name for name in source.columns if name not in (data.user, data.item)]
     decisions = decide(sample, names, config.features, data)
     clock, columns = noticed(sample, decisions, data), {d.column.name: d.column for d in decisions}
-    if not clock.name and any(column.settings.kind == "time" for column in columns.values()):
-        first = next(name for name, column in columns.items() if column.settings.kind == "time")
-        if data.notice_time is not False:
-            raise DeepcrossError(
-                f"It is not evident that {first!r} is the events' time.\nPass "
-                f"{set_option('data.time', first)}, or --set data.notice_time=false to go by "
-                "the rows' order."
-            )
+    times = [name for name, column in columns.items() if column.settings.kind == "time"]
+    if times and not clock.name and data.notice_time is not False:
+        raise DeepcrossError(
+            f"It is not evident that {times[0]!r} is the events' time.\nPass "
+            f"{set_option('data.time', times[0])}, or --set data.notice_time=false to go by the "
+            "rows' order."
+        )
     found = (_signal(column, sample) for name, column in columns.items() if name != clock.name)
     signals, attributes = list(filter(None, found))[:MOST_SIGNALS], []
     if table := item_table(tables, str(data.item)):
@@ -67,20 +67,15 @@ def examined(
 
 
 def _sample(source: Source, config: Config) -> Batch:
-    """Every nth row, with its place."""
-    parts, rows, stride = list[Batch](), 0, 1
+    """Random rows, with their places."""
+    reservoir, rows = Reservoir(SAMPLE), 0
     skipped = (lambda _: None) if config.data.bad_rows == "skip" else None
     for batch in source.batches(source.columns, skipped=skipped):
         places, rows = np.arange(rows, rows + len(batch)), rows + len(batch)
-        parts.append(batch.with_columns({POSITION: pa.array(places)}))
-        stride = 1 << (rows // SAMPLE // 2).bit_length()
-        parts = [
-            p.take(np.flatnonzero(p.columns[POSITION].to_numpy() % stride == 0)) for p in parts
-        ]
-        parts = [Batch.concat(parts)]
+        reservoir.draw(batch.with_columns({POSITION: pa.array(places)}), row_uniforms(places, 0))
     if not rows:
         raise DeepcrossError(f"{source.name} has no rows.\nGive a row for each event.")
-    return parts[0]
+    return reservoir.sample()
 
 
 def _signal(column: Column, sample: Batch) -> Signal | None:
@@ -145,9 +140,9 @@ def weighted(
     if not paired.any():
         return spec
     first, items, following = first[paired], events.item[first[paired]], events.item[then[paired]]
-    strongest = weights.max(axis=1).toarray().ravel()[items]
+    strongest = (weights - sparse.diags(weights.diagonal())).max(axis=1).toarray().ravel()[items]
     fits = np.asarray(weights[items, following]).ravel().clip(0) / (strongest + 1e-9)
-    fits = np.maximum(fits, items == following)
+    fits[items == following] = 1
     fits, result = fits / (fits.mean() + 1e-9), []
     for at, signal in enumerate(spec.signals):
         levels = rows[str(at)].to_numpy()[first] + 1

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 from scipy import linalg, sparse
-from sklearn.feature_extraction.text import TfidfTransformer
 from sparse_dot_topn import sp_matmul_topn
 
 from deepcross.retrieval.history import Events, grown
@@ -25,19 +24,20 @@ def item_weights(events: Events, users: int, items: int) -> sparse.csr_matrix:
     """Sparse EASE: [i, j] is item i's weight in a ridge regression of item j on all the others.
 
     Among the `HEAD` items this is EASE's closed form (Steck, 2019). For any other pair the Gram
-    matrix counts as diagonal, which is close for rare items, and keeps the cost linear.
+    matrix counts as diagonal, which is close for rare items, and keeps the cost linear. The
+    diagonal, which EASE leaves empty, holds the share of each item's events that are repeats.
     """
     matrix = _interactions(events, users, items)
     by_item = matrix.T.tocsr()
-    squares = np.asarray(by_item.multiply(by_item).sum(axis=1)).ravel()
+    squares = _squares(by_item)
     head = np.sort(np.argsort(-squares, kind="stable")[: min(HEAD, np.count_nonzero(squares))])
     scaled = _diagonal(1 / (squares + PENALTY)) @ by_item
     weights = sp_matmul_topn(scaled, matrix, TAIL_NEIGHBOURS + 1).tocoo()
     in_head = np.isin(np.arange(items), head)
     kept = (weights.row != weights.col) & ~(in_head[weights.row] & in_head[weights.col])
-    tail = sparse.csr_matrix(
-        (weights.data[kept], (weights.row[kept], weights.col[kept])), weights.shape
-    )
+    counts, places = np.bincount(events.item, None, items), (weights.row[kept], weights.col[kept])
+    repeats = _diagonal((counts - by_item.getnnz(axis=1)) / (counts + 10))
+    tail = repeats + sparse.csr_matrix((weights.data[kept], places), weights.shape)
     if len(head) < 2:
         return tail
     gram = (by_item[head] @ by_item[head].T).toarray()
@@ -81,8 +81,9 @@ def content_vectors(
         blocks.append(sparse.csr_matrix((np.ones(len(tokens), bool), places), shape))
     counts = sparse.hstack(blocks, "csr", np.float32)
     # A token of one item links it to nothing, and would only shrink its other tokens' weights.
-    counts = counts[:, (counts.getnnz(axis=0) > 1) | (np.arange(counts.shape[1]) == 0)]
-    return TfidfTransformer().fit_transform(counts).astype(np.float32) if counts.nnz else counts
+    counts = counts[:, counts.getnnz(axis=0) > 1]
+    counts.data *= (1 + np.log((items + 1) / (counts.getnnz(axis=0) + 1)))[counts.indices]
+    return _diagonal(1 / np.sqrt(_squares(counts) + 1e-9)) @ counts
 
 
 def alike_items(vectors: sparse.csr_matrix, counts: np.ndarray) -> sparse.csr_matrix:
@@ -107,6 +108,10 @@ def alike_items(vectors: sparse.csr_matrix, counts: np.ndarray) -> sparse.csr_ma
     kept = found.row != order[found.col]
     places = found.row[kept], order[found.col[kept]]
     return sparse.csr_matrix((found.data[kept], places), found.shape)
+
+
+def _squares(matrix: sparse.csr_matrix) -> np.ndarray:
+    return np.asarray(matrix.multiply(matrix).sum(axis=1)).ravel()
 
 
 def _diagonal(values: np.ndarray) -> sparse.csr_matrix:

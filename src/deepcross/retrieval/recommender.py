@@ -18,7 +18,7 @@ from deepcross.data.spelling import plain
 from deepcross.data.tables import SideTable
 from deepcross.errors import DeepcrossError
 from deepcross.features.stages.counts import logit
-from deepcross.retrieval.candidates import SIMPLE, Candidates, Query, Retriever
+from deepcross.retrieval.candidates import NONE, SIMPLE, Candidates, Query, Retriever
 from deepcross.retrieval.catalogue import Catalogue, ids_of
 from deepcross.retrieval.log import Codes, EventLog, Reader
 from deepcross.retrieval.neighbours import alike_items
@@ -113,10 +113,10 @@ class Recommender:
         if time in batch.columns:
             times = log.reader.forms[time].read(batch) - log.delay
         users = log.users.find(values.ids(batch, self.spec.user)).tolist()
-        more = [] if exclude is None else [log.items.find(ids_of(exclude, "exclude"))]
+        codes = NONE if exclude is None else log.items.find(ids_of(exclude, "exclude"))
         with log.history.lock:
             cursors = map(log.history.count_before, times.tolist())
-            return [Query(*pair, *more) for pair in zip(users, cursors, strict=True)]
+            return [Query(*pair, codes[codes >= 0]) for pair in zip(users, cursors, strict=True)]
 
     def scored(self, queries: Sequence[Query], ask: Ask) -> Iterator[tuple[Candidates, np.ndarray]]:
         """Runs of the queries' candidates, each with its scores. They come in time order."""

@@ -23,7 +23,7 @@ from deepcross.retrieval.recommender import CHUNK, TOP, ranker_rows
 from deepcross.retrieval.spec import Spec
 from deepcross.runtime.progress import begin, tracked
 
-LABEL = "chosen next"
+LABEL, LIST = "chosen next", "list of candidates"
 MOST_LISTS, MOST_VALID, VALID_SHARE = 50_000, 5_000, 0.1
 """How many lists the ranker trains and validates on, and the share of them that validate."""
 LEAST_REPLAYED, MOST_REPLAYED = 0.02, 0.3
@@ -72,7 +72,7 @@ class Replay:
         random: np.random.Generator,
     ) -> None:
         self._log, self._catalogue, self._random = log, catalogue, random
-        self._folds = len(cuts)
+        self._folds, self._chunks = len(cuts), itertools.count()
         begin("finding alike items")
         alike = alike_items(catalogue.vectors, np.bincount(events.item[events.time < cuts[0]]))
 
@@ -127,4 +127,9 @@ class Replay:
             rows = hits | useful & (self._random.random(len(hits)) < self._kept)
             queries = truth.queries[start : start + CHUNK]
             table = ranker_rows(self._log, found, queries, rows, list(found.features))
-            yield table.append_column(LABEL, pa.array(hits[rows].astype(np.int8)))
+            lists = pa.array(CHUNK * next(self._chunks) + found.query[rows])
+            yield labelled(table, hits[rows]).append_column(LIST, lists)
+
+
+def labelled(rows: pa.Table, hits: np.ndarray) -> pa.Table:
+    return rows.append_column(LABEL, pa.array(hits.astype(np.int8)))

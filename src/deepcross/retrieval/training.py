@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,9 +23,8 @@ from deepcross.retrieval.ranker import LEAST_CHOSEN, Callbacks, fit_ranker, too_
 from deepcross.retrieval.recommender import Recommender, check_tables, recommender_in, spec_in
 from deepcross.retrieval.replay import MOST_VALID, Replay, folded, weights_before
 from deepcross.retrieval.saved import SavedItems
-from deepcross.retrieval.spec import LOG, Spec
+from deepcross.retrieval.spec import Spec
 from deepcross.runtime.progress import Progress
-from deepcross.settings import DataSettings
 from deepcross.settings.config import Config
 from deepcross.settings.durations import spelt
 from deepcross.trained import files
@@ -58,14 +56,20 @@ def train(
         spec = examine.examined(source, config, tables, progress.say)
     reader = Reader(spec)
     later = None if valid is None else reader.source(valid, settings)
-    past, paths = _past(reader, settings, source, parent)
-    paths += [path for each in (source, later) if each for path in each.paths]
+    paths = [path for each in (source, later) if each for path in each.paths]
+    past, others = reader.past(settings, but=paths)
+    if parent and past is None:
+        past, others = (log := recommender_in(parent).log).rows(), log.paths
+    paths += others
     if out:
         files.check_target(out, [*paths, *(path for table in tables for path in table.paths)])
     rows, held = reader.read(source, settings), later and reader.read(later, settings)
     digest = digest_of(rows)
     if parent and digest in parent.manifest.digests:
         raise DeepcrossError("The model has already learned these rows.\nGive only new ones.")
+    if past is not None and not parent:  # Any later events may be the test's.
+        earlier = past["time"].to_numpy() < rows["time"].to_numpy().min(initial=np.inf)
+        rows, past = pa.concat_tables([past.filter(earlier), rows]), None
     if len(rows) < (1 if parent else 2 * LEAST_CHOSEN):
         raise too_few(f"{source.name} has {len(rows):,} events", spec)
 
@@ -96,9 +100,6 @@ def train(
     manifest.recommender = spec.model_dump() | {"events": len(events)}
     manifest.digests = [*(parent.manifest.digests if parent else ()), digest]
     manifest.digests += [file.digest() for file in source.files]
-    # The server takes the names of the time and of the event table from the ranker's settings.
-    manifest.settings["data"] |= {"time": spec.time, "events": {LOG: {}}}
-    vars(manifest).pop("data", None)
     manifest.until = float(np.quantile(events.time, 0.999)) if spec.time else 0
     counts = np.bincount(events.item, minlength=len(log.items))
     listed = grown(catalogue.allowed(), len(counts))[: len(counts)]
@@ -111,20 +112,6 @@ def train(
     parts = ranker.digest(), *manifest.digests, *(table.digest() for table in tables)
     manifest.model_id = hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
     return ranker
-
-
-def _past(
-    reader: Reader, settings: DataSettings, new: Source, parent: TorchScorer | None
-) -> tuple[pa.Table | None, list[Any]]:
-    """The events before an update's rows, and their files. A first training has only its rows."""
-    if not parent:
-        if settings.event_data.keys() - {LOG}:
-            reader.past(settings)
-        return None, []
-    past, paths = reader.past(settings, but=new.paths)
-    if not settings.event_data:
-        return (log := recommender_in(parent).log).rows(), [*log.paths]
-    return past, paths
 
 
 def _with_time_scale(spec: Spec, events: Events, say: Callable[[str], None]) -> Spec:
