@@ -127,6 +127,17 @@ def test_no_part_of_a_table_that_is_slowly_written_in_place_is_served(scene, tmp
     assert sizes(scene) == [31, 20]
 
 
+def test_a_table_that_is_written_one_file_at_a_time_is_served_only_whole(scene, stored, tmp_path):
+    (tmp_path / "users.csv").unlink()
+    for start, stop in ((0, 20), (20, 28), (28, 30)):
+        assert sizes(scene) == [30, 20]
+        served = scene.service.scorer
+        renamed_over(tmp_path / f"part-{start}.csv", stored[4]["user"][start:stop])
+        scene.look()
+    assert scene.service.scorer is not served
+    assert sizes(scene) == [30, 20]
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

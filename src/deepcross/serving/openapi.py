@@ -131,7 +131,7 @@ def document(app: FastAPI, scorer: Scorer, token: bool) -> dict[str, Any]:
     described = APIRouter(responses=refusals)
     for name, (takes, gives) in bodies.items():
 
-        def route(query: takes) -> gives: ...  # type: ignore[valid-type, empty-body]
+        def route(query: takes) -> gives: ...  # type: ignore[valid-type]
 
         described.post(f"/{name}", name=name, description=takes.__doc__)(route)
     routes = [*described.routes, *app.routes]

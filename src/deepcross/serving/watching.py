@@ -144,11 +144,12 @@ def _filled_share(table: SideTable, name: str) -> float:
 
 
 def _in_place(before: State, after: State) -> bool:
-    """Whether a file was written to, and not replaced. A rename changes only the ctime."""
+    """Whether a file was written to and not replaced, or files came or went beside others."""
+    kept = [file for file in after if file in before and before[file][0] == after[file][0]]
+    # A rename changes only the ctime.
     return any(
-        before[file][0] == now[0] and before[file][1:3] != now[1:3] and file.is_file()
-        for file, now in after.items()
-        if file in before
+        file.is_file() and (before[file][1:3] != after[file][1:3] or before.keys() != after.keys())
+        for file in kept
     )
 
 

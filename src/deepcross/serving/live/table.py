@@ -65,7 +65,7 @@ class LiveTable(Feed):
     def follow(self, old: "LiveTable") -> None:
         """Go on from another model's table, which has the same `rules`."""
         self.paths, self._in_files, self._files_end = old.paths, old._in_files, old._files_end
-        self._snapshot = old._snapshot
+        self._snapshot: str = old._snapshot
         self._restore(old._state())
 
     def resume(self, store: Store) -> None:
