@@ -4,6 +4,7 @@ Matches, crosses, time decay and trends are all judged against it, on a sample.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,9 @@ from deepcross.prepare.sampling import FOLDS
 
 SMOOTHING = 20.0
 """The pseudo-count that shrinks each value's rate toward the prior."""
+MARGIN = 1.0
+"""A token's z-score must be this far above the largest that noise gives in its vocabulary."""
+LEAST_ROWS = 10
 
 
 def out_of_fold(
@@ -46,3 +50,20 @@ def logistic(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.
             curvature, inputs @ (weights * (labels - fitted)) - ridge @ slopes
         )
     return fitted
+
+
+def clear_effects(present: Any, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The difference in rate that each token makes, or 0. `present` is sparse, [tokens, rows]."""
+    if not weights.any():
+        return np.zeros(present.shape[0])
+    weights = weights.astype(np.float64)
+    misses = labels - np.average(labels, weights=weights)
+    inside, excess = present @ weights, present @ (weights * misses)
+    outside = 1 - inside / weights.sum()
+    # The larger variance is safe for a token with few rows, and for one with a rare label.
+    assumed = present @ weights**2 * np.average(misses**2, weights=weights)
+    variance = np.maximum(assumed, present @ (weights * misses) ** 2) * outside
+    tried = (present.sum(axis=1) >= LEAST_ROWS) & (outside > 1e-6)
+    least = np.sqrt(2 * np.log(tried.sum() + 1)) + MARGIN
+    clear = tried & (excess**2 > least**2 * variance)
+    return np.divide(excess, inside * outside, out=np.zeros(len(excess)), where=clear)

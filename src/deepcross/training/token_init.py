@@ -11,13 +11,11 @@ import torch
 from scipy import sparse
 
 from deepcross.features.layout import InputLayout
+from deepcross.prepare.regression import clear_effects
 from deepcross.prepare.shards import Rows
 from deepcross.prepare.targets import as_bernoulli
 from deepcross.training.optim.table import Table
 
-MARGIN = 1.0
-"""A token's z-score must be this far above the largest that noise gives in its vocabulary."""
-LEAST_ROWS = 10
 DEVIATION = 0.5
 """The standard deviation of a pooled input that these tokens make."""
 ACCUMULATOR = 1000.0
@@ -38,25 +36,9 @@ def initialise_tokens(layout: InputLayout, sample: Rows, tables: Sequence[Table]
         home, first = layout.homes[field.name]
         table = tables[home]
         for at in range(min(labels.shape[1], table.weights.shape[1])):
-            effects = _effects(pooling.sign().T, labels[:, at], weights[:, at].astype(np.float64))
+            effects = clear_effects(pooling.sign().T, labels[:, at], weights[:, at])
             if spread := (pooling @ effects).std():
                 rows = np.flatnonzero(effects)
                 values = torch.from_numpy(effects[rows] * DEVIATION / spread)
                 table.assign(table.weights[:, at], first + rows, values)
                 table.assign(table.sums, first + rows, torch.full_like(values, ACCUMULATOR))
-
-
-def _effects(present: sparse.sparray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The difference in rate that each token makes, or 0. `present` is [tokens, rows]."""
-    if not weights.any():
-        return np.zeros(present.shape[0])
-    misses = labels - np.average(labels, weights=weights)
-    inside, excess = present @ weights, present @ (weights * misses)
-    outside = 1 - inside / weights.sum()
-    # The larger variance is safe for a token with few rows, and for one with a rare label.
-    assumed = present @ weights**2 * np.average(misses**2, weights=weights)
-    variance = np.maximum(assumed, present @ (weights * misses) ** 2) * outside
-    tried = (present.sum(axis=1) >= LEAST_ROWS) & (outside > 1e-6)
-    least = np.sqrt(2 * np.log(tried.sum() + 1)) + MARGIN
-    clear = tried & (excess**2 > least**2 * variance)
-    return np.divide(excess, inside * outside, out=np.zeros(len(excess)), where=clear)

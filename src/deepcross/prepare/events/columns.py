@@ -49,7 +49,6 @@ class EventColumns:
 def event_columns(
     log: Log,
     sample: Batch,
-    metadata: np.ndarray,
     outcomes: Sequence[Outcome],
     decisions: list[Decision],
     time: str | None,

@@ -16,6 +16,7 @@ from deepcross.prepare.findings.dated import with_dated
 from deepcross.prepare.findings.holdout import choose_split
 from deepcross.prepare.findings.leakage import without_leaks
 from deepcross.prepare.findings.lists import guesses, is_graded, positions
+from deepcross.prepare.findings.phrases import with_categories
 from deepcross.prepare.findings.sample import Sample
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import Survey
@@ -83,8 +84,10 @@ def examine(
         decisions, leaks = without_leaks(train, inferred, features)
     decisions = with_dated(train, None if split.rows else given, split, decisions, features, least)
     metadata = metadata_of(outcomes, train.seen, np.ones(len(train.rows)))
-    events = event_columns(log, train.rows, metadata, outcomes, decisions, clock.name, split, least)
+    events = event_columns(log, train.rows, outcomes, decisions, clock.name, split, least)
     compared, decisions = events.matched(*as_bernoulli(metadata), matches)
+    matched = [name for match in compared for name in match["columns"]]
+    decisions = with_categories(log, train.rows, metadata, decisions, matched, least)
     warnings += [decision.warning for decision in decisions if decision.warning]
     warnings += [
         f"features.{name} is set to be ignored, but there is no such column. {suggest(name, names)}"
