@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from deepcross.api.train import train
-from deepcross.data.synthetic import MATCHED, PLANTED, TRUTH, ad_log, with_views
+from deepcross.data.synthetic import MATCHED, PLANTED, TRUTH, ad_log, purchase_log, with_views
 from deepcross.data.zones import DAY
 from deepcross.metrics import Scoreboard
 from deepcross.outputs import whole_file
@@ -21,7 +21,7 @@ OTHERS_SHOWN = 3
 
 
 def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
-    """Write the log, its table of views, the model and its report under `out`.
+    """Write the log, its views, the model, its report, and a shop's purchases under `out`.
 
     Gives the test metrics of three predictors; the `crosses` that the model found, which are the
     strongest few and every planted pair; whether each of the `planted` was `found`; and the
@@ -29,12 +29,15 @@ def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
     """
     past, earlier = with_views(ad_log(TRAIN_ROWS, 1, search=True), START, 10, seed=1)
     future, later = with_views(ad_log(TEST_ROWS, 2, search=True), START + 10 * DAY, 2, seed=2)
-    tables = (
-        past.drop_columns(TRUTH),
-        future.drop_columns(TRUTH),
-        pa.concat_tables([earlier, later]),
-    )
-    for name, table in zip(("train.csv", "test.csv", "views.csv"), tables, strict=True):
+    purchases = purchase_log(TEST_ROWS // 3, START)
+    tables = {
+        "train.csv": past.drop_columns(TRUTH),
+        "test.csv": future.drop_columns(TRUTH),
+        "views.csv": pa.concat_tables([earlier, later]),
+        "purchases.csv": purchases,
+        "users.csv": pa.table({"user_id": purchases["user_id"].unique()}),
+    }
+    for name, table in tables.items():
         with whole_file(out / name) as draft:
             pyarrow.csv.write_csv(table, draft)
     config = training | {"data": {"events": {"views": out / "views.csv"}}}

@@ -84,6 +84,17 @@ def with_views(log: pa.Table, start: int, days: int, seed: int = 0) -> tuple[pa.
     return log.drop_columns("hour").sort_by("time"), views.filter(viewed).sort_by("time")
 
 
+def purchase_log(rows: int, start: int) -> pa.Table:
+    """A shop's purchases in time order. Each user mostly buys in one of eight departments."""
+    draw = np.random.default_rng(0)
+    user = draw.integers(rows // 15, size=rows)
+    department = np.where(draw.random(rows) < 0.8, user % 8, draw.integers(8, size=rows))
+    item = department + 8 * _long_tail(draw, 50, rows)
+    time = (start + 200 * np.arange(rows)).astype("datetime64[s]")
+    names = {"user_id": [f"u{n}" for n in user], "sku": [f"sku{n}" for n in item]}
+    return pa.table({"time": time, **names})
+
+
 _Part = tuple[dict[str, pa.Array], np.ndarray]
 
 
