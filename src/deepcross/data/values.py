@@ -88,6 +88,8 @@ def numbers(
     thousands: str | None = None,
 ) -> np.ndarray:
     """float64, NaN where missing."""
+    if (cells := batch.columns[name]).type == pa.float64():  # There is nothing to parse.
+        return cells.to_numpy(zero_copy_only=False, writable=True)
     values, invalid = try_numbers(batch, name, normaliser, missing, thousands)
     if invalid.any():
         first = pc.utf8_trim_whitespace(spell(batch.columns[name].slice(int(invalid.argmax()), 1)))
