@@ -231,6 +231,46 @@ def test_backtest_and_compare_take_events(site):
     assert max(model["auc"] for model in found["models"]) > 0.75
 
 
+def test_tune_takes_events_and_an_interrupted_run_resumes_only_with_the_same(site, tmp_path):
+    def stop(metrics):
+        if metrics["epoch"] == 2:
+            raise KeyboardInterrupt
+
+    def given(views):
+        since = {"stat": "since_last", "by": ["user", "item"], "where": "kind", "equals": "cart"}
+        events = {"views": {"data": views, "features": [since]}}
+        return {"label": "click", "config": {"data": {"events": events}, "training": {"epochs": 3}}}
+
+    log, views, out, seen = site[0][:2000], site[1], tmp_path / "model", []
+    assert deepcross.tune(log, minutes=1e-6, **given(views)).valid["auc"] > 0.75
+    with pytest.raises(KeyboardInterrupt):
+        deepcross.train(log, callbacks=[stop], out=out, **given(views))
+    with pytest.raises(DeepcrossError, match="views"):
+        deepcross.train(log, resume=True, out=out, **given(views[1:]))
+    resumed = deepcross.train(log, resume=True, callbacks=[seen.append], out=out, **given(views))
+    assert [metrics["epoch"] for metrics in seen] == [2, 3]
+    assert resumed.model_id == deepcross.train(log, **given(views)).model_id
+
+
+@pytest.mark.parametrize(
+    ("column", "named"), [("user", "any row's 'user'"), ("kind", "'cart' in 'kind'")]
+)
+def test_events_that_spell_an_id_or_a_kind_otherwise_get_a_warning(
+    site, listed_model, column, named
+):
+    log, views, _ = site
+    model = loaded(listed_model, views=views.assign(**{column: views[column].str.upper()}))
+    with pytest.warns(DeepcrossWarning, match=f"no earlier events in 'views' with .*{named}"):
+        model.predict(log[3200:])
+
+
+@pytest.mark.filterwarnings("error:The rows find no")
+def test_one_new_user_and_ids_of_another_type_get_no_such_warning(site, listed_model):
+    log, views, _ = site
+    loaded(listed_model).predict(log[3200:].assign(user="new"))
+    loaded(listed_model, views=views.astype({"item": float})).predict(log[3200:])
+
+
 def test_a_forgotten_table_is_named(site, listed_model):
     path, config = listed_model
     data = config["data"] | {"events": {"log": site[0], "veiws": site[1]}}
@@ -264,6 +304,10 @@ def test_events_that_begin_too_late_get_a_warning(site, listed_model):
         (lambda v: v.rename(columns={"user": "uid", "item": "sku"}), "shares no id column"),
         (lambda v: v.assign(at=v["at"] + pd.Timedelta("99D")), "No event .* is earlier"),
         (lambda v: v.assign(at=v["at"].where(v.index != 6)), "row 7: column 'at' .* is blank"),
+        (
+            lambda v: {"data": v.assign(at=v["at"].dt.strftime("%d%b%Y:%H:%M")), "time": "at"},
+            "--set data.events.views.format=PATTERN",
+        ),
         (lambda v: v[:0], "has no rows"),
         (lambda v: {"data": v, "time": "when"}, "no column 'when'"),
         (lambda v: {"data": v, "delay": "soon"}, "data.events.views.delay"),

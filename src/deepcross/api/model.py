@@ -29,7 +29,7 @@ from deepcross.scoring.onnx import OnnxScorer
 from deepcross.scoring.plan import used_context
 from deepcross.scoring.predict import predict
 from deepcross.scoring.rank import TOP, Ranking, rank
-from deepcross.scoring.scorer import Scorer
+from deepcross.scoring.scorer import Scorer, as_trained
 from deepcross.storage.stores import scheme_of
 from deepcross.trained.files import check_source
 
@@ -360,7 +360,8 @@ def load(
         warn_of_unused(scorer.reading, scorer.manifest.data.events or ())
     if scorer.manifest.events:
         joins = replace(scorer.joins, trained=scorer.manifest.joins)
-        scorer.events = Events.read_from(scorer.manifest.events, scorer.reading, joins)
+        with as_trained():
+            scorer.events = Events.read_from(scorer.manifest.events, scorer.reading, joins)
     loaded = Model(scorer)
     if recommends:  # Its module builds on this one.
         loaded = importlib.import_module("deepcross.api.recommender").opened(scorer)

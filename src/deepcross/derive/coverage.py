@@ -1,6 +1,7 @@
-"""Whether an event table's files cover the times of the rows."""
+"""Whether an event table's files cover the times and the ids of the rows."""
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,9 @@ from deepcross.derive.spec import MICRO, TableSpec
 from deepcross.errors import DeepcrossError, warn
 from deepcross.settings.assignments import set_option
 from deepcross.settings.durations import seconds_in, spelt
+
+LEAST_ROWS, LEAST_IDS = 500, 20
+"""In so many rows, with so many different ids, a feature should find some event."""
 
 
 @dataclass
@@ -20,6 +24,7 @@ class Coverage:
     warned: bool = False
     otherwise: str = ""
     """The second remedy for stale events, where `--set` is not open to the user."""
+    ids_checked: bool = False
 
     def check(self, times: np.ndarray) -> None:
         """Refuse rows long after the newest event. Warn, once, of those with too short a past."""
@@ -43,6 +48,28 @@ class Coverage:
                 f"The events {spec.name!r} begin at {_shown(self.first)}, but a row of "
                 f"{_shown(earliest)} counts earlier ones too, so its counts are too low. Give the "
                 f"events from {_shown(wanted)} on."
+            )
+
+    def check_ids(self, keys: Mapping[str, np.ndarray], found: Mapping[str, np.ndarray]) -> None:
+        """Warn if all the features of an id, or of a kind of event, are the same in every row.
+
+        The events then spell it otherwise. Only the first large batch is looked at.
+        """
+        if self.ids_checked or max(map(len, found.values())) < LEAST_ROWS:
+            return
+        self.ids_checked, matched = True, dict[str, bool]()
+        for name, cells in found.items():
+            feature = self.spec.columns[name]
+            if all(len(np.unique(keys[part])) >= LEAST_IDS for part in feature.by):
+                varies = (cells != cells[0]).any() and (cells == cells).any()  # Not all are NaN.
+                kind = [f"{feature.equals!r} in {feature.where!r}"] if feature.equals else []
+                for part in [*(f"any row's {part!r}" for part in feature.by), *kind]:
+                    matched[part] = matched.get(part, False) or varies
+        if lacking := " and ".join(part for part, some in matched.items() if not some):
+            warn(
+                f"The rows find no earlier events in {self.spec.name!r} with {lacking}, so those "
+                "features say nothing. Check that the events spell these values as the rows do, "
+                "and as they did in training."
             )
 
 

@@ -105,7 +105,9 @@ class Events:
             if own := [name for name in names if name in table.columns]:
                 if coverage := self.coverage.get(table.name):
                     coverage.check(times)
-                found |= self.states[table.name].read(keys, times, own)
+                found |= (read := self.states[table.name].read(keys, times, own))
+                if coverage:
+                    coverage.check_ids(keys, read)
         return found
 
     def added(

@@ -1,5 +1,6 @@
 """Event tables as the user gives them: opened, checked, and parsed into the columns in use."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data import values
-from deepcross.data.batch import IN_MEMORY, Batch
+from deepcross.data.batch import IN_MEMORY, Batch, RowError
 from deepcross.data.joined import Joined, Joins
 from deepcross.data.labels import SKIP
 from deepcross.data.source import ONCE, Data, Passes
@@ -62,7 +63,13 @@ class EventTable:
         self.skipped = 0
         for batch in self.source.batches(columns, skipped=skip if self._skips else None):
             batch = replace(batch, origin=self.origin) if batch.origin == IN_MEMORY else batch
-            rows, _, found = batch.valid(read) if self._skips else (batch, None, read(batch))
+            try:
+                rows, _, found = batch.valid(read) if self._skips else (batch, None, read(batch))
+            except RowError as error:  # The pattern of an event's time is a setting of its table.
+                parts = re.split(r"features\..+?\.format=", error.after)
+                error.after = f"data.events.{self.name}.format=".join(parts)
+                error.args = (error.reworded(error.origin),)
+                raise
             skip(len(batch) - len(rows))
             yield rows, found
 
