@@ -162,7 +162,8 @@ def test_predict_uses_the_logged_position_and_a_listed_one_is_an_ordinary_column
 )
 def test_only_a_column_that_numbers_each_list_is_the_position(test, tmp_path, numbers, top):
     rows = test.assign(slot=numbers(test))
-    deepcross.inspect(rows, label="click", config=GROUP, out=tmp_path / "found.yaml")
+    seen = deepcross.inspect(rows, label="click", config=GROUP, out=tmp_path / "found.yaml")
+    assert ("Taking 'slot' for the position" in str(seen["warnings"])) == bool(top)
     found = deepcross.settings.read_yaml((tmp_path / "found.yaml").read_bytes(), "found")
     assert found["features"]["slot"].get("rank_as") == top
 
@@ -217,8 +218,13 @@ def test_scattered_and_overlong_lists_are_refused(model, test):
         model.rank(rows, context=context)
 
 
+def test_lists_of_one_row_get_a_warning(test):
+    with pytest.warns(deepcross.DeepcrossWarning, match="has a 'page' of its own"):
+        deepcross.inspect(test[:200].assign(page=range(200)), label="click", config=GROUP)
+
+
 def test_explanations_take_in_the_list(model, test):
-    assert model.explain(test)["features"][0]["name"] == "price"
+    assert [each["name"] for each in model.explain(test)["features"][:2]] == ["price", "slot"]
     rows = test[:13]
     found = model.explain(rows, each=True)["rows"]
     logits = [row["base"] + sum(row["contributions"].values()) for row in found]

@@ -29,7 +29,7 @@ def effects(outcomes: Sequence[Outcome], logits: np.ndarray) -> np.ndarray:
 
 class Swaps:
     """Each row has one donor: the row before it, which is a random one in a shuffled sample. In a
-    sample of whole lists it is a row half the sample away.
+    sample of whole lists it is drawn at random, since any fixed step may keep a row's position.
 
     Swapping the encoder's output swaps all of a column's features at once, and crosses and count
     statistics are then recomputed. Only a match needs the raw cells to be encoded again.
@@ -39,8 +39,11 @@ class Swaps:
     def __init__(self, trained: TorchScorer, batch: Batch) -> None:
         self._trained, self._batch = trained, batch
         self._matched = {name for pair in trained.manifest.matches for name in pair}
-        self._order = np.roll(np.arange(len(batch)), len(batch) // 2 if trained.group else 1)
-        self._starts = trained.list_starts(batch) if trained.group else np.arange(len(batch))
+        rows = np.arange(len(batch))
+        self._order = (
+            np.random.default_rng(0).permutation(rows) if trained.group else np.roll(rows, 1)
+        )
+        self._starts = trained.list_starts(batch) if trained.group else rows
         self._encoded: dict[frozenset[str], Encoded] = {}
         self._gaps: dict[tuple[tuple[str, str], int], np.ndarray] = {}
         self._donors = self._with_cells_swapped(frozenset(), len(batch))[self._order]

@@ -80,6 +80,7 @@ def inspect(
         *errors,
         *findings.warnings,
         *filter(None, [not findings.clock.name and findings.clock.note]),
+        *findings.guesses,
         *findings.events.notes,
         *_ids_or_quantities(findings.decisions, features, columns),
     ]
@@ -127,6 +128,7 @@ def _ids_or_quantities(
         name
         for decision in decisions
         if decision.column.state.get("by_value")
+        and decision.column.settings.rank_as is None
         and (name := decision.column.name) not in features
         and columns[name]["distinct"] > 2
     ]

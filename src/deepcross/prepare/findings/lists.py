@@ -27,6 +27,11 @@ def positions(log: Log) -> dict[str, int]:
     names = [n for n in log.source.own.columns if n not in {*log.features, *data.reserved, *keys}]
     head, _, starts = log.head([group, *names], ROWS).valid(lambda rows: list_starts(rows, group))
     sizes = sizes_of(starts, len(head))
+    if len(sizes) == len(head) > 1:
+        log.warn(
+            f"Each of the first {len(head):,} rows has a {group!r} of its own, so there is nothing "
+            "to rank within a list. Give --group a column that the rows of one list share."
+        )
     if np.count_nonzero(sizes > 1) < LEAST_LISTS:
         return {}
     found, lists = {}, np.arange(len(sizes)).repeat(sizes)
