@@ -74,7 +74,7 @@ def test_validation_file_that_would_be_trained_on_gets_a_warning(run, files, war
     for number, name in enumerate(["a.csv", "b.csv"]):
         Path(name).write_text(LOG.replace(".", f".{number}"))
     status, _, err = run(f"train {files} --label y --out model --set training.epochs=1")
-    warned = err.count("warning: ") - err.count("warning: Nothing was learned")
+    warned = err.count("warning: ") - err.count(" was learned of ")
     assert (status, warned) == (0, bool(warning))
     assert (warning or "") in err
 

@@ -211,6 +211,22 @@ def test_the_outcomes_come_in_the_order_of_the_labels(names):
     assert data["outcomes"]["spend"] == OUTCOMES["spend"]
 
 
+def test_a_large_gain_on_few_positives_is_not_called_nothing():
+    rows = np.arange(3000)
+    log = {"ts": 1_700_000_000 + 60 * rows, "alarm": np.where(rows % 20, "off", "on")}
+    log["fraud"] = (rows % np.where(rows < 2700, 60, 280) == 0).astype(int)
+    with pytest.warns(DeepcrossWarning, match="too few to show what was learned of 'fraud'"):
+        deepcross.train(
+            log,
+            label="fraud",
+            config={
+                "features": {"ts": {"kind": "ignore"}},
+                "data": {"time": "ts"},
+                "training": {"epochs": 4},
+            },
+        )
+
+
 def test_a_model_that_learned_nothing_says_so():
     log = shop(3000)[0][["ad", "user"]].assign(click=np.random.default_rng(5).integers(0, 2, 3000))
     with pytest.warns(DeepcrossWarning, match="Nothing was learned of 'click'.*too few rows"):

@@ -16,6 +16,8 @@ from deepcross.training.objective import excess_losses
 
 EVIDENCE, LEAST_GAIN = 1.5, 0.0005
 """To have learned, a model beats a constant by so many standard errors, and this share of loss."""
+LARGE_GAIN = 0.05
+"""If so large a share is within noise, the validation rows are too few to tell."""
 
 
 def recalibrated(
@@ -91,10 +93,13 @@ def unlearned(
     average = excess_losses(recalibrated(outcomes, constant, metadata), constant, metadata)
     gains = average - excess_losses(outcomes, logits, metadata)
     return [
-        f"Nothing was learned of {outcome.name!r}: on the {len(metadata):,} validation rows, the "
-        "model is no better than its average, beyond noise. The likely causes are too few rows, "
-        "columns that say nothing of it or are misread (see `deepcross inspect`), labels that were "
-        "joined to the wrong rows, and validation rows whose ids training never saw."
+        f"The {len(metadata):,} validation rows are too few to show what was learned of "
+        f"{outcome.name!r}: the model beats its average, but that may be noise. Give more rows."
+        if gain.sum() > LARGE_GAIN * loss.sum()
+        else f"Nothing was learned of {outcome.name!r}: on the {len(metadata):,} validation rows, "
+        "the model is no better than its average, beyond noise. The likely causes are too few "
+        "rows, columns that say nothing of it or are misread (see `deepcross inspect`), labels "
+        "that were joined to the wrong rows, and validation rows whose ids training never saw."
         for outcome, gain, loss in zip(outcomes, gains.T, average.T, strict=True)
         if loss.any() and (standard_errors(gain) < EVIDENCE or gain.sum() < LEAST_GAIN * loss.sum())
     ]
