@@ -84,6 +84,12 @@ def process_group(tmp_path_factory, mixed_log, mixed_features, write_ads):
             "matches": [["query", "title"]],
         },
     }
+    history = [{"stat": "rate", "by": ["ad"], "of": "click", "half_life": "10d"}]
+    past = {"log": {"data": ["b.jsonl", "v.jsonl", "a.jsonl"], "features": history}}
+    events = steps | {
+        "data": steps["data"] | {"time": "ts", "events": past},
+        "features": {"ad": {}},
+    }
     one_epoch = ADS | {"training": {"epochs": 1, "batch_size": 1024}}
     small = {"data": "small.csv.gz", "config": ADS}
     jobs = {
@@ -95,6 +101,7 @@ def process_group(tmp_path_factory, mixed_log, mixed_features, write_ads):
             "config": {"training": exact},
         },
         "fading": {"data": ["a.jsonl", "b.jsonl"], "valid": "v.jsonl", "config": time_decay},
+        "events": {"data": ["a.jsonl", "b.jsonl"], "valid": "v.jsonl", "config": events},
         "old rows": {"parent": "steps", "data": ["c.jsonl", "b.jsonl"]},
         "large": {"data": "large.csv.gz", "config": one_epoch},
         "small": small,
@@ -149,6 +156,12 @@ def test_a_match_two_outcomes_and_fading_counts_are_the_same_on_two_processes(
     np.testing.assert_allclose(*count_statistics, rtol=1e-4)
     assert two.valid["loss"] == pytest.approx(one.valid["loss"], 1e-4)
     np.testing.assert_allclose(two.predict(mixed_log[:100]), one.predict(mixed_log[:100]), 1e-3)
+
+
+def test_event_features_are_the_same_on_two_processes(process_group):
+    one, two = process_group.alone("events"), deepcross.load(process_group.folder / "events")
+    assert "rate(log.click by ad, 10d)" in two.config["features"]
+    assert two.valid["log_loss"] == pytest.approx(one.valid["log_loss"], 1e-4)
 
 
 def test_a_callers_group_for_gpus_alone_and_a_network_with_an_unused_parameter_train(process_group):
