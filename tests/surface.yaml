@@ -10,7 +10,8 @@ python:
 - deepcross.Model
 - deepcross.Model.config
 - deepcross.Model.embeddings(column)
-- deepcross.Model.evaluate(rows, *, group=None, by=None, baseline=None, baseline_column=None)
+- deepcross.Model.evaluate(rows, *, group=None, top=None, by=None, baseline=None, baseline_column=None,
+  repeats=None)
 - deepcross.Model.explain(rows, *, each=False, seed=0)
 - deepcross.Model.export(path)
 - deepcross.Model.history
@@ -18,23 +19,26 @@ python:
 - deepcross.Model.outcomes
 - deepcross.Model.predict(rows, *, context=None)
 - deepcross.Model.rank(candidates, *, context=None, top=10, weights=None, times=None)
-- deepcross.Model.report(rows, out, *, seed=0)
+- deepcross.Model.recommend(contexts, *, top=10, repeats=None, exclude=None, where=None, keep=())
+- deepcross.Model.report(rows, out, *, group=None, baseline=None, baseline_column=None, seed=0)
 - deepcross.Model.save(path)
+- deepcross.Model.similar(items=None, *, top=10)
 - deepcross.Model.summary(*, svg=None)
-- deepcross.Model.update(rows, *, valid=None, config=None, callbacks=(), out=None, resume=False, progress=False)
+- deepcross.Model.update(rows, *, valid=None, config=None, callbacks=(), out=None, resume=False, progress=False,
+  accept_changes=False)
 - deepcross.Model.valid
 - deepcross.backtest(data, *, label=None, every='1d', model=None, config=None, preset=None, out=None,
   progress=False)
 - deepcross.compare(data, *, label=None, valid=None, models=None, config=None, preset=None, progress=False)
 - deepcross.inspect(data, *, label=None, config=None, preset=None, out=None, progress=False)
 - deepcross.load(path, *, model=None, config=None, threads=None)
-- deepcross.train(data, *, label=None, valid=None, model=None, config=None, preset=None, callbacks=(),
-  out=None, resume=False, progress=False)
+- deepcross.train(data, *, label=None, user=None, item=None, valid=None, model=None, config=None, preset=None,
+  callbacks=(), out=None, resume=False, progress=False)
 - deepcross.tune(data, *, label=None, valid=None, minutes=10, model=None, config=None, preset=None, out=None,
   progress=False)
 - deepcross.nn.CrossNet(dim, layers)
+- deepcross.nn.CrossNet.first_linear(onto)
 - deepcross.nn.CrossNet.forward(x, onto=None)
-- deepcross.nn.CrossNet.opening(onto)
 - deepcross.nn.CrossNetV2(dim, layers, rank=None, experts=1)
 - deepcross.nn.CrossNetV2.forward(x)
 - deepcross.nn.FMInteraction(*args, **kwargs)
@@ -57,55 +61,66 @@ python:
 commands:
 - deepcross --version
 - demo --device --json --out --seed --threads
-- inspect DATA --config --join --json --label --out --preset --seed --set --threads
-- train DATA --config --device --join --json --label --model --out! --preset --resume --seed --set --threads
-  --valid
-- predict MODEL DATA --config --join --keep --out --preset --set --threads
-- rank MODEL CONTEXTS --candidates! --config --join --keep --out --preset --set --threads --times --top
-  --weight
-- evaluate MODEL DATA --baseline --baseline-column --by --config --fail-if-worse --group --join --json
-  --preset --set --threads
+- inspect DATA --config --events --group --join --json --label --out --preset --seed --set --threads
+- train DATA --config --device --events --group --item --join --json --label --model --out! --preset --resume
+  --seed --set --threads --user --valid
+- predict MODEL DATA --config --events --join --keep --out --preset --set --threads
+- rank MODEL CONTEXTS --candidates! --config --events --join --keep --out --preset --set --threads --times
+  --top --weight
+- recommend MODEL CONTEXTS --config --events --join --keep --out --preset --repeats --set --threads --top
+- similar MODEL --config --events --join --out --preset --set --threads --top
+- evaluate MODEL DATA --baseline --baseline-column --by --config --events --fail-if-worse --group --join
+  --json --preset --repeats --set --threads --top
 - summary MODEL --json --svg --threads
-- explain MODEL DATA --config --each --join --json --preset --seed --set --threads
-- report MODEL DATA --config --join --json --out! --preset --seed --set --threads
+- explain MODEL DATA --config --each --events --join --json --preset --seed --set --threads
+- report MODEL DATA --baseline --baseline-column --config --events --group --join --json --out! --preset
+  --seed --set --threads
 - export MODEL --json --out! --threads
-- serve MODEL --host --join --port --reload --threads
-- update MODEL DATA --config --device --join --json --out! --resume --seed --set --threads --valid
-- backtest DATA --config --device --every --join --json --label --model --out --preset --seed --set --threads
-- tune DATA --config --device --join --json --label --minutes --model --out! --preset --seed --set --threads
-  --valid
-- compare DATA --config --device --join --json --label --models --preset --seed --set --threads --valid
+- serve MODEL --events --host --join --no-auth --port --reload --retention --store --threads --times --workers
+- collect STORE --out! --wait
+- update MODEL DATA --accept-changes --config --device --events --group --join --json --out! --resume
+  --seed --set --threads --valid
+- backtest DATA --config --device --events --every --group --join --json --label --model --out --preset
+  --seed --set --threads
+- tune DATA --config --device --events --group --join --json --label --minutes --model --out! --preset
+  --seed --set --threads --valid
+- compare DATA --config --device --events --group --join --json --label --models --preset --seed --set
+  --threads --valid
 settings:
-- data bad_rows columns delimiter encoding impressions join label negatives_kept notice_time outcomes
-  positive time timezone unlisted weight
-- features (categorical) buckets embedding_dim kind max_values min_count serve_as
-- features (ignore) format kind optional serve_as
-- features (numeric) bins bins_only by_value edges embedding_dim kind max_values min_count missing serve_as
-  thousands
-- features (sequence) kind max_length pooling separator serve_as shares
-- features (tags) embedding_dim kind max_values min_count separator serve_as
-- features (text) embedding_dim kind max_values min_count pooling serve_as words
-- features (time) embedding_dim format kind serve_as
-- features (vector) kind serve_as
+- data bad_rows columns complete delimiter encoding events group impressions item join label negatives_kept
+  notice_time outcomes positive time timezone unlisted user weight
+- features (categorical) buckets embedding_dim kind max_values min_count rank_as serve_as
+- features (ignore) format kind optional rank_as serve_as
+- features (numeric) bins bins_only by_value edges embedding_dim kind max_values min_count missing rank_as
+  serve_as thousands unit
+- features (sequence) kind max_length pooling rank_as separator serve_as shares
+- features (tags) embedding_dim kind max_values min_count rank_as separator serve_as
+- features (text) embedding_dim kind max_values min_count pooling rank_as serve_as words
+- features (time) embedding_dim format kind rank_as serve_as
+- features (vector) kind rank_as serve_as
 - model (auto) batch_norm counted_crosses counting cross_layers dropout embedding_dim half_life hidden
-  matches name smoothing
-- model (dcn) batch_norm counting cross_layers dropout embedding_dim half_life hidden matches name smoothing
-- model (dcn-v2) batch_norm counting cross_layers dropout embedding_dim experts half_life hidden matches
-  name rank smoothing structure
-- model (deep-crossing) counting embedding_dim half_life hidden matches name smoothing
-- model (deepfm) batch_norm counting dropout embedding_dim half_life hidden matches name smoothing
-- model (fcn) counting cross_layers dropout embedding_dim exponential_layers half_life matches name smoothing
-- model (fm) counting embedding_dim half_life matches name smoothing
-- model (gdcn) batch_norm counting cross_layers dropout embedding_dim half_life hidden matches name smoothing
-  structure
-- model (logistic) counting half_life matches name smoothing
-- model (mlp) batch_norm counting dropout embedding_dim half_life hidden matches name smoothing
-- model (wide-deep) batch_norm counting crosses dropout embedding_dim half_life hidden matches name smoothing
+  list_features matches name smoothing
+- model (dcn) batch_norm counting cross_layers dropout embedding_dim half_life hidden list_features matches
+  name smoothing
+- model (dcn-v2) batch_norm counting cross_layers dropout embedding_dim experts half_life hidden list_features
+  matches name rank smoothing structure
+- model (deep-crossing) counting embedding_dim half_life hidden list_features matches name smoothing
+- model (deepfm) batch_norm counting dropout embedding_dim half_life hidden list_features matches name
+  smoothing
+- model (fcn) counting cross_layers dropout embedding_dim exponential_layers half_life list_features matches
+  name smoothing
+- model (fm) counting embedding_dim half_life list_features matches name smoothing
+- model (gdcn) batch_norm counting cross_layers dropout embedding_dim half_life hidden list_features matches
+  name smoothing structure
+- model (logistic) counting half_life list_features matches name smoothing
+- model (mlp) batch_norm counting dropout embedding_dim half_life hidden list_features matches name smoothing
+- model (wide-deep) batch_norm counting crosses dropout embedding_dim half_life hidden list_features matches
+  name smoothing
 - training batch_size clip_norm device embedding_l2 embedding_learning_rate epochs keep_negatives learn_valid
   learning_rate precision scratch seed threads
 - presets avazu criteo dcn-paper deep-crossing-paper
 json_keys:
-- demo base_rate crosses matches model planted truth
+- demo base_rate crosses events matches model planted truth
 - demo.base_rate auc calibration_ratio log_loss normalized_entropy positives rows
 - demo.crosses[] features planted rank strength values
 - demo.model auc calibration_ratio log_loss normalized_entropy positives rows
@@ -118,8 +133,8 @@ json_keys:
 - train.history[] auc calibration_ratio epoch log_loss normalized_entropy positives rows rows_per_second
   step train_log_loss
 - train.valid auc calibration_ratio log_loss normalized_entropy positives rows
-- evaluate auc baseline by calibration_ratio comparison gauc gauc_groups gauc_rows intervals log_loss
-  moved mrr ndcg normalized_entropy outcomes positives rows worse
+- evaluate auc baseline by calibration_ratio comparison gauc gauc_groups gauc_rows group intervals log_loss
+  moved mrr ndcg normalized_entropy outcomes positives rows top worse
 - evaluate.baseline auc calibration_ratio gauc gauc_groups gauc_rows log_loss mrr ndcg normalized_entropy
   positives rows
 - evaluate.by[] auc baseline calibration_ratio column comparison gauc gauc_groups gauc_rows intervals
@@ -164,15 +179,16 @@ json_keys:
 - evaluate.outcomes.*.comparison.mrr difference interval significant
 - evaluate.outcomes.*.comparison.ndcg difference interval significant
 - evaluate.outcomes.*.intervals auc calibration_ratio gauc log_loss mrr ndcg normalized_entropy
-- summary columns half_life impressions label layers matches model model_id outcomes parameters rows time
-  valid
-- summary.columns[] kind missing name serve_as vocabulary width
+- summary columns group half_life impressions label layers list_features matches model model_id outcomes
+  parameters rows time valid
+- summary.columns[] kind missing name rank_as serve_as vocabulary width
 - summary.layers[] name parameters shape type
 - summary.outcomes[] after kind name
 - summary.valid auc calibration_ratio log_loss normalized_entropy positives rows
 - explain crosses features matches rows
 - explain.crosses[] features strength values
-- explain.features[] importance interval name
+- explain.features[] importance interval name values
+- explain.features[].values[] odds rows when
 - explain rows
 - explain.rows[] base contributions values
 - explain.rows[].contributions *
@@ -186,7 +202,8 @@ json_keys:
 - report.evaluate.outcomes.*.intervals auc calibration_ratio log_loss normalized_entropy
 - report.explain crosses features matches rows
 - report.explain.crosses[] features strength values
-- report.explain.features[] importance interval name
+- report.explain.features[] importance interval name values
+- report.explain.features[].values[] odds rows when
 - export bytes files inputs max_difference model_id
 - export.inputs *
 - export.inputs.* kind shape type
@@ -238,6 +255,9 @@ routes:
 - GET HEAD /openapi.json
 - POST /predict
 - POST /rank
+- POST /recommend
+- POST /events
+- POST /feedback
 - GET /health
 - GET /metrics
 - answer model_id probabilities
@@ -246,11 +266,18 @@ routes:
 - health model_id status
 - deepcross_requests_total counter
 - deepcross_request_seconds histogram
-- deepcross_model_info gauge
 - deepcross_reloads_total counter
 - deepcross_reload_failures_total counter
 - deepcross_model_stale gauge
+- deepcross_reload_pending_seconds gauge
 - deepcross_absent_keys_total counter
+- deepcross_events_total counter
+- deepcross_events_age_seconds gauge
+- deepcross_feedback_total counter
+- deepcross_store_errors_total counter
+- deepcross_store_down gauge
+- deepcross_unrecorded_rankings_total counter
+- deepcross_model_info gauge
 - deepcross_rows_total counter
 - deepcross_column_moved gauge
 - deepcross_missing_values_total counter

@@ -1,5 +1,7 @@
 """ROC, precision-recall, lift and calibration of any number of rows, in fixed memory."""
 
+from typing import Any
+
 import numpy as np
 
 from deepcross.scoring.outcome_metrics import Scored
@@ -57,11 +59,11 @@ class Curves:
     def lift(self) -> np.ndarray:
         return self.calibration()[1] / self.rate
 
-    def captured(self, shares: np.ndarray | float) -> np.ndarray:
+    def captured(self, shares: Any) -> np.ndarray:
         """The share of all positives, or of the total amount, in those top shares of the rows."""
         return self._top(shares)[0] / self.rate
 
-    def _top(self, shares: np.ndarray | float) -> Points:
+    def _top(self, shares: np.ndarray) -> Points:
         """The observed and predicted positives in the top shares of the rows, over all rows."""
         filled = self._sums[:, self._sums[0] > 0][:, ::-1]
         rows, positives, predicted = np.pad(filled.cumsum(1) / filled[0].sum(), ((0, 0), (1, 0)))

@@ -101,7 +101,8 @@ def _explained(
         feature["values"] = listed(_directions(levels_of(feature["name"]), shifts, weights))
     crosses = []
     for place, (pair, gap) in enumerate(_interactions(swaps, at, weights, effort).items()):
-        found = _combinations(*map(levels_of, pair), gap, weights) if place < DETAILED else []
+        a, b = pair
+        found = _combinations(levels_of(a), levels_of(b), gap, weights) if place < DETAILED else []
         strength = _strength(gap, weights)
         crosses.append({"features": list(pair), "strength": strength, "values": listed(found)})
     rows_used = len(sample.labels)
