@@ -26,6 +26,8 @@ class Comparison:
     """The bags of tokens that it embeds, each with the name of its vocabulary."""
     counted: ClassVar[tuple[str, ...]] = ()
     """Its vocabularies."""
+    flags: ClassVar[tuple[int, ...]] = ()
+    """The places of numbers that are only 0 or 1, and so need no periodic embedding."""
 
     def __init__(self, forms: list[Form], vocabularies: Mapping[str, Vocabulary]) -> None:
         self.forms, self.vocabularies = forms, vocabularies
@@ -160,6 +162,8 @@ class ByTimes(Comparison):
 
 class ByNumbers(Comparison):
     """The difference of the signed logarithms, which is about the log of the ratio."""
+
+    flags = (1,)
 
     def compare(self, values: Values) -> tuple[list[Any], list[Any]]:
         a, b = (signed_log(values[form.name]) for form in self.forms)

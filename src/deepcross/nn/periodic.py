@@ -30,9 +30,9 @@ class Periodic(nn.Module):
 
     def embedded(self, x: Tensor) -> Tensor:
         """The embeddings alone, [B, self.added]."""
-        numbers = x.index_select(1, self.places).T[:, :, None]
-        waves = torch.cos(numbers * (self.pace * self.frequency) + self.phase)
-        return (waves @ (self.pace * self.weight)).transpose(0, 1).flatten(1)
+        numbers = x.T.index_select(0, self.places)[:, None]  # With B last, the loops vectorise.
+        waves = torch.cos(torch.addcmul(self.phase.mT, self.pace * self.frequency.mT, numbers))
+        return (self.pace * self.weight.mT @ waves).flatten(0, 1).T
 
     def narrowed(self, places: Tensor) -> tuple["Periodic | None", Tensor]:
         """The layer for ``x[:, places]``, and the indices of its embeddings among this one's."""

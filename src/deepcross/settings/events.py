@@ -50,9 +50,6 @@ class EventFeature(Settings):
             raise ValueError("equals needs where")
         return self
 
-    def __hash__(self) -> int:
-        return hash(self.name(""))
-
     def name(self, table: str) -> str:
         """Its column's name, such as `count(views by user_id where kind is cart, 3h)`."""
         words = [f"{table}.{self.of}" if self.of else table]

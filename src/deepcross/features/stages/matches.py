@@ -42,7 +42,10 @@ class Matches(Stage):
             kind, columns = COMPARISONS[match["by"]], tuple(match["columns"])
             own = {name: self.vocabularies[f"{place} {name}"] for name in kind.counted}
             self.comparisons.append(kind([self.before.forms[name] for name in columns], own))
-            numbers += [Number(columns, continuous=not kind.bags)] * len(match["mean"])
+            numbers += [
+                Number(columns, continuous=not kind.bags and at not in kind.flags)
+                for at in range(len(match["mean"]))
+            ]
             fields += [
                 Field(f"{' ~ '.join(columns)} ({part})", own[name], pooling="mean", columns=columns)
                 for part, name in kind.bags.items()

@@ -21,6 +21,8 @@ FEW_VALUES = 64
 RIDGE = 5.0
 FIRST_EVIDENCE, EVIDENCE = 4.5, 2.5
 """In standard errors. Among hundreds of candidates, chance passes only the lower bar."""
+ALIKE = 0.25
+"""Of the rows outside a feature's commonest bin, the share in which its twin may differ."""
 SHRINKAGE = 0.5
 """A chosen feature is fitted only in part, so others that say the same better are still found."""
 
@@ -87,7 +89,9 @@ class Booster:
             best = max(gains, key=gains.__getitem__)
             if best in fresh:
                 self.take(candidates[best])
-                chosen[best], fresh = None, set()
+                if not any(_alike(candidates[best], candidates[other]) for other in chosen):
+                    chosen[best] = None
+                fresh = set()
             elif gain := self.gain(candidates[best], EVIDENCE):
                 gains[best] = gain
                 fresh.add(best)
@@ -120,6 +124,11 @@ class Booster:
         cells, size = ids * SPANS + self._spans, (ids.max() + 1) * SPANS
         sums = (np.bincount(cells, each, size).reshape(-1, SPANS) for each in terms)
         return tuple((each.cumsum(axis=1) - each).ravel()[cells] for each in sums)
+
+
+def _alike(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two features say the same, as a user's and a session's often do."""
+    return bool(np.count_nonzero(first != second) < ALIKE * (len(first) - np.bincount(first).max()))
 
 
 def _gain(slopes: np.ndarray, curves: np.ndarray, evidence: float) -> float:

@@ -21,8 +21,8 @@ MOST_FEATURES, MOST_FURTHER = 24, 6
 """How many features are kept for the first outcome, and for each further one."""
 FILTER_BITS = 22
 
-Candidate = tuple[str, EventFeature, int]
-"""A table, one of its features, and the number of a view of that feature."""
+Candidate = tuple[str, str, int]
+"""A table, the name of one of its features, and the number of a view of that feature."""
 
 
 class Trial:
@@ -47,7 +47,7 @@ class Trial:
         for at, booster in enumerate(self._boosters):
             chosen += booster.select(self._candidates, MOST_FURTHER if at else MOST_FEATURES)
             chosen += [] if at else booster.select(self._histories(chosen), 1)
-        kept = dict.fromkeys((table, feature.name(table)) for table, feature, _ in chosen)
+        kept = dict.fromkeys((table, column) for table, column, _ in chosen)
         return {
             name: [spec.columns[column] for table, column in kept if table == name]
             for name, (spec, _) in self._tables.items()
@@ -55,7 +55,8 @@ class Trial:
 
     def _histories(self, chosen: Sequence[Candidate]) -> dict[Candidate, np.ndarray]:
         """Those of the first pair of ids that has paid."""
-        for table, feature, _ in chosen:
+        for table, column, _ in chosen:
+            feature = self._tables[table][0].columns[column]
             pair = {*feature.by, *filter(None, [feature.stat == "last" and feature.of])}
             features = self._tables[table][0].features
             if own := [f for f in features if f.stat == "history" and {*f.by, f.of} == pair]:
@@ -69,7 +70,7 @@ class Trial:
         replay = Replay(spec, rechunked(_of_keys(chunks, spec, hashes)))
         found = replay.read(hashes, rows.times, list(spec.columns))
         return {
-            (table, feature, at): bins
+            (table, name, at): bins
             for name, feature in spec.columns.items()
             for at, bins in enumerate(self._views(feature, found[name]))
         }
