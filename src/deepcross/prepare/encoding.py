@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
 from deepcross.features.anomalies import STATES
-from deepcross.features.encoder import Encoder, Key
+from deepcross.features.encoder import Encoder
 from deepcross.prepare.findings.copies import held_identities
 from deepcross.prepare.log import Log
 from deepcross.prepare.moments import Moments
@@ -73,12 +72,9 @@ def fit_encoder(
     earning, others = encoder.counters(), encoder.counters()
     moments, counted = Moments(len(outcomes)), bool(log.settings.impressions)
 
-    def tokens(batch: Batch) -> list[tuple[Key, pa.Array]]:
-        return list(encoder.tokens(batch))
-
     with log.process_group.together():
         for each in filter(None, [log, last]):
-            batches = _labelled(each, "counting ids", plan, encoder, tokens)
+            batches = _labelled(each, "counting ids", plan, encoder, lambda b: [*encoder.tokens(b)])
             for _, positions, identities, found, metadata in batches:
                 used = _mask_incomplete(metadata, positions, each, plan)
                 held = split.held(metadata["time"], identities) | (each is last)
@@ -148,14 +144,12 @@ def write_shards(
         raise DeepcrossError(
             f"Too few valid {unit} are left to train and validate on.\nGive more {unit}."
         )
-    process_group.add_up(weighed)
+    weighed, anomalies, unseen = map(process_group.total, (weighed, anomalies, unseen))
     if not weighed.all():
         raise DeepcrossError(
             f"Every {'validation' if weighed[0] else 'training'} row has a weight of 0, or no "
             "impressions.\nLeave such rows out, or give other rows with --valid."
         )
-    process_group.add_up(anomalies)
-    process_group.add_up(unseen)
     anomalies /= sizes[0]
     unseen /= sizes[1]
     if parent:  # An update knows its validation rows' ids, so they cannot show the share anew.

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
@@ -52,9 +52,18 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
                     warnings.simplefilter("ignore", DeepcrossWarning)
                 yield replace(part, progress=job.progress)
 
+    def trained(
+        numbers: list[int], parent: TorchScorer | None, rows: str, accept: bool = False
+    ) -> TorchScorer:
+        with on(numbers, parent) as part:
+            try:
+                return cast("TorchScorer", train(part, None, False, (), accept))
+            except DeepcrossError as error:
+                kind = type(error) if isinstance(error, RefusedUpdateError) else DeepcrossError
+                raise kind(f"In learning from {rows}: {error}") from None
+
     job.progress.validations = False
-    with on(periods.first, None) as part:
-        stale = updated = _trained(part, first)
+    stale = updated = trained(periods.first, None, first)
     outcomes = stale.manifest.outcomes
     names, results, waiting, unlearned = [o.name for o in outcomes], [], [], 0
     whole, lists = OutcomeMetrics(outcomes, names), Numbering()
@@ -71,12 +80,10 @@ def backtest(job: Job, length: int, for_update: Callable[[TorchScorer], Config])
         waiting.append(number)
         if unlearned >= LEAST_ROWS and number != periods.later[-1]:
             try:
-                with on(waiting, updated) as part:
-                    updated = _trained(part, f"the period from {start}")
+                updated = trained(waiting, updated, f"the period from {start}")
             except RefusedUpdateError as error:
                 warn(f"{str(error).splitlines()[0]} The backtest goes on as with --accept-changes.")
-                with on(waiting, updated) as part:
-                    updated = _trained(part, f"the period from {start}", accept_changes=True)
+                updated = trained(waiting, updated, f"the period from {start}", accept=True)
             waiting, unlearned = [], 0
     if updated is stale:
         warn(
@@ -98,16 +105,6 @@ def _noticed(job: Job) -> str:
         )
     job.progress.say(str(clock.note))
     return clock.name
-
-
-def _trained(job: Job, rows: str, accept_changes: bool = False) -> TorchScorer:
-    try:
-        model = train(job, None, False, (), accept_changes)
-    except DeepcrossError as error:
-        kind = type(error) if isinstance(error, RefusedUpdateError) else DeepcrossError
-        raise kind(f"In learning from {rows}: {error}") from None
-    assert model
-    return model
 
 
 def _scored(

@@ -87,7 +87,9 @@ class Checkpoints:
         with self.process_group.together():
             if mine:
                 self._resuming = True
-                self._adopt(self._metadata(max(mine)))
+                with self._opened(max(mine)) as file:
+                    metadata = _metadata_of(file)
+                self._adopt(metadata)
         self._last = max(set.intersection(*self.process_group.gather(mine)), default=None)
         return self._last
 
@@ -169,10 +171,6 @@ class Checkpoints:
             else f"That of step {self._last:,} is whole, and --resume goes on from it."
         )
         return f"That was a checkpoint. {resume} No saved model has changed."
-
-    def _metadata(self, step: int) -> dict[str, Any]:
-        with self._opened(step) as file:
-            return _metadata_of(file)
 
     def _adopt(self, metadata: Mapping[str, Any]) -> None:
         """Check that a saved state is of this run, and take its device and its owner's mark."""
