@@ -141,3 +141,14 @@ def test_the_time_is_noticed_as_in_training(result):
 def test_a_log_without_a_time_is_refused():
     with pytest.raises(DeepcrossError, match=r"data\.time"):
         deepcross.backtest(drifting().drop_columns("ts"), label="click")
+
+
+def test_later_rows_keep_the_order_of_day_and_month_that_the_first_ones_show():
+    days = [f"{day:02}.01.2024" for day in (29, 30, 31)] + [f"0{day}.02.2024" for day in (1, 2, 3)]
+    log = drifting().drop_columns("ts").append_column("day", pa.array(np.repeat(days, ROWS)))
+    given = {"label": "click", "config": {"data": {"time": "day"}, "training": {"epochs": 1}}}
+    periods = deepcross.backtest(log, **given)["periods"]
+    assert [period["start"] for period in periods] == ["2024-02-01", "2024-02-02", "2024-02-03"]
+    model = deepcross.train(log[: 3 * ROWS], valid=log[3 * ROWS : 4 * ROWS], **given)
+    updated = model.update(log[5 * ROWS :], accept_changes=True)
+    assert updated._scorer.manifest.until == np.datetime64("2024-02-03", "s").astype(int)

@@ -10,6 +10,7 @@ import numpy as np
 
 from deepcross.data import values
 from deepcross.data.batch import Batch, RowError
+from deepcross.data.digits import Era
 from deepcross.data.groups import list_starts, per_list, whole_lists
 from deepcross.data.joined import NONE, Joined, Joins
 from deepcross.data.labels import sums
@@ -105,6 +106,8 @@ class Log:
         """How many valid rows this process had in the last pass."""
         self.warnings: list[str] = []
         self._time_forms: dict[str, Times] = {}
+        self.known_era: Callable[[str], Era | None] = lambda name: None
+        """How a column's times were read before, for rows that cannot tell, as `03.02.2024`."""
 
     def warn(self, *messages: str) -> None:
         """Tell the user, once for all processes, and keep the messages for the model."""
@@ -281,5 +284,5 @@ class Log:
         pattern = {**self.features.get(EVERY, {}), **self.features.get(name, {})}.get("format")
         batches = () if pattern else self.source.batches([name], skipped=lambda count: None)
         eras = (era_of(batch, name, zone, None) for batch in batches)
-        form = Times(name, zone, pattern, next(filter(None, eras), None))
+        form = Times(name, zone, pattern, next(filter(None, eras), None) or self.known_era(name))
         return self._time_forms.setdefault(name, form)

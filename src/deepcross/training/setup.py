@@ -10,6 +10,7 @@ from deepcross.data.joined import Joins
 from deepcross.data.source import Data
 from deepcross.data.tables import SideTable, load_tables
 from deepcross.errors import DeepcrossError
+from deepcross.features.forms import Times
 from deepcross.outputs import reserved
 from deepcross.prepare.log import Log
 from deepcross.prepare.process_group import ProcessGroup
@@ -76,6 +77,11 @@ def opened(
                 if valid is None
                 else Log(valid, *given, validates=True, scratch=scratch, events=log.events)
             )
+            if parent:
+                forms = {n: c.form for n, c in parent.pipeline.columns.by_name.items()}
+                log.known_era = {n: f.era for n, f in forms.items() if isinstance(f, Times)}.get
+            if valid_log:
+                valid_log.known_era = lambda name: log.time_form(name).era
             sizes = {
                 f"{kind} file {number}": f"{file.path.name} ({file.size:,} bytes)"
                 for kind, each in (("training", log), ("validation", valid_log))
