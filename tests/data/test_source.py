@@ -220,6 +220,7 @@ def test_what_is_not_data_is_refused(tmp_path):
         (tmp_path / "empty", "folder with no data files"),
         (tmp_path / "a.csv", "does not end in .gz"),
         (tmp_path / "a.json", "is not valid JSON: .* line 4"),
+        ([pa.table({"id": [1]})] * 2, "Concatenate the frames"),
         ([{"id": 1}, 2], "row 2 is of type int"),
         ([{"id": "\ud800"}], "not valid Unicode"),
         ({"id": "a"}, "put it in a list"),

@@ -252,19 +252,19 @@ def test_tune_takes_events_and_an_interrupted_run_resumes_only_with_the_same(sit
     assert resumed.model_id == deepcross.train(log, **given(views)).model_id
 
 
-@pytest.mark.parametrize(
-    ("column", "named"), [("user", "any row's 'user'"), ("kind", "'cart' in 'kind'")]
-)
-def test_events_that_spell_an_id_or_a_kind_otherwise_get_a_warning(
-    site, listed_model, column, named
-):
+@pytest.mark.parametrize("column", ["user", "kind"])
+def test_events_that_spell_an_id_or_a_kind_otherwise_get_a_warning(site, listed_model, column):
     log, views, _ = site
     model = loaded(listed_model, views=views.assign(**{column: views[column].str.upper()}))
-    with pytest.warns(DeepcrossWarning, match=f"no earlier events in 'views' with .*{named}"):
+    with pytest.warns(DeepcrossWarning, match=r"find no events for 'count\(views by user and item"):
         model.predict(log[3200:])
 
 
-@pytest.mark.filterwarnings("error:The rows find no")
+def test_a_file_of_events_that_is_given_twice_is_refused(run):
+    assert "v1.csv twice" in run("predict MODEL new.csv TABLES --events 'views=v1*'", status=2)
+
+
+@pytest.mark.filterwarnings("error:The rows find no", "ignore:Column 'user' is unseen")
 def test_one_new_user_and_ids_of_another_type_get_no_such_warning(site, listed_model):
     log, views, _ = site
     loaded(listed_model).predict(log[3200:].assign(user="new"))

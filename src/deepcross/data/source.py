@@ -20,7 +20,7 @@ from deepcross.data.places.finding import find
 from deepcross.data.places.lakehouse import Scan
 from deepcross.data.readers.delimited import DelimitedFile
 from deepcross.data.readers.formats import readers_of
-from deepcross.data.readers.frames import Frame, is_stream
+from deepcross.data.readers.frames import Frame, is_frame, is_stream
 from deepcross.data.readers.nested import WithLeaves, find_leaves, roots_of
 from deepcross.data.readers.reader import Reader, Skipped, uncounted
 from deepcross.data.readers.records import Dicts
@@ -273,6 +273,11 @@ class Source:
         if isinstance(data, Scan):
             return ArrowStream(*data)
         if isinstance(data, list | tuple):
+            if any(map(is_frame, data[:2])):
+                raise DeepcrossError(
+                    "A list may hold paths or rows, but not frames.\nConcatenate the frames into "
+                    "one, or save each as a file."
+                )
             return Dicts(data, self._wanted)
         return ArrowStream(STREAM, data) if is_stream(data) else Frame(data)
 

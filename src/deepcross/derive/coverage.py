@@ -1,13 +1,14 @@
 """Whether an event table's files cover the times and the ids of the rows."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from deepcross.derive.spec import MICRO, TableSpec
-from deepcross.errors import DeepcrossError, warn
+from deepcross.errors import DeepcrossError, listed, warn
 from deepcross.settings.assignments import set_option
 from deepcross.settings.durations import seconds_in, spelt
 
@@ -57,19 +58,18 @@ class Coverage:
         """
         if self.ids_checked or max(map(len, found.values())) < LEAST_ROWS:
             return
-        self.ids_checked, matched = True, dict[str, bool]()
+        self.ids_checked, users, flat = True, defaultdict[object, set[str]](set), set[str]()
         for name, cells in found.items():
             feature = self.spec.columns[name]
             if all(len(np.unique(keys[part])) >= LEAST_IDS for part in feature.by):
-                varies = (cells != cells[0]).any() and (cells == cells).any()  # Not all are NaN.
-                kind = [f"{feature.equals!r} in {feature.where!r}"] if feature.equals else []
-                for part in [*(f"any row's {part!r}" for part in feature.by), *kind]:
-                    matched[part] = matched.get(part, False) or varies
-        if lacking := " and ".join(part for part, some in matched.items() if not some):
+                for part in filter(None, [*feature.by, feature.where and (feature.equals,)]):
+                    users[part].add(name)
+                if (cells == cells[0]).all() or (cells != cells).all():  # The second finds NaN.
+                    flat.add(name)
+        if lacking := sorted({name for names in users.values() if names <= flat for name in names}):
             warn(
-                f"The rows find no earlier events in {self.spec.name!r} with {lacking}, so those "
-                "features say nothing. Check that the events spell these values as the rows do, "
-                "and as they did in training."
+                f"The rows find no events for {listed(lacking, 3)}. Check that the events "
+                f"{self.spec.name!r} spell their ids and kinds as the rows and training do."
             )
 
 

@@ -1,6 +1,7 @@
 """Event tables as the user gives them: opened, checked, and parsed into the columns in use."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -18,8 +19,9 @@ from deepcross.derive.aggregator import TIME
 from deepcross.derive.hashes import hash_column
 from deepcross.derive.sorting import Sorted
 from deepcross.derive.spec import MICRO, Role, TableSpec, TimeColumn
-from deepcross.errors import warn
+from deepcross.errors import DeepcrossError, warn
 from deepcross.settings import DataSettings
+from deepcross.storage.stores import shown_name
 
 T = TypeVar("T")
 
@@ -48,6 +50,11 @@ class EventTable:
             data, form, joins, expect=expect, optional=optional, saved=True, passes=passes
         )
         self.origin = f"the events {name!r}" if self.source.name == IN_MEMORY else self.source.name
+        for path in (path for path, count in Counter(self.source.own.paths).items() if count > 1):
+            raise DeepcrossError(
+                f"The events {name!r} have {shown_name(path)} twice, which would count each of "
+                "its events twice.\nGive each file once."
+            )
         self._parsed: tuple[set[Role], Sorted] | None = None
         self.skipped = 0
         """How many invalid rows the last pass left out."""
