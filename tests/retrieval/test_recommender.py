@@ -7,6 +7,7 @@ import yaml
 
 import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
+from deepcross.retrieval.recommender import check_tables
 
 pytestmark = pytest.mark.xdist_group("recommender")
 QUICK = {"model": {"hidden": [16]}, "training": {"epochs": 2, "learning_rate": 0.02}}
@@ -135,6 +136,20 @@ def test_an_update_learns_new_items_and_refuses_old_rows(trained, shop):
     assert newer.similar(["novel"], top=1)["similar"].to_pylist() == ["i0"]
     with pytest.raises(DeepcrossError, match="already learned"):
         newer.update(new)
+
+
+def test_training_takes_earlier_events_but_no_later_ones_and_no_title_into_the_ranker(shop):
+    log, items = pd.read_csv(shop / "log.csv"), pd.read_csv(shop / "items.csv")
+    titles = [
+        f"a fine thing from shelf {shelf}, model {n}" for n, shelf in enumerate(items["tags"])
+    ]
+    data = {"events": {"log": log}, "join": {"item": items[["item"]].assign(title=titles)}}
+    model = deepcross.train(log[500:1000], user="user", item="item", config=QUICK | {"data": data})
+    assert model.recommender.spec.events == 1000
+    assert "title" not in model.recommender.scorer.columns
+    assert "like the last item" in model.recommender.scorer.columns
+    with pytest.raises(DeepcrossError, match="training had --join item"):
+        check_tables(model.recommender.scorer, [])
 
 
 def test_a_log_with_no_time_and_kinds_of_event():

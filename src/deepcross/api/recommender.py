@@ -20,6 +20,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.outputs import reserved
 from deepcross.retrieval import training
 from deepcross.retrieval.evaluate import Judged
+from deepcross.retrieval.log import Reader
 from deepcross.retrieval.recommender import Recommender, recommender_in, spec_in
 from deepcross.retrieval.similar import Similar
 from deepcross.runtime.progress import Progress
@@ -158,7 +159,8 @@ class RecommenderModel(Model):
 
 def opened(scorer: TorchScorer) -> Model:
     """A loaded ranker, with the events that its `reading` settings give."""
-    scorer.recommender = scorer.reading and Recommender.opened(scorer, scorer.reading)
+    if scorer.reading and scorer.reading.event_data:
+        scorer.recommender = Recommender.of(scorer, *Reader(spec_in(scorer)).past(scorer.reading))
     return RecommenderModel(scorer)
 
 

@@ -10,7 +10,7 @@ from deepcross.errors import DeepcrossError, warn
 from deepcross.retrieval.log import digest_of
 from deepcross.retrieval.measure import Truth, measure
 from deepcross.retrieval.recommender import Ask, Recommender, ranker_rows, reading
-from deepcross.retrieval.replay import labelled
+from deepcross.retrieval.replay import labelled, useful
 
 EXPLAINED = 1000
 """How many lists show which features the ranker relies on."""
@@ -47,8 +47,7 @@ class Judged:
         recommender, ask = self.recommender, self.ask
         truth = self._truth(recommender).sampled(EXPLAINED, np.random.default_rng(seed))
         found = recommender.retriever.candidates(truth.queries, ask.allowed, ask.repeats, ask.top)
-        hits = truth.hits(found) & ~found.cold
-        if not (rows := np.isin(found.query, found.query[hits])).any():
+        if not (rows := useful(found, hits := truth.hits(found))).any():
             raise DeepcrossError(
                 f"No returning user's item was retrieved for {self.source.name}.\nGive more rows."
             )

@@ -20,12 +20,14 @@ from deepcross.prepare.findings.clock import noticed
 from deepcross.prepare.sampling import Reservoir, row_uniforms
 from deepcross.prepare.scan import POSITION
 from deepcross.retrieval.catalogue import item_table
-from deepcross.retrieval.history import Events
+from deepcross.retrieval.history import Events, paired
 from deepcross.retrieval.spec import Signal, Spec
 from deepcross.runtime.compiled import Kernel
 from deepcross.settings.assignments import set_option
 from deepcross.settings.config import Config
+from deepcross.settings.durations import spelt
 
+Say = Callable[[str], None]
 SAMPLE, LEVELS, MOST_SIGNALS = 20_000, 20, 4
 """The rows that decide the kinds, the most values of a column of kinds, and the most such."""
 REPEATS = 0.1
@@ -34,9 +36,7 @@ VISIT_SECONDS = 1800
 """An item that comes again sooner, as when a page is reloaded or a cart paid for, is no repeat."""
 
 
-def examined(
-    source: Source, config: Config, tables: Sequence[SideTable], say: Callable[[str], None]
-) -> Spec:
+def examined(source: Source, config: Config, tables: Sequence[SideTable], say: Say) -> Spec:
     """How the log and the item table are read, as a sample shows."""
     data, sample = config.data, _sample(source, config)
     names = [name for name in source.columns if name not in (data.user, data.item)]
@@ -91,17 +91,23 @@ def _signal(column: Column, sample: Batch) -> Signal | None:
     return Signal(name=column.name, edges=edges.tolist()) if len(edges) else None
 
 
-def is_by_user(events: Events) -> bool:
-    """Whether the rows are sorted by user, file by file. Codes count in order of appearance."""
-    steps = np.diff(events.user)
-    return np.count_nonzero(steps > 0) >= 0.9 * np.count_nonzero(steps)
-
-
-def repeated_share(events: Events, timed: bool) -> float:
-    """Of events in order: how many bring an item that their user had on an earlier visit."""
-    pairs = events.user.astype(np.int64) << 32 | events.item
-    _, first, same = np.unique(pairs, return_index=True, return_inverse=True)
-    return float(np.mean(events.time > events.time[first][same] + timed * VISIT_SECONDS))
+def with_time_scale(spec: Spec, events: Events, say: Say) -> Spec:
+    """With the log's order, its trends' half-life, and whether its items repeat."""
+    # Codes count in order of appearance, so they rise through each file that is sorted by user.
+    steps, events = np.diff(events.user), events.in_order()
+    if not spec.time and np.count_nonzero(steps > 0) >= 0.9 * np.count_nonzero(steps):
+        order, half_life = "user", 1.0
+        say("The rows are sorted by user, so each user's last events are held out.")
+    else:
+        order, half_life = "time" if spec.time else "rows", trend_half_life(events)
+        length = spelt(half_life) if spec.time else f"{half_life:,.0f} rows"
+        say(f"Trends have a half-life of {length}.")
+    _, first, same = np.unique(paired(events.user, events.item), True, True)
+    share = np.mean(events.time > events.time[first][same] + bool(spec.time) * VISIT_SECONDS)
+    repeats = bool(share >= REPEATS)
+    rule = "recommended too (or pass --no-repeats" if repeats else "left out (or pass --repeats"
+    say(f"{share:.1%} of the events are repeats, so a user's own items are {rule} to recommend).")
+    return spec.model_copy(update={"order": order, "half_life": half_life, "repeats": repeats})
 
 
 def trend_half_life(events: Events) -> float:
@@ -127,7 +133,7 @@ def _log_likelihood(items: np.ndarray, times: np.ndarray, decay: float) -> float
 
 
 def weighted(
-    spec: Spec, rows: pa.Table, events: Events, weights: sparse.csr_matrix, since: float
+    spec: Spec, rows: pa.Table, events: Events, weights: sparse.csr_matrix, since: float, say: Say
 ) -> Spec:
     """With each level weighted by how well its events predict their user's next one.
 
@@ -135,11 +141,10 @@ def weighted(
     """
     order = np.lexsort((events.time, events.user))
     first, then = order[:-1], order[1:]
-    paired = (events.user[first] == events.user[then]) & (events.time[then] >= since)
-    paired &= events.time[first] < events.time[then]
-    if not paired.any():
+    kept = (events.user[first] == events.user[then]) & (events.time[then] >= since)
+    if not (kept := kept & (events.time[first] < events.time[then])).any():
         return spec
-    first, items, following = first[paired], events.item[first[paired]], events.item[then[paired]]
+    first, items, following = first[kept], events.item[first[kept]], events.item[then[kept]]
     strongest = (weights - sparse.diags(weights.diagonal())).max(axis=1).toarray().ravel()[items]
     fits = np.asarray(weights[items, following]).ravel().clip(0) / (strongest + 1e-9)
     fits[items == following] = 1
@@ -149,8 +154,8 @@ def weighted(
         size = 1 + (len(signal.values) or len(signal.edges) + 1)
         # Shrunk towards 1 by as many events as it takes to tell a difference of a third.
         added = 9 * fits.var() + 1
-        means = (np.bincount(levels, fits, size) + added) / (
-            np.bincount(levels, None, size) + added
-        )
-        result.append(signal.model_copy(update={"weights": means[1:].clip(0.05, 4).tolist()}))
+        sums, counts = (np.bincount(levels, each, size)[1:] + added for each in (fits, None))
+        means = (sums / counts).clip(0.05, 4)
+        result.append(signal.model_copy(update={"weights": means.tolist()}))
+        say(f"Weighting the events by {signal.name!r}, from {min(means):.2f} to {max(means):.2f}.")
     return spec.model_copy(update={"signals": result})

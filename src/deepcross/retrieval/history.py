@@ -118,6 +118,11 @@ class History:
         return counts
 
 
+def paired(high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    """Two codes as one number, which sorts by the first."""
+    return high.astype(np.int64) << 32 | low
+
+
 def grown(array: np.ndarray, size: int, fill: int = 0) -> np.ndarray:
     """`array`, with room for at least `size` rows."""
     if size <= len(array):

@@ -135,10 +135,9 @@ class Reader:
 class EventLog:
     """The events that a recommender sees. Items have the codes of its saved weights."""
 
-    def __init__(self, spec: Spec, items: Codes) -> None:
+    def __init__(self, spec: Spec, items: Codes, paths: Sequence[Any] = ()) -> None:
         self.spec, self.reader, self.users, self.items = spec, Reader(spec), Codes(), items
-        self.history = History(spec.half_lives, spec.longest_gap)
-        self.paths: list[Any] = []
+        self.history, self.paths = History(spec.half_lives, spec.longest_gap), paths
         given = (spec.data.events or {}).get(LOG)
         self.delay = (seconds_in(given.delay) or 0) if given and given.delay else 0
 

@@ -8,7 +8,7 @@ import numpy as np
 from deepcross.errors import DeepcrossError
 from deepcross.metrics.estimates import Estimate, Means
 from deepcross.retrieval.candidates import SIMPLE, Candidates, Query
-from deepcross.retrieval.history import Events
+from deepcross.retrieval.history import Events, paired
 from deepcross.retrieval.log import EventLog
 from deepcross.retrieval.recommender import Ask, Recommender, top_of
 from deepcross.runtime.progress import tracked
@@ -34,26 +34,26 @@ class Truth:
             past = log.history.events(slice(None))
             cursors = np.searchsorted(past.time, events.time)
             if not repeats:
-                own, first = np.unique(_paired(past.user, past.item), return_index=True)
-                wanted = _paired(events.user, events.item)
+                own, first = np.unique(paired(past.user, past.item), return_index=True)
+                wanted = paired(events.user, events.item)
                 at = np.append(first, len(past))[np.searchsorted(own, wanted)]
                 new = ~np.isin(wanted, own) | (at >= cursors)
                 events, cursors = events[new], cursors[new]
-        keys, query = np.unique(_paired(cursors, events.user), return_inverse=True)
+        keys, query = np.unique(paired(cursors, events.user), return_inverse=True)
         users = keys & 0xFFFFFFFF
         users[users >= len(log.users)] = -1
         queries = list(map(Query, users.tolist(), (keys >> 32).tolist()))
-        return cls(queries, np.unique(_paired(query, events.item)))
+        return cls(queries, np.unique(paired(query, events.item)))
 
     def sampled(self, most: int, random: np.random.Generator) -> "Truth":
         kept = np.sort(random.permutation(len(self.queries))[:most])
         pairs = self.pairs[np.isin(self.pairs >> 32, kept)]
-        pairs = _paired(np.searchsorted(kept, pairs >> 32), pairs & 0xFFFFFFFF)
+        pairs = paired(np.searchsorted(kept, pairs >> 32), pairs & 0xFFFFFFFF)
         return Truth([self.queries[at] for at in kept], pairs)
 
     def hits(self, found: Candidates, first: int = 0) -> np.ndarray:
         """Which candidates are wanted. Their queries count from the `first`."""
-        wanted = _paired(found.query + first, found.item)
+        wanted = paired(found.query + first, found.item)
         return self.pairs.take(self.pairs.searchsorted(wanted), mode="clip") == wanted
 
 
@@ -126,7 +126,3 @@ def _mean(values: np.ndarray) -> Estimate:
     means = Means(1)
     means.add(np.ones(len(values)), values)
     return means.mean()
-
-
-def _paired(high: np.ndarray, low: np.ndarray) -> np.ndarray:
-    return high.astype(np.int64) << 32 | low

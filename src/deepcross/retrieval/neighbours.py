@@ -7,7 +7,8 @@ import pyarrow as pa
 from scipy import linalg, sparse
 from sparse_dot_topn import sp_matmul_topn
 
-from deepcross.retrieval.history import Events, grown
+from deepcross.retrieval.history import Events, grown, paired
+from deepcross.runtime.progress import begin
 
 HEAD = 3000
 """How many of the most popular items have their Gram matrix inverted."""
@@ -55,7 +56,7 @@ def item_weights(events: Events, users: int, items: int) -> sparse.csr_matrix:
 
 def _interactions(events: Events, users: int, items: int) -> sparse.csr_matrix:
     """[users, items]: the weight of the user's latest event with the item."""
-    _, latest = np.unique((events.user.astype(np.int64) * items + events.item)[::-1], True)
+    _, latest = np.unique(paired(events.user, events.item)[::-1], True)
     latest = np.sort(len(events) - 1 - latest)
     latest = latest[steps_from_end(events.user[latest]) < LONGEST_HISTORY]
     places = events.user[latest], events.item[latest]
@@ -94,6 +95,7 @@ def alike_items(vectors: sparse.csr_matrix, counts: np.ndarray) -> sparse.csr_ma
     """
     if not vectors.nnz:
         return sparse.csr_matrix((vectors.shape[0],) * 2, dtype=np.float32)
+    begin("finding alike items")
     counts = grown(counts, vectors.shape[0])[: vectors.shape[0]]
     by_count, new = np.argsort(-counts, kind="stable"), np.flatnonzero(counts == 0)[::-1]
     turn = np.empty(len(counts))

@@ -20,11 +20,10 @@ from deepcross.errors import DeepcrossError
 from deepcross.features.stages.counts import logit
 from deepcross.retrieval.candidates import NONE, SIMPLE, Candidates, Query, Retriever
 from deepcross.retrieval.catalogue import Catalogue, ids_of
-from deepcross.retrieval.log import Codes, EventLog, Reader
+from deepcross.retrieval.log import Codes, EventLog
 from deepcross.retrieval.neighbours import alike_items
 from deepcross.retrieval.saved import SavedItems
 from deepcross.retrieval.spec import LOG, Spec
-from deepcross.runtime.progress import begin
 from deepcross.scoring.scorer import as_trained
 from deepcross.settings import DataSettings
 from deepcross.trained.scorer import TorchScorer
@@ -51,30 +50,23 @@ class Recommender:
 
     @classmethod
     def of(
-        cls, scorer: TorchScorer, rows: pa.Table | None, saved: SavedItems | None = None
+        cls,
+        scorer: TorchScorer,
+        rows: pa.Table | None,
+        paths: Sequence[Any] = (),
+        saved: SavedItems | None = None,
     ) -> Self:
-        """From a saved model and its log's events, as `Reader` gives them."""
+        """From a model and its log's events, as `Reader` gives them from these `paths`."""
         spec, saved = spec_in(scorer), saved or SavedItems.read(scorer.items)
         check_tables(scorer, scorer.joins.tables)
-        log = EventLog(spec, Codes(saved.ids))
+        log = EventLog(spec, Codes(saved.ids), paths)
         catalogue = Catalogue(spec, scorer.joins.tables, log.items)
         log.history.reserve(0, len(log.items))
         if rows is not None:
             log.add(rows)
-        begin("finding alike items")
         alike = alike_items(catalogue.vectors, saved.counts)
         retriever = Retriever(log.history, saved.weights, alike, catalogue.vectors)
         return cls(scorer, log, retriever, catalogue)
-
-    @classmethod
-    def opened(cls, scorer: TorchScorer, settings: DataSettings) -> Self | None:
-        """With the events that the settings give, if they give any."""
-        rows, paths = Reader(spec_in(scorer)).past(settings)
-        if rows is None:
-            return None
-        recommender = cls.of(scorer, rows)
-        recommender.log.paths = paths
-        return recommender
 
     @property
     def spec(self) -> Spec:
@@ -160,10 +152,8 @@ class Recommender:
         order = np.argsort(query, kind="stable")
         kept = {n: plain(batch.columns[n]).take(query[order]) for n in keep}
         results = self.log.items.spelt(item[order]), rank[order], score[order]
-        own = {
-            f.name: pa.array(each, f.type) for f, each in zip(self.results, results, strict=True)
-        }
-        return pa.table(kept | own)
+        own = map(pa.array, results, self.results.types)
+        return pa.table([*kept.values(), *own], [*kept, *self.results.names])
 
 
 def ranker_rows(

@@ -73,7 +73,6 @@ class Replay:
     ) -> None:
         self._log, self._catalogue, self._random = log, catalogue, random
         self._folds, self._chunks = len(cuts), itertools.count()
-        begin("finding alike items")
         alike = alike_items(catalogue.vectors, np.bincount(events.item[events.time < cuts[0]]))
 
         def retriever(time: float) -> Retriever:
@@ -106,29 +105,31 @@ class Replay:
         truth = Truth.of(self._log, events, repeats=True)
         if not truth.queries:
             return CHUNK, 1
-        found, hits, useful = self._retrieved(some := truth.sampled(CHUNK, self._random), 0)
-        share = max(len(np.unique(found.query[hits])), 1) / len(some.queries)
+        rows = self._labelled(some := truth.sampled(CHUNK, self._random), 0, kept=1)
+        share = max(len(rows[LIST].unique()), 1) / len(some.queries)
         lists = min(MOST_LISTS, USEFUL_LISTS / share, len(truth.queries) * self._folds)
-        return lists, NEGATIVES / (max(useful.sum(), 1) / len(some.queries) * lists)
-
-    def _retrieved(self, truth: Truth, start: int) -> tuple[Candidates, np.ndarray, np.ndarray]:
-        """A run of lists, which candidates were chosen, and which are in a list with such a one."""
-        queries = truth.queries[start : start + CHUNK]
-        found = self.retriever.candidates(queries, self._catalogue.allowed(), True, TOP)
-        hits = truth.hits(found, start) & ~found.cold
-        return found, hits, np.isin(found.query, found.query[hits])
+        return lists, NEGATIVES / (max(len(rows), 1) / len(some.queries) * lists)
 
     def _rows(self, events: Events, most: float) -> Iterator[pa.Table]:
-        """The lists that hold a chosen item, each with all of those and a sample of the others."""
         truth = Truth.of(self._log, events, repeats=True).sampled(math.ceil(most), self._random)
         starts = range(0, len(truth.queries), CHUNK)
         for start in tracked(starts, "retrieving", len(starts) * CHUNK, "lists", lambda _: CHUNK):
-            found, hits, useful = self._retrieved(truth, start)
-            rows = hits | useful & (self._random.random(len(hits)) < self._kept)
-            queries = truth.queries[start : start + CHUNK]
-            table = ranker_rows(self._log, found, queries, rows, list(found.features))
-            lists = pa.array(CHUNK * next(self._chunks) + found.query[rows])
-            yield labelled(table, hits[rows]).append_column(LIST, lists)
+            yield self._labelled(truth, start, self._kept)
+
+    def _labelled(self, truth: Truth, start: int, kept: float) -> pa.Table:
+        """Of a run of lists, the `useful` rows, with the share `kept` of their negatives."""
+        queries = truth.queries[start : start + CHUNK]
+        found = self.retriever.candidates(queries, self._catalogue.allowed(), True, TOP)
+        rows = useful(found, hits := truth.hits(found, start))
+        rows &= hits | (self._random.random(len(hits)) < kept)
+        lists = pa.array(CHUNK * next(self._chunks) + found.query[rows])
+        table = ranker_rows(self._log, found, queries, rows, list(found.features))
+        return labelled(table, hits[rows]).append_column(LIST, lists)
+
+
+def useful(found: Candidates, hits: np.ndarray) -> np.ndarray:
+    """The candidates that show how to rank: those of returning users' lists that hold a hit."""
+    return np.isin(found.query, found.query[hits & ~found.cold])
 
 
 def labelled(rows: pa.Table, hits: np.ndarray) -> pa.Table:

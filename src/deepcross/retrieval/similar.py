@@ -10,7 +10,7 @@ import pyarrow as pa
 from deepcross.data.batch import shown
 from deepcross.errors import DeepcrossError
 from deepcross.retrieval.catalogue import Catalogue, ids_of
-from deepcross.retrieval.history import grown
+from deepcross.retrieval.history import grown, paired
 from deepcross.retrieval.log import Codes
 from deepcross.retrieval.neighbours import alike_items
 from deepcross.retrieval.recommender import checked_top, result_schema, spec_in, top_of
@@ -50,10 +50,10 @@ class Similar:
     def _neighbours(self, codes: np.ndarray, top: int) -> pa.Table:
         """The most popular items fill a list that would be short, with a score of 0."""
         found, fillers = self._similarity[codes].tocoo(), self._popular[: top + 1]
-        rows = np.append(found.row, np.arange(len(codes)).repeat(len(fillers))).astype(np.int64)
+        rows = np.append(found.row, np.arange(len(codes)).repeat(len(fillers)))
         others = np.append(found.col, np.tile(fillers, len(codes)))
         scores = np.append(found.data, np.zeros(len(rows) - found.nnz, np.float32))
-        kept = np.sort(np.unique(rows * len(self._listed) + others, return_index=True)[1])
+        kept = np.sort(np.unique(paired(rows, others), return_index=True)[1])
         kept = kept[self._listed[others[kept]] & (others[kept] != codes[rows[kept]])]
         best, ranks = top_of(rows[kept], scores[kept], top)
         pairs = map(self._items.spelt, (codes[rows[kept[best]]], others[kept[best]]))

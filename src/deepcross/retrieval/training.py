@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from deepcross.prepare.provenance import new_files
 from deepcross.retrieval import examine
 from deepcross.retrieval.candidates import SIMPLE
 from deepcross.retrieval.catalogue import Catalogue
-from deepcross.retrieval.history import Events, grown
+from deepcross.retrieval.history import grown
 from deepcross.retrieval.log import Codes, EventLog, Reader, digest_of, together
 from deepcross.retrieval.measure import Truth, measure
 from deepcross.retrieval.ranker import LEAST_CHOSEN, Callbacks, fit_ranker, too_few
@@ -26,7 +25,6 @@ from deepcross.retrieval.saved import SavedItems
 from deepcross.retrieval.spec import Spec
 from deepcross.runtime.progress import Progress
 from deepcross.settings.config import Config
-from deepcross.settings.durations import spelt
 from deepcross.trained import files
 from deepcross.trained.scorer import TorchScorer
 from deepcross.training.update_checks import REMEDY
@@ -59,7 +57,7 @@ def train(
     paths = [path for each in (source, later) if each for path in each.paths]
     past, others = reader.past(settings, but=paths)
     if parent and past is None:
-        past, others = (log := recommender_in(parent).log).rows(), log.paths
+        past, others = (log := recommender_in(parent).log).rows(), [*log.paths]
     paths += others
     if out:
         files.check_target(out, [*paths, *(path for table in tables for path in table.paths)])
@@ -76,15 +74,13 @@ def train(
     log = EventLog(spec, Codes())
     catalogue = Catalogue(spec, tables, log.items)
     events = log.coded(together(past, rows))
-    spec = spec if parent else _with_time_scale(spec, events, progress.say)
+    spec = spec if parent else examine.with_time_scale(spec, events, progress.say)
     events, cuts = folded(events, spec, random)
     if spec.signals and not parent:
-        spec = examine.weighted(spec, rows, events, weights_before(cuts[0], events, log), cuts[0])
+        weights = weights_before(cuts[0], events, log)
+        spec = examine.weighted(spec, rows, events, weights, cuts[0], progress.say)
         rows, held = (each and Reader(spec).weighted(each) for each in (rows, held))
         events = replace(events, weight=rows["weight"].to_numpy())
-        for signal in (signal for signal in spec.signals if signal.weights):
-            span = f"{min(signal.weights):.2f} to {max(signal.weights):.2f}"
-            progress.say(f"Weighting the events by {signal.name!r}, from {span}.")
     log, events = log.emptied(spec), events.in_order()
     validating = None if held is None else log.coded(held)
     if validating is not None and not spec.time:
@@ -106,28 +102,11 @@ def train(
     weights = weights_before(np.inf, events, log)
     saved = SavedItems(log.items.ids, counts, listed, weights, replay.retriever.alike)
     del log, replay, events, seen, catalogue  # A large log must not be in memory twice.
-    ranker.recommender = Recommender.of(ranker, together(past, rows, held), saved)
-    ranker.recommender.log.paths = paths
+    ranker.recommender = Recommender.of(ranker, together(past, rows, held), paths, saved)
     ranker.items = replace(saved, alike=ranker.recommender.retriever.alike).table()
     parts = ranker.digest(), *manifest.digests, *(table.digest() for table in tables)
     manifest.model_id = hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
     return ranker
-
-
-def _with_time_scale(spec: Spec, events: Events, say: Callable[[str], None]) -> Spec:
-    """With the log's order, its trends' half-life, and whether its items repeat."""
-    order = "time" if spec.time else "user" if examine.is_by_user(events) else "rows"
-    events = events.in_order()
-    half_life = 1.0 if order == "user" else examine.trend_half_life(events)
-    if order == "user":
-        say("The rows are sorted by user, so each user's last events are held out.")
-    else:
-        length = spelt(half_life) if spec.time else f"{half_life:,.0f} rows"
-        say(f"Trends have a half-life of {length}.")
-    repeats = (share := examine.repeated_share(events, bool(spec.time))) >= examine.REPEATS
-    rule = "recommended too (or pass --no-repeats" if repeats else "left out (or pass --repeats"
-    say(f"{share:.1%} of the events are repeats, so a user's own items are {rule} to recommend).")
-    return spec.model_copy(update={"order": order, "half_life": half_life, "repeats": repeats})
 
 
 def _validate(
