@@ -38,6 +38,8 @@ Review = Callable[[Shards, Sequence[Outcome], np.ndarray, np.ndarray], list[str]
 MOST_EPOCHS = 100
 CHECKPOINT_SECONDS = 300
 VALIDATION_BATCH = 2048
+PROGRESS = 2e-4
+"""Early stopping waits anew only once the loss has fallen by this share. Less is still kept."""
 FLAT, EASED = 0.005, 0.03
 """A loss within this share of the best earns a second try, with this share of the decay."""
 
@@ -53,7 +55,8 @@ class Record:
     calibration: list[Any] = field(default_factory=list)
     """The slope and the intercept of each outcome at the best step."""
     stale: int = 0
-    """Validations since the best. A second try starts it below zero."""
+    """Validations since the loss fell to `level`. A second try starts it below zero."""
+    level: float | None = None
     eased: bool = False
     """Whether the second try has begun."""
     warnings: list[str] = field(default_factory=list)
@@ -192,8 +195,10 @@ class Loop:
             priors = logit(np.array(self.examples.pipeline.priors))
             record.warnings = unchecked(outcomes, metadata)
             record.warnings += unlearned(outcomes, priors, logits, metadata)
-        record.stale = min(record.stale + 1, 0) if keep else record.stale + 1
-        if not keep and record.valid:
+        if exact or (better and loss_in(valid) < (record.level or math.inf) * (1 - PROGRESS)):
+            record.stale, record.level = min(record.stale + 1, 0), loss_in(valid)
+        else:
+            record.stale += 1
             self._adjust_patience(loss_in(valid) / max(best, 1e-30) - 1)
         metrics = {
             "epoch": round(step / steps, 3),
