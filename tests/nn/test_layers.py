@@ -53,6 +53,12 @@ def test_periodic_embeddings_by_hand():
     )
 
 
+def test_periodic_gradients_have_the_strides_that_several_processes_expect():
+    layer = Periodic([2, 0], waves=16, width=4, pace=3)
+    layer(torch.ones(5, 3)).sum().backward()
+    assert all(each.grad.stride() == each.stride() for each in layer.parameters())
+
+
 def test_low_rank_cross_by_hand():
     # V^T x = 3, so U V^T x + b = (7, -3).
     assert output(CrossNetV2(2, 1, rank=1), [[1, 1], [2, -1], [1, 0]], [1, 2]) == [8, -4]

@@ -31,7 +31,9 @@ class Periodic(nn.Module):
     def embedded(self, x: Tensor) -> Tensor:
         """The embeddings alone, [B, self.added]."""
         numbers = x.T.index_select(0, self.places)[:, None]  # With B last, the loops vectorise.
-        waves = torch.cos(torch.addcmul(self.phase.mT, self.pace * self.frequency.mT, numbers))
+        # Not `.mT`, which gives their gradients strides that DistributedDataParallel warns of.
+        phase, frequency = (each.flatten(1)[:, :, None] for each in (self.phase, self.frequency))
+        waves = torch.cos(torch.addcmul(phase, self.pace * frequency, numbers))
         return (self.pace * self.weight.mT @ waves).flatten(0, 1).T
 
     def narrowed(self, places: Tensor) -> tuple["Periodic | None", Tensor]:
