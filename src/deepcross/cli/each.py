@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,4 +52,6 @@ def _table(
 def _short(value: str | None) -> str:
     if value is None:
         return "(missing)"
+    if re.fullmatch(r"-?\d+\.\d{12,}", value):  # A computed number, such as a decayed count.
+        return f"{float(value):.6g}"
     return value if len(value) <= LONGEST else f"{value[: LONGEST - 3]}..."
