@@ -72,7 +72,7 @@ class Matrix:
         return sparse.csr_matrix((values, (self.rows, self.columns)), shape, np.float32)
 
     def lists(self, scorer, users, repeats):
-        found, counts = {}, np.bincount(self.columns)
+        found, counts = {}, self.binary.getnnz(axis=0)
         for some in np.array_split(np.array(users), len(users) // 2000 + 1):
             rows = self.users.get_indexer(some)
             scores = np.where((rows < 0)[:, None], counts, scorer(rows))
@@ -86,7 +86,7 @@ class Matrix:
 
 
 def popular(matrix, name, seed):
-    return lambda rows: np.bincount(matrix.columns).astype(float)
+    return lambda rows: matrix.binary.getnnz(axis=0).astype(float)
 
 
 def ease(matrix, name, seed):
