@@ -84,8 +84,12 @@ def process_group(tmp_path_factory, mixed_log, mixed_features, write_ads):
             "matches": [["query", "title"]],
         },
     }
+    for name in "abv":  # With events, every row needs a time.
+        lines = (folder / f"{name}.jsonl").read_text().splitlines()
+        timed = [line for line in lines if json.loads(line).get("ts")]
+        (folder / f"timed-{name}.jsonl").write_text("\n".join(timed))
     history = [{"stat": "rate", "by": ["ad"], "of": "click", "half_life": "10d"}]
-    past = {"log": {"data": ["b.jsonl", "v.jsonl", "a.jsonl"], "features": history}}
+    past = {"log": {"data": "timed-*.jsonl", "features": history}}
     events = steps | {
         "data": steps["data"] | {"time": "ts", "events": past},
         "features": {"ad": {}},
@@ -101,7 +105,7 @@ def process_group(tmp_path_factory, mixed_log, mixed_features, write_ads):
             "config": {"training": exact},
         },
         "fading": {"data": ["a.jsonl", "b.jsonl"], "valid": "v.jsonl", "config": time_decay},
-        "events": {"data": ["a.jsonl", "b.jsonl"], "valid": "v.jsonl", "config": events},
+        "events": {"data": "timed-[ab].jsonl", "valid": "timed-v.jsonl", "config": events},
         "old rows": {"parent": "steps", "data": ["c.jsonl", "b.jsonl"]},
         "large": {"data": "large.csv.gz", "config": one_epoch},
         "small": small,
