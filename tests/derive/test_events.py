@@ -15,6 +15,8 @@ import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
 from deepcross.cli import main
 from deepcross.derive import replay, sorting
+from deepcross.prepare import scan
+from deepcross.prepare.events import sample
 
 QUICK = {"epochs": 1}
 
@@ -88,6 +90,37 @@ def test_a_key_may_be_a_user_with_a_joined_column(site):
     model = train(log, {"views": views}, join={"item": items})
     assert any("brand" in name for name in features_of(model))
     assert model.valid["auc"] > 0.75
+
+
+def test_a_price_is_compared_with_those_that_the_user_bought(tmp_path):
+    random = np.random.default_rng(0)
+    budget, gap = random.normal(6, 1.5, 3000), random.normal(0, 0.3, 3000)
+    log = pd.DataFrame(
+        {"user": [f"u{n}" for n in range(3000)], "time": 1.7e9 + 60 * np.arange(3000)}
+    )
+    orders = log.assign(time=log.time - 3600, price=np.exp(budget).round(2))
+    log = log.assign(price=np.exp(budget + gap).round(2), click=(abs(gap) < 0.15).astype(int))
+    model = deepcross.train(log, label="click", config={"data": {"events": {"orders": orders}}})
+    assert any(pair[1] == "price" for pair in model.summary()["matches"])
+    assert model.valid["auc"] > 0.9
+    model.export(tmp_path / "model.onnx")
+    exported = deepcross.load(
+        tmp_path / "model.onnx", config={"data": {"events": {"orders": orders}}}
+    )
+    rows = log[-50:].assign(user=["new", *log.user[-49:]])
+    np.testing.assert_allclose(exported.predict(rows), model.predict(rows), atol=1e-5)
+
+
+def test_a_rare_label_is_sampled_from_the_whole_log(monkeypatch):
+    monkeypatch.setattr(scan, "SAMPLE_ROWS", 1500)  # It holds about eight positives.
+    random = np.random.default_rng(0)
+    users = random.integers(5000, size=40_000).astype(str)
+    log = pd.DataFrame({"user": "u" + pd.Series(users), "time": 1.7e9 + 10 * np.arange(40_000)})
+    viewed = random.random(len(log)) < 0.1
+    log["click"] = (random.random(len(log)) < np.where(viewed, 0.04, 0.001)).astype(int)
+    views = log[viewed].assign(time=log.time - 5)[["user", "time"]]
+    monkeypatch.setattr(sample, "COMMON_ROWS", 1000)
+    assert features_of(train(log, {"views": views}, time="time"))
 
 
 def test_a_user_who_has_one_row_is_still_a_key(site):

@@ -15,6 +15,9 @@ MOST_ENTRIES = 3_000_000
 
 
 class Replay:
+    _limit: int
+    _began: float
+
     def __init__(self, spec: TableSpec, chunks: Iterable[pa.RecordBatch]) -> None:
         """`chunks` are the parsed events in time order, and can be read again."""
         self.spec, self._chunks, self._lock = spec, chunks, threading.RLock()
@@ -42,7 +45,8 @@ class Replay:
             places = waiting.argsort()
             while len(waiting):
                 self.advance(times[waiting[0]])
-                rows, waiting = np.split(waiting, [np.sum(times[waiting] < self._complete_until)])
+                ready = np.count_nonzero(times[waiting] < self._complete_until)
+                rows, waiting = np.split(waiting, [ready])
                 own = {name: each[rows] if len(each) > 1 else each for name, each in hashes.items()}
                 parts.append(self.aggregator.read(own, times[rows], names))
             return {name: np.concatenate([part[name] for part in parts])[places] for name in names}

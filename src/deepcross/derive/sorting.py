@@ -30,8 +30,8 @@ class Sorted:
         import duckdb
 
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
-            limits = {"memory_limit": f"{4 * IN_MEMORY}B", "temp_directory": folder, "threads": 1}
-            with duckdb.connect(config=limits) as engine:
+            limits: Any = {"memory_limit": f"{4 * IN_MEMORY}B", "temp_directory": folder}
+            with duckdb.connect(config=limits | {"threads": 1}) as engine:
                 reader = self._reader
                 parts = map(reader.get_batch, range(reader.num_record_batches))
                 rows = engine.from_arrow(pa.RecordBatchReader.from_batches(reader.schema, parts))
@@ -49,9 +49,10 @@ class Sorted:
     def _write(self, batches: Iterable[pa.RecordBatch]) -> bool:
         """Says whether they were in order."""
         # It has no name, so it goes however the process ends.
-        file = tempfile.SpooledTemporaryFile(IN_MEMORY, dir=self._scratch)  # noqa: SIM115
+        folder = str(self._scratch or tempfile.gettempdir())
+        file = tempfile.SpooledTemporaryFile(IN_MEMORY, dir=folder)  # noqa: SIM115
         writer, in_order, last, self._count = None, True, -np.inf, 0
-        with disk_errors(str(self._scratch or tempfile.gettempdir())):
+        with disk_errors(folder):
             for batch in rechunked(batches):
                 writer = writer or pa.ipc.new_file(file, batch.schema)
                 writer.write(batch)

@@ -68,7 +68,7 @@ class TableSpec(BaseModel, frozen=True):
     def with_features(self, features: list[EventFeature], **changes: Any) -> "TableSpec":
         """A copy, without what was cached."""
         fields = {name: getattr(self, name) for name in TableSpec.model_fields}
-        return TableSpec(**fields | changes | {"features": features})
+        return TableSpec.model_validate(fields | changes | {"features": features})
 
     @cached_property
     def columns(self) -> dict[str, EventFeature]:

@@ -45,7 +45,7 @@ def sampled(
         return metadata
 
     def positive(metadata: np.ndarray) -> np.ndarray:
-        return (metadata["targets"] > 0).any(axis=1)
+        return metadata["targets"].max(axis=1) > 0
 
     sample, _, metadata = sample.valid(read)
     rate, size = positive(metadata).mean(), len(sample)

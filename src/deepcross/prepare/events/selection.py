@@ -34,7 +34,7 @@ def binned(values: np.ndarray) -> np.ndarray:
         return np.zeros(len(values), np.uint8)
     some = values[known][:5000]
     above = some[some > some.min()]
-    edges = np.sort(above)[np.arange(BINS - 2) * len(above) // (BINS - 2)] if len(above) else []
+    edges = np.sort(above)[np.arange(BINS - 2) * len(above) // (BINS - 2)] if len(above) else above
     return np.where(known, np.searchsorted(edges, values, "right") + 1, 0).astype(np.uint8)
 
 
@@ -53,7 +53,7 @@ class Booster:
         self._spans = np.searchsorted(np.unique(ends), times)
         prior = float(smoothed(weights.sum(), weights @ labels, 0.5, 1))
         added = SMOOTHING * weights.mean()
-        rates = [smoothed(*self._counts(group), prior, added) for group in groups]
+        rates = [smoothed(rows, hits, prior, added) for rows, hits in map(self._counts, groups)]
         self._logits = logit(logistic(as_inputs(rates, prior, len(labels)), labels, weights))
         self._update()
 
@@ -66,7 +66,7 @@ class Booster:
         cells = self._spans * CELLS + self._halves + bins
         sums = np.stack([np.bincount(cells, each, SPANS * CELLS) for each in self._derivatives])
         sums = sums.reshape(2, SPANS, 2, BINS)
-        return max(_gain(*each, evidence) for each in (sums, sums.sum(axis=2)))
+        return max(_gain(slopes, curves, evidence) for slopes, curves in (sums, sums.sum(axis=2)))
 
     def take(self, bins: np.ndarray) -> None:
         cells = self._halves + bins
