@@ -46,6 +46,8 @@ class Examples:
     valid: Shards
     last: Shards | None
     """The validation rows again as training rows, if the model is to learn from them at the end."""
+    grown: Shards | None
+    """And with counts as large as they are after that, though still without their own labels."""
 
     def shifts(self, config: Config) -> list[float]:
         """How far each outcome's logit lies above the validation rows' when the model is used."""
@@ -104,12 +106,17 @@ def fit_stages(
         else Folds(counts, inherited, process_group, plan.fold_ends)
     )
     id_dropout = IdDropout(plan.id_dropout, crosses.contents, plan.split.seed)
-    last = valid if last_pass and log.learns_valid else None
+    last, grown = valid if last_pass and log.learns_valid else None, None
     if counts.places:
         # Crossed shards serve no other model, so each can go as soon as it is rewritten.
         train = statistics.learn(train, folder / "train", id_dropout, remove=bool(crosses.spec))
         valid = rewritten(valid, "valid", statistics.apply)
-        last = last and statistics.learn(last, folder / "last", id_dropout, remove=False)
+        if held := last:
+            earlier = counts.with_statistics(statistics.fitted().statistics.copy())
+            last = statistics.learn(held, folder / "last", id_dropout, remove=False)
+            rows = [each.statistics[:, 0].sum() for each in (earlier, statistics.fitted())]
+            earlier.statistics *= rows[1] / max(rows[0], 1e-9)
+            grown = rewritten(held, "grown", lambda r: replace(r, encoded=earlier.apply(r.encoded)))
     elif id_dropout.shares:
         train = rewritten(train, "train", id_dropout)
     if (spec := plan.stages["lists"]) and not parent:
@@ -127,8 +134,9 @@ def fit_stages(
         train = rewritten(train, "listed-train", listed, remove=bool(counts.places))
         valid = rewritten(valid, "listed-valid", listed, remove=bool(counts.places))
         last = last and rewritten(last, "listed-last", listed, remove=bool(counts.places))
+        grown = grown and rewritten(grown, "listed-grown", listed, remove=True)
     pipeline = Pipeline([*log.encoder.stages, crosses, statistics.fitted(), lists])
-    return Examples(log, plan, pipeline, train, valid, last)
+    return Examples(log, plan, pipeline, train, valid, last, grown)
 
 
 def _lists(config: Config) -> dict[str, Any]:

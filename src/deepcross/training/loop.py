@@ -135,7 +135,7 @@ class Loop:
         for _ in self._pass("held-out rows", held_out, MOST_EPOCHS):
             pass
         # The calibration was fitted to these rows, so keep their predicted positives.
-        after, _ = self._logits()
+        after, _ = self._logits(self.examples.grown)
         self.record.calibration = [
             with_same_total(pair, before[:, k], after[:, k], metadata["sample_weight"][:, k])
             for k, pair in enumerate(self.record.calibration)
@@ -225,9 +225,9 @@ class Loop:
         if stalled and hparams.second_try and not record.eased:
             record.stale, record.eased = -hparams.patience, True
 
-    def _logits(self) -> tuple[np.ndarray, np.ndarray]:
+    def _logits(self, valid: Shards | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The logits and metadata of all processes' validation rows, without padding rows."""
-        learner, valid = self.learner, self.examples.valid
+        learner, valid = self.learner, valid or self.examples.valid
         steps = math.ceil(max(learner.process_group.gather(valid.rows)) / VALIDATION_BATCH)
         pieces = ((rows, np.arange(len(rows))) for rows in valid)
         ready = self._staged(batches(pieces, valid.rows, steps, self.examples.pipeline))
