@@ -6,6 +6,7 @@ arrive in any order. Times are microseconds, which float64 holds exactly.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -78,6 +79,21 @@ class Run:
         np.subtract(times[1:], times[:-1], out=elapsed[1:], where=continues[1:])
         return cls(entries, linear_recurrence(decay.factors(elapsed), entries.amounts))
 
+    def find(self, points: np.ndarray) -> np.ndarray:
+        """The last entry up to each point. For a key that it lacks, perhaps -1."""
+        # Most candidates are new to a user, and a search misses the cache at nearly every step.
+        slots = points.real.astype(np.int64) & len(self._filter) - 1
+        at, likely = np.full(len(points), -1), self._filter[slots].nonzero()[0]
+        at[likely] += self.entries.points.searchsorted(points[likely], "right")
+        return at
+
+    @cached_property
+    def _filter(self) -> np.ndarray:
+        """A Bloom filter of its keys, whose one hash is their low bits."""
+        slots = np.zeros(4 << len(self).bit_length(), bool)
+        slots[self.entries.points.real.astype(np.int64) & len(slots) - 1] = True
+        return slots
+
     def folded(self, before: float, depth: int, decay: Decay) -> "Run":
         """With just what reads from the time `before` on can see: `depth` entries of a live key."""
         points, firsts = self.entries.points, self.entries.firsts
@@ -111,8 +127,7 @@ def read(runs: Sequence[Run], points: np.ndarray, decay: Decay, depth: int = 0) 
     sums = np.zeros((len(decay.half_lives), len(points)))
     first, last, latest = times, np.full(len(points), np.nan), []
     for run in reversed(runs):
-        entries = run.entries
-        at = entries.points.searchsorted(points, "right") - 1
+        entries, at = run.entries, run.find(points)
         found = entries.points[at]
         live = (at >= 0) & (found.real == keys) & (found.imag >= first - decay.memory)
         if not live.any():
