@@ -11,7 +11,7 @@ from deepcross.retrieval import sources
 from deepcross.retrieval.history import RATES, History, grown
 from deepcross.retrieval.sources import FOUND, NEWEST, OWN, OWN_LATER, POPULAR, QUOTAS, TRENDING
 
-NONE = np.empty(0, np.int32)
+NONE: np.ndarray = np.empty(0, np.int32)
 _QUOTAS = np.array(list(QUOTAS.values()))
 _PERSONAL = list(QUOTAS)[:TRENDING]
 _RELATIVE = [sources.WHOLE, sources.LATER, sources.RECENT, sources.NEAR, sources.PEERS]
@@ -58,7 +58,8 @@ class Retriever:
         self.history, self.alike, self._repeats = history, alike, weights.diagonal()
         self._matrices, self._vectors = (_arrays(weights), _arrays(alike)), _arrays(vectors)
         self._listed, self._profile = vectors.shape[0], np.zeros((vectors.shape[1], 3), np.float32)
-        self._buffers, self._orders, self._sorted_at = (NONE, NONE, NONE), NONE, (-1, 0.0, 0)
+        self._orders, self._sorted_at = NONE, (-1, 0.0, 0)
+        self._buffers: tuple[np.ndarray, ...] = (NONE,) * 3
         # Sorting the catalogue is repaid by the events between two sorts.
         self._stride = max(NEWEST, weights.shape[0] // 8)
 
@@ -163,4 +164,4 @@ def _of_times(
 def _arrays(matrix: sparse.csr_matrix) -> tuple[np.ndarray, ...]:
     """Always of the same types, so that the kernels are compiled once."""
     parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32)
-    return tuple(np.require(part, kind, "CW") for part, kind in parts)
+    return tuple(np.require(part, kind, ["C", "W"]) for part, kind in parts)

@@ -81,7 +81,7 @@ class Catalogue:
         cells = column.form.read(self._rows)
         if column.settings.kind == "text":
             runs, words = tokens_of(column.form, {column.name: cells}).words
-            return pa.ListArray.from_arrays(np.asarray(runs.offsets, np.int32), words)  # type: ignore[union-attr]
+            return pa.ListArray.from_arrays(np.asarray(runs.offsets, np.int32), words)
         return cells if pa.types.is_list(cells.type) else _each(cells)
 
 

@@ -232,7 +232,8 @@ def likeness(
     def places(item: int) -> range:
         return range(starts[item], starts[item + 1]) if item < len(starts) - 1 else range(0)
 
-    own, at = [], last
+    own: list[int] = []
+    at = last
     while at >= 0 and len(own) < 50:
         for j, decay in enumerate((0.0, FAST, 0.98)):
             share = decay ** len(own)

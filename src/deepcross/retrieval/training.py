@@ -49,7 +49,7 @@ def train(
     source = Source(data, settings, expect=expect, passes=passes, saved=bool(parent))
     if parent:
         check_tables(parent, tables)
-        spec = Spec(**spec_in(parent).model_dump() | {"settings": config.saved()})
+        spec = Spec.model_validate(spec_in(parent).model_dump() | {"settings": config.saved()})
     else:
         spec = examine.examined(source, config, tables, progress.say)
     reader = Reader(spec)
@@ -61,7 +61,7 @@ def train(
     paths += others
     if out:
         files.check_target(out, [*paths, *(path for table in tables for path in table.paths)])
-    rows, held = reader.read(source, settings), later and reader.read(later, settings)
+    rows, held = reader.read(source, settings), reader.read(later, settings) if later else None
     digest = digest_of(rows)
     if parent and digest in parent.manifest.digests:
         raise DeepcrossError("The model has already learned these rows.\nGive only new ones.")
@@ -79,7 +79,7 @@ def train(
     if spec.signals and not parent:
         weights = weights_before(cuts[0], events, log)
         spec = examine.weighted(spec, rows, events, weights, cuts[0], progress.say)
-        rows, held = (each and Reader(spec).weighted(each) for each in (rows, held))
+        rows, held = Reader(spec).weighted(rows), held and Reader(spec).weighted(held)
         events = replace(events, weight=rows["weight"].to_numpy())
     log, events = log.emptied(spec), events.in_order()
     validating = None if held is None else log.coded(held)
