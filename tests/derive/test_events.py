@@ -123,6 +123,13 @@ def test_a_rare_label_is_sampled_from_the_whole_log(monkeypatch):
     assert features_of(train(log, {"views": views}, time="time"))
 
 
+def test_ids_that_are_spelt_otherwise_in_the_events_are_named_in_training(site):
+    log, views, _ = site
+    config = {"data": {"events": {"views": views.assign(user="x" + views.user)}}}
+    with pytest.warns(DeepcrossWarning, match="earlier event in 'views' with its 'user'"):
+        deepcross.inspect(log, label="click", config=config)
+
+
 def test_a_user_who_has_one_row_is_still_a_key(site):
     log, _, _ = site
     log = log[:1500].assign(user=[f"u{n}" for n in range(1500)])

@@ -2,7 +2,8 @@
 
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,11 @@ IN_MEMORY = 64 << 20
 class Sorted:
     """Record batches in the order of one of their columns, to be read any number of times."""
 
+    _close: Callable[[], object] | None
+
     def __init__(self, batches: Iterable[pa.RecordBatch], by: str, scratch: Path | None) -> None:
         self._by, self._scratch, self._reading = by, scratch, threading.Lock()
-        self.lowest, self.highest = np.inf, -np.inf
+        self.lowest, self.highest, self._close = np.inf, -np.inf, None
         if self._write(batches):
             return
         if self._size <= IN_MEMORY:
@@ -64,6 +67,9 @@ class Sorted:
             if writer:
                 writer.close()
                 self._size, self._reader = file.tell(), pa.ipc.open_file(file)
+        if self._close:
+            self._close()
+        self._close = weakref.finalize(self, file.close)
         return in_order
 
 

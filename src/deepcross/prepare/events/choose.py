@@ -53,14 +53,19 @@ def choose_events(
             trial.add(spec, table.parsed(spec))
     chosen, tables, notes = trial.select(), [], []
     for spec in specs:
-        how = f"Taking {spec.time.name!r} for the time of the events {spec.name!r}"
-        how += f", which count after {spelt(spec.delay)}" if spec.delay else ""
-        how += f", each for a period of {spelt(spec.period)}" if spec.period > 1 else ""
+        said = [f"Taking {spec.time.name!r} for the time of the events {spec.name!r}"]
+        said += [f"They count after {spelt(spec.delay)}"] if spec.delay else []
+        said += [f"Each covers a period of {spelt(spec.period)}"] if spec.period > 1 else []
         if spec.name in keys:
             tried, spec = len(spec.features), spec.with_features(chosen[spec.name])
-            kept = f"{len(spec.features) or 'None'} of {tried} features pay on held-out rows"
-            how += f", and {listed(keys[spec.name], 12)} for keys. {kept}"
-        notes.append(f"{how}.")
+            said.append(f"Their keys are {listed(keys[spec.name], 12)}")
+            said.append(f"{len(spec.features) or 'None'} of {tried} features pay on held-out rows")
+            if not spec.labels and (lost := trial.unmatched(spec.name)):
+                log.warn(
+                    f"No sampled row has an earlier event in {spec.name!r} with its "
+                    f"{listed(lost, 3)}. Check that both spell their ids alike."
+                )
+        notes.append(f"{'. '.join(said)}.")
         tables += [spec] if spec.features else []
     return EventsSpec(time=rows.time, tables=tables) if tables else None, notes
 

@@ -19,8 +19,8 @@ BINS = 12
 CELLS = 2 * BINS
 FEW_VALUES = 64
 RIDGE = 5.0
-FIRST_EVIDENCE, EVIDENCE = 4.5, 2.5
-"""In standard errors. Among hundreds of candidates, chance passes only the lower bar."""
+FIRST_EVIDENCE, EVIDENCE = 4.5, 3.0
+"""In standard errors. Among hundreds of candidates, chance seldom passes even the lower bar."""
 ALIKE = 0.25
 """Of the rows outside a feature's commonest bin, the share in which its twin may differ."""
 SHRINKAGE = 0.5

@@ -53,6 +53,12 @@ class Trial:
             for name, (spec, _) in self._tables.items()
         }
 
+    def unmatched(self, table: str) -> list[str]:
+        """The ids by which no row finds any event."""
+        ages = (EventFeature(stat="since_last", by=[name]) for name in self._rows.keys)
+        found = {age.by[0]: self._candidates.get((table, age.name(table), 0)) for age in ages}
+        return [name for name, bins in found.items() if bins is not None and not np.ptp(bins)]
+
     def _histories(self, chosen: Sequence[Candidate]) -> dict[Candidate, np.ndarray]:
         """Those of the first pair of ids that has paid."""
         for table, column, _ in chosen:
