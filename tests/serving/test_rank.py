@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from deepcross.serving import request
+from deepcross.serving import request, server
 
 ITEMS = ["i4", "i0", "i7", "i9"]
 
@@ -17,11 +17,11 @@ def scene(stored, worker, tmp_path):
     for name in ("users.csv", "items.parquet"):
         shutil.copy(stored[1] / name, tmp_path)
     join = {"user": f"{tmp_path}/*.csv", "item": f"{tmp_path}/items.parquet"}
-    server = worker(shutil.copytree(stored[1] / "m", tmp_path / "m"), None, join, times=["price"])
-    server.ask = lambda route, **body: (
-        asyncio.run(server.client.post(route, json=body)) if body else server.get(route)
+    scene = worker(shutil.copytree(stored[1] / "m", tmp_path / "m"), None, join, times=["price"])
+    scene.ask = lambda route, **body: (
+        asyncio.run(scene.client.post(route, json=body)) if body else scene.get(route)
     )
-    return server
+    return scene
 
 
 def renamed_over(path, frame):
@@ -78,15 +78,13 @@ def test_a_context_still_wins_over_a_row_to_predict(scene):
     assert both["predictions"]["click"] == pytest.approx(one["predictions"]["click"], abs=1e-6)
 
 
-@pytest.mark.parametrize("given", [1, 2])
-def test_a_forgotten_join_is_named_after_the_address(started, stored, given):
-    joins = [f"--join=user={stored[1]}/users.csv", f"--join=item={stored[1]}/items.parquet"]
-    with started(stored[1] / "m", "", *joins[:given]) as (process, client):
+def test_a_forgotten_join_is_named_after_the_address(started, stored, scene):
+    with started(stored[1] / "m", "", f"--join=user={stored[1]}/users.csv") as (process, client):
         assert client.get("/health").status_code == 200
         process.terminate()
-        lines = process.stderr.read().splitlines()
-    assert len(lines) == 2 - given
-    assert all("Training had --join item=items.parquet. Give" in line for line in lines)
+        (line,) = process.stderr.read().splitlines()
+    assert "Training had --join item=items.parquet. Give" in line
+    assert list(server._forgotten(scene.service)) == []
 
 
 def test_changed_tables_are_taken_up_and_a_broken_one_is_not(scene, stored, tmp_path):
