@@ -7,7 +7,7 @@ arrive in any order. Times are microseconds, which float64 holds exactly.
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -143,7 +143,7 @@ def read(runs: Sequence[Run], points: np.ndarray, decay: Decay, depth: int = 0) 
             own = live[:, None] & (back >= 0) & (earlier.points.real == keys[:, None])
             own &= earlier.firsts == earlier.firsts[:, :1]
             moments = np.where(own, earlier.points.imag, -np.inf)
-            latest.append((moments, earlier.ties, np.where(own, earlier.values, None)))
+            latest.append((moments, earlier.ties, np.where(own, cast(Any, earlier.values), None)))
     values = np.full((len(points), depth), None) if depth else None
     if latest:
         moments, ties, cells = (np.hstack(each) for each in zip(*latest, strict=True))
