@@ -16,9 +16,9 @@ ONCE = {"training": {"epochs": 1}}
 pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
 
 
-def day(number, rows=3000, shift=0.0, ads=range(40)):
+def day(number, rows=3000, shift=0.0, ads=range(40), prices=(3, 0.5)):
     random = np.random.default_rng(number)
-    ad, price = random.choice(ads, rows), random.lognormal(3, 0.5, rows).round(2)
+    ad, price = random.choice(ads, rows), random.lognormal(*prices, rows).round(2)
     click = random.logistic(size=rows) < APPEAL[ad] - 1.5 * (np.log(price) - 3) - 1.2 + shift
     buy = click & (random.random(rows) < 0.5)
     times = 1_700_000_000 + DAY * number + np.sort(random.integers(DAY, size=rows))
@@ -59,6 +59,12 @@ BROKEN = {
     "cents from the evening": (NEW.assign(price=NEW.price * (1 + 99 * LATE)), "100 times larger"),
     "no prices": (NEW.assign(price=np.nan), "'price' is missing in 100%"),
     "prices of 0": (NEW.assign(price=0.0), "'price' is 0 in 100%"),
+    "one price": (NEW.assign(price=29.99), "'price' is frozen .* new rows"),
+    "one price from the evening": (
+        NEW.assign(price=NEW.price.mask(LATE, 9.99)),
+        "'price' is frozen .* validation rows",
+    ),
+    "one ad": (NEW.assign(ad="ad4"), "'ad' is frozen"),
     "ids in capitals": (NEW.assign(ad=NEW.ad.str.upper()), "'ad' .* case"),
     "a year ahead": (NEW.assign(ts=NEW.ts + 365 * DAY), "'ts' jump ahead by 365 days"),
     "a year ahead from the evening": (NEW.assign(ts=NEW.ts + 365 * DAY * LATE), "jump ahead"),
@@ -95,6 +101,8 @@ def test_a_grown_log_without_a_time_is_refused_with_the_number_of_its_old_rows()
     parent = parent.update(rows[400:650], config=ONCE, accept_changes=True)
     with pytest.raises(DeepcrossError, match="learned from the first 650 rows"):
         parent.update(rows)
+    with pytest.raises(DeepcrossError, match="learned from the last 650 rows"):
+        parent.update(rows[::-1])
 
 
 def test_broken_validation_rows_are_refused_since_they_set_the_calibration(parent):
@@ -107,6 +115,8 @@ VALID = {
     "a third more clicks": day(1, shift=0.5),
     "a quarter fewer clicks": day(1, shift=-0.5),
     "mostly new ads": day(1, ads=range(30, 130)),
+    "truly one ad": day(1, ads=[4]),
+    "truly one price": day(1, prices=(3.4, 0)),
     "dearer prices": NEW.assign(price=NEW.price * 1.5),
     "after three weeks": day(22),
     "a few rows with no click": lost(day(1, 12), np.ones(12, bool)),

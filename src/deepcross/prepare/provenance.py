@@ -1,7 +1,7 @@
 """Digests that identify data: for a run that resumes, and for an update that is given old rows."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,9 @@ from deepcross.prepare.log import Log
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.sampling import scrambled
 from deepcross.prepare.shards import Rows
+
+MOST_SUMS = 2**23
+"""Old rows at the end of an input are found if they begin within so many rows."""
 
 
 class Digest(NamedTuple):
@@ -48,9 +51,12 @@ class Fingerprints:
         self._learned = np.array([int(text, 16) for text in learned if len(text) == 16], np.uint64)
         self._sums, self._since_old = Counter[str](), Counter[str]()
         self._rows, self._old = Counter[str](), Counter[str]()
+        self._running = defaultdict[str, list[np.ndarray]](list)
 
     def add(self, name: str, rows: Rows) -> None:
         hashes = _hashes(rows)
+        if len(self._learned) and self._rows.total() < MOST_SUMS:
+            self._running[name].append(hashes.cumsum() + np.uint64(self._sums[name] % 2**64))
         self._sums[name] += int(hashes.sum())
         self._rows[name] += len(hashes)
         # A log that has grown begins with whole earlier inputs, one after another.
@@ -64,12 +70,22 @@ class Fingerprints:
             self._old[name] = self._rows[name] - len(hashes)
 
     def refuse_grown(self) -> None:
-        for name, old in self._old.items():
-            if old < self._rows[name]:
+        for name, rows in self._rows.items():
+            first, last = self._old[name], self._old_at_end(name)
+            if 0 < first < rows or last:
+                end, old, side = ("last", last, "before") if last else ("first", first, "after")
                 raise DeepcrossError(
-                    f"The model has already learned from the first {old:,} rows of {name}.\n"
-                    "Give an update only the rows after them."
+                    f"The model has already learned from the {end} {old:,} rows of {name}.\n"
+                    f"Give an update only the rows {side} them."
                 )
+
+    def _old_at_end(self, name: str) -> int:
+        """A log that is written newest first ends with whole earlier inputs."""
+        sums = np.concatenate([np.empty(0, np.uint64), *self._running[name]])
+        total, new = np.uint64(self._sums[name] % 2**64), self._rows[name]
+        while len(ends := np.flatnonzero(np.isin(sums[: new - 1], total - self._learned))):
+            total, new = sums[ends[-1]], int(ends[-1]) + 1
+        return self._rows[name] - new
 
     def digests(self, process_group: ProcessGroup) -> list[Digest]:
         totals = sum(process_group.gather(self._sums), Counter[str]())

@@ -5,6 +5,7 @@ The limits lie well beyond ordinary drift, and a difference must also be beyond 
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from deepcross.scoring.outcomes import Outcome, calibrated
 from deepcross.scoring.scorer import Scores
 from deepcross.trained.scorer import TorchScorer
 from deepcross.training.calibration import shifted, sigmoid
+from deepcross.training.frozen import thaw_frozen
 from deepcross.training.objective import excess_losses
 from deepcross.training.setup import Job
 from deepcross.training.validation import metrics_of, standard_errors
@@ -40,6 +42,8 @@ LOST_HITS, LOST_SHARE = 30, 0.1
 """A segment is checked by itself if so many positives are expected of it, and this share of all."""
 EMPTIED, CHANGED = 0.5, 0.2
 """The further share of rows in which a column is missing, or has drifted for a known cause."""
+MATTERS = 1.1
+"""The factor by which a frozen column must move the predicted rate."""
 GAP_DAYS = 45
 WORSE = 0.005
 """The share by which an update's validation loss must exceed its parent's to count as worse."""
@@ -68,6 +72,7 @@ class UpdateChecks:
         found = [*self._columns(sample)] or [
             *self._columns(given.sample() if given else sample.take(held))
         ]
+        found = found or [*self._frozen(parts[0], "new")] or [*self._frozen(parts[1], "validation")]
         found += self._dates(
             np.concatenate([p.metadata["time"] for p in parts[: 1 if given else 2]])
         )
@@ -151,6 +156,34 @@ class UpdateChecks:
                 if zeros.mean() >= EMPTIED and zeros.sum() >= 20:
                     yield f"Column {name!r} is 0 in {zeros.mean():.0%} of the new rows."
 
+    def _frozen(self, rows: Rows, which: str) -> Iterator[str]:
+        """Columns that hold one value, while the labels go on as if they still varied.
+
+        The weekday is constant too, but the labels are then as the parent predicts for its value.
+        """
+        encoded, weights = self._for_parent(rows), rows.metadata["sample_weight"].astype(float)
+        seen = (weights * rows.metadata["targets"]).sum(axis=0)
+        rates = cache(lambda: self._rates(encoded, rows.starts))
+        for name, thawed in thaw_frozen(self._parent.pipeline.encoder, encoded):
+            given, usual = (
+                (weights * each).sum(axis=0) + 1e-9
+                for each in (rates(), self._rates(thawed, rows.starts))
+            )
+            noise = rows.metadata["weight"] @ (weights * rates() * (1 - rates()))
+            noise = np.sqrt(noise * [outcome.dispersion for outcome in self._outcomes])
+            matters = np.abs(np.log(usual / given)) > math.log(MATTERS)
+            if (
+                matters & (abs(seen - given) > np.maximum(abs(seen - usual), SIGMAS * noise))
+            ).any():
+                yield (
+                    f"Column {name!r} is frozen at one value in the {which} rows, and their labels "
+                    "do not fit that value."
+                )
+
+    def _rates(self, encoded: Encoded, starts: np.ndarray) -> np.ndarray:
+        logits = self._parent.logits(encoded, starts).astype(np.float64)
+        return sigmoid(calibrated(self._outcomes, logits))
+
     def _dates(self, times: np.ndarray) -> Iterator[str]:
         if not ((until := self._parent.manifest.until) and times.any()):
             return
@@ -168,8 +201,7 @@ class UpdateChecks:
         encoded = self._for_parent(rows)
         unknown = (encoded.codes == UNKNOWN).sum(axis=1)
         familiar = np.flatnonzero(unknown <= np.median(unknown))
-        rows, logits = rows[familiar], self._parent.logits(encoded, rows.starts)[familiar]
-        rates = sigmoid(calibrated(self._outcomes, logits.astype(np.float64)))
+        rows, rates = rows[familiar], self._rates(encoded, rows.starts)[familiar]
         ranks = which == "new" and _skill(self._parent.manifest.valid) > SIGMAS
         for at, outcome in enumerate(self._outcomes):
             weights, expected = rows.metadata["sample_weight"][:, at].astype(float), rates[:, at]
