@@ -184,6 +184,24 @@ def test_blanks_are_unknown_where_the_log_writes_its_zeros():
     assert model.predict(rows)[:, 1].mean() == pytest.approx(3, 0.2)
 
 
+def test_a_few_blanks_are_unknown_only_where_zeros_would_hardly_change_the_model():
+    rows, amount = log(1000), {"y": {"kind": "amount"}}
+
+    def with_blanks(blank):
+        return rows.assign(y=np.where(blank, np.nan, 1))
+
+    few = rows.index % 25 == 1
+    assert "'y'" not in told(with_blanks(few), outcomes=amount)
+    for found, data in [
+        (with_blanks(rows.index % 16 == 1), {"outcomes": amount}),
+        (with_blanks(few).assign(w=1 + 99 * few), {"outcomes": amount, "weight": "w"}),
+        (with_blanks(few).assign(click=1 * ~few), {"outcomes": amount}),
+        (with_blanks(few), {"outcomes": {"y": {}}}),
+    ]:
+        with pytest.raises(DeepcrossError, match=r"y\.blank=zero"):
+            told(found, **data)
+
+
 def test_a_blank_without_the_earlier_step_is_zero():
     rows = sales()
     model = train(rows, outcomes={"revenue": {"kind": "amount", "after": "click"}})

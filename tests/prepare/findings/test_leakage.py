@@ -58,6 +58,27 @@ def test_joined_columns_made_from_the_labels_are_left_out_and_honest_ones_stay(s
     assert left_out(events[: int(share * len(events))], data=tables) == set(made)
 
 
+@pytest.mark.parametrize(
+    ("size", "share"), [((3000, 500, -1.5), 0.8), ((2000, 800, -5), 0.8), ((3000, 1000, -6), 1)]
+)
+def test_a_flag_made_from_the_labels_is_left_out_even_if_rare_and_a_condition_stays(size, share):
+    events, people, items = world(*size)
+    people["eligible"] = np.random.default_rng(1).random(len(people)) < 0.8
+    events["click"] *= events.user_id.map(people.eligible)
+    tables = joins(people.assign(f=events.groupby("user_id").click.max()), items)
+    assert left_out(events[: int(share * len(events))], data=tables) == {"f"}
+
+
+def test_small_counts_that_are_equal_where_there_is_a_click_are_no_leaked_id():
+    events, people, items = world(3000, 300)
+    random = np.random.default_rng(1)
+    people["guests"] = random.integers(1, 9, len(people))
+    events["beds"] = random.integers(1, 9, len(events))
+    fits = events.user_id.map(people.guests) == events.beds
+    events["click"] = 1 * (random.random(len(events)) < np.where(fits, 0.99, 0.05))
+    assert not left_out(events, data=joins(people, items))
+
+
 def test_a_smoothed_rate_is_found_in_a_log_that_is_far_larger_than_its_sample(monkeypatch):
     monkeypatch.setattr(scan, "SAMPLE_ROWS", 3000)
     events, people, items = world(40_000, 5000)

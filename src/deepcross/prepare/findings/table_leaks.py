@@ -230,7 +230,8 @@ def _has_hard_zero(column: Column[Any], cells: np.ndarray, sums: np.ndarray) -> 
     edge = above & (cells <= tenth)
     if (rows @ ~above) * (hits @ edge) < 40 * (rows @ edge):
         return False
-    if _each_has_a_hit(rows[above], hits[above], hits.sum() / rows.sum()):
+    chosen = rows[above], hits[above]
+    if _each_has_a_hit(*chosen, hits.sum() / rows.sum()) or _too_few_lack_a_hit(*chosen):
         return True
     return column_names.mentions_outcome(column.name) or (
         column.settings.kind == "numeric"
@@ -264,6 +265,21 @@ def _each_has_a_hit(rows: np.ndarray, hits: np.ndarray, usual: float) -> bool:
     miss = max(1 - hits.sum() / max(rows.sum(), 1), (1 - usual) / 5)
     expected = np.sum(miss ** rows[rows > 0])
     return bool(expected >= 10 and np.sum((rows > 0) & (hits == 0)) <= expected / 5)
+
+
+def _too_few_lack_a_hit(rows: np.ndarray, hits: np.ndarray) -> bool:
+    """Whether fewer keys have no hit than if the same hits fell on their rows at random.
+
+    Keys that differ in their rates only leave more. This tells in a small log too, and where the
+    keys were chosen by the labels of a longer log, of which this one is a part.
+    """
+    rate = hits.sum() / rows.sum()
+    misses = (1 - rate) ** rows
+    # The variance of the count, less the part that the total of the hits explains.
+    explained = (rows @ misses) ** 2 * rate / max(rows.sum() - hits.sum(), 1)
+    error = np.sqrt(max(misses @ (1 - misses) - explained, 1))
+    # The floor of a tenth allows for labels that exclude each other, as within a list.
+    return bool(misses.sum() - np.sum(hits == 0) > max(3 * error, misses.sum() / 10))
 
 
 def _set_by_events(ahead: np.ndarray, hit: np.ndarray) -> bool:
