@@ -1,7 +1,6 @@
 """The choice of device and precision. Tests marked `cuda` are skipped without a GPU."""
 
 import os
-import platform
 import shutil
 import subprocess
 import sys
@@ -189,19 +188,3 @@ def test_a_saved_model_is_updated_on_the_other_device(train, mixed_log, tmp_path
         for device in (first, then)
     )
     assert np.abs(same - other).mean() < 0.002
-
-
-FREED = """
-import numpy, deepcross
-deepcross.train({"x": [*"abc"] * 20, "y": [0, 1] * 30}, label="y", model="logistic")
-resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
-before = resident()
-blocks = [numpy.ones(2**21) for _ in range(12)]
-del blocks
-print(resident() - before)
-"""
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="concerns glibc's allocator")
-def test_memory_that_is_freed_after_training_goes_back_to_the_system():
-    assert int(subprocess.check_output([sys.executable, "-c", FREED])) < 100 * 2**20

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 
 from deepcross.errors import DeepcrossError, warn
@@ -29,9 +28,6 @@ def claimed(settings: TrainingSettings) -> Iterator[torch.device]:
     device = _device(settings.device)
     # Weight decay drives weights through the denormals, on which a CPU is many times slower.
     torch.set_flush_denormal(True)
-    # glibc hands large blocks back to the system, so each step would fault its pages in anew.
-    # Once a block of this size has been freed, it keeps the smaller ones. No setting is changed.
-    np.empty(31 * 2**20, np.uint8)
     try:
         gpus = [device] if device.type == "cuda" else []
         with limited(settings.threads), torch.random.fork_rng(gpus), torch.enable_grad():
