@@ -31,8 +31,9 @@ def resolve_blanks(sample: Sample) -> list[Outcome]:
             outcome, own[rows], labels[rows, 0], weights[rows]
         ):
             raise DeepcrossError(
-                f"The label {outcome.name!r} is blank in {np.isnan(own[rows]).mean():.0%} of the rows, "
-                f"and it is not evident what a blank means.\nPass {blank_remedy(outcome.name)}."
+                f"The label {outcome.name!r} is blank in {np.isnan(own[rows]).mean():.0%} of the "
+                "rows, and it is not evident what a blank means.\n"
+                f"Pass {blank_remedy(outcome.name)}."
             )
         resolved.append(replace(outcome, implied_zeros=implied))
     return resolved
