@@ -21,7 +21,9 @@ def write_ads():
 def doomed():
     """Runs doomed.py in a real process, forked from one that has torch. Gives its exit code."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["deepcross.cli", "deepcross.training.job"])
+    context.set_forkserver_preload(
+        ["deepcross.cli", "deepcross.training.job", "deepcross.training.fitting"]
+    )
     script = str(Path(__file__).with_name("doomed.py"))
 
     def run(*arguments):

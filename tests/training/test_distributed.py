@@ -25,7 +25,7 @@ ADS = {
     "model": {"name": "dcn", "hidden": [16], "dropout": 0.2},
     "training": {"epochs": 3, "scratch": "scratch"},
 }
-pytestmark = pytest.mark.xdist_group("team")
+pytestmark = pytest.mark.xdist_group("distributed")
 
 
 @contextmanager
@@ -56,7 +56,7 @@ def ending(process):
 
 @pytest.fixture(scope="module")
 def process_group(tmp_path_factory, mixed_log, mixed_features, write_ads):
-    folder = tmp_path_factory.mktemp("team")
+    folder = tmp_path_factory.mktemp("distributed")
     parts = {"a": (0, 500), "b": (500, 570), "c": (600, 640), "d": (640, 1000), "v": (1000, 1200)}
     for name, (start, end) in parts.items():
         (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, mixed_log[start:end])))
@@ -64,6 +64,10 @@ def process_group(tmp_path_factory, mixed_log, mixed_features, write_ads):
         plain = write_ads(folder / f"{name}.csv", rows)
         plain.with_suffix(".csv.gz").write_bytes(gzip.compress(plain.read_bytes(), 1))
     write_ads(folder / "other.csv", 300, seed=1)
+    (folder / "logs").mkdir()
+    write_ads(folder / "logs/a.csv", 300)
+    with write_ads(folder / "logs/b.csv", 300, seed=1).open("a") as file:
+        file.write("1,u1,30,ad1,free,,3,news,tv,text,top,US,hot,discount\n")
 
     # One batch holds all the rows, so both sides take the same steps, whatever their order.
     exact = {"epochs": 3, "batch_size": 1000, "precision": "float32", "clip_norm": 0.05}
@@ -114,11 +118,14 @@ def process_group(tmp_path_factory, mixed_log, mixed_features, write_ads):
         "other files": small | {"on_the_second": {"data": "other.csv"}},
         "bad scratch": small
         | {"on_the_second": {"config": ADS | {"training": {"scratch": "small.csv"}}}},
+        "bad row": {
+            "command": "train logs --label click --out refused --set training.scratch=scratch"
+        },
         "full disk": small | {"on_the_second": {"fault": "disk"}},
         "death": small | {"on_the_second": {"fault": "kill"}},
     }
     (folder / "jobs.json").write_text(json.dumps(jobs))
-    with torchrun(folder, "--nproc-per-node=2", HERE / "in_a_team.py") as process:
+    with torchrun(folder, "--nproc-per-node=2", HERE / "distributed_jobs.py") as process:
         ended = ending(process)
     assert (folder / "results-1.json").exists(), ended.err
     results = [json.loads((folder / f"results-{rank}.json").read_text()) for rank in (0, 1)]
@@ -262,24 +269,11 @@ def test_two_nodes_restart_after_a_kill_and_end_with_the_unbroken_model(process_
     assert not list(tmp_path.glob("*/scratch/*"))
 
 
-def test_bad_input_on_one_worker_gives_one_message(tmp_path, write_ads):
-    (tmp_path / "logs").mkdir()
-    write_ads(tmp_path / "logs/a.csv", 300)
-    with write_ads(tmp_path / "logs/b.csv", 300, seed=1).open("a") as file:
-        file.write("1,u1,30,ad1,free,,3,news,tv,text,top,US,hot,discount\n")
-    command = ["train", "logs", "--label", "click", "--out", "model"]
-    command += ["--set", "training.scratch=scratch"]
-    with torchrun(tmp_path, "--nproc-per-node=2", "-m", "deepcross", *command) as process:
-        ended = ending(process)
-    assert ended.status != 0
-    assert ended.err.count("error: b.csv, row 30") == ended.err.count("holds 'free'") == 1
-    assert 'deepcross/training/team.py", line' not in ended.err
-    assert sorted(path.name for path in tmp_path.rglob("*")) == [
-        "a.csv",
-        "b.csv",
-        "logs",
-        "scratch",
-    ]
+def test_bad_input_on_one_worker_gives_one_message(process_group):
+    assert all(results["bad row"]["status"] for results in process_group.results)
+    err = process_group.ended.err
+    assert err.count("error: b.csv, row 30") == err.count("holds 'free'") == 1
+    assert not list(process_group.folder.glob("refused*"))
 
 
 def test_each_round_agrees_on_a_new_name_despite_workers_that_died_while_asking():

@@ -15,6 +15,7 @@ import safetensors.torch
 import torch
 
 import deepcross
+from deepcross.cli import main
 from deepcross.training.learner import Learner
 
 rank = os.environ["RANK"]
@@ -54,6 +55,12 @@ for name, job in json.loads(Path("jobs.json").read_text()).items():
         # Like NCCL's, this group has no backend for tensors on the CPU.
         address = f"file://{Path('group').absolute()}"
         torch.distributed.init_process_group("cuda:gloo", address, rank=int(rank), world_size=2)
+    if "command" in job:
+        try:
+            main(job["command"].split())
+        except SystemExit as ending:
+            results[name] = {"status": ending.code}
+        continue
     fit = deepcross.load(job.pop("parent")).update if "parent" in job else deepcross.train
     seen = []
     try:
