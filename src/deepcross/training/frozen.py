@@ -1,11 +1,11 @@
 """Columns that varied in training and now hold one ordinary value, as a failed lookup's default."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from deepcross.features.encoded import Encoded
+from deepcross.features.encoded import Encoded, Field, Number
 from deepcross.features.encoder import Encoder
 from deepcross.features.kinds.base import Column
 from deepcross.features.vocabulary import RESERVED, Vocabulary
@@ -16,10 +16,8 @@ FROZEN, RISE = 0.9, 0.2
 
 def thaw_frozen(encoder: Encoder, rows: Encoded) -> Iterator[tuple[str, Encoded]]:
     """Each frozen column, and the `rows` with that column drawn from its training values."""
-    contents, first_field, first_number = encoder.columns.contents, {}, {}
-    for firsts, parts in ((first_field, contents.singles), (first_number, contents.numbers)):
-        for at, part in enumerate(parts):
-            firsts.setdefault(part.columns[0], at)
+    contents = encoder.columns.contents
+    first_field, first_number = _firsts(contents.singles), _firsts(contents.numbers)
     for name, at in first_field.items():
         column = encoder.columns.by_name[name]
         numeric = column.settings.kind == "numeric"
@@ -37,11 +35,15 @@ def thaw_frozen(encoder: Encoder, rows: Encoded) -> Iterator[tuple[str, Encoded]
         if numeric:
             then = thawed.numbers[:, first_number[name]]
             then[:] = numbers[0]
-            low, high = column.encode(np.array(column.state["range"][:2]))[1][0]
+            low, high = column.encode(np.array(column.state["range"][:2]))[1][0].astype(now.dtype)
             if not low <= value <= high:
                 continue
         if same.mean() - np.mean(then == value) >= RISE:
             yield name, thawed
+
+
+def _firsts(parts: Sequence[Field | Number]) -> dict[str, int]:
+    return {parts[at].columns[0]: at for at in reversed(range(len(parts)))}
 
 
 def _drawn(column: Column[Any], count: int) -> Any:
