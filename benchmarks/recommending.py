@@ -1,8 +1,8 @@
 """Recommending from purchases alone: accuracy, speed and scale.
 
     python benchmarks/recommending.py accuracy [beauty] [shop] [movielens] [news] [--seeds 3]
-    python benchmarks/recommending.py speed [--requests 500]
-    python benchmarks/recommending.py scale [--items 100000 1000000] [--requests 500]
+    python benchmarks/recommending.py speed [--requests 1000]
+    python benchmarks/recommending.py scale [--items 100000 1000000] [--requests 1000]
 
 All methods train on the training and validation files, and give each user of the test file ten
 items of the whole catalogue. With `--valid` they train on the first and are judged on the second,
@@ -33,7 +33,7 @@ TOP, USER, ITEM = 10, "user_id", "item_id"
 GAINS = 1 / np.log2(np.arange(TOP) + 2)
 EASE = {"beauty": (300, 0.7), "shop": (300, 0.98), "movielens": (300, 1.0)}
 """The penalty, and what is left of an event after each later one."""
-ALS = {"beauty": (128, 0.1, 10), "shop": (128, 0.1, 10), "movielens": (32, 10, 2)}
+ALS = {"beauty": (128, 30, 40), "shop": (128, 50, 5), "movielens": (16, 10, 2)}
 """The factors, the regularization and alpha."""
 
 
@@ -303,7 +303,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--valid", action="store_true")
     parser.add_argument("--methods", nargs="+", default=["popular", "EASE", "ALS", "deepcross"])
-    parser.add_argument("--requests", type=int, default=500)
+    parser.add_argument("--requests", type=int, default=1000)
     parser.add_argument("--items", type=int, nargs="+", default=[100_000, 1_000_000])
     arguments = parser.parse_args()
     print(processor(), end="\n\n")
