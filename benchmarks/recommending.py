@@ -160,7 +160,7 @@ def accuracy_of(name, given):
 def accuracy_of_news(given):
     reads = pd.read_csv(data_folder("news") / "reads.csv.gz").rename(columns={"article_id": ITEM})
     reads[ITEM], times = reads[ITEM].astype(str), pd.to_datetime(reads["time"])
-    end = times.max() - given.valid * pd.Timedelta("1D")
+    end = times.max() - pd.Timedelta(days=int(given.valid))
     reads, times = reads[times <= end], times[times <= end]
     later = times > end - pd.Timedelta("1D")
     test = reads[later & ~reads.duplicated([USER, ITEM])].sample(4000, random_state=0)
