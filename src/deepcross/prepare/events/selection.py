@@ -21,6 +21,8 @@ FEW_VALUES = 64
 RIDGE = 5.0
 FIRST_EVIDENCE, EVIDENCE = 4.5, 3.0
 """In standard errors. Among hundreds of candidates, chance seldom passes even the lower bar."""
+LEAST_SHARE = 0.005
+"""A feature must add this share to what the others gained, since each costs time when ranking."""
 ALIKE = 0.25
 """Of the rows outside a feature's commonest bin, the share in which its twin may differ."""
 SHRINKAGE = 0.5
@@ -48,7 +50,7 @@ class Booster:
         labels: np.ndarray,
         weights: np.ndarray,
     ) -> None:
-        self._labels, self._weights, self._begun = labels, weights, False
+        self._labels, self._weights, self._gained = labels, weights, 0.0
         ends = np.quantile(times, np.arange(1, SPANS) / SPANS, method="lower")
         self._spans = np.searchsorted(np.unique(ends), times)
         prior = float(smoothed(weights.sum(), weights @ labels, 0.5, 1))
@@ -76,10 +78,9 @@ class Booster:
 
     def select(self, candidates: Mapping[K, np.ndarray], most: int) -> list[K]:
         """The best first. A gain seldom grows, so only the leading ones are worked out again."""
-        if not self._begun and not any(self.gain(b, FIRST_EVIDENCE) for b in candidates.values()):
+        if not self._gained and not any(self.gain(b, FIRST_EVIDENCE) for b in candidates.values()):
             return []
         chosen, gains, fresh = dict[K, None](), dict[K, float](), set[K]()
-        self._begun = True
         for _ in range(200 * most):
             if not gains:  # One that gained nothing before may do so beside those now chosen.
                 gains = {k: gain for k, b in candidates.items() if (gain := self.gain(b, EVIDENCE))}
@@ -88,6 +89,9 @@ class Booster:
                 break
             best = max(gains, key=gains.__getitem__)
             if best in fresh:
+                if gains[best] < LEAST_SHARE * self._gained:
+                    break
+                self._gained += gains[best]
                 self.take(candidates[best])
                 if not any(_alike(candidates[best], candidates[other]) for other in chosen):
                     chosen[best] = None
