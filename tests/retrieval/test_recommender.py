@@ -165,8 +165,9 @@ def test_a_log_with_no_time_and_kinds_of_event():
     weights = dict(zip(spec.signals[0].values, spec.signals[0].weights, strict=True))
     assert (spec.order, spec.repeats) == ("user", False)
     assert weights["purchase"] > 2 * weights["view"]
-    # No list may hold the held-out item of a user whose last event was a view.
-    assert 0.35 < model.valid["recall"] < 0.65
+    # After a view, only chance finds the held-out item. A leak would give a recall near 1.
+    expected, error = 0.5 + 0.5 * 10 / 145, 0.5 / np.sqrt(model.valid["lists"])
+    assert model.valid["recall"] == pytest.approx(expected, abs=3 * error)
 
 
 @pytest.mark.parametrize(
