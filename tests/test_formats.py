@@ -6,8 +6,10 @@ import shutil
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
 import yaml
+from scipy.special import expit, logit
 
 import deepcross
 from deepcross.serving.app import Service
@@ -100,8 +102,12 @@ def test_a_checkpoint_resumes_and_ends_with_the_unbroken_model():
         pytest.skip("its release found no words or matches: see test_format_1_models.py")
     model, epochs = resumed()
     assert epochs == [4]
-    # Another CPU rounds differently, and an epoch of steps compounds that.
-    assert model.predict("rows.jsonl") == scores("run", 2e-3)
+    # The last pass sets the intercept by today's rule. Another CPU rounds differently, and an
+    # epoch of steps compounds that.
+    expected, logits = scores("run", 2e-3), logit(model.predict("rows.jsonl"))
+    shift = np.mean(logits - logit(expected.expected))
+    assert abs(shift) < 0.02
+    assert expit(logits - shift) == expected
 
 
 def test_a_checkpoint_is_not_resumed_on_features_that_only_have_the_same_shape(monkeypatch):

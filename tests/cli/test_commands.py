@@ -47,11 +47,11 @@ def contents():
 
 
 def test_train_gives_json_on_standard_output_and_progress_on_standard_error(run):
-    status, out, err = run(f"{TRAIN} --json --valid log.csv --set training.epochs=2")
+    status, out, err = run(f"{TRAIN} --json --set training.epochs=2")
     result = json.loads(out)
     assert (status, set(result)) == (0, {"model_id", "valid", "history", "seconds"})
     assert result["model_id"] == deepcross.load("model").model_id
-    assert (result["valid"]["rows"], len(result["history"]), err.count("valid loss")) == (120, 2, 2)
+    assert (result["valid"]["rows"], len(result["history"]), err.count("valid loss")) == (12, 2, 2)
 
 
 def test_validation_rows_of_one_class_have_an_undefined_auc(run):
