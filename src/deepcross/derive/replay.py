@@ -18,8 +18,11 @@ class Replay:
     _limit: int
     _began: float
 
-    def __init__(self, spec: TableSpec, chunks: Iterable[pa.RecordBatch]) -> None:
-        """`chunks` are the parsed events in time order, and can be read again."""
+    def __init__(
+        self, spec: TableSpec, chunks: Iterable[pa.RecordBatch], once: bool = False
+    ) -> None:
+        """`chunks` are the parsed events in time order. Read just `once`, it folds them sooner."""
+        self._most = MOST_ENTRIES // 10 if once else MOST_ENTRIES
         self.spec, self._chunks, self._lock = spec, chunks, threading.RLock()
         self._columns = [TIME, *map(str, spec.roles)]
         self._restart()
@@ -60,12 +63,12 @@ class Replay:
                 if len(self.aggregator) > self._limit:
                     # Leaves room for rows that come slightly out of order.
                     self.aggregator.forget_before(min(time, self._complete_until, self._began))
-                    self._limit = max(MOST_ENTRIES, 2 * len(self.aggregator))
+                    self._limit = max(self._most, 2 * len(self.aggregator))
                 self._began = min(time, self._complete_until)
 
     def _restart(self) -> None:
         self.aggregator, self._waiting = Aggregator(self.spec), iter(self._chunks)
-        self._limit, self._began = MOST_ENTRIES, -np.inf
+        self._limit, self._began = self._most, -np.inf
         self._fetch()
 
     def _fetch(self) -> None:

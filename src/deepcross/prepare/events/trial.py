@@ -73,7 +73,7 @@ class Trial:
         spec, chunks = self._tables[table]
         spec, rows, key = spec.with_features(features), self._rows, features[0].by
         hashes = {name: rows.hashes(name) for name in key}
-        replay = Replay(spec, rechunked(_of_keys(chunks, spec, hashes)))
+        replay = Replay(spec, rechunked(_of_keys(chunks, spec, hashes)), once=True)
         found = replay.read(hashes, rows.times, list(spec.columns))
         return {
             (table, name, at): bins
