@@ -387,3 +387,21 @@ def test_a_log_that_would_gain_from_its_own_past_is_told_so(site, run, drifts):
     log.to_csv("my log.csv", index=False)
     printed = run("inspect 'my log.csv' --label click")
     assert ("--events 'log=my log.csv'" in " ".join(printed.split())) == drifts
+
+
+@pytest.mark.parametrize(
+    ("spells", "table", "said"),
+    [(30, "", True), (30, "--events views=v.csv", True), (1, "", False)],
+)
+def test_train_points_to_the_logs_own_past_if_rates_change(run, spells, table, said):
+    random, at = np.random.default_rng(0), np.arange(6000)
+    item, rates = random.integers(20, size=len(at)), random.choice([0.05, 0.6], (spells, 20))
+    log = pd.DataFrame({"time": 1_700_000_000 + at // 4 * 120, "request_id": at // 4})
+    for name in ("user_id", "session_id", "page_id"):
+        log[name] = random.integers(300, size=len(at))
+    log["item_id"] = item
+    log["click"] = (random.random(len(at)) < rates[at * spells // len(at), item]).astype(int)
+    log.to_csv("hot.csv", index=False)
+    log[["time", "user_id"]].to_csv("v.csv", index=False)
+    told = run(f"train hot.csv --label click {table} --set training.epochs=1 --out hot")
+    assert ("add --events log=hot.csv" in " ".join(told.split())) == said

@@ -73,6 +73,8 @@ def event_columns(
     if not wanted:
         return EventColumns(sample, decisions, own_past_hint(log, rows))
     spec, notes = choose_events(log, rows, outcomes)
+    if not any(log.settings.label in table.source.columns for table in log.events.given.values()):
+        notes += own_past_hint(log, rows)
     if not (events := log.events.of(spec)):
         return EventColumns(sample, decisions, notes)
     sample, decisions, pairs = _decided(log, events, sample, decisions, min_count)

@@ -1,4 +1,4 @@
-"""Whether a log that is given no events would gain from its own past."""
+"""Whether a log would gain from its own past as an event table."""
 
 import shlex
 
@@ -17,7 +17,7 @@ from deepcross.prepare.log import Log
 from deepcross.settings.events import EventFeature
 from deepcross.storage.stores import shown_name
 
-LEAST_ROWS, MOST_IDS = 1000, 4
+LEAST_ROWS, MOST_IDS = 1000, 6
 WORTH_SAYING = 0.005
 """The share of the loss that must be gained. The whole log gains more than its sample does."""
 
@@ -25,6 +25,7 @@ WORTH_SAYING = 0.005
 def own_past_hint(log: Log, rows: Rows) -> list[str]:
     """A brief trial, with the sample as its own events."""
     ids = [name for name in rows.keys[:20] if FEW < distinct(rows.hashes(name)) < len(rows.times)]
+    ids = [name for name in ids if not rows.is_passing(name)]
     ids = sorted(ids, key=lambda name: not Columns.is_id(rows.columns[name]))[:MOST_IDS]
     if not ids or len(rows.times) < LEAST_ROWS or not (before := rows.booster(0)):
         return []
