@@ -25,6 +25,7 @@ def recommend(
     out: o.ScoresOut = None,
 ) -> None:
     """Write the best items of the whole catalogue for each user."""
+    from deepcross.runtime.progress import tracked
     from deepcross.scoring.writers import kept_beside, write_tables
 
     with log.loaded(model, out) as loaded:
@@ -32,6 +33,7 @@ def recommend(
         ask, results = recommender.ask(top, repeats), recommender.results
         kept = kept_beside([recommender.spec.user, *(keep or ())], results)
         source, batches = recommender.contexts(log.data, kept)
+        batches = tracked(batches, "recommending", unit="lists", size=len)
         tables = (recommender.recommended(batch, ask, kept) for batch in batches)
         write_tables(tables, kept, results, out, [*source.paths, *recommender.inputs])
 
