@@ -47,7 +47,9 @@ def _numbers(layout: InputLayout, rows: Encoded) -> Tensor:
         size, own = layout.one_hot[field.name], field.rows.take(rows.codes[:, place])
         # An update may add values beyond the one-hot vector's size.
         blocks.append(np.where(own < size, own, UNKNOWN)[:, None] == np.arange(size))
-    return torch.from_numpy(np.hstack([*blocks, rows.numbers]) if blocks else rows.numbers)
+    numbers = np.hstack([*blocks, rows.numbers]) if blocks else rows.numbers
+    # Rows read from a shard are read-only, which torch warns of.
+    return torch.from_numpy(numbers if numbers.flags.writeable else numbers.copy())
 
 
 def _lookup(group: Group, rows: Encoded) -> Lookup:
