@@ -65,7 +65,7 @@ def remarks(found: dict[str, Any]) -> list[str]:
     if found["group"]:
         said.append(f"Rows with one {found['group']} are one list, and are scored together.")
     if found["time"]:
-        said.append(f"The event's time is {found['time']}.")
+        said.append(f"The event's time is in the column {found['time']}.")
     if found["half_life"]:
         said.append(f"Counts decay with a half-life of {found['half_life']}.")
     return said
