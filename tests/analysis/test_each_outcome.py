@@ -173,7 +173,13 @@ def test_every_summary_names_the_outcomes_the_match_and_the_time(tmp_path, capsy
     heading = (tmp_path / "report.html").read_text().partition("</header>")[0]
     notebook = trained._repr_html_().partition("<table>")[0]
     for text in (capsys.readouterr().out, heading, notebook):
-        for said in ("watch is an amount", "buy comes after click", "ad with user", "is ts", "1d."):
+        for said in (
+            "watch is an amount",
+            "buy comes after click",
+            "ad with user",
+            "column ts",
+            "1d.",
+        ):
             assert said in text
     assert "<i>" not in heading + notebook
     drawn = (tmp_path / "flow.svg").read_text()
