@@ -137,15 +137,17 @@ class Columns:
         numbers = [name for name in self.numbers if name not in key][:MOST_COLUMNS]
         for name in numbers:
             found += each("mean", some[:2], of=name)
-        if {*key} <= {*self.ids[:3]}:
+        if not {*key} <= {*self.ids[:3]}:
+            return found
+        for name in numbers:
+            found += each("last", of=name)
+        if len(key) == 1:
             others = [name for name in self.ids[:3] if name not in (*key, *numbers)]
-            for name in numbers if key[1:] else [*numbers, *self.categories, *others]:
+            for name in [*self.categories, *others]:
                 found += each("last", of=name)
-            for name, where in product(() if key[1:] else numbers, wheres):
-                found += [
-                    *each("mean", some[:1], of=name, **where),
-                    *each("last", of=name, **where),
-                ]
+            for name, where in product(numbers, wheres):
+                found += each("mean", some[:1], of=name, **where)
+                found += each("last", of=name, **where)
         return found
 
 

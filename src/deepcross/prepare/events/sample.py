@@ -49,7 +49,7 @@ def sampled(
 
     sample, _, metadata = sample.valid(read)
     rate, size = positive(metadata).mean(), len(sample)
-    rows = sum(log.process_group.gather(log.own_rows or 0)) if anew else size
+    rows = log.process_group.total(log.own_rows or 0) if anew else size
     share = max(COMMON_PER_RARE * min(rate, 1 - rate) / max(rate, 1 - rate), COMMON_ROWS / rows)
     share = max(share, LEAST_OF_A_LIST * bool(log.settings.group), bool(log.settings.impressions))
     reservoir = Reservoir(min(MOST_ROWS, size))
