@@ -1,6 +1,9 @@
 import json
 import re
+import time
+from pathlib import Path
 
+import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
@@ -72,7 +75,7 @@ def test_outputs_never_replace_a_file_of_the_model(run, folder):
     assert (folder / "page.html").read_text("utf-8").startswith("<!doctype html>")
 
 
-def test_the_demo_ends_with_its_crosses_and_a_report(run, folder, monkeypatch):
+def test_the_demo_shows_its_crosses_and_leaves_files_that_suit_the_readme(run, folder, monkeypatch):
     monkeypatch.setattr(demo, "TRAIN_ROWS", 3000)
     monkeypatch.setattr(demo, "TEST_ROWS", 1000)
     printed = run("demo --out demo")
@@ -83,3 +86,10 @@ def test_the_demo_ends_with_its_crosses_and_a_report(run, folder, monkeypatch):
     for pair, planted in (("site x device",) * 2, ("weather x offer", "country x weather x offer")):
         assert re.search(rf"^ *{pairs.index(pair) + 1} +{pair} +[\d.]+ +{planted}", printed, re.M)
     assert (folder / "demo" / "report.html").stat().st_size > 10_000
+    # A server warns of old events, and an update refuses a jump in time.
+    for name in ("test", "views", "purchases"):
+        newest = pyarrow.csv.read_csv(folder / "demo" / f"{name}.csv")["time"][-1].value
+        assert 0 < time.time() - newest < 12 * 3600, name
+    readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
+    overwritten = [out for out in re.findall(r"--out (\S+)", readme) if Path("demo", out).exists()]
+    assert overwritten == []

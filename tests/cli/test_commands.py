@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import torch
 import deepcross
 from deepcross.cli import main
 from deepcross.features.stages.columns import Columns
+from deepcross.serving.collect import Collected
 
 LOG = "y,[b]site,price\n" + "".join(f"{i % 3 % 2},s{i % 4},{i / 7}\n" for i in range(120))
 TRAIN = "train log.csv --label y --out model --set training.epochs=1"
@@ -119,6 +121,31 @@ def test_inspect_prints_names_as_they_are_with_no_trailing_spaces(run):
     assert ["[b]site", "categorical", "0.0%", "4"] in [row.split()[:4] for row in out.splitlines()]
     assert " \n" not in out
     assert run("train log.csv --config my.yaml --out model --set training.epochs=1")[0] == 0
+
+
+def test_inspect_names_the_time_column_and_counts_the_event_features_tried(run):
+    rows = (f"{1_700_000_000 + 600 * i},u{i * i % 11},{i % 3 % 2}\n" for i in range(300))
+    Path("timed.csv").write_text("time,user,y\n" + "".join(rows))
+    status, out, err = run("inspect timed.csv --label y --events log=timed.csv")
+    assert status == 0
+    assert "The event's time is in the column 'time', so the newest rows are held out" in out
+    kept = out.count("made from the events") or "none"
+    assert re.search(rf"Tried \d+ event features and kept {kept}: ", err)
+
+
+@pytest.mark.parametrize(
+    ("written", "waiting", "said"),
+    [
+        ({"a": 1, "b": 1200}, 0, "Wrote 1 row to a.\nWrote 1,200 rows to b.\n"),
+        ({}, 1, "Left 1 row from the last 1h for a later run"),
+        ({}, 0, "There are no new rows.\n"),
+    ],
+)
+def test_collect_says_what_it_wrote_and_what_it_left(run, monkeypatch, written, waiting, said):
+    monkeypatch.setattr("deepcross.serving.store.open_store", lambda name: None)
+    monkeypatch.setattr("deepcross.serving.collect.collect", lambda *_: Collected(written, waiting))
+    status, _, err = run("collect store.db --out logs")
+    assert (status, err[: len(said)]) == (0, said)
 
 
 def test_predict_writes_one_line_for_each_row_and_warns_on_standard_error(run):

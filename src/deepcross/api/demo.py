@@ -1,5 +1,6 @@
 """The demo: a synthetic ad log, on which the truth is known, and a model trained on it."""
 
+import time
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,7 @@ from deepcross.metrics import Scoreboard
 from deepcross.outputs import whole_file
 
 TRAIN_ROWS, TEST_ROWS = 150_000, 30_000
-START = 1_767_571_200
-"""The first Monday of 2026."""
+TRAIN_DAYS, TEST_DAYS = 10, 2
 OTHERS_SHOWN = 3
 
 
@@ -27,9 +27,14 @@ def run_demo(out: Path, training: dict[str, Any]) -> dict[str, Any]:
     strongest few and every planted pair; whether each of the `planted` was `found`; and the
     model's `matches` and `events`, which are the names of its event features.
     """
-    past, earlier = with_views(ad_log(TRAIN_ROWS, 1, search=True), START, 10, seed=1)
-    future, later = with_views(ad_log(TEST_ROWS, 2, search=True), START + 10 * DAY, 2, seed=2)
-    purchases = purchase_log(TEST_ROWS // 3, START)
+    # The files end at the present hour, so that a server finds their events fresh, and what it
+    # serves follows on from them in an update.
+    end = int(time.time()) // 3600 * 3600
+    split = end - TEST_DAYS * DAY
+    start = split - TRAIN_DAYS * DAY
+    past, earlier = with_views(ad_log(TRAIN_ROWS, 1, search=True), start, TRAIN_DAYS, seed=1)
+    future, later = with_views(ad_log(TEST_ROWS, 2, search=True), split, TEST_DAYS, seed=2)
+    purchases = purchase_log(TEST_ROWS // 3, end)
     tables = {
         "train.csv": past.drop_columns(TRUTH),
         "test.csv": future.drop_columns(TRUTH),

@@ -44,7 +44,10 @@ def inspect(
     show.grid(["column", "kind", "missing", "distinct", "why"], rows, left=(0, 1, 4))
     show.matches(found["matches"])
     if found["time"]:
-        show.line(f"\nThe event's time is {show.cell(found['time'])}: the newest rows validate.")
+        show.line(
+            f"\nThe event's time is in the column {found['time']!r}, so the newest rows are held "
+            "out for validation."
+        )
     for warning in found["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if out:

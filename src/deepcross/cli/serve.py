@@ -82,14 +82,19 @@ def collect(
 
     found = collecting.collect(open_store(store), out, _seconds("--wait", wait))
     for file, rows in found.written.items():
-        print(f"wrote {rows:,} rows to {file}", file=sys.stderr)
-    if not found.written:
+        print(f"Wrote {_rows(rows)} to {file}.", file=sys.stderr)
+    if not (found.written or found.waiting):
         print("There are no new rows.", file=sys.stderr)
     if found.waiting:
         print(
-            f"{found.waiting:,} rows are newer than {wait}, and wait for a later run.",
+            f"Left {_rows(found.waiting)} from the last {wait} for a later run, since feedback may "
+            "still come. To wait less, pass --wait.",
             file=sys.stderr,
         )
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
 
 
 def _load(path: Path) -> "Scorer":

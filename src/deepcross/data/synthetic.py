@@ -68,7 +68,7 @@ def ad_log(rows: int, seed: int = 0, search: bool = False) -> pa.Table:
 def with_views(log: pa.Table, start: int, days: int, seed: int = 0) -> tuple[pa.Table, pa.Table]:
     """The log in time order, and a table of product views. A recent view makes a click likelier.
 
-    `start` is a midnight in epoch seconds.
+    `start` is in epoch seconds, and the log's hours count from it.
     """
     draw, rows = np.random.default_rng([seed, 1]), len(log)
     hours = draw.integers(days, size=rows) * 24 + log["hour"].to_numpy()
@@ -84,13 +84,13 @@ def with_views(log: pa.Table, start: int, days: int, seed: int = 0) -> tuple[pa.
     return log.drop_columns("hour").sort_by("time"), views.filter(viewed).sort_by("time")
 
 
-def purchase_log(rows: int, start: int) -> pa.Table:
-    """A shop's purchases in time order. Each user mostly buys in one of eight departments."""
+def purchase_log(rows: int, end: int) -> pa.Table:
+    """A shop's purchases in time order, until `end`. A user mostly buys in one department of 8."""
     draw = np.random.default_rng(0)
     user = draw.integers(rows // 15, size=rows)
     department = np.where(draw.random(rows) < 0.8, user % 8, draw.integers(8, size=rows))
     item = department + 8 * _long_tail(draw, 50, rows)
-    time = (start + 200 * np.arange(rows)).astype("datetime64[s]")
+    time = (end + 200 * np.arange(-rows, 0)).astype("datetime64[s]")
     names = {"user_id": [f"u{n}" for n in user], "sku": [f"sku{n}" for n in item]}
     return pa.table({"time": time, **names})
 

@@ -59,7 +59,10 @@ def choose_events(
         if spec.name in keys:
             tried, spec = len(spec.features), spec.with_features(chosen[spec.name])
             said.append(f"Their keys are {listed(keys[spec.name], 12)}")
-            said.append(f"{len(spec.features) or 'None'} of {tried} features pay on held-out rows")
+            said.append(
+                f"Tried {tried} event features and kept {len(spec.features) or 'none'}: to be "
+                "kept, one must lower the loss on held-out rows"
+            )
             if not spec.labels and (lost := trial.unmatched(spec.name)):
                 log.warn(
                     f"No sampled row has an earlier event in {spec.name!r} with its "
