@@ -46,6 +46,19 @@ def test_other_columns_keep_their_common_values(name):
     assert hidden(name, ["a", "b"] * 50) == set()
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["last(views.user_id by ad_id)", "last(views.author by item where click)", "last(views.user)"],
+)
+def test_an_event_feature_of_a_personal_column_is_hidden(name):
+    assert hidden(name, ["ann", "bo"] * 50) == {f"{name}=ann", f"{name}=bo"}
+
+
+def test_an_event_feature_is_not_hidden_for_its_key_or_for_a_long_time():
+    assert hidden("last(views.kind by session_id)", ["cart", "view"] * 50) == set()
+    assert hidden("since_last(views by session_id)", [60, 2_592_000] * 50) == set()
+
+
 def test_full_names_are_hidden_but_not_places():
     assert hidden("c", ["Ann Lee", "Jo van Dam"] * 50) == {"c=Ann Lee", "c=Jo van Dam"}
     assert hidden("c", ["Ann Lee"] * 50, "text") == {"c has ann", "c has lee"}

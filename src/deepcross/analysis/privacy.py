@@ -40,6 +40,9 @@ IDENTIFIER = re.compile(
     r"|(?<![\w.,-])(?!\d{1,6}\.\d+(?!\.?\d)|\d{4}-\d\d-\d\d\b)\+?\(?(\d[ ()./-]{0,2}){6,}\d",
     re.IGNORECASE,
 )
+EVENT_COUNT = re.compile(r"(count|since_first|since_last)\(.*\)")
+EVENT_VALUE = re.compile(r"(?:rate|mean|last|history)\(.+?\.(.+?)(?:(?: by | where |, ).*)?\)")
+"""An event feature holds a count, a length of time or one column's values, and never its key."""
 QUOTED = re.compile(r"""\B('([^'\\]|\\.)*'|"([^"\\]|\\.)*")\B""")
 
 
@@ -55,12 +58,15 @@ def aliases(columns: Mapping[str, Column[Any]], batch: Batch, names: set[str]) -
     for name in names:
         # An epoch looks like a phone number, but only its hour and weekday are shown.
         is_time, hidden = isinstance(columns[name].form, Times), 0
-        private = _is_personal(name) or (not is_time and _looks_personal(name, batch))
-        rare = 0 if people and THING_COLUMN.search(_words(name)) else RARE
+        may_identify = not EVENT_COUNT.fullmatch(name)
+        private = may_identify and (
+            _is_personal(name) or (not is_time and _looks_personal(name, batch))
+        )
+        rare = 0 if people and _is_thing(name) else RARE
         for condition, rows in levels(columns[name], batch, False).items():
             if condition.value and (
                 private
-                or (not condition.is_range and IDENTIFIER.search(condition.value))
+                or (may_identify and not condition.is_range and IDENTIFIER.search(condition.value))
                 or rows.mean() < rare
                 or any(len(np.unique(codes[rows])) < FEW_PEOPLE for codes in people)
             ):
@@ -94,8 +100,17 @@ def _words(name: str) -> str:
     return re.sub(r"\W+|(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()
 
 
+def _subject(name: str) -> str:
+    """The words for what a column holds: `ad_id` for `last(views.adId by user)`."""
+    return _words(found[1] if (found := EVENT_VALUE.fullmatch(name)) else name)
+
+
+def _is_thing(name: str) -> bool:
+    return bool(THING_COLUMN.search(_subject(name)))
+
+
 def _is_personal(name: str) -> bool:
-    words = _words(name)
+    words = _subject(name)
     found = PERSON_COLUMN.search(words) or PERSONAL_COLUMN.search(words)
     return bool(found) and not words.startswith(("is_", "has_"))
 
@@ -104,7 +119,7 @@ def _looks_personal(name: str, batch: Batch) -> bool:
     """Whether half of a column's cells hold an identifier, or are spelt as a full name is."""
     if not (cells := [c for c in spell(batch.columns[name][:SNIFFED]).to_pylist() if c]):
         return False
-    may_name = not THING_COLUMN.search(_words(name))
+    may_name = not _is_thing(name)
     found = (IDENTIFIER.search(cell) or (may_name and _is_full_name(cell)) for cell in cells)
     return sum(map(bool, found)) >= len(cells) / 2
 
