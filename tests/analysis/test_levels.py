@@ -3,6 +3,7 @@ import pyarrow as pa
 import pytest
 
 import deepcross
+from deepcross.analysis.levels import _ranges
 
 ROWS = 6000
 
@@ -76,3 +77,8 @@ def test_a_range_that_is_nearly_one_value_is_not_listed_beside_it():
     found = crossed_with("tab", np.random.default_rng(1).choice(13, ROWS, p=shares), cut=2)
     for side in ("side=l", "side=r"):
         assert len({f"{side} with tab=2", f"{side} with tab 0 to 2"} & set(found)) == 1
+
+
+def test_a_range_above_zero_is_not_shown_as_starting_at_zero():
+    decayed = np.array([0.0] * 900 + [2e-7] + [*range(1, 100)])
+    assert [str(condition) for condition in _ranges("n", decayed)] == ["n 2e-07 to 99"]

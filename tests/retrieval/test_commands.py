@@ -55,5 +55,6 @@ def test_the_report_shows_the_metrics_beside_the_simple_lists(run, tmp_path):
     page, metrics = (tmp_path / "r.html").read_text(), result["evaluate"]
     for each in (metrics, metrics["popular"], metrics["trending"]):
         assert f"NDCG {each['ndcg']:.4f}" in page
+    assert "95% interval {:.1%} to {:.1%}".format(*metrics["intervals"]["recall"]) in page
     assert "probabilit" not in page
     assert "NDCG at 10" in run("summary model")

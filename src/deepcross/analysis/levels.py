@@ -82,7 +82,9 @@ def _ranges(name: str, numbers: np.ndarray) -> Levels:
         if len(inside := np.unique(present[parts == part])) > 2:
             low, high = inside[0], inside[-1]
             decimals = max(0, int(4 - np.log10(min(high - low, 1e4)) - 1e-9))
-            ends = " to ".join(_spelt(round(float(end), decimals)) for end in (low, high))
+            # An end that is not zero keeps a digit, since zero may be a level of its own.
+            shown = (round(float(end), decimals) or float(f"{end:.1g}") for end in (low, high))
+            ends = " to ".join(map(_spelt, shown))
             found[Condition(f"{name} ", ends, True, low)] = (numbers >= low) & (numbers <= high)
     return found
 
