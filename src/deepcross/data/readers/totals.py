@@ -78,7 +78,7 @@ class _Finder:
             kept &= ~_marked(batch, name, pattern)
         while kept.any() and (totals := self._find(batch, sums, kept)) is not None:
             kept &= ~totals
-        self._earlier += sums @ kept
+        self._earlier += _sum(sums, kept)
         return ~kept
 
     def _find(self, batch: Batch, sums: np.ndarray, kept: np.ndarray) -> np.ndarray | None:
@@ -120,7 +120,7 @@ class _Finder:
         return alone if unnamed and self._covers(sums, top, kept & ~alone) else None
 
     def _covers(self, sums: np.ndarray, top: int, rest: np.ndarray) -> bool:
-        return rest.sum() > 1 and bool((sums[:, top] >= sums @ rest + self._earlier).all())
+        return rest.sum() > 1 and bool((sums[:, top] >= _sum(sums, rest) + self._earlier).all())
 
     def _add_up(self, sums: np.ndarray, marked: np.ndarray, rest: np.ndarray) -> bool:
         """Whether the `marked` rows are totals of the `rest`.
@@ -130,9 +130,9 @@ class _Finder:
         """
         if sums[0, marked].max() <= max(sums[0, rest].max(initial=0), 4):
             return False
-        for whole in (sums @ rest, sums @ rest + self._earlier):
+        for whole in (_sum(sums, rest), _sum(sums, rest) + self._earlier):
             levels = np.arange(1, _MOST_LEVELS + 1)[:, None]
-            if _equal(sums @ marked, levels * whole).all(axis=1).any():
+            if _equal(_sum(sums, marked), levels * whole).all(axis=1).any():
                 return True
         runs, count = np.cumsum(marked)[rest], marked.sum()
         long = np.bincount(runs, minlength=count + 1) > 1
@@ -142,6 +142,11 @@ class _Finder:
             > max(2, long.sum() / 2)
             for side in (slice(-1), slice(1, None))  # Subtotals stand below their rows, or above.
         )
+
+
+def _sum(sums: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Not `@`, which wakes BLAS's threads: they would spin, and take a core from the encoding."""
+    return sums[:, rows].sum(axis=1)
 
 
 def _equal(one: np.ndarray, other: np.ndarray) -> np.ndarray:
