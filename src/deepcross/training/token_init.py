@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from scipy import sparse
 
 from deepcross.features.layout import InputLayout
 from deepcross.prepare.regression import clear_effects
@@ -28,6 +27,8 @@ def initialise_tokens(layout: InputLayout, sample: Rows, tables: Sequence[Table]
     for field, bags in zip(layout.contents.bags, sample.encoded.bags, strict=True):
         if field.shares:
             continue
+        from scipy import sparse  # It is slow to import, and many logs have no bags.
+
         tokens, offsets = field.rows[bags.flatten().to_numpy()], bags.offsets.to_numpy()
         shares = np.repeat(1 / np.diff(offsets).clip(min=1), np.diff(offsets))
         shares = shares if field.pooling == "mean" else np.ones(len(tokens))

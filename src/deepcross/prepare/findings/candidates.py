@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from deepcross.data.batch import Batch
 from deepcross.errors import DeepcrossError
@@ -206,6 +205,8 @@ def _sharing(
     `columns` has each one's number of keys in each row, and the keys. A matrix says which columns
     hold which key in which row, and its product with itself covers all the pairs at once.
     """
+    from scipy import sparse  # It is slow to import.
+
     names, counts = list(columns), [len(keys) for _, keys in columns.values()]
     rows = np.concatenate(
         [np.repeat(np.arange(len(sizes)), sizes) for sizes, _ in columns.values()]
