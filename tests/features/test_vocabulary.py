@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepcross.features.counter import Counter
-from deepcross.features.vocabulary import MISSING, RESERVED, UNKNOWN, Vocabulary
+from deepcross.features.index import HASHED_BYTES
+from deepcross.features.vocabulary import MISSING, RESERVED, SMALL, UNKNOWN, Vocabulary
 
 VALUES = st.lists(st.text("abé", max_size=4) | st.none(), max_size=60)
 
@@ -44,3 +45,13 @@ def test_lookup_agrees_with_a_dict_for_many_values_and_for_one(known, asked):
     for values in (asked + known, *([value] for value in asked[:3] + known[:3])):
         found = vocabulary.codes(pa.array(values, pa.string()))
         assert found.tolist() == [codes.get(value, UNKNOWN) for value in values]
+
+
+def test_a_large_vocabulary_tells_apart_values_whose_hashes_are_equal():
+    start = "/" * HASHED_BYTES
+    known = [*(f"{'é' * (n % 9)}{n}" for n in range(SMALL)), f"{start}a", f"{start}b"]
+    vocabulary = Vocabulary.empty(pa.string()).grown(counted(known, capacity=2 * SMALL), 0)
+    codes = {v: RESERVED + i for i, v in enumerate(vocabulary.values.to_pylist())}
+    for asked in ([*known, f"{start}c", "", "new"], [""], []):
+        found = vocabulary.find(pa.array(asked, pa.string()))
+        assert found.tolist() == [codes.get(value, UNKNOWN) for value in asked]

@@ -1,6 +1,7 @@
 """Work that is shared gives the scores of the whole network on whole rows."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings
@@ -9,11 +10,12 @@ from hypothesis import strategies as st
 from deepcross import DeepcrossError
 from deepcross.data.batch import Batch
 from deepcross.data.joined import Joins
+from deepcross.data.readers.frames import FIRST_ROWS
 from deepcross.data.readers.records import from_objects
 from deepcross.data.tables import load_tables
 from deepcross.features.anomalies import count_anomalies
 from deepcross.features.kinds.time import Time, TimeSettings
-from deepcross.features.stages.columns import Columns
+from deepcross.features.stages.columns import FEW, Columns
 from deepcross.models import MODELS
 from deepcross.models.base import Layout
 from deepcross.models.registry import NETWORKS
@@ -22,6 +24,7 @@ from deepcross.scoring.predict import predict
 from deepcross.settings import DataSettings
 from deepcross.settings.models import model_settings
 from deepcross.trained import assembly
+from deepcross.trained.parts import MANY_ROWS
 from deepcross.trained.stacking import lookups_of, stacked
 
 pytestmark = pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
@@ -200,6 +203,16 @@ def test_many_strings_of_few_values_are_encoded_as_any_are(mixed_model, mixed_lo
     found = predict(mixed_model._scorer, rows, {})
     assert found.predictions == pytest.approx(expected, abs=1e-6)
     assert found.anomalies == pytest.approx(anomalies, rel=1e-3)
+
+
+@pytest.mark.parametrize("count", [FEW + 1, FIRST_ROWS + MANY_ROWS])
+def test_a_long_frame_scores_as_its_rows_do_in_short_lists(linear_first_model, mixed_log, count):
+    rows = mixed_log[:40]
+    frame = pd.DataFrame(rows).drop(columns="image").iloc[np.arange(count) % len(rows)]
+    context = {"image": rows[0]["image"]}
+    expected = linear_first_model.predict([row | context for row in rows])
+    found = linear_first_model.predict(frame, context=context)
+    assert found == pytest.approx(np.resize(expected, count), abs=1e-6)
 
 
 @pytest.mark.parametrize("odd", [None, np.nan, np.inf, 2**53 + 1, 10**30, 10**400, "3", " "])

@@ -68,13 +68,18 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
     return mask(pc.match_substring_regex(text, pattern))
 
 
-def holds(text: pa.StringArray, characters: bytes) -> bool:
-    """Whether any cell has one of these bytes. A quick check before a slower regex."""
+def contents(text: pa.StringArray) -> tuple[np.ndarray, bytes]:
+    """The offsets that delimit the cells, and their bytes."""
     _, offsets, data = text.buffers()
     if not len(text) or data is None:
-        return False
+        return np.zeros(len(text) + 1, np.int32), b""
     bounds = np.frombuffer(offsets, np.int32, len(text) + 1, text.offset * 4)
-    content = data[int(bounds[0]) : int(bounds[-1])].to_pybytes()
+    return bounds - bounds[0], data[int(bounds[0]) : int(bounds[-1])].to_pybytes()
+
+
+def holds(text: pa.StringArray, characters: bytes) -> bool:
+    """Whether any cell has one of these bytes. A quick check before a slower regex."""
+    _, content = contents(text)
     return any(character in content for character in characters)
 
 

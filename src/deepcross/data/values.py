@@ -88,8 +88,8 @@ def numbers(
     thousands: str | None = None,
 ) -> np.ndarray:
     """float64, NaN where missing."""
-    if (cells := batch.columns[name]).type == pa.float64():  # There is nothing to parse.
-        return cells.to_numpy(zero_copy_only=False, writable=True)
+    if (cells := batch.columns[name]).type in (pa.float64(), pa.int64()):  # Nothing to parse.
+        return cells.to_numpy(zero_copy_only=False).astype(np.float64)
     values, invalid = try_numbers(batch, name, normaliser, missing, thousands)
     if invalid.any():
         first = pc.utf8_trim_whitespace(spell(batch.columns[name].slice(int(invalid.argmax()), 1)))

@@ -109,6 +109,11 @@ class Encoded:
         bags = [b.take(rows) for b in self.bags]
         return type(self)(self.codes.take(rows, axis=0), bags, self.numbers.take(rows, axis=0))
 
+    def row_major(self) -> Self:
+        """The same rows, laid out for indexing. Encoding and scoring go column by column."""
+        codes, numbers = map(np.ascontiguousarray, (self.codes, self.numbers))
+        return type(self)(codes, self.bags, numbers, self.values)
+
     def first(self, contents: Contents) -> "Encoded":
         """The output of an earlier stage: a prefix, since later stages only append."""
         codes, numbers = (
@@ -152,9 +157,8 @@ def picked(values: Any, rows: np.ndarray) -> Any:
 
 
 def side_by_side(columns: Sequence[Any], rows: int, dtype: type) -> np.ndarray:
-    """Lists, or arrays of shape [rows] or [rows, n], as one matrix, even if there are none."""
+    """Lists, or arrays of shape [rows] or [rows, n], as one column-major matrix, even if none."""
     if not columns:
         return np.empty((rows, 0), dtype)
-    # Filling the transpose writes contiguous memory, which is several times faster.
     lines = [line for c in columns for line in (c.T if getattr(c, "ndim", 1) > 1 else [c])]
-    return np.array(lines, dtype).T.copy()
+    return np.array(lines, dtype).T

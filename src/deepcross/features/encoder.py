@@ -37,7 +37,7 @@ class Encoder:
         rows = self.columns.apply(self.columns.read(batch), batch)
         for stage in self.stages[1:]:
             rows = stage.apply(rows)
-        return rows
+        return rows.row_major()
 
     def tokens(self, batch: Batch) -> Iterator[tuple[Key, pa.Array]]:
         rows = self.columns.read(batch)

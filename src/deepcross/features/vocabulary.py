@@ -15,13 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross.data.ids import Normaliser, is_canonical, plain_id
+from deepcross.data.spelling import mask
 from deepcross.features.counter import Counter
 from deepcross.features.graph import Value
-from deepcross.features.index import Index
+from deepcross.features.index import Index, keys_of
 from deepcross.features.onnx_ids import canonical_in_onnx
 
 MISSING, UNKNOWN, RESERVED = 0, 1, 2
-MOST_OBJECTS = 2**16
+MOST_OBJECTS, SMALL = 2**16, 2**11
 
 
 class Coder:
@@ -136,12 +137,8 @@ class Vocabulary(Coder):
 
     @cached_property
     def _index(self) -> Index:
-        return Index(self.values.to_numpy())
-
-    @cached_property
-    def _sorted(self) -> tuple[pa.Array, np.ndarray]:
-        order = pc.sort_indices(self.values)
-        return self.values.take(order), order.to_numpy().astype(np.int32)
+        whole = self.values.type == pa.int64()
+        return Index(self.values.to_numpy() if whole else keys_of(self.values))
 
     def of_integers(self, values: np.ndarray) -> np.ndarray:
         return RESERVED + self._index.find(values)
@@ -149,14 +146,17 @@ class Vocabulary(Coder):
     def find(self, values: pa.Array) -> np.ndarray:
         if self.values.type == pa.int64():
             return self.of_integers(values.to_numpy())
-        if len(self.values) <= 4 * len(values):
-            # This hashes the whole vocabulary on every call, so it suits only a small one.
-            found = pc.index_in(values, self.values)
-            return RESERVED + found.fill_null(UNKNOWN - RESERVED).to_numpy()
-        ordered, order = self._sorted
-        places = np.minimum(pc.search_sorted(ordered, values).to_numpy(), len(order) - 1)
-        same = pc.equal(ordered.take(places), values).to_numpy(zero_copy_only=False)
-        return np.where(same, RESERVED + order[places], UNKNOWN)
+        if len(self.values) <= SMALL:
+            return self._scanned(values)
+        places = self._index.find(keys_of(values))
+        same = mask(pc.equal(self.values.take(places.clip(0)), values))
+        if len(collided := np.flatnonzero(~same & (places >= 0))):
+            places[collided] = self._scanned(values.take(collided)) - RESERVED
+        return RESERVED + places
+
+    def _scanned(self, values: pa.Array) -> np.ndarray:
+        """`find` by hashing the whole vocabulary anew."""
+        return RESERVED + pc.index_in(values, self.values).fill_null(UNKNOWN - RESERVED).to_numpy()
 
     @classmethod
     def export_ids(cls, coders: Sequence[Self], cells: Value, normaliser: Normaliser) -> Value:

@@ -1,6 +1,7 @@
 """The fast path's rows: a few Python values, such as a request's, that are scored without Arrow."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
@@ -11,7 +12,8 @@ from deepcross.data import values
 from deepcross.data.batch import Batch, Link
 from deepcross.data.joined import MissingKeys, Step, narrowed
 from deepcross.data.readers.frames import Frame, is_frame
-from deepcross.data.readers.records import Objects, from_objects
+from deepcross.data.readers.records import Objects, from_objects, listed
+from deepcross.features.stages.columns import FEW
 
 MOST_ROWS = 2048
 """More rows than this stream, in batches."""
@@ -21,7 +23,7 @@ class PythonColumns(NamedTuple):
     names: tuple[Any, ...]
     size: int
     column: Callable[[str], Any]
-    """Gives a column as a list, or None if Python values would not hold it exactly."""
+    """Gives a column of `Objects`, or None if Python values would not hold it exactly."""
 
 
 def python_columns(data: Any) -> PythonColumns | None:
@@ -35,8 +37,9 @@ def python_columns(data: Any) -> PythonColumns | None:
             return PythonColumns(tuple(data), size, data.get)
     elif is_frame(data) and 0 < len(data) <= MOST_ROWS:
         frame = Frame(data)
+        column = partial(frame.objects, as_list=len(data) <= FEW)
         if len(set(frame.names)) == len(frame.names):
-            return PythonColumns(tuple(frame.names), len(data), frame.objects)
+            return PythonColumns(tuple(frame.names), len(data), column)
     return None
 
 
@@ -73,7 +76,7 @@ class Gathered:
             table, key, _ = step
             if key not in own:
                 rows = self._chained(step)
-            elif (exact := table.find_exactly(own[key])) is not None:
+            elif (exact := table.find_exactly(listed(own[key]))) is not None:
                 # The table holds these very keys, so it has encoded them already.
                 rows, self.links[key] = exact, Link(table, table.key)
             else:

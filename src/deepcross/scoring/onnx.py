@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from deepcross.data.batch import Batch
 from deepcross.data.groups import sizes_of
-from deepcross.data.readers.records import Objects
+from deepcross.data.readers.records import Objects, listed
 from deepcross.errors import DeepcrossError, require
 from deepcross.features.anomalies import Ranges
 from deepcross.features.graph import PREFIX
@@ -83,7 +84,7 @@ class OnnxScorer(Scorer):
         for name in names_of(cells):
             column, few = self.by_name[name], () if isinstance(cells, Batch) else cells[name]
             form, long = column.form, name in self._bags and _size(cells, name) > LONG
-            if not long and len(few) <= FEW and (found := form.shortcuts(few)):
+            if not long and len(few) <= FEW and (found := form.shortcuts(listed(few))):
                 inputs[name] = np.array(found, form.blank.dtype)
                 continue
             values = form.read(cells) if isinstance(cells, Batch) else column.parse(few)
@@ -137,9 +138,9 @@ class OnnxScorer(Scorer):
 
 
 def _size(cells: Batch | Objects, name: str) -> int:
-    if isinstance(cells, Batch):
-        return cells.columns[name].nbytes
-    return sum(len(cell) for cell in cells[name] if type(cell) in (str, list))
+    if isinstance(column := (cells.columns if isinstance(cells, Batch) else cells)[name], pa.Array):
+        return column.nbytes
+    return sum(len(cell) for cell in column if type(cell) in (str, list))
 
 
 def _chunks(lengths: np.ndarray, bounds: np.ndarray) -> Iterator[slice]:

@@ -65,11 +65,12 @@ class Assembly:
         rows = part.finished(own)
         vectors: Tensor | Encoded
         if too_large:
-            vectors = rows[:]
+            vectors = rows[:].row_major()
         elif count == 1:
             vectors = part.vector(rows)
         else:
-            vectors = torch.cat([part.vectors(rows[at]) for at, _ in chunks(count, self._chunk)])
+            pieces = (part.completed(rows[at]) for at, _ in chunks(count, self._chunk))
+            vectors = torch.cat([*map(part.vectors, pieces)])
         return Prepared(part, part.crossed_codes(own), values, anomalies, vectors)
 
     @torch.inference_mode()
@@ -104,15 +105,16 @@ class Assembly:
         """The network's input for rows that are encoded already, in chunks."""
         part = self._part(self._columns, True, False)
         for chunk, own in self._chunks(len(rows), starts):
-            yield self._with_lists(part.vectors(rows[chunk]), own)
+            yield self._with_lists(part.vectors(part.completed(rows[chunk])), own)
 
     def _logits(
         self, part: Part, rows: Encoded, shared: Sequence[Shared], starts: np.ndarray
     ) -> np.ndarray:
         parts, logits = [part, *(prepared.part for prepared, _ in shared)], []
+        rows = part.completed(rows, shared)
         for chunk, own in self._chunks(len(rows), starts):
             others = [(each, picks[chunk] if len(picks) > 1 else picks) for each, picks in shared]
-            vectors = [part.vectors(rows[chunk], others)]
+            vectors = [part.vectors(rows[chunk])]
             vectors += [prepared.vectors_at(picks) for prepared, picks in others]
             logits.append(self._forward(parts, vectors, own).numpy())
         return np.concatenate(logits)

@@ -20,9 +20,10 @@ from deepcross.features.encoded import Encoded, Wanted
 from deepcross.features.layout import Group, InputLayout
 from deepcross.features.pipeline import Pipeline
 from deepcross.nn.first_linear import FirstLinear
+from deepcross.scoring.scorer import Shared
 from deepcross.trained.stacking import blocks_of
 
-CACHED_CONTEXTS = 128
+CACHED_CONTEXTS, MANY_ROWS = 128, 4096
 
 
 class Part:
@@ -88,19 +89,20 @@ class Part:
             rows = stage.apply(rows)
         return rows
 
-    def vectors(
-        self, rows: Encoded, others: Sequence[tuple["Prepared", np.ndarray]] = ()
-    ) -> Tensor:
-        """Its slice of the network's input, times the first linear layer if it was given one.
-
-        `rows` come from `finished`. Crosses also read the `others`' codes, at the given indices.
-        """
+    def completed(self, rows: Encoded, others: Sequence[Shared] = ()) -> Encoded:
+        """`finished` rows with a place for every code, and with crosses, which read `others`."""
         codes = np.zeros((self._width, len(rows)), np.int32)
         codes[self.codes] = rows.codes.T
         for prepared, picks in (other for other in others if len(other[0].codes)):
             codes[prepared.part.crossed] = prepared.codes.take(picks, axis=1)
         rows = Encoded(codes.T, rows.bags, rows.numbers)
-        rows = self._crosses.apply_at_once(rows) if self._crosses else rows
+        if not (crosses := self._crosses):
+            return rows
+        # With many rows, each cross's own index stays in the CPU cache.
+        return crosses.apply_at_once(rows) if len(rows) < MANY_ROWS else crosses.apply(rows)
+
+    def vectors(self, rows: Encoded) -> Tensor:
+        """The `completed` rows' slice of the network's input, times any first linear layer."""
         *blocks, numbers = blocks_of(
             self._layout, self._tables, self._counts.apply(rows, order="F")
         )
@@ -112,12 +114,12 @@ class Part:
     def vector(self, row: Encoded) -> Tensor:
         """`vectors` of one row, cached: contexts often repeat, as for one page within an hour."""
         if row.bags:
-            return self.vectors(row)
+            return self.vectors(self.completed(row))
         key = row.codes.tobytes() + row.numbers.tobytes()
         if (found := self._recent.get(key)) is None:
             if len(self._recent) >= CACHED_CONTEXTS:
                 self._recent.clear()
-            found = self._recent[key] = self.vectors(row)
+            found = self._recent[key] = self.vectors(self.completed(row))
         return found
 
 
@@ -141,7 +143,8 @@ class Prepared:
                 return self.vectors
             return torch.from_numpy(self.vectors.numpy().take(rows, axis=0))
         distinct, places = np.unique(rows, return_inverse=True)
-        return self.part.vectors(self.vectors[distinct])[torch.from_numpy(places)]
+        vectors = self.part.vectors(self.part.completed(self.vectors[distinct]))
+        return vectors[torch.from_numpy(places)]
 
 
 def _indices(chosen: Sequence[bool]) -> np.ndarray:

@@ -49,17 +49,17 @@ class Frame:
                 size = batch_rows(sum(map(own_bytes, cells.values())) / rows.stop)
             start = rows.stop
 
-    def objects(self, name: str) -> list[Any] | None:
-        """Integers, float64 or ASCII text as Python values. None for a column of any other type."""
+    def objects(self, name: str, as_list: bool) -> list[Any] | pa.Array | None:
+        """Integers, float64 or ASCII text, in Arrow or `as_list`. None for any other type."""
         column = self._columns[self.names.index(name)]
         kind = getattr(column, "dtype", None)
         if isinstance(kind, np.dtype) and kind in (np.int64, np.float64):
-            return list(column.tolist())
+            return column.tolist() if as_list else pa.array(column.to_numpy())
         cells = plain(_to_arrow(column, slice(None)))
         text = cells.type == pa.string() and pc.all(pc.string_is_ascii(cells)).as_py()
         if not (text or pa.types.is_integer(cells.type) or cells.type == pa.float64()):
             return None
-        return list(cells.to_pylist())
+        return cells.to_pylist() if as_list else cells
 
 
 def is_frame(data: Any) -> bool:

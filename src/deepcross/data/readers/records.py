@@ -27,8 +27,8 @@ from deepcross.data.spelling import (
 from deepcross.errors import DeepcrossError
 
 Record = Mapping[Any, Any]
-Objects = Mapping[str, Sequence[Any]]
-"""Columns of Python values, which have not been through Arrow."""
+Objects = Mapping[str, Sequence[Any] | pa.Array]
+"""Columns of Python values that no reader has seen. A frame's longer ones stay in Arrow."""
 
 _NATIVE = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _NUMBER_ARRAYS = {(np.dtype(kind), 1) for kind in ("float32", "float64", "int32", "int64")}
@@ -95,8 +95,14 @@ def parsed_object(cell: Any) -> Any:
     return cell
 
 
+def listed(cells: Sequence[Any] | pa.Array) -> Sequence[Any]:
+    return cells.to_pylist() if isinstance(cells, pa.Array) else cells
+
+
 def from_objects(cells: Sequence[Any]) -> pa.Array:
     """Python values in their own type if they share one, and else as text, which loses nothing."""
+    if isinstance(cells, pa.Array):
+        return cells
     kinds = set(map(type, cells)) - {type(None)}
     try:
         if len(kinds) == 1 and (kind := _NATIVE.get(next(iter(kinds)))):

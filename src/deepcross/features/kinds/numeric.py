@@ -31,6 +31,8 @@ from deepcross.features.training_range import TrainingRange
 from deepcross.features.vocabulary import MISSING, RESERVED, Numbered, Vocabulary
 from deepcross.settings.assignments import set_kind, set_option
 
+MANY_ROWS = 2048
+
 
 class NumericSettings(VocabularySettings):
     bins: Annotated[int, pydantic.Field(ge=0, le=1024)] = 32
@@ -202,12 +204,19 @@ class Numeric(Column[NumericSettings]):
         return unit, self.state["mean"], self.state["scale"], bins_only
 
     def parse(self, cells: Sequence[Any]) -> np.ndarray:
-        if set(map(type, cells)) <= {int, float, type(None)}:
+        if not isinstance(cells, pa.Array) and set(map(type, cells)) <= {int, float, type(None)}:
             with suppress(OverflowError):
                 return np.array(cells, np.float64)
         return super().parse(cells)
 
     def encode(self, values: np.ndarray) -> Parts:
+        if not self.state["by_value"] or len(values) < MANY_ROWS:
+            return self._encoded(values)
+        found = pa.array(values).dictionary_encode()  # Whole numbers repeat.
+        rows, parts = found.indices.to_numpy(), self._encoded(found.dictionary.to_numpy())
+        return [codes.take(rows) for codes in parts[0]], [parts[1][0].take(rows)]
+
+    def _encoded(self, values: np.ndarray) -> Parts:
         codes = []
         if self.state["by_value"]:
             ids = np.where(is_whole(values), values, EXACT).astype(np.int64)

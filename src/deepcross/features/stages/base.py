@@ -11,6 +11,7 @@ import pyarrow as pa
 from deepcross.features.counter import Counter
 from deepcross.features.encoded import Contents, Encoded, InGraph, Wanted
 from deepcross.features.vocabulary import Vocabulary
+from deepcross.runtime.threads import mapped
 
 
 class Limits(NamedTuple):
@@ -86,12 +87,13 @@ class Stage(ABC):
 
     def grown(self, counters: Mapping[str, Counter], generation: int, admit: bool = True) -> Self:
         """A copy with the counted values added. With `admit`, frequent ones get embeddings."""
-        grown = {}
-        for name, (_, _, min_count, max_values) in self.limits.items():
-            grown[name] = self.vocabularies[name].grown(counters[name], generation)
-            if admit:
-                grown[name] = grown[name].admitting(min_count, max_values)
-        return type(self)(self.spec, self.before, grown)
+
+        def one(name: str) -> tuple[str, Vocabulary]:
+            _, _, min_count, max_values = self.limits[name]
+            grown = self.vocabularies[name].grown(counters[name], generation)
+            return name, grown.admitting(min_count, max_values) if admit else grown
+
+        return type(self)(self.spec, self.before, dict(mapped(one, self.limits)))
 
     def saved(self) -> Mapping[str, Vocabulary | np.ndarray]:
         """Its state to save in a model's folder, by name."""

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data.batch import Batch, RowError
-from deepcross.data.readers.records import Objects
+from deepcross.data.readers.records import Objects, from_objects
 from deepcross.features.anomalies import AnomalyCounter
 from deepcross.features.encoded import Contents, Encoded, InGraph, Wanted, picked, side_by_side
 from deepcross.features.graph import Value
@@ -81,10 +81,12 @@ class Columns(Stage):
         """`read` and `apply` for Python values. Columns `in_full` skip the fast path."""
         parts, values = [], {}
         for name, column in self.by_name.items():
-            if name not in in_full and (few := _of_few(column, cells[name])):
+            own = cells[name]
+            own = from_objects(own) if count > FEW and type(own[0]) is str else own
+            if name not in in_full and (few := _of_few(column, own)):
                 values[name], encoded = few
             else:
-                values[name] = column.parse(cells[name])
+                values[name] = column.parse(own)
                 encoded = column.encode(values[name])
             parts.append(encoded)
         return _stacked(parts, count, values)
@@ -146,15 +148,12 @@ def _of_few(column: Column[Any], cells: Sequence[Any]) -> tuple[Any, Parts] | No
     """`encode_few` for a few cells, or for many strings of which only a few are distinct."""
     if len(cells) <= FEW:
         return column.encode_few(cells)
-    if type(cells[0]) is not str or not set(map(type, cells)) <= {str, type(None)}:
+    if not isinstance(cells, pa.StringArray):
         return None
-    if len(distinct := dict.fromkeys(cells)) > FEW or not (
-        few := column.encode_few(list(distinct))
-    ):
+    found = cells.dictionary_encode("encode")
+    if len(found.dictionary) > FEW or not (few := column.encode_few(found.dictionary.to_pylist())):
         return None
-    values, parts = few
-    places = dict(zip(distinct, range(FEW), strict=False))
-    rows = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+    (values, parts), rows = few, found.indices.to_numpy()
     fields, numbers = ([picked(part, rows) for part in each] for each in parts)
     return None if values is None else picked(values, rows), (fields, numbers)
 

@@ -15,7 +15,7 @@ EDGE = 1e-6
 """Rates stay this far from 0 and 1."""
 SAVED_AS = "tally"
 """The name of the statistics in the weights file, which is public."""
-CHUNK = 512
+CHUNK = 1024
 """Rows whose features are computed at once: few enough to stay in the CPU cache."""
 
 
