@@ -25,18 +25,19 @@ class SavedItems:
     alike: sparse.csr_matrix
 
     def table(self) -> pa.Table:
+        """A row for each item. A matrix is two list columns: its row's indices and values."""
         columns = {"id": pa.array(self.ids), "count": self.counts, "listed": self.listed}
         for name in ("weights", "alike"):
             matrix = getattr(self, name).copy()
             matrix.resize(len(self.ids), len(self.ids))
-            for key, part in ((f"{name} of", matrix.indices), (name, matrix.data)):
-                columns[key] = pa.LargeListArray.from_arrays(matrix.indptr, part)
+            for key, part in (("indices", matrix.indices), ("values", matrix.data)):
+                columns[f"{name}_{key}"] = pa.LargeListArray.from_arrays(matrix.indptr, part)
         return pa.table(columns)
 
     @classmethod
     def read(cls, table: pa.Table) -> Self:
         def matrix(name: str) -> sparse.csr_matrix:
-            data, indices = (table[key].combine_chunks() for key in (name, f"{name} of"))
+            data, indices = (table[f"{name}_{k}"].combine_chunks() for k in ("values", "indices"))
             parts = (part.to_numpy() for part in (data.flatten(), indices.flatten(), data.offsets))
             return sparse.csr_matrix(tuple(parts), (len(table), len(table)), copy=True)
 
