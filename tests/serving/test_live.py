@@ -146,6 +146,17 @@ def test_a_restart_reads_only_what_came_after_the_snapshot(shop, start, any_stor
     assert counts == [5]
 
 
+def test_a_snapshot_does_not_bring_back_the_numbers_of_a_corrected_file(
+    shop, start, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(table, "SNAPSHOT_ROWS", 0)
+    shop.log.assign(price=shop.log.price * 100).to_csv(tmp_path / "cents.csv", index=False)
+    server = start(files=shop.files | {"log": [str(tmp_path / "cents.csv")]})
+    send(server, new := random_rows(5, NOW - 100, NOW, 2))
+    server.tick()
+    assert scores(start(), NOW) == shop.expected(NOW, [new])
+
+
 def test_keys_expire_and_a_time_before_what_is_kept_is_refused(shop, start, monkeypatch):
     monkeypatch.setattr(table, "MOST_ENTRIES", 100)
     monkeypatch.setattr(feed, "MOST_WAITING", 1)

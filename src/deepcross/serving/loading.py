@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from deepcross.data.names import name_key, respell
+from deepcross.data.source import Passes
 from deepcross.data.tables import SideTable, in_join_order
 from deepcross.derive.events import Events
 from deepcross.derive.spec import MICRO, EventsSpec
@@ -110,7 +111,8 @@ def _live_tables(
         if isinstance(old := before.get(name), LiveTable) and old.rules == table.rules:
             table.follow(old)
         elif name in files:
-            table.load(EventTable(name, files[name], scorer.manifest.data, joins, table.reads))
+            data, passes = scorer.manifest.data, Passes(hashed=True)
+            table.load(EventTable(name, files[name], data, joins, table.reads, passes=passes))
     return tables
 
 

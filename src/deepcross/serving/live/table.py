@@ -41,7 +41,7 @@ class LiveTable(Feed):
         unread = {"priors": True, "max_age": True, "start": True, "time": {"era"}}
         self.rules = spec.model_dump_json(exclude=unread)  # type: ignore[arg-type]
         """All of the spec that its state depends on."""
-        self._name_snapshot()
+        self._name_snapshot("")
 
     @property
     def earliest(self) -> float:
@@ -60,7 +60,7 @@ class LiveTable(Feed):
         self._in_files, counts = np.unique(np.concatenate(fingerprints), return_counts=True)
         self._unmatched, self._files_end = counts.astype(np.int32), self.newest
         self.paths, self._limit = files.source.paths, max(MOST_ENTRIES, 2 * len(self._aggregator))
-        self._name_snapshot()
+        self._name_snapshot(files.digest())
 
     def follow(self, old: "LiveTable") -> None:
         """Go on from another model's table, which has the same `rules`."""
@@ -111,9 +111,9 @@ class LiveTable(Feed):
         self._count(events, MOST_ENTRIES)
         self._stored_rows += len(batch)
 
-    def _name_snapshot(self) -> None:
+    def _name_snapshot(self, files: str) -> None:
         """Tables with the same rules and files have the same state after the same entries."""
-        digest = hashlib.sha256(self.rules.encode() + self._in_files.tobytes())
+        digest = hashlib.sha256((self.rules + files).encode() + self._in_files.tobytes())
         self._snapshot = f"snapshot:{digest.hexdigest()[:32]}"
 
     def _state(self) -> snapshots.Arrays:
