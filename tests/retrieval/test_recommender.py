@@ -152,6 +152,24 @@ def test_training_takes_earlier_events_but_no_later_ones_and_no_title_into_the_r
         check_tables(model.recommender.scorer, [])
 
 
+def test_lists_are_measured_without_the_events_that_the_delay_holds_back(shop, tmp_path):
+    log = pd.read_csv(shop / "log.csv")
+    config = QUICK | {"data": {"events": {"log": {"delay": "1d"}}}}
+    deepcross.train(log[:1000], user="user", item="item", config=config, out=tmp_path / "m")
+    start, hours = pd.Timestamp(log["time"][999]), pd.to_timedelta([1, 2, 26], "h")
+    rows = pd.DataFrame({"time": start + hours, "user": "new", "item": ["i1", "i2", "i3"]})
+    model = deepcross.load(tmp_path / "m", config={"data": {"events": {"log": rows}}})
+    assert [model.evaluate(rows[at : at + 1])["new_users"] for at in (1, 2)] == [1, 0]
+
+
+def test_too_many_invalid_events_are_not_skipped(shop):
+    log = pd.read_csv(shop / "log.csv")
+    log.loc[::4, "time"] = "soon"
+    config = {"data": {"time": "time", "bad_rows": "skip"}}
+    with pytest.raises(DeepcrossError, match=r"\d+ of the [\d,]+ rows .* are invalid"):
+        deepcross.train(log, user="user", item="item", config=config)
+
+
 def test_a_log_with_no_time_and_kinds_of_event():
     """A purchase is followed by the next item, and a view by any."""
     random, rows = np.random.default_rng(0), []

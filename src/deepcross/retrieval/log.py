@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
+from deepcross.data.labels import MOST_SKIPPED, may_skip
 from deepcross.data.source import Data, Source
 from deepcross.data.spelling import mask, plain
 from deepcross.errors import DeepcrossError, warn
@@ -20,7 +21,6 @@ from deepcross.retrieval.history import Events, History
 from deepcross.retrieval.spec import LOG, Signal, Spec
 from deepcross.runtime.progress import tracked
 from deepcross.settings import DataSettings
-from deepcross.settings.durations import seconds_in
 
 
 class Codes:
@@ -92,9 +92,15 @@ class Reader:
         for batch in tracked(batches, "reading events", unit="rows", size=len):
             parts.append(batch.valid(self.parse)[2] if skip else self.parse(batch))
             skipped.append(len(batch) - len(parts[-1]))
-        if sum(skipped):
-            warn(f"Left out {sum(skipped):,} faulty rows of {source.name}.")
-        rows = pa.concat_tables(parts)
+        rows, invalid = pa.concat_tables(parts), sum(skipped)
+        if not may_skip(invalid, total := len(rows) + invalid):
+            raise DeepcrossError(
+                f"{invalid:,} of the {total:,} rows of {source.name} are invalid, and at most "
+                f"{MOST_SKIPPED:.0%} may be skipped.\nCorrect them. With data.bad_rows=error, the "
+                "first of them is named."
+            )
+        if invalid:
+            warn(f"Invalid rows skipped in {source.name} (data.bad_rows): {invalid:,}.")
         if blank := len(rows) - len(filled := rows.drop_null()):
             warn(
                 f"Left out {blank:,} of the {len(rows):,} rows of {source.name}, in which "
@@ -139,7 +145,7 @@ class EventLog:
         self.spec, self.reader, self.users, self.items = spec, Reader(spec), Codes(), items
         self.history, self.paths = History(spec.half_lives, spec.longest_gap), paths
         given = (spec.data.events or {}).get(LOG)
-        self.delay = (seconds_in(given.delay) or 0) if given and given.delay else 0
+        self.delay = given.seconds("delay", 0) if given and spec.time else 0
 
     def emptied(self, spec: Spec) -> "EventLog":
         """With the same codes, no events, and the half-lives of another `spec`."""

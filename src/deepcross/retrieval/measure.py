@@ -32,7 +32,7 @@ class Truth:
         """
         with log.history.lock:
             past = log.history.events(slice(None))
-            cursors = np.searchsorted(past.time, events.time)
+            cursors = np.searchsorted(past.time, events.time - log.delay)
             if not repeats:
                 own, first = np.unique(paired(past.user, past.item), return_index=True)
                 wanted = paired(events.user, events.item)

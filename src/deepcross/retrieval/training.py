@@ -45,7 +45,8 @@ def train(
     tables = load_tables(settings) or (parent.joins.tables if parent else [])
     expect = [*filter(None, [settings.user, settings.item, settings.time])]
     data = new_files(data, parent.manifest.digests) if parent else data
-    passes = Passes(again=True, hashed=True)
+    scratch = Path(config.training.scratch) if config.training.scratch else None
+    passes = Passes(again=True, scratch=scratch, hashed=True)
     source = Source(data, settings, expect=expect, passes=passes, saved=bool(parent))
     if parent:
         check_tables(parent, tables)
