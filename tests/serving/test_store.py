@@ -10,6 +10,9 @@ import pytest
 import redis
 
 from deepcross import DeepcrossError
+from deepcross.serving.collect import collect
+from deepcross.serving.loading import Setup
+from deepcross.serving.server import serve
 from deepcross.serving.store import open_store
 
 
@@ -45,6 +48,14 @@ def test_a_wrong_place_gets_a_message_without_its_password(place, words):
     with pytest.raises(DeepcrossError, match=words) as caught:
         open_store(place, 60)
     assert "cret" not in str(caught.value)
+
+
+def test_a_store_of_a_later_release_is_refused(tmp_path):
+    (store := open_store(str(tmp_path), 60)).put("description", b'{"format": 2}')
+    with pytest.raises(DeepcrossError, match="format version 2"):
+        collect(store, tmp_path / "out", 0)
+    with pytest.raises(DeepcrossError, match="format version 2"):
+        serve(Setup(tmp_path, None, store=str(tmp_path)), None)
 
 
 def ranks_but_takes_no_writes(server, rows, ranked):

@@ -19,7 +19,7 @@ from pydantic_core import from_json
 
 from deepcross.errors import DeepcrossError, warn
 from deepcross.outputs import disk_errors, reserved, whole_file
-from deepcross.serving.records import DESCRIPTION, LOG, Description, Record, Rows, rows_in
+from deepcross.serving.records import LOG, Description, Record, Rows, description_in, rows_in
 from deepcross.serving.store import EVENTS, FEEDBACK, RANKING, Entry, Store
 from deepcross.settings.base import write_yaml
 from deepcross.storage.stores import is_url
@@ -92,12 +92,11 @@ class _Folder:
 
 def collect(store: Store, out: Path, wait: float) -> Collected:
     """Write what `out` does not have yet, but for the rankings of the last `wait` seconds."""
-    if not (saved := store.get(DESCRIPTION)):
+    if not (about := description_in(store)):
         raise DeepcrossError(
             f"No server has used the store {store.name}, or all its entries have expired.\n"
             "Give the --store of deepcross serve."
         )
-    about: Description = from_json(saved)
     if wait >= about["retention"]:
         raise DeepcrossError(
             "The store's entries expire before --wait is over.\n"

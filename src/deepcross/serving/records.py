@@ -6,9 +6,14 @@ They are JSON, and hold the clients' own cells, so a model with other features c
 from typing import Any, Required, TypedDict
 
 import pyarrow as pa
+from pydantic_core import from_json
 
 from deepcross.data.readers.records import from_objects
+from deepcross.errors import DeepcrossError
+from deepcross.serving.store import Store
 
+STORE_FORMAT = 1
+"""The version of the entries and the snapshots, which outlive an upgrade."""
 LOG = "log"
 """The event table that the served log feeds."""
 DESCRIPTION = "description"
@@ -32,6 +37,7 @@ class Record(TypedDict, total=False):
 
 
 class Description(TypedDict):
+    format: int
     store_id: str
     retention: float
     settings: dict[str, Any]
@@ -43,6 +49,17 @@ class Description(TypedDict):
 
     Only a table's first files count, since later ones may repeat the store's events.
     """
+
+
+def description_in(store: Store) -> Description | None:
+    """None if no server has used the store. One that a later release has written is refused."""
+    about: Description | None = from_json(store.get(DESCRIPTION) or b"null")
+    if about and about["format"] > STORE_FORMAT:
+        raise DeepcrossError(
+            f"The store {store.name} has format version {about['format']}, and this deepcross "
+            f"reads up to version {STORE_FORMAT}.\nUpgrade deepcross."
+        )
+    return about
 
 
 def rows_in(record: Record) -> int:

@@ -29,9 +29,10 @@ from deepcross.serving.connections import Connections
 from deepcross.serving.console import log
 from deepcross.serving.live.table import LiveTable
 from deepcross.serving.loading import Setup
+from deepcross.serving.records import description_in
 from deepcross.serving.reload import Reloader
 from deepcross.serving.request import needed_columns
-from deepcross.serving.store import open_store
+from deepcross.serving.store import Store, open_store
 from deepcross.serving.upkeep import Upkeep
 from deepcross.serving.workers import Ready, Workers
 from deepcross.settings.durations import spelt
@@ -71,7 +72,7 @@ def listen(host: str, port: int, no_auth: bool = False) -> socket.socket:
 def serve(setup: Setup, listener: socket.socket, workers: int = 1) -> None:
     """Answer until SIGTERM or SIGINT, and then finish the requests in flight."""
     # A store that cannot be opened is reported before a large model is read.
-    notes = open_store(setup.store, setup.retention).warnings() if setup.store else []
+    notes = _checked(open_store(setup.store, setup.retention)) if setup.store else []
 
     def announce(lines: list[str]) -> None:
         for line in [*lines, *(f"warning: {note}" for note in notes)]:
@@ -81,6 +82,11 @@ def serve(setup: Setup, listener: socket.socket, workers: int = 1) -> None:
         _work(setup, listener, announce)
     else:
         Workers(partial(_work, setup), listener).run(workers, announce, _STOPS + _hangup(setup))
+
+
+def _checked(store: Store) -> list[str]:
+    description_in(store)
+    return store.warnings()
 
 
 def _hangup(setup: Setup) -> list[signal.Signals]:

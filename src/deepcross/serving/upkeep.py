@@ -12,7 +12,7 @@ from pydantic_core import from_json, to_json
 from deepcross.serving.app import Service
 from deepcross.serving.collect import size_of
 from deepcross.serving.live.table import LiveTable
-from deepcross.serving.records import DESCRIPTION, Description
+from deepcross.serving.records import DESCRIPTION, STORE_FORMAT, Description
 from deepcross.serving.served import Served
 from deepcross.serving.store import Store, StoreError
 from deepcross.serving.store.breaker import READ, WRITE
@@ -59,6 +59,7 @@ class Upkeep:
         recommender, feeds = served.scorer.recommender, served.follower.feeds.items()
         sizes = {n: {_whole(str(p)): size_of(str(p)) for p in feed.paths} for n, feed in feeds}
         about = Description(
+            format=max(STORE_FORMAT, before.get("format", 0)),
             store_id=before.get("store_id") or secrets.token_hex(4),
             earlier=sizes | before.get("earlier", {}),
             retention=store.retention,

@@ -19,6 +19,7 @@ from deepcross.errors import DeepcrossError
 from deepcross.serving.clock import shown_time
 from deepcross.serving.live import snapshots
 from deepcross.serving.live.feed import Feed
+from deepcross.serving.records import STORE_FORMAT
 from deepcross.serving.store import FEEDBACK, Store
 
 MOST_ENTRIES = 500_000
@@ -114,7 +115,7 @@ class LiveTable(Feed):
     def _name_snapshot(self, files: str) -> None:
         """Tables with the same rules and files have the same state after the same entries."""
         digest = hashlib.sha256((self.rules + files).encode() + self._in_files.tobytes())
-        self._snapshot = f"snapshot:{digest.hexdigest()[:32]}"
+        self._snapshot = f"snapshot:{STORE_FORMAT}:{digest.hexdigest()[:32]}"
 
     def _state(self) -> snapshots.Arrays:
         """Runs never change, so their arrays need no copy."""
