@@ -146,12 +146,19 @@ def era_of(batch: Batch, name: str, timezone: str, format: str | None) -> Era | 
 
 
 def times(
-    batch: Batch, name: str, timezone: str, format: str | None = None, era: Era | None = None
+    batch: Batch,
+    name: str,
+    timezone: str,
+    format: str | None = None,
+    era: Era | None = None,
+    setting: str | None = None,
 ) -> np.ndarray:
     """float64 epoch seconds, NaN where missing. `format` is a strptime pattern.
 
-    Without `format` or `era`, every number is an epoch.
+    Without `format` or `era`, every number is an epoch. `setting` is the key by which the user
+    gives the pattern, if that is not the column's own.
     """
+    setting = setting or f"features.{name}.format"
     cells = portable(batch.columns[name])
     if _is_time(cells.type):
         return _seconds(cells, timezone)
@@ -167,7 +174,7 @@ def times(
             rule = f"has times of the form {era.digits!r}"
             batch.refuse(stray, name, rule, "Correct the row, or leave the cell empty")
         if epochs.all():
-            _warn_of_other_scales(numbers, name, 10 if era else 1)
+            _warn_of_other_scales(numbers, name, 10 if era else 1, setting)
         _warn_of_rounding(cells, name)
     if unread.any():
         codes, text = distinct(text_of(batch, name))
@@ -178,25 +185,25 @@ def times(
         seconds = np.where(unread, written[rows], seconds)
         unread &= (np.isnan(written) & ~_is_missing(text))[rows]
         if format is None and day_first is None and unread.any():
-            _refuse_ambiguous(batch, name, unread & matches(text, _YEAR_LAST)[rows])
+            _refuse_ambiguous(batch, name, unread & matches(text, _YEAR_LAST)[rows], setting)
     first, last = _YEARS_1_TO_9999
     batch.refuse(
         unread | (seconds < first) | (seconds >= last),
         name,
         f"has times of the form {format!r}" if format else "has times",
         "Write it as 2024-03-05 14:00" + ("" if format else " or as epoch seconds"),
-        "give its strptime pattern with " + set_option(f"features.{name}.format", "PATTERN"),
+        "give its strptime pattern with " + set_option(setting, "PATTERN"),
     )
     return seconds
 
 
-def _refuse_ambiguous(batch: Batch, name: str, rows: np.ndarray) -> None:
+def _refuse_ambiguous(batch: Batch, name: str, rows: np.ndarray, setting: str) -> None:
     form = text_of(batch, name)[int(rows.argmax())].as_py() or ""
     form = re.sub(r"^\s*\d+(\D)\d+(\D)", r"%d\1%m\2", form.rstrip())
     for digits, directive in _DIRECTIVES:
         form = re.sub(digits, directive, form, count=1)
     orders = form, form.replace("%m", "%d").replace("%d", "%m", 1)
-    day, month = (set_option(f"features.{name}.format", order) for order in orders)
+    day, month = (set_option(setting, order) for order in orders)
     rule = "needs dates that cannot be read as both day-first and month-first"
     remedy = "Write them as 2024-03-05, or 2024-03-05 14:30"
     batch.refuse(rows, name, rule, remedy, f"pass {day} for day first, or {month} for month first")
@@ -246,14 +253,14 @@ def from_epoch(numbers: Any) -> Any:
     return numbers / PER_SECOND[UNIT_SIZES.searchsorted(abs(numbers), "right")]
 
 
-def _warn_of_other_scales(numbers: np.ndarray, name: str, fewest: int) -> None:
+def _warn_of_other_scales(numbers: np.ndarray, name: str, fewest: int, setting: str) -> None:
     """Not an error, since a log may also count its seconds from its own start."""
     numbers = numbers[~np.isnan(numbers)]
     if len(numbers) and _SHEET_DAYS[0] <= numbers.min() and numbers.max() < _SHEET_DAYS[1]:
         kind, remedy = "a spreadsheet's days", "format the cells as 2024-03-05 14:00"
     elif (patterns := fitting(numbers)) and len(np.unique(numbers)) >= fewest:
         kind = "dates"
-        option = set_option(f"features.{name}.format", patterns[0])
+        option = set_option(setting, patterns[0])
         remedy = f"write them as 2024-03-05 14:00, or train with {option}"
     else:
         return

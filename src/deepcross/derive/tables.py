@@ -1,6 +1,5 @@
 """Event tables as the user gives them: opened, checked, and parsed into the columns in use."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross.data import values
-from deepcross.data.batch import IN_MEMORY, Batch, RowError
+from deepcross.data.batch import IN_MEMORY, Batch
 from deepcross.data.joined import Joined, Joins
 from deepcross.data.labels import SKIP
 from deepcross.data.source import ONCE, Data, Passes
@@ -70,13 +69,7 @@ class EventTable:
         self.skipped = 0
         for batch in self.source.batches(columns, skipped=skip if self._skips else None):
             batch = replace(batch, origin=self.origin) if batch.origin == IN_MEMORY else batch
-            try:
-                rows, _, found = batch.valid(read) if self._skips else (batch, None, read(batch))
-            except RowError as error:  # The pattern of an event's time is a setting of its table.
-                parts = re.split(r"features\..+?\.format=", error.after)
-                error.after = f"data.events.{self.name}.format=".join(parts)
-                error.args = (error.reworded(error.origin),)
-                raise
+            rows, _, found = batch.valid(read) if self._skips else (batch, None, read(batch))
             skip(len(batch) - len(rows))
             yield rows, found
 
@@ -98,7 +91,7 @@ class EventTable:
 
 def parse(spec: TableSpec, batch: Batch) -> pa.RecordBatch:
     """Some events as the aggregator takes them. An invalid cell raises `RowError`."""
-    cells = {TIME: event_times(spec.time, batch)}
+    cells = {TIME: event_times(spec.name, spec.time, batch)}
     for role in spec.roles:
         if role.form == "hash":
             cells[str(role)] = hash_column(batch, role.column)
@@ -109,8 +102,10 @@ def parse(spec: TableSpec, batch: Batch) -> pa.RecordBatch:
     return pa.record_batch(cells)
 
 
-def event_times(time: TimeColumn, batch: Batch) -> np.ndarray:
-    times = np.rint(time.form.read(batch) * MICRO)
+def event_times(table: str, time: TimeColumn, batch: Batch) -> np.ndarray:
+    setting = f"data.events.{table}.format"
+    seconds = values.times(batch, time.name, time.timezone, time.format, time.era, setting)
+    times = np.rint(seconds * MICRO)
     batch.refuse(np.isnan(times), time.name, "is the event's time", "Give it a time", SKIP)
     return times
 

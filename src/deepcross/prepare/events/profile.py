@@ -1,6 +1,7 @@
 """What an event table looks like: its time, its columns, its labels and its time scale."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +58,8 @@ def time_column(table: EventTable, given: EventSettings, of_rows: TimeColumn) ->
 
 def newest(table: EventTable, time: TimeColumn, columns: Sequence[str], end: float) -> Batch:
     """The latest events before `end`, so that later ones and the files' order change nothing."""
-    reservoir = Reservoir(PROFILE_ROWS)
-    for rows, times in table.batches([time.name, *columns], lambda rows: event_times(time, rows)):
+    reservoir, read = Reservoir(PROFILE_ROWS), partial(event_times, table.name, time)
+    for rows, times in table.batches([time.name, *columns], read):
         reservoir.draw(rows, np.where(times < end, (end - times) / 1e18, 1))
     if not reservoir.drawn:
         raise DeepcrossError(
