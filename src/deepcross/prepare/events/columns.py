@@ -15,9 +15,9 @@ from deepcross.prepare.events.choose import choose_events
 from deepcross.prepare.events.hint import own_past_hint
 from deepcross.prepare.events.sample import Rows, sampled
 from deepcross.prepare.findings.matches import choose_matches
+from deepcross.prepare.findings.sample import Sample
 from deepcross.prepare.log import Log
 from deepcross.prepare.split import Split
-from deepcross.scoring.outcomes import Outcome
 from deepcross.settings.durations import spelt
 from deepcross.settings.events import EventFeature, EventSettings
 
@@ -47,15 +47,10 @@ class EventColumns:
 
 
 def event_columns(
-    log: Log,
-    sample: Batch,
-    outcomes: Sequence[Outcome],
-    decisions: list[Decision],
-    time: str | None,
-    split: Split,
-    min_count: int | None,
+    train: Sample, decisions: list[Decision], split: Split, min_count: int | None
 ) -> EventColumns:
     """Choose the features on the sample's training rows. Without events, say if some would pay."""
+    log, sample, time = train.log, train.rows, train.time
     wanted = any(table.features != [] for table in (log.settings.events or {}).values())
     if wanted and time is None:
         raise DeepcrossError(
@@ -64,7 +59,7 @@ def event_columns(
         )
     if time is None or (log.settings.events and not wanted):
         return EventColumns(sample, decisions, [])
-    drawn, metadata = sampled(log, sample, outcomes, time, split, anew=wanted)
+    drawn, metadata = sampled(train, split, anew=wanted)
     if not len(drawn):
         return EventColumns(sample, decisions, [])
     form = log.time_form(time)
@@ -72,7 +67,7 @@ def event_columns(
     rows = Rows(drawn, metadata, decisions, column)
     if not wanted:
         return EventColumns(sample, decisions, own_past_hint(log, rows))
-    spec, notes = choose_events(log, rows, outcomes)
+    spec, notes = choose_events(log, rows, train.outcomes)
     if not any(log.settings.label in table.source.columns for table in log.events.given.values()):
         notes += own_past_hint(log, rows)
     if not (events := log.events.of(spec)):

@@ -15,12 +15,12 @@ from deepcross.features.scaling import signed_log
 from deepcross.features.stages.lists import standings
 from deepcross.prepare.events.candidates import could_be_key, distinct
 from deepcross.prepare.events.selection import Booster, binned
-from deepcross.prepare.log import Log
+from deepcross.prepare.findings.sample import Sample
 from deepcross.prepare.sampling import FOLD, SAMPLE, Reservoir, row_uniforms
 from deepcross.prepare.scan import POSITION
 from deepcross.prepare.split import Split
 from deepcross.prepare.targets import as_bernoulli, metadata_of
-from deepcross.scoring.outcomes import Outcome, observed
+from deepcross.scoring.outcomes import observed
 
 MOST_ROWS, COMMON_ROWS, COMMON_PER_RARE = 30_000, 15_000, 3
 """Of the commoner class, so many rows are enough, or so many for each of the rarer class."""
@@ -28,50 +28,50 @@ LEAST_OF_A_LIST = 0.25
 MOST_GROUPS = 40
 
 
-def sampled(
-    log: Log, sample: Batch, outcomes: Sequence[Outcome], time: str, split: Split, anew: bool
-) -> tuple[Batch, np.ndarray]:
+def sampled(train: Sample, split: Split, anew: bool) -> tuple[Batch, np.ndarray]:
     """Training rows that have a time, with their metadata. The commoner class is down-sampled.
 
-    They come from the scan's `sample` or, with `anew`, from a pass over the log, which finds enough
-    rows of a rare label.
+    They come from `train` or, with `anew`, from a pass over the log, which finds enough rows of a
+    rare label.
     """
+    log, outcomes, metadata, size = train.log, train.outcomes, train.metadata(), len(train.rows)
+    rate = _positive(metadata).mean()
+    rows = log.process_group.total(log.own_rows or 0) if anew else size
+    share = max(COMMON_PER_RARE * min(rate, 1 - rate) / max(rate, 1 - rate), COMMON_ROWS / rows)
+    share = max(share, LEAST_OF_A_LIST * bool(log.settings.group), bool(log.settings.impressions))
+
+    def keys(firsts: np.ndarray, positions: np.ndarray, metadata: np.ndarray) -> np.ndarray:
+        """The rows with the lowest are drawn, and none with 1."""
+        kept = _positive(metadata) == (rate < 0.5)
+        kept |= row_uniforms(positions, split.seed, FOLD) < share
+        kept &= ~split.held(metadata["time"], firsts) & (metadata["time"] != 0)
+        return np.where(kept, row_uniforms(firsts, split.seed, SAMPLE), 1)
 
     def read(batch: Batch) -> np.ndarray:
-        seen, times = observed(outcomes, batch, log.settings), log.times(batch, time)
+        seen, times = observed(outcomes, batch, log.settings), log.times(batch, train.time)
         seen.labels[split.incomplete(times, len(outcomes))] = np.nan
         metadata = metadata_of(outcomes, seen, np.ones(len(batch)))
         metadata["time"] = times
         return metadata
 
-    def positive(metadata: np.ndarray) -> np.ndarray:
-        return metadata["targets"].max(axis=1) > 0
-
-    sample, _, metadata = sample.valid(read)
-    rate, size = positive(metadata).mean(), len(sample)
-    rows = log.process_group.total(log.own_rows or 0) if anew else size
-    share = max(COMMON_PER_RARE * min(rate, 1 - rate) / max(rate, 1 - rate), COMMON_ROWS / rows)
-    share = max(share, LEAST_OF_A_LIST * bool(log.settings.group), bool(log.settings.impressions))
-    reservoir = Reservoir(min(MOST_ROWS, size))
-
-    def draw(batch: Batch, positions: np.ndarray, metadata: np.ndarray) -> None:
-        firsts, times = batch.columns[POSITION].to_numpy(), metadata["time"]
-        kept = positive(metadata) == (rate < 0.5)
-        kept |= row_uniforms(positions, split.seed, FOLD) < share
-        kept &= ~split.held(times, firsts) & (times != 0)
-        reservoir.draw(batch, np.where(kept, row_uniforms(firsts, split.seed, SAMPLE), 1))
-
     if rows > size and share < 1:
-        names = [name for name in sample.columns if name != POSITION]
+        names = [name for name in train.rows.columns if name != POSITION]
+        reservoir = Reservoir(min(MOST_ROWS, size))
         with log.process_group.together():
             for batch, positions, found in log.rows("sampling rows", names, read):
                 firsts = log.by_list(np.minimum, positions, batch)
-                draw(batch.with_columns({POSITION: pa.array(firsts)}), positions, found)
+                placed = batch.with_columns({POSITION: pa.array(firsts)})
+                reservoir.draw(placed, keys(firsts, positions, found))
         reservoir.drawn = [e for part in log.process_group.gather(reservoir.drawn) for e in part]
-    else:
-        draw(sample, np.arange(size), metadata)
-    chosen = reservoir.sample() if reservoir.drawn else sample.take(np.arange(0))
-    return chosen, read(chosen) if len(chosen) else metadata[:0]
+        if reservoir.drawn:
+            return (drawn := reservoir.sample()), read(drawn)
+    own = keys(train.positions, np.arange(size), metadata)
+    chosen = own.argsort(kind="stable")[: min(MOST_ROWS, np.count_nonzero(own < 1))]
+    return train.rows.take(chosen), metadata[chosen]
+
+
+def _positive(metadata: np.ndarray) -> np.ndarray:
+    return metadata["targets"].max(axis=1) > 0
 
 
 class Rows:

@@ -21,7 +21,7 @@ from deepcross.prepare.findings.sample import Sample
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import Survey
 from deepcross.prepare.split import Split
-from deepcross.prepare.targets import as_bernoulli, metadata_of
+from deepcross.prepare.targets import as_bernoulli
 from deepcross.scoring.outcomes import Outcome, is_plain, observed
 from deepcross.settings import DataSettings
 from deepcross.settings.recipe import Recipe
@@ -83,8 +83,7 @@ def examine(
         train.seen.labels[split.incomplete(train.places, len(outcomes))] = np.nan
         decisions, leaks = without_leaks(train, inferred, features)
     decisions = with_dated(train, None if split.rows else given, split, decisions, features, least)
-    metadata = metadata_of(outcomes, train.seen, np.ones(len(train.rows)))
-    events = event_columns(log, train.rows, outcomes, decisions, clock.name, split, least)
+    metadata, events = train.metadata(), event_columns(train, decisions, split, least)
     compared, decisions = events.matched(*as_bernoulli(metadata), matches)
     matched = [name for match in compared for name in match["columns"]]
     decisions = with_categories(log, train.rows, metadata, decisions, matched, least)

@@ -11,6 +11,7 @@ from deepcross.data.batch import Batch
 from deepcross.prepare.findings.cells import codes_of
 from deepcross.prepare.log import Log
 from deepcross.prepare.scan import POSITION, Survey
+from deepcross.prepare.targets import metadata_of
 from deepcross.scoring.outcomes import Observed, Outcome, observed
 
 
@@ -50,6 +51,12 @@ class Sample:
     def places(self) -> np.ndarray:
         """What a `Gap` is measured in: the rows' times, or else their numbers from 1."""
         return self.times if self.time else self.positions + 1.0
+
+    def metadata(self) -> np.ndarray:
+        """The rows' targets and times, with equal weights."""
+        metadata = metadata_of(self.outcomes, self.seen, np.ones(len(self.rows)))
+        metadata["time"] = self.times
+        return metadata
 
     def codes(self, name: str) -> np.ndarray:
         if name not in self._codes:
