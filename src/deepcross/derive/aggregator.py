@@ -20,12 +20,8 @@ from deepcross.settings.events import EventFeature
 Parsed = Mapping[str, np.ndarray]
 """Events by column: `TIME`, each of the spec's roles and, if not all count once, `SHOWN`."""
 TIME, SHOWN = "time", "shown"
-HISTORY = 20
-"""How many ids a history keeps."""
 NEGLIGIBLE = 1e-3
 """A count below this is 0."""
-DECAYED_AWAY = 20
-"""After so many half-lives of silence, a key's decayed sums are dropped."""
 SMALL_RUN = 256
 GROWTH = 8
 """Each run is this many times the size of the next, so a read searches few of them."""
@@ -73,9 +69,9 @@ class Stream:
         half_lives = np.array([seconds_in(s.half_life) for s in self._sums], float)
         memory = spec.forget_after
         if all(feature.half_life for feature in each):
-            memory = min(memory, DECAYED_AWAY * half_lives.max())
+            memory = min(memory, spec.half_lives_kept * half_lives.max())
         self._decay = Decay(half_lives[:, None] * MICRO, memory * MICRO)
-        self._depth = max({"last": 1, "history": HISTORY}.get(f.stat, 0) for f in each)
+        self._depth = max({"last": 1, "history": spec.history_length}.get(f.stat, 0) for f in each)
         self.runs: tuple[Run, ...] = ()
         """Replaced and never changed, so a reader needs no lock."""
 

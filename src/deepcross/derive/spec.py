@@ -63,6 +63,10 @@ class TableSpec(BaseModel, frozen=True):
     """The rate of each label, toward which a key's rate is smoothed."""
     numbers: list[str] = []
     """Those of its other columns that hold numbers."""
+    history_length: int = 20
+    """How many ids a history keeps."""
+    half_lives_kept: int = 20
+    """After so many half-lives of silence, a key's decayed sums are dropped."""
     features: list[EventFeature] = []
 
     def with_features(self, features: list[EventFeature], **changes: Any) -> "TableSpec":
