@@ -253,6 +253,10 @@ def from_epoch(numbers: Any) -> Any:
     return numbers / PER_SECOND[UNIT_SIZES.searchsorted(abs(numbers), "right")]
 
 
+def shown_time(seconds: float) -> str:
+    return f"{np.datetime64(int(seconds), 's')}Z"
+
+
 def _warn_of_other_scales(numbers: np.ndarray, name: str, fewest: int, setting: str) -> None:
     """Not an error, since a log may also count its seconds from its own start."""
     numbers = numbers[~np.isnan(numbers)]

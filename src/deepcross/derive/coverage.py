@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from deepcross.data.times import shown_time
 from deepcross.derive.spec import MICRO, TableSpec
 from deepcross.errors import DeepcrossError, listed, warn
 from deepcross.settings.assignments import set_option
@@ -74,4 +75,4 @@ class Coverage:
 
 
 def _shown(time: float) -> str:
-    return f"{np.datetime64(int(time / MICRO), 's')} UTC".replace("T", " ", 1)
+    return shown_time(time / MICRO)

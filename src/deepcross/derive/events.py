@@ -195,8 +195,11 @@ def warn_of_unused(settings: DataSettings | None, trained: Iterable[str]) -> Non
     """A table that training had, and made no feature of, may be given all the same."""
     known = list(trained)
     for name in (name for name in (settings.event_data if settings else ()) if name not in known):
-        hint = suggest(name, known) if known else "It was trained without --events."
-        warn(f"The model does not use the events {name!r}. {hint}")
+        warn(f"The model does not use the events {name!r}. {suggest_table(name, known)}")
+
+
+def suggest_table(name: str, known: Sequence[str]) -> str:
+    return suggest(name, known) if known else "It was trained without --events."
 
 
 def _as_arrow(found: np.ndarray, count: int, kind: Any) -> pa.Array:

@@ -9,9 +9,9 @@ import numpy as np
 from deepcross.data import values
 from deepcross.data.batch import Batch, Link
 from deepcross.data.ids import is_canonical
+from deepcross.features.index import ODD
 
 SHIFT = np.uint64(11)
-ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Cells(Protocol):

@@ -18,9 +18,10 @@ from deepcross.data.spelling import mask, plain
 from deepcross.errors import DeepcrossError, warn
 from deepcross.features.stages.columns import columns_of
 from deepcross.retrieval.history import Events, History
-from deepcross.retrieval.spec import LOG, Signal, Spec
+from deepcross.retrieval.spec import Signal, Spec
 from deepcross.runtime.progress import tracked
 from deepcross.settings import DataSettings
+from deepcross.settings.events import LOG
 
 
 class Codes:

@@ -13,10 +13,11 @@ from deepcross.data.tables import SideTable
 from deepcross.errors import DeepcrossError, DeepcrossWarning, warn
 from deepcross.retrieval.candidates import SHARES
 from deepcross.retrieval.replay import LABEL, LIST, Replay
-from deepcross.retrieval.spec import LOG, Spec
+from deepcross.retrieval.spec import Spec
 from deepcross.runtime.progress import Progress
 from deepcross.settings import DataSettings
 from deepcross.settings.config import Config
+from deepcross.settings.events import LOG
 from deepcross.settings.models import model_settings
 from deepcross.trained.scorer import TorchScorer
 from deepcross.training import job

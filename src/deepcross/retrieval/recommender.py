@@ -23,13 +23,15 @@ from deepcross.retrieval.catalogue import Catalogue, ids_of
 from deepcross.retrieval.log import Codes, EventLog
 from deepcross.retrieval.neighbours import alike_items
 from deepcross.retrieval.saved import SavedItems
-from deepcross.retrieval.spec import LOG, Spec
+from deepcross.retrieval.spec import Spec
+from deepcross.scoring.rank import TOP
 from deepcross.scoring.scorer import as_trained
 from deepcross.settings import DataSettings
+from deepcross.settings.events import LOG
 from deepcross.trained.scorer import TorchScorer
 
-TOP, MOST_TOP, CHUNK = 10, 1000, 256
-"""The default and the largest length of a list, and how many lists are scored at once."""
+MOST_TOP, CHUNK = 1000, 256
+"""The largest length of a list, and how many lists are scored at once."""
 
 
 class Ask(NamedTuple):

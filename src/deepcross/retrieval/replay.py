@@ -19,9 +19,10 @@ from deepcross.retrieval.history import Events
 from deepcross.retrieval.log import EventLog
 from deepcross.retrieval.measure import Truth
 from deepcross.retrieval.neighbours import alike_items, item_weights, steps_from_end
-from deepcross.retrieval.recommender import CHUNK, TOP, ranker_rows
+from deepcross.retrieval.recommender import CHUNK, ranker_rows
 from deepcross.retrieval.spec import Spec
 from deepcross.runtime.progress import begin, tracked
+from deepcross.scoring.rank import TOP
 
 LABEL, LIST = "chosen next", "list of candidates"
 MOST_LISTS, MOST_VALID, VALID_SHARE = 50_000, 5_000, 0.1

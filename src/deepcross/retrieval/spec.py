@@ -8,9 +8,6 @@ from pydantic import BaseModel
 
 from deepcross.settings import DataSettings
 
-LOG = "log"
-"""The name of the event table that holds the users' past."""
-
 
 class Signal(BaseModel):
     """A further column of the log, such as a kind or a quantity, that weights its events."""

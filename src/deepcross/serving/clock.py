@@ -11,6 +11,7 @@ import numpy as np
 from deepcross.data.batch import Batch
 from deepcross.data.names import name_key
 from deepcross.data.readers.records import from_objects
+from deepcross.data.times import shown_time
 from deepcross.errors import DeepcrossError
 from deepcross.features.forms import DAY, YEAR_2000, Times
 from deepcross.scoring.plan import CONTEXT
@@ -83,7 +84,3 @@ class Clock:
 
     def _cells(self, context: Mapping[str, Any]) -> list[Any]:
         return [cell for name, cell in context.items() if name_key(name) == self._key]
-
-
-def shown_time(seconds: float) -> str:
-    return f"{np.datetime64(int(seconds), 's')}Z"

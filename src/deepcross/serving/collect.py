@@ -19,9 +19,10 @@ from pydantic_core import from_json
 
 from deepcross.errors import DeepcrossError, warn
 from deepcross.outputs import disk_errors, reserved, whole_file
-from deepcross.serving.records import LOG, Description, Record, Rows, description_in, rows_in
+from deepcross.serving.records import Description, Record, Rows, description_in, rows_in
 from deepcross.serving.store import EVENTS, FEEDBACK, RANKING, Entry, Store
 from deepcross.settings.base import write_yaml
+from deepcross.settings.events import LOG
 from deepcross.storage.stores import is_url
 
 FILE_CELLS = 5_000_000

@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from pydantic_core import from_json, to_json
 
+from deepcross.derive.events import suggest_table
 from deepcross.derive.spec import MICRO
 from deepcross.errors import suggest
 from deepcross.scoring.scorer import as_trained
@@ -25,7 +26,7 @@ def events(served: Served, body: bytes, key: str) -> dict[str, int]:
     # A table that training made no feature of is still kept, for `collect`.
     name, known = given.get("table"), list(served.scorer.manifest.data.events or ())
     if name not in known:
-        hint = suggest(str(name)[:60], known) if known else "It was trained without --events."
+        hint = suggest_table(str(name)[:60], known)
         raise Refusal(f"The model has no event table {shown_json(name)}. {hint}\n{FORM}")
     feed = served.follower.feeds.get(name)
     rows = SentRows(given.get("rows"), [*feed.reads, *served.scorer.keys] if feed else [], FORM)

@@ -12,7 +12,7 @@ import numpy as np
 from deepcross.data.names import name_key, respell
 from deepcross.data.source import Passes
 from deepcross.data.tables import SideTable, in_join_order
-from deepcross.derive.events import Events
+from deepcross.derive.events import Events, suggest_table
 from deepcross.derive.spec import MICRO, EventsSpec
 from deepcross.derive.tables import EventTable
 from deepcross.errors import DeepcrossError, suggest
@@ -22,11 +22,11 @@ from deepcross.scoring.scorer import Scorer
 from deepcross.serving.clock import Clock
 from deepcross.serving.live.feed import Feed, Follower
 from deepcross.serving.live.table import LiveTable
-from deepcross.serving.records import LOG
 from deepcross.serving.request import needed_columns
 from deepcross.serving.served import Served
 from deepcross.serving.store import Store, StoreError
 from deepcross.settings import DataSettings
+from deepcross.settings.events import LOG
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Setup:
     def check(self, scorer: Scorer) -> None:
         known = [*(scorer.manifest.data.events or ())]
         for name in (name for name in self.events if name not in known):
-            hint = suggest(name, known) if known else "It was trained without --events."
+            hint = suggest_table(name, known)
             raise DeepcrossError(f"The model has no event table {name!r}. {hint}")
         names = [name for table in scorer.joins.tables for name in table.names]
         for name in (n for n in self.times if name_key(n) not in map(name_key, names)):

@@ -14,8 +14,6 @@ from deepcross.serving.store import Store
 
 STORE_FORMAT = 1
 """The version of the entries and the snapshots, which outlive an upgrade."""
-LOG = "log"
-"""The event table that the served log feeds."""
 DESCRIPTION = "description"
 """The name of the value in which a server tells `collect` how its model was trained."""
 

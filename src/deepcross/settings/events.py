@@ -23,6 +23,8 @@ def _length_or_zero(text: str | None) -> str | None:
 
 Length = Annotated[str | None, AfterValidator(_length)]
 Stat = Literal["count", "rate", "mean", "since_first", "since_last", "last", "history"]
+LOG = "log"
+"""The table of a log's own past, which a server's rankings feed, and a recommender reads."""
 DECAYED = ("count", "rate", "mean")
 OF_A_COLUMN = ("rate", "mean", "last", "history")
 

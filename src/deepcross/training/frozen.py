@@ -1,11 +1,11 @@
 """Columns that varied in training and now hold one ordinary value, as a failed lookup's default."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from deepcross.features.encoded import Encoded, Field, Number
+from deepcross.features.encoded import Encoded
 from deepcross.features.encoder import Encoder
 from deepcross.features.kinds.base import Column
 from deepcross.features.vocabulary import RESERVED, Vocabulary
@@ -17,11 +17,11 @@ FROZEN, RISE = 0.9, 0.2
 def thaw_frozen(encoder: Encoder, rows: Encoded) -> Iterator[tuple[str, Encoded]]:
     """Each frozen column, and the `rows` with that column drawn from its training values."""
     contents = encoder.columns.contents
-    first_field, first_number = _firsts(contents.singles), _firsts(contents.numbers)
-    for name, at in first_field.items():
-        column = encoder.columns.by_name[name]
+    fields, of_numbers = ([p.columns[0] for p in x] for x in (contents.singles, contents.numbers))
+    for name in dict.fromkeys(fields):
+        column, at = encoder.columns.by_name[name], fields.index(name)
         numeric = column.settings.kind == "numeric"
-        now = rows.numbers[:, first_number[name]] if numeric else rows.codes[:, at]
+        now = rows.numbers[:, of_numbers.index(name)] if numeric else rows.codes[:, at]
         same = now == (value := np.median(now))
         # A value that is missing or new, as each day's date is, has no known effect.
         if same.mean() < FROZEN or rows.codes[same.argmax(), at] < RESERVED:
@@ -33,17 +33,13 @@ def thaw_frozen(encoder: Encoder, rows: Encoded) -> Iterator[tuple[str, Encoded]
         thawed.codes[:, at : at + len(codes)] = np.column_stack(codes)
         then = thawed.codes[:, at]
         if numeric:
-            then = thawed.numbers[:, first_number[name]]
+            then = thawed.numbers[:, of_numbers.index(name)]
             then[:] = numbers[0]
             low, high = column.encode(np.array(column.state["range"][:2]))[1][0].astype(now.dtype)
             if not low <= value <= high:
                 continue
         if same.mean() - np.mean(then == value) >= RISE:
             yield name, thawed
-
-
-def _firsts(parts: Sequence[Field | Number]) -> dict[str, int]:
-    return {parts[at].columns[0]: at for at in reversed(range(len(parts)))}
 
 
 def _drawn(column: Column[Any], count: int) -> Any:

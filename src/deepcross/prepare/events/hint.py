@@ -14,7 +14,7 @@ from deepcross.prepare.events.choose import LABEL_DELAY
 from deepcross.prepare.events.sample import Rows
 from deepcross.prepare.events.trial import Trial
 from deepcross.prepare.log import Log
-from deepcross.settings.events import EventFeature
+from deepcross.settings.events import LOG, EventFeature
 from deepcross.storage.stores import shown_name
 
 LEAST_ROWS, MOST_IDS = 1000, 6
@@ -37,7 +37,7 @@ def own_past_hint(log: Log, rows: Rows) -> list[str]:
         for length in half_lives(rows.span, period)[-3:-1]
     ]
     features += [EventFeature(stat="since_last", by=[name], where=label) for name in ids]
-    spec = TableSpec(name="log", time=rows.time, delay=LABEL_DELAY, period=period)
+    spec = TableSpec(name=LOG, time=rows.time, delay=LABEL_DELAY, period=period)
     spec = spec.with_features(features, labels={label: None}, priors={label: labels.mean()})
     cells = {str(Role("hash", name)): rows.hashes(name) for name in ids}
     events = pa.record_batch({TIME: rows.times, str(Role("number", label)): labels, **cells})
@@ -47,5 +47,5 @@ def own_past_hint(log: Log, rows: Rows) -> list[str]:
     if before.loss > (1 - WORTH_SAYING) * loss:
         return []
     paths = [shown_name(path) for path in log.source.paths if not is_pipe(path)]
-    option = shlex.quote(f"log={paths[0] if len(paths) == 1 else 'DATA'}")
+    option = shlex.quote(f"{LOG}={paths[0] if len(paths) == 1 else 'DATA'}")
     return [f"This log's own recent past predicts {label!r}. To use it, add --events {option}."]

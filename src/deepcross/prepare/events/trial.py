@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from deepcross.derive.aggregator import TIME
 from deepcross.derive.hashes import combined
 from deepcross.derive.replay import Replay
 from deepcross.derive.sorting import rechunked
 from deepcross.derive.spec import Role, TableSpec
-from deepcross.features.kinds.numeric import signed_log
+from deepcross.features.scaling import signed_log
 from deepcross.prepare.events.candidates import Key
 from deepcross.prepare.events.sample import Rows
 from deepcross.prepare.events.selection import BINS, Booster, binned
@@ -112,11 +113,8 @@ def _of_keys(
 
     wanted = np.zeros(2**FILTER_BITS, bool)
     wanted[bits(list(hashes.values()))] = True
-    names = ["time", *map(str, spec.roles)]
-    sources = [
-        "time",
-        *(str(Role("hash", c) if f == "text" else Role(f, c)) for f, c in spec.roles),
-    ]
+    names = [TIME, *map(str, spec.roles)]
+    sources = [TIME, *(str(Role("hash" if f == "text" else f, c)) for f, c in spec.roles)]
     for chunk in chunks:
         chunk = pa.record_batch([chunk[name] for name in sources], names)
         keys = [chunk[str(Role("hash", name))].to_numpy() for name in hashes]

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from deepcross.data import values
 from deepcross.data.batch import Batch
+from deepcross.data.times import shown_time
 from deepcross.features.kinds.base import Column
 from deepcross.prepare.findings import column_names
 from deepcross.prepare.findings.cells import quantile_bins
@@ -154,6 +155,6 @@ def _is_steady(trials: np.ndarray, hits: np.ndarray) -> bool:
 
 def _when(start: float, end: float, time: str | None) -> str:
     def spelt(at: float) -> str:
-        return f"{np.datetime64(int(at), 's')}Z" if time else f"row {at:,.0f}"
+        return shown_time(at) if time else f"row {at:,.0f}"
 
     return f"from {spelt(start)} {'on' if end == np.inf else f'until {spelt(end)}'}"

@@ -15,8 +15,9 @@ from deepcross.data import values
 from deepcross.data.batch import IN_MEMORY, Batch
 from deepcross.data.joined import JoinPlanner, Joins, Step, narrowed
 from deepcross.errors import DeepcrossError, warn
-from deepcross.serving.records import LOG, Record, Rows
+from deepcross.serving.records import Record, Rows
 from deepcross.serving.store import EVENTS, RANKING, Entry, Store
+from deepcross.settings.events import LOG
 
 MOST_WAITING = 1000
 """Entries are added together, which is far quicker than one by one."""

@@ -11,7 +11,8 @@ from deepcross.derive.spec import MICRO
 from deepcross.retrieval.log import Reader, refuse_blanks
 from deepcross.retrieval.recommender import Recommender, recommender_in, spec_in
 from deepcross.serving.live.feed import Feed
-from deepcross.serving.records import LOG, Rows
+from deepcross.serving.records import Rows
+from deepcross.settings.events import LOG
 
 
 class LiveLog(Feed):

@@ -9,6 +9,7 @@ import numpy as np
 
 from deepcross.data.batch import Batch
 from deepcross.data.joined import Joins
+from deepcross.data.times import shown_time
 from deepcross.derive import replay
 from deepcross.derive.aggregator import SHOWN, TIME, Aggregator, Parsed
 from deepcross.derive.hashes import combined
@@ -16,7 +17,6 @@ from deepcross.derive.runs import Entries, Run
 from deepcross.derive.spec import MICRO, TableSpec
 from deepcross.derive.tables import EventTable, parse
 from deepcross.errors import DeepcrossError
-from deepcross.serving.clock import shown_time
 from deepcross.serving.live import snapshots
 from deepcross.serving.live.feed import Feed
 from deepcross.serving.records import STORE_FORMAT
