@@ -73,7 +73,7 @@ class Lists:
         np.add.at(self.values[0], lists, 1 / self._wanted[lists])
         np.add.at(self.values[1], lists, self._gains[ranks] / self._ideal[lists])
 
-    def figures(self, catalogue: int) -> dict[str, Any]:
+    def metrics(self, catalogue: int) -> dict[str, Any]:
         means = dict(zip(METRICS, map(_mean, self.values), strict=True))
         return {
             **{name: mean.value for name, mean in means.items()},
@@ -108,14 +108,14 @@ def measure(
         np.add.at(found_of, found.query[hits], 1)
         cold.update(np.unique(found.query[found.cold]).tolist())
     others, size = simple | ({"baseline": baseline} if baseline else {}), int(ask.allowed.sum())
-    beside = {n: each.figures(size) | {"gain": own.against(each)} for n, each in others.items()}
+    beside = {n: each.metrics(size) | {"gain": own.against(each)} for n, each in others.items()}
     judges = ["baseline"] if baseline else list(SIMPLE)
     gaps = [gap for name in judges for gap in beside[name]["gain"].values()]
     counts = {"lists": len(truth.queries), "new_users": len(cold), "catalogue": size}
     return {
         **counts,
         **{"top": ask.top, "repeats": ask.repeats},
-        **own.figures(size),
+        **own.metrics(size),
         "retrieved": float(np.mean(found_of / np.bincount(truth.pairs >> 32))),
         **beside,
         "worse": any(gap["significant"] and gap["difference"] < 0 for gap in gaps),

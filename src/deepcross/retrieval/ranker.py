@@ -50,10 +50,10 @@ def fit_ranker(
     rows, valid = map(pa.concat_tables, (replay.train, replay.valid))
     joined, history = [name for table in tables for name in table.names], []
 
-    def validated(figures: dict[str, Any]) -> None:
-        history.append({key: figures[key] for key in ("epoch", "step", "rows_per_second")})
-        history[-1]["loss"] = figures["log_loss"]
-        progress.say(f"ranker, epoch {figures['epoch']:5.2f}  valid loss {figures['log_loss']:.4f}")
+    def validated(metrics: dict[str, Any]) -> None:
+        history.append({key: metrics[key] for key in ("epoch", "step", "rows_per_second")})
+        history[-1]["loss"] = metrics["log_loss"]
+        progress.say(f"ranker, epoch {metrics['epoch']:5.2f}  valid loss {metrics['log_loss']:.4f}")
         for callback in callbacks:
             callback(dict(history[-1]))
 

@@ -63,15 +63,15 @@ class Columns:
         events: Batch,
         kinds: Mapping[str, Column[Any]],
         hashes: Mapping[str, np.ndarray],
-        passing: Collection[str],
+        transient: Collection[str],
     ) -> Self:
         """`kinds` has the columns that may be used, and `hashes` the log's possible keys.
 
-        A `passing` id, such as a request's, occurs at one time only, so it has no past.
+        A `transient` id, such as a request's, occurs at one time only, so it has no past.
         """
         profiles = {name: Profile.of(events, name) for name in kinds}
         sizes = {name: distinct(hashes[name]) for name in kinds if name in hashes}
-        sizes = {name: size for name, size in sizes.items() if size > 1 and name not in passing}
+        sizes = {name: size for name, size in sizes.items() if size > 1 and name not in transient}
         named = {name for name, column in kinds.items() if cls.is_id(column)}
         # Whole numbers without the name of an id are more often quantities.
         ranked = sorted(sizes, key=lambda name: -sizes[name] * (10 if name in named else 1))

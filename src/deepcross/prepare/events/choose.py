@@ -94,8 +94,8 @@ def _profiled(
         columns, spec = None, _with_listed(spec, given.features, kinds)
     else:
         hashes = {name: rows.hashes(name) for name in kinds if name in rows.keys}
-        passing = [name for name in hashes if labels and rows.is_passing(name)]
-        columns = Columns.of(sample, kinds, hashes, passing)
+        transient = [name for name in hashes if labels and rows.is_transient(name)]
+        columns = Columns.of(sample, kinds, hashes, transient)
         if not columns.keys:
             raise DeepcrossError(
                 f"{table.origin} shares no id column with {log.source.name}, so no row has events "

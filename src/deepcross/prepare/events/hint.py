@@ -25,7 +25,7 @@ WORTH_SAYING = 0.005
 def own_past_hint(log: Log, rows: Rows) -> list[str]:
     """A brief trial, with the sample as its own events."""
     ids = [name for name in rows.keys[:20] if FEW < distinct(rows.hashes(name)) < len(rows.times)]
-    ids = [name for name in ids if not rows.is_passing(name)]
+    ids = [name for name in ids if not rows.is_transient(name)]
     ids = sorted(ids, key=lambda name: not Columns.is_id(rows.columns[name]))[:MOST_IDS]
     if not ids or len(rows.times) < LEAST_ROWS or not (before := rows.booster(0)):
         return []

@@ -101,7 +101,7 @@ class Rows:
             self._hashes[name][valid] = found
         return self._hashes[name]
 
-    def is_passing(self, name: str) -> bool:
+    def is_transient(self, name: str) -> bool:
         """Whether an id recurs, but only ever at one time."""
         ids = self.hashes(name)
         count = distinct(ids)
