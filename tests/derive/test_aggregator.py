@@ -88,7 +88,7 @@ def oracle(feature, log, row):
         "since_first": lambda: min(row["t"] - seen[0]["t"], MEMORY) if seen else 0,
         "since_last": lambda: min(row["t"] - seen[-1]["t"], MEMORY) if seen else MEMORY,
         "last": lambda: cells[-1] if seen else math.nan,
-        "history": lambda: cells[-aggregator.HISTORY :],
+        "history": lambda: cells[-20:],
     }[feature.stat]()
 
 
