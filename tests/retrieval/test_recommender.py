@@ -69,6 +69,18 @@ def test_the_item_table_is_the_catalogue(trained, loaded, shop):
     assert (shelves(model.similar(["i1000"], top=3)["similar"].to_pylist()) == 3).all()
 
 
+def test_a_score_depends_on_neither_a_filter_nor_the_other_users(trained):
+    def scores(contexts, **options):
+        rows = trained.recommend(contexts, **options).to_pylist()
+        return {row["item"]: row["score"] for row in rows if row["user"] == "u3"}
+
+    together = scores(USERS)
+    alone = scores(
+        {"user": ["u3"]}, exclude=[f"i{n}" for n in range(200) if f"i{n}" not in together]
+    )
+    assert alone == pytest.approx(together, abs=1e-5)
+
+
 def test_filters_leave_the_list_full(trained):
     first = items_for(trained, "u3")
     assert not {*first} & {*(rest := items_for(trained, "u3", exclude=first))}
