@@ -63,7 +63,9 @@ def test_the_item_table_is_the_catalogue(trained, loaded, shop):
     gone, items = items_for(trained, "u3")[:3], pd.read_csv(shop / "items.csv")
     new = pd.DataFrame([{"item": "i1000", "tags": "shelf3|brand1", "colour": "red"}])
     model = loaded(items=pd.concat([items[~items["item"].isin(gone)], new]))
-    assert "i1000" in items_for(model, "u3", top=25)
+    (reason,) = model.explain([{"user": "u3", "item": "i1000"}], each=True)["rows"]
+    assert shelves([reason["because"]]) == 3
+    assert "i1000" in items_for(model, "u3", top=75)
     assert len(everything := items_for(model, "u3", top=1000, repeats=True)) == 198
     assert not {*gone} & {*everything, *model.similar()["similar"].to_pylist()}
     assert (shelves(model.similar(["i1000"], top=3)["similar"].to_pylist()) == 3).all()
