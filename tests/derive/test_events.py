@@ -360,6 +360,16 @@ def test_a_table_that_cannot_serve_is_refused(site, change, message):
         train(site[0], {"views": change(site[1])})
 
 
+def test_a_log_without_a_header_takes_its_own_past_and_a_table_with_one(site, tmp_path):
+    log, views, _ = site
+    log.to_csv(tmp_path / "log.csv", index=False, header=False)
+    views.assign(page=1).to_csv(tmp_path / "views.csv", index=False)
+    events = {name: tmp_path / f"{name}.csv" for name in ("log", "views")}
+    config = {"data": {"columns": list(log), "events": events}}
+    found = deepcross.inspect(tmp_path / "log.csv", label="click", config=config)
+    assert any("(views" in name for name in found["columns"])
+
+
 def test_rows_need_their_time(site, listed_model):
     log, views, _ = site
     with pytest.raises(DeepcrossError, match=r"data.time=COL"):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from deepcross.data import values
 from deepcross.data.batch import IN_MEMORY, Batch
 from deepcross.data.joined import Joined, Joins
 from deepcross.data.labels import SKIP
+from deepcross.data.places.fetched import is_pipe
 from deepcross.data.source import ONCE, Data, Passes
 from deepcross.data.spelling import plain
 from deepcross.derive.aggregator import TIME
@@ -45,9 +47,14 @@ class EventTable:
         # Events may well name an item that has left the catalogue, so that is not worth a warning.
         joins = replace(joins, offered=True, tell=lambda lacking: None)
         form = settings.model_copy(update={"label": None, "time": None})
-        self.source = Joined(
-            data, form, joins, expect=expect, optional=optional, saved=True, passes=passes
-        )
+        opened = partial(Joined, expect=expect, optional=optional, saved=True, passes=passes)
+        try:
+            self.source = opened(data, form, joins)
+        except DeepcrossError:
+            # `data.columns` suits the log's own past, but another table has a header of its own.
+            if not (form.columns and isinstance(data, list)) or any(map(is_pipe, data)):
+                raise
+            self.source = opened(data, form.model_copy(update={"columns": None}), joins)
         self.origin = f"the events {name!r}" if self.source.name == IN_MEMORY else self.source.name
         for path in (path for path, count in Counter(self.source.own.paths).items() if count > 1):
             raise DeepcrossError(
