@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 import deepcross
 from deepcross import DeepcrossError, DeepcrossWarning
 from deepcross.cli import main
+from deepcross.derive import events as derived
 from deepcross.derive import replay, sorting
 from deepcross.prepare import scan
 from deepcross.prepare.events import sample
+from deepcross.serving.request import needed_columns
 
 QUICK = {"epochs": 1}
 
@@ -415,3 +417,45 @@ def test_train_points_to_the_logs_own_past_if_rates_change(run, spells, table, s
     log[["time", "user_id"]].to_csv("v.csv", index=False)
     told = run(f"train hot.csv --label click {table} --set training.epochs=1 --out hot")
     assert ("add --events log=hot.csv" in " ".join(told.split())) == said
+
+
+@pytest.mark.parametrize("setting", ["rank_as", "serve_as"])
+def test_a_key_may_be_a_constant(site, run, setting):
+    log = site[0][:600].assign(slot=np.arange(600) % 3)
+    features = [
+        {"stat": "count", "by": by, "half_life": "1d"} for by in (["slot"], ["slot", "item"])
+    ]
+    config = {
+        "data": {"events": {"log": {"data": log, "features": features}}},
+        "features": {"slot": {setting: "1"}},
+        "training": QUICK,
+    }
+    model = deepcross.train(log, label="click", model="logistic", config=config, out="slots")
+    log.to_csv("slots.csv", index=False)
+    context, items = {"user": "u1", "time": str(log.time.max())}, log[["item"]][:5]
+    expected = np.sort(model.predict(items.assign(**context, slot=1)))[::-1]
+    np.testing.assert_allclose(model.rank(items, context=context)[1], expected, atol=1e-6)
+    assert ("slot" in needed_columns(model._scorer)) == (setting == "rank_as")
+    items.to_csv("five.csv", index=False)
+    pd.DataFrame([context]).to_csv("one.csv", index=False)
+    run("rank slots one.csv --candidates five.csv --events log=slots.csv --keep item --out r.csv")
+    np.testing.assert_allclose(pd.read_csv("r.csv").score, expected, atol=1e-6)
+
+
+def test_training_spills_rows_that_are_out_of_order_to_its_scratch_folder(
+    site, monkeypatch, tmp_path
+):
+    log, spilled, spill = site[0].sample(1200, random_state=0), [], derived.spill
+    files = [tmp_path / f"{start}.csv" for start in range(0, len(log), 300)]
+    for at, file in enumerate(files):
+        log[300 * at : 300 * (at + 1)].to_csv(file, index=False)
+    monkeypatch.setattr(replay, "MOST_ENTRIES", 100)
+    monkeypatch.setattr(sorting, "CHUNK_ROWS", 100)
+    monkeypatch.setattr(derived, "spill", lambda rows, to: (spilled.append(to), spill(rows, to)))
+    table = {"data": log, "features": [{"stat": "since_last", "by": ["user"]}]}
+    config = {
+        "data": {"time": "time", "events": {"log": table}},
+        "training": QUICK | {"scratch": str(tmp_path / "scratch")},
+    }
+    deepcross.train(files, label="click", model="logistic", config=config)
+    assert {path.is_relative_to(tmp_path / "scratch") for path in spilled} == {True}

@@ -41,8 +41,8 @@ class TableState(Protocol):
 class Events:
     """Fills in the features of `spec`. Threads may share it."""
 
-    def __init__(self, spec: EventsSpec) -> None:
-        self.spec = spec
+    def __init__(self, spec: EventsSpec, scratch: Path | None = None) -> None:
+        self.spec, self._scratch = spec, scratch
         self.states: dict[str, TableState] = {}
         self.coverage: dict[str, Coverage] = {}
         """For each table that takes no new events, the times that its files cover."""
@@ -163,7 +163,9 @@ class Events:
     ) -> Iterator[Batch]:
         """For rows that are not in time order, each of which would start a long replay again."""
         places = {name: at for at, name in enumerate(first.columns)}
-        with tempfile.TemporaryDirectory() as folder:
+        # A trained model outlives its job's folder, and may be unpickled on another machine.
+        scratch = self._scratch if self._scratch and self._scratch.is_dir() else None
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
             spool = Spool(first.origin, list(places), [Path(folder, "rows")])
 
             def queries() -> Iterator[pa.RecordBatch]:
@@ -182,7 +184,7 @@ class Events:
                 found = self.features(keys, len(rows), names).values()
                 return pa.record_batch([rows, *found], [ROW, *map(str, range(len(names)))])
 
-            answers = iter(Sorted(map(answered, Sorted(queries(), TIME, None)), ROW, None))
+            answers = iter(Sorted(map(answered, Sorted(queries(), TIME, scratch)), ROW, scratch))
             waiting = next(answers)
             for batch in spool.read(places, None):
                 while len(waiting) < len(batch):

@@ -41,7 +41,8 @@ def write_ranks(
     keep = kept_beside(keep, RESULTS)
     # `--keep USER` names the column that the model spells `user`.
     kept = {name: spelt_as(scorer, name) for name in keep}
-    wanted = list(dict.fromkeys([*_inputs(scorer), *ranking.also, *kept.values()]))
+    plan = Plan(scorer, ranking=True)  # Its context has only the constants.
+    wanted = list(dict.fromkeys([*plan.columns, *ranking.also, *kept.values()]))
     sources = [opened(scorer, data, [], wanted, EAGER) for data in (contexts, candidates)]
     of_contexts, of_candidates = _columns_by_side(scorer, wanted, *sources)
     if set(of_candidates).isdisjoint(kept.values()):
@@ -50,13 +51,13 @@ def write_ranks(
             f"Name one of {sources[1].name} with --keep."
         )
     sides = (
-        (Side.of(scorer, ranking, batch) for batch in batches)
+        (Side.of(plan, ranking, batch) for batch in batches)
         for batches in (
             sources[0].batches(of_contexts),
-            Plan(scorer, ranking=True).in_lists(sources[1].batches(of_candidates)),
+            plan.in_lists(sources[1].batches(of_candidates)),
         )
     )
-    tables = _ranked(scorer, ranking, next(sides), next(sides), kept, sources[1].name)
+    tables = _ranked(plan, ranking, next(sides), next(sides), kept, sources[1].name)
     paths = [path for source in sources for path in source.inputs]
     return write_tables(tables, keep, RESULTS, out, paths)
 
@@ -71,31 +72,26 @@ class Side(NamedTuple):
     """What event features read of it."""
 
     @classmethod
-    def of(cls, scorer: Scorer, ranking: Ranking, batch: Batch) -> "Side":
+    def of(cls, plan: Plan, ranking: Ranking, batch: Batch) -> "Side":
+        scorer = plan.scorer
         with as_trained():
-            names = [name for name in _inputs(scorer) if name in scorer.by_name]
+            names = [name for name in plan.columns if name in scorer.by_name]
             prepared = scorer.prepare(_only(batch, names), len(batch))
             keys = scorer.events.keys(batch, batch.columns) if scorer.events else {}
         bids = ranking.bids(batch) if ranking.times in batch.columns else np.ones(len(batch))
         return cls(batch, prepared, bids, keys)
 
 
-def _pairs(
-    scorer: Scorer, constants: Plan, starts: np.ndarray, *sides: tuple[Side, np.ndarray]
-) -> Scores:
+def _pairs(plan: Plan, starts: np.ndarray, *sides: tuple[Side, np.ndarray]) -> Scores:
     """Score pairs of rows, given as indices into each side. A single index is broadcast to all."""
-    count, cells = max(len(picks) for _, picks in sides), dict[str, pa.Array]()
-    if scorer.events:
-        keys = {name: each[picks] for side, picks in sides for name, each in side.keys.items()}
-        cells = scorer.events.features(keys, count, scorer.derived)
-    shared = [Shared(side.prepared, picks) for side, picks in sides]
-    return scorer.combine(
-        Batch(cells) if cells else {}, [*constants.shared, *shared], count, starts
-    )
+    count = max(len(picks) for _, picks in sides)
+    keys = {name: each[picks] for side, picks in sides for name, each in side.keys.items()}
+    shared = [*plan.shared, *(Shared(side.prepared, picks) for side, picks in sides)]
+    return plan.scorer.combine(plan.event_features(keys, count), shared, count, starts)
 
 
 def _ranked(
-    scorer: Scorer,
+    plan: Plan,
     ranking: Ranking,
     contexts: Iterator[Side],
     candidates: Iterator[Side],
@@ -104,7 +100,7 @@ def _ranked(
 ) -> Iterator[pa.Table]:
     if not (catalogue := list(candidates)):
         raise DeepcrossError(f"{origin} has no rows.\nGive the candidates to rank.")
-    constants, size = Plan(scorer, ranking=True), sum(len(s.batch) for s in catalogue)
+    size = sum(len(s.batch) for s in catalogue)
     kept = Batch.concat(_only(side.batch, keep.values()) for side in catalogue)
     at_once, top = max(1, PAIRS // size), min(ranking.top, size)
 
@@ -117,7 +113,7 @@ def _ranked(
             )
             picks = (side, context_rows if len(rows) > 1 else rows), (part, candidate_rows)
             starts = np.arange(len(rows)) * len(part.batch)
-            predictions, _ = _pairs(scorer, constants, starts, *picks)
+            predictions, _ = _pairs(plan, starts, *picks)
             blend = ranking.blend(predictions, side.bids[context_rows] * part.bids[candidate_rows])
             parts.append(blend.reshape(len(rows), -1))
         orders, scores = zip(*map(ranking.best, np.hstack(parts)), strict=True)
@@ -126,12 +122,10 @@ def _ranked(
     def watch(side: Side, other: Side, watching: Watch) -> None:
         """Check each row of a side for drift once, paired with the other side's first row."""
         rows = np.arange(len(side.batch))
-        ignored = {*constants.from_context, *other.batch.columns}
-        watching.add(
-            side.batch, _pairs(scorer, constants, rows, (side, rows), (other, rows[:1])), ignored
-        )
+        ignored = {*plan.from_context, *other.batch.columns}
+        watching.add(side.batch, _pairs(plan, rows, (side, rows), (other, rows[:1])), ignored)
 
-    watches = [catalogue_watch(scorer, set()) for _ in range(2)]
+    watches = [catalogue_watch(plan.scorer, set()) for _ in range(2)]
     for at, side in enumerate(contexts):
         watch(side, catalogue[0], watches[0])
         for part in () if at else catalogue:
@@ -149,10 +143,6 @@ def _ranked(
             )
     for watching in watches:
         watching.warn()
-
-
-def _inputs(scorer: Scorer) -> list[str]:
-    return [name for name in scorer.inputs if name not in scorer.ranking_constants]
 
 
 def _slices(rows: np.ndarray, size: int) -> list[np.ndarray]:

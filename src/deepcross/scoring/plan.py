@@ -14,6 +14,7 @@ from deepcross.data.joined import Joined, JoinPlanner, Step
 from deepcross.data.names import name_key, respell
 from deepcross.data.readers.records import Objects, with_leaves
 from deepcross.data.source import NO_CONTEXT, ContextColumns, Data, Passes
+from deepcross.derive.events import Keys
 from deepcross.errors import DeepcrossError, also_listed
 from deepcross.scoring.objects import Cells, Gathered, Origins, python_columns
 from deepcross.scoring.scorer import Scorer, Scores, Shared, as_trained
@@ -74,7 +75,8 @@ class Plan:
         self.columns = [name for name in dict.fromkeys(own) if name not in scorer.derived]
         """What the rows must supply, by themselves or through their tables."""
         self._exclusive = self.from_context.difference(constants) if ranking else None
-        self._derived, self._keys = scorer.derived, dict[str, np.ndarray]()
+        self._derived = [name for name in scorer.derived if name not in self.from_context]
+        self._keys: Keys = {}
         """The event features that differ from row to row, and the context's keys to them."""
         if scorer.events:
             scorer.events.check_given()
@@ -92,12 +94,17 @@ class Plan:
         scorer, shared, skip = self.scorer, self.shared, self.from_context
         with as_trained():
             if scorer.events and self._derived and isinstance(rows, Gathered):
-                keys = self._keys | scorer.events.keys(rows, self.columns)
-                derived = Batch(scorer.events.features(keys, len(rows), self._derived))
+                derived = self.event_features(scorer.events.keys(rows, self.columns), len(rows))
                 every = np.arange(len(rows), dtype=np.int32)
                 shared = [*shared, Shared(scorer.prepare(derived, len(rows)), every)]
                 skip = skip.union(self._derived)
             return scorer.score(rows, shared, skip, None if self.group else ONE_LIST)
+
+    def event_features(self, keys: Keys, count: int) -> Batch | Objects:
+        """Those that differ from row to row. `keys` are the rows', beside the context's."""
+        if not (self.scorer.events and self._derived):
+            return {}
+        return Batch(self.scorer.events.features({**keys, **self._keys}, count, self._derived))
 
     def in_lists(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """The same rows, in batches that cut no list."""

@@ -147,7 +147,8 @@ class Scorer(ABC):
     def inputs(self) -> list[str]:
         """The columns that a caller supplies, in the rows, the context or a table."""
         names = [name for name in self.columns if name not in self.constants]
-        return self.manifest.events.given(names) if self.manifest.events else names
+        names = self.manifest.events.given(names) if self.manifest.events else names
+        return [name for name in names if name not in self.constants]  # An event's key may be one.
 
     @cached_property
     def derived(self) -> list[str]:

@@ -25,6 +25,7 @@ class EventTables:
         """`columns` are the log's, whose spelling the tables take."""
         self._settings, self._parent, self._events = settings, parent, dict[int, Events]()
         saved = {table.name: table.reads for table in parent.spec.tables} if parent else {}
+        self._scratch = scratch
         passes = Passes(again=True, scratch=scratch, hashed=True)
         self.given = {
             name: EventTable(name, data, settings, joins, saved.get(name, ()), columns, passes)
@@ -38,7 +39,7 @@ class EventTables:
     def of(self, spec: EventsSpec | None) -> Events | None:
         """What fills in the features that a plan has chosen."""
         if spec and id(spec) not in self._events:
-            events = Events(spec)
+            events = Events(spec, self._scratch)
             for table in spec.tables:
                 if table.name in self.given:
                     events.add(table, self.given[table.name], self._settings)
