@@ -142,7 +142,7 @@ def fit_stages(
 def _lists(config: Config) -> dict[str, Any]:
     """The part of the spec of `ListFeatures` that needs no rows."""
     most = LIST_FEATURES if config.model.list_features is None else config.model.list_features
-    return {"group": config.data.group, "most": most} if config.data.group else {}
+    return {"group": config.data.group, "most": most} if config.data.group and most else {}
 
 
 def _counting(

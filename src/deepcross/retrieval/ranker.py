@@ -71,17 +71,9 @@ def fit_ranker(
     # The lists served only the loss. The server reads the time's and the events' names from here.
     manifest.settings["data"] |= {"group": None, "time": spec.time, "events": {LOG: {}}}
     vars(manifest).pop("data", None)
-    _without_length(ranker)
     for message in manifest.warnings:
         warn(message)
     return ranker
-
-
-def _without_length(ranker: TorchScorer) -> None:
-    """Every list counts as the longest, so no score depends on what is scored along with it."""
-    spec = ranker.manifest.stages["lists"] = ranker.pipeline.lists.spec
-    shortest, longest = spec["lengths"]
-    spec["lengths"] = [shortest / longest, 1]
 
 
 def _config(

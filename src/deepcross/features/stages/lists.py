@@ -37,7 +37,7 @@ def list_means(starts: np.ndarray, rows: int) -> Callable[[np.ndarray], np.ndarr
 class ListFeatures(Stage):
     """The last stage, and the only one in which a row depends on others.
 
-    Its spec is empty for a model without lists. Otherwise it has the `group` column, the `places`
+    Its spec is empty for a model without them. Otherwise it has the `group` column, the `places`
     of the numbers that get `standings`, and the `scales` of those: their spread in a typical list.
     The logarithm of a list's length goes in too, held within the training lists' `lengths`.
     """

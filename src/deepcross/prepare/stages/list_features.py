@@ -33,7 +33,7 @@ def choose_list_features(
     places = np.flatnonzero(usable & (scales >= LEAST_SCALE))
     chosen: list[int] = []
     for labels, weights in zip(*(part.T for part in as_bernoulli(sample.metadata)), strict=True):
-        if not (most and len(places) and weights.any() and np.ptp(labels)):
+        if not (len(places) and weights.any() and np.ptp(labels)):
             continue
         # A size finds a number of which a list's middle or its extremes are preferred.
         residuals = weights * (labels - np.average(labels, weights=weights))
