@@ -1,3 +1,4 @@
+import html
 import io
 import json
 
@@ -58,3 +59,10 @@ def test_the_report_shows_the_metrics_beside_the_simple_lists(run, tmp_path):
     assert "95% interval {:.1%} to {:.1%}".format(*metrics["intervals"]["recall"]) in page
     assert "probabilit" not in page
     assert "NDCG at 10" in run("summary model")
+
+
+def test_the_report_quotes_no_cell_in_a_warning(loaded, shop, tmp_path):
+    model = loaded()
+    model._scorer.manifest.warnings.append("Column 'colour' holds 'Ann Lee'.")
+    model.report(shop / "test.csv", tmp_path / "r.html")
+    assert "Column 'colour' holds (hidden)." in html.unescape((tmp_path / "r.html").read_text())

@@ -10,7 +10,7 @@ import numpy as np
 from deepcross.analysis.each import explained_rows
 from deepcross.analysis.explain import explain_sample
 from deepcross.analysis.pages import write
-from deepcross.analysis.privacy import aliases, described, redacted
+from deepcross.analysis.privacy import aliases, described, redacted, without_values
 from deepcross.analysis.sample import Sample, draw
 from deepcross.data import values
 from deepcross.data.source import Data
@@ -69,6 +69,8 @@ def report(judged: Judged, out: Path, seed: int, baseline: Recommender | None) -
         ranker, sample = ranker_sample(judged, seed)
         explained = explain_sample(ranker, sample)
         hidden = aliases(ranker.pipeline.columns.by_name, sample.batch, described(explained))
+    joined = (name for join in manifest.joins for name in (join.key, *join.columns))
+    names = {*judged.source.columns, *joined}
     write(
         out,
         "recommender.html",
@@ -79,7 +81,7 @@ def report(judged: Judged, out: Path, seed: int, baseline: Recommender | None) -
         metrics=metrics,
         features=explained["features"] if explained else [],
         hidden=hidden,
-        warnings=redacted([*judged.warnings, *manifest.warnings]),
+        warnings=[without_values(each, names) for each in (*judged.warnings, *manifest.warnings)],
         settings=write_yaml(redacted(spec.settings)),
     )
     return {"evaluate": metrics, "explain": explained}
