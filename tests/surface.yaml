@@ -126,7 +126,7 @@ json_keys:
 - demo.model auc calibration_ratio log_loss normalized_entropy positives rows
 - demo.planted[] features found
 - demo.truth auc calibration_ratio log_loss normalized_entropy positives rows
-- inspect columns matches rows time warnings
+- inspect columns matches notes rows time warnings
 - inspect.columns *
 - inspect.columns.* distinct exact kind missing reason
 - train history model_id seconds valid

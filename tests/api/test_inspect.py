@@ -110,3 +110,12 @@ def test_a_settings_file_is_written_again_only_until_it_is_edited(tmp_path):
         with pytest.raises(deepcross.DeepcrossError, match="has been edited"):
             deepcross.inspect(rows, label="y", out=file)
         assert file.read_text() == edited
+
+
+@pytest.mark.parametrize("adjacent", [True, False])
+def test_a_lists_id_is_offered_as_the_group_in_a_note(adjacent):
+    lists = np.arange(400) // 8 if adjacent else np.arange(400) // 4 % 50
+    rows = CLEAN | {"list_id": lists, "time": 1_700_000_000 + 600 * np.arange(400)}
+    found = deepcross.inspect(rows, label="y")
+    assert ("pass --group list_id." in str(found["notes"])) == adjacent
+    assert not adjacent or found["warnings"] == []

@@ -163,7 +163,7 @@ def test_predict_uses_the_logged_position_and_a_listed_one_is_an_ordinary_column
 def test_only_a_column_that_numbers_each_list_is_the_position(test, tmp_path, numbers, top):
     rows = test.assign(slot=numbers(test))
     seen = deepcross.inspect(rows, label="click", config=GROUP, out=tmp_path / "found.yaml")
-    assert ("Taking 'slot' for the position" in str(seen["warnings"])) == bool(top)
+    assert ("Taking 'slot' for the position" in str(seen["notes"])) == bool(top)
     found = deepcross.settings.read_yaml((tmp_path / "found.yaml").read_bytes(), "found")
     assert found["features"]["slot"].get("rank_as") == top
 

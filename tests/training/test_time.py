@@ -37,7 +37,7 @@ def turning(day, ad):
 
 def clock(rows, **data):
     found = deepcross.inspect(rows, label="click", config={"data": data})
-    return found["time"], " ".join(found["warnings"])
+    return found["time"], " ".join(found["warnings"] + found["notes"])
 
 
 def test_the_events_time_is_told_from_other_times():

@@ -38,7 +38,7 @@ def inspect(
     out: str | os.PathLike[str] | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """The log's `rows`, `columns`, `matches`, event's `time` and `warnings`.
+    """The log's `rows`, `columns`, `matches`, event's `time`, `warnings` and `notes`.
 
     The arguments are `train`'s. Each column has its `kind` with the `reason`, and the counts of
     `missing` cells and of `distinct` values; the latter is a lower bound where `exact` is false.
@@ -76,20 +76,22 @@ def inspect(
         # The limit was for this look at the log, and would silently slow every later training.
         given["training"].pop("threads", None)
         write_checksummed(Path(out), _settings_file(given, findings.decisions, columns))
-    warnings = [
-        *errors,
-        *findings.warnings,
+    notes = [
         *filter(None, [not findings.clock.name and findings.clock.note]),
         *findings.guesses,
         *findings.events.notes,
-        *_ids_or_quantities(findings.decisions, features, columns),
     ]
     return {
         "rows": survey.rows,
         "columns": columns,
         "matches": findings.matches,
         "time": findings.clock.name,
-        "warnings": warnings,
+        "warnings": [
+            *errors,
+            *findings.warnings,
+            *_ids_or_quantities(findings.decisions, features, columns),
+        ],
+        "notes": notes,
     }
 
 

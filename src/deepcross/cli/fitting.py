@@ -48,6 +48,8 @@ def inspect(
             f"\nThe event's time is in the column {found['time']!r}, so the newest rows are held "
             "out for validation."
         )
+    for note in found["notes"]:
+        show.line(note)
     for warning in found["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if out:

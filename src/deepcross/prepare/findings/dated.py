@@ -31,8 +31,12 @@ def with_dated(
     decisions: Sequence[Decision],
     features: Features,
     min_count: int | None,
+    group: str | None,
 ) -> list[Decision]:
-    """The decisions, in which such numbers go in only by their bins, or as ids."""
+    """The decisions, in which such numbers go in only by their bins, or as ids.
+
+    `group` seems to name lists, so its size means nothing, and it gets no warning.
+    """
     if not (train.time or valid):
         return list(decisions)
     held = split.held(train.times, train.positions)
@@ -60,12 +64,14 @@ def with_dated(
                 {"kind": "categorical"} if column.state["by_value"] and not given else binned
             )
     again = decide(earlier, list(found), found, train.log.settings, min_count) if found else []
-    dated = {decision.column.name: _explained(decision) for decision in again}
+    dated = {decision.column.name: _explained(decision, group) for decision in again}
     return [dated.get(decision.column.name, decision) for decision in decisions]
 
 
-def _explained(decision: Decision) -> Decision:
+def _explained(decision: Decision, group: str | None) -> Decision:
     name, ids = decision.column.name, decision.column.settings.kind == "categorical"
+    if name == group:
+        return replace(decision, reason="the ids of lists")
     return replace(
         decision,
         reason="numbers that track the date",

@@ -15,7 +15,7 @@ from deepcross.prepare.findings.clock import Clock, noticed, without_schedules
 from deepcross.prepare.findings.dated import with_dated
 from deepcross.prepare.findings.holdout import choose_split
 from deepcross.prepare.findings.leakage import without_leaks
-from deepcross.prepare.findings.lists import guesses, is_graded, positions
+from deepcross.prepare.findings.lists import guesses, is_graded, likely_group, positions
 from deepcross.prepare.findings.phrases import with_categories
 from deepcross.prepare.findings.sample import Sample
 from deepcross.prepare.log import Log
@@ -64,7 +64,7 @@ def examine(
 ) -> Findings:
     """`matches` are those of the settings. Without `valid` rows, some are held out."""
     names, features, data = log.candidates(), log.features, log.settings
-    outcomes, tops = _outcomes(survey, data), positions(log)
+    outcomes, tops, group = _outcomes(survey, data), positions(log), likely_group(log)
     features = {**features, **{name: {"rank_as": str(top)} for name, top in tops.items()}}
     train, least = Sample.of(survey, outcomes), recipe.min_count(survey.impressions)
     if np.isnan(train.seen.labels[:, 0]).all():  # There is nothing to examine.
@@ -82,7 +82,8 @@ def examine(
     if split.gaps:  # Lost labels can hide a leak.
         train.seen.labels[split.incomplete(train.places, len(outcomes))] = np.nan
         decisions, leaks = without_leaks(train, inferred, features)
-    decisions = with_dated(train, None if split.rows else given, split, decisions, features, least)
+    later = None if split.rows else given
+    decisions = with_dated(train, later, split, decisions, features, least, group)
     metadata, events = train.metadata(), event_columns(train, decisions, split, least)
     compared, decisions = events.matched(*as_bernoulli(metadata), matches)
     matched = [name for match in compared for name in match["columns"]]
@@ -110,7 +111,7 @@ def examine(
         split,
         events,
         leaks,
-        guesses(tops, outcomes, data),
+        guesses(group, tops, outcomes, data),
     )
 
 

@@ -1,12 +1,16 @@
-"""What is guessed of a log in lists: which column is the position, and which label has grades."""
+"""What is guessed of a log in lists: the list's id, the position, and which label has grades."""
 
+import re
+import shlex
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from deepcross.data.groups import list_starts, sizes_of
 from deepcross.data.labels import LabelCounter
-from deepcross.data.values import try_numbers
+from deepcross.data.spelling import plain
+from deepcross.data.values import ids, try_numbers
 from deepcross.prepare.log import Log
 from deepcross.scoring.outcomes import Outcome
 from deepcross.settings import DataSettings
@@ -16,6 +20,22 @@ LEAST_LISTS, ROWS = 10, 20_000
 """So many lists of several rows must show it, and the log's first rows are read up to this many."""
 DISTINCT, DENSE = 0.95, 0.8
 """The share of rows whose number is new in their list, and how much of its range a list fills."""
+LIST_ID = re.compile(
+    r"(^|[\W_])((list|slate|impression|query|search|srch|request|auction)[\W_]?id|qid)$", re.I
+)
+
+
+def likely_group(log: Log) -> str | None:
+    """Without `data.group`, a column that is named as a list's id, and whose rows are adjacent."""
+    if log.settings.group:
+        return None
+    for name in (n for n in log.candidates() if LIST_ID.search(n) and n not in log.features):
+        head, _, starts = log.head([name], ROWS).valid(partial(list_starts, name=name))
+        several = np.count_nonzero(sizes_of(starts, len(head)) > 1)
+        adjacent = len(plain(ids(head, name)).unique()) == len(starts)
+        if adjacent and several >= max(LEAST_LISTS, len(starts) / 2):
+            return name
+    return None
 
 
 def positions(log: Log) -> dict[str, int]:
@@ -70,14 +90,21 @@ def with_kinds(data: DataSettings, outcomes: Sequence[Outcome]) -> DataSettings:
     return data.model_copy(update={"outcomes": {**(data.outcomes or {}), **graded} or None})
 
 
-def guesses(tops: Mapping[str, int], outcomes: Sequence[Outcome], data: DataSettings) -> list[str]:
-    """Notes for the user on what `positions` and `is_graded` found."""
+def guesses(
+    group: str | None, tops: Mapping[str, int], outcomes: Sequence[Outcome], data: DataSettings
+) -> list[str]:
+    """Notes for the user on what `likely_group`, `positions` and `is_graded` found."""
     notes = [
         f"Taking {name!r} for the position, since it numbers the rows of each list: `rank` does "
         f"not ask for it, and scores every candidate as if it were {top}. If it is known before "
         f"ranking, pass {set_kind(name, 'numeric')}."
         for name, top in tops.items()
     ]
+    if group:
+        notes.append(
+            f"The rows seem to be in lists, by {group!r}. To learn to rank within each, pass "
+            f"--group {shlex.quote(group)}."
+        )
     return notes + [
         f"Taking the label {outcome.name!r} for grades, since it holds a few small whole numbers. "
         "A prediction is a row's mean grade."
