@@ -171,3 +171,13 @@ def test_ids_that_were_as_new_in_validation_have_not_drifted():
     assert trained.evaluate(visits[500:])["moved"] == []
     updated = trained.update(visits[500:1000], accept_changes=True)
     assert updated.evaluate(visits[1000:])["moved"] == []
+
+
+def test_ids_that_were_mostly_new_in_training_may_all_be_new():
+    def sessions(rows, start):
+        names = [f"s{n}" if n % 4 else f"s{start + n % 20}" for n in range(start, start + rows)]
+        return log(rows, start)[["city", "click"]].assign(session=names)
+
+    config = {"training": {"epochs": 1}, "features": {"session": {"kind": "categorical"}}}
+    model = deepcross.train(sessions(1000, 0), label="click", model="logistic", config=config)
+    assert model.evaluate(sessions(1000, 5000))["moved"] == []

@@ -28,6 +28,8 @@ RISE, RISE_WITH_CAUSE = np.array([0.05, 0.08, 0.05]), 0.01
 """How far each state's share must rise. New ids are normal, and a changed spelling is not."""
 ODDS, SIGMAS = 3, 4
 """Without an evident cause, the odds must triple. Any rise must exceed 4 standard errors."""
+USUAL = np.array([np.inf, 0.5, np.inf])
+"""Ids of which so many were new in training are transient, like a session's. Soon all are new."""
 UNITS = (10, 60, 100, 1000, 3600, 10**6, 10**9)
 """Common factors between units. A sample's ratio of 900 is likely 1,000."""
 WORDS = {"missing": "missing", "unseen": "unseen or rare"}
@@ -124,7 +126,8 @@ def has_drifted(now: np.ndarray, before: np.ndarray, rows: int) -> np.ndarray:
 
 
 def _far(now: np.ndarray, before: np.ndarray) -> np.ndarray:
-    return (now - before >= RISE) & (now * (1 - before) >= ODDS * before * (1 - now))
+    far = (now - before >= RISE) & (now * (1 - before) >= ODDS * before * (1 - now))
+    return far & (before < USUAL)
 
 
 def _risen(now: np.ndarray, before: np.ndarray, count: float) -> np.ndarray:
