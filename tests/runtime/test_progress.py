@@ -22,6 +22,10 @@ def test_a_log_hears_of_a_stage_after_two_seconds_and_then_ever_less_often(capsy
     shown.begin("saving")
     shown.log_if_due(time.monotonic() + 2)
     assert capsys.readouterr().err == "saving\n"
+    shown.log_if_due(time.monotonic() + 100)
+    shown.begin("saving")
+    shown.log_if_due(time.monotonic() + 100)
+    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize("terminal", [False, True])

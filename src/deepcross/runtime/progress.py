@@ -49,7 +49,7 @@ def clear_bar() -> None:
 
 class Progress:
     def __init__(self, shown: bool = False) -> None:
-        self._shown = shown
+        self._shown, self._logged = shown, set[str]()
         self._stage: _Stage | None = None
         self.shown_by = ExitStack()
         self.validations = True
@@ -101,10 +101,13 @@ class Progress:
         )
 
     def log_if_due(self, now: float) -> None:
-        """Write a line, if the stage has gone on for long without one."""
+        """Write a line, if the stage has gone on for long without one, and it says anything new."""
         if (stage := self._stage) and now >= stage.due:
-            stage.pause = min(2 * stage.pause, LONGEST_PAUSE)
-            self.say(": ".join(filter(None, [stage.name, stage.count()])))
+            line = ": ".join(filter(None, [stage.name, stage.count()]))
+            if line not in self._logged:
+                self._logged.add(line)
+                stage.pause = min(2 * stage.pause, LONGEST_PAUSE)
+                self.say(line)
 
     @contextmanager
     def _lines(self) -> Iterator[None]:
