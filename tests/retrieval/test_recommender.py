@@ -65,7 +65,8 @@ def test_the_item_table_is_the_catalogue(trained, loaded, shop):
     model = loaded(items=pd.concat([items[~items["item"].isin(gone)], new]))
     (reason,) = model.explain([{"user": "u3", "item": "i1000"}], each=True)["rows"]
     assert shelves([reason["because"]]) == 3
-    assert "i1000" in items_for(model, "u3", top=75)
+    of_its_shelf = {"user": [f"u{n}" for n in range(3, 300, 10)]}
+    assert model.recommend(of_its_shelf, top=25)["item"].to_pylist().count("i1000") > 15
     assert len(everything := items_for(model, "u3", top=1000, repeats=True)) == 198
     assert not {*gone} & {*everything, *model.similar()["similar"].to_pylist()}
     assert (shelves(model.similar(["i1000"], top=3)["similar"].to_pylist()) == 3).all()
@@ -208,7 +209,7 @@ def test_a_log_with_no_time_and_kinds_of_event():
         (lambda model, _: model.export("model.onnx"), "cannot be exported"),
         (lambda model, _: model.predict(USERS), "cannot predict rows"),
         (lambda model, _: model.rank(USERS), "cannot rank given rows"),
-        (lambda model, _: model.recommend(USERS, top=0), "from 1 to 1000"),
+        (lambda model, _: model.recommend(USERS, top=0), "from 1 to 1,000"),
         (lambda model, _: model.recommend([{"usr": "u1"}]), "Did you mean 'usr'"),
         (lambda model, _: model.recommend(USERS, where={"color": "red"}), "Did you mean 'colour'"),
         (lambda model, _: model.similar(["nothing"]), "'nothing' was not in the training log"),

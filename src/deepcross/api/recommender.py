@@ -27,7 +27,7 @@ from deepcross.runtime.progress import Progress
 from deepcross.runtime.threads import capped, limited
 from deepcross.scoring.writers import kept_beside
 from deepcross.settings.config import Config
-from deepcross.trained import files, folder
+from deepcross.trained import folder
 from deepcross.trained.scorer import TorchScorer
 
 
@@ -122,11 +122,6 @@ class RecommenderModel(Model):
     ) -> Model:
         checks.check_run(callbacks, out, resume)
         checked = checks.for_update(self.config, config, self._scorer.custom)
-        if out and files.model_id_in(Path(out)) == self.model_id:
-            raise DeepcrossError(
-                f"The output {out} is the model that is being updated, which stays as it is.\n"
-                "Choose another name."
-            )
         return train(rows, valid, checked, out, callbacks, progress, self._scorer, accept_changes)
 
     def _baseline(self, baseline: Model | None, others: dict[str, Any]) -> Recommender | None:

@@ -43,6 +43,13 @@ class Join:
         keys = f"{self.key}:{self.table_key}" if self.table_key else self.key
         return "--join " + shlex.quote(f"{keys}={self.table or 'DATA'}")
 
+    def lacking(self, name: str, table: SideTable) -> DeepcrossError:
+        """The error for a `table` that is given in this one's place, without one of its columns."""
+        return DeepcrossError(
+            f"There is no column {name!r} in {table.name}, which the model needs.\n"
+            f"Training had it from {self.option}."
+        )
+
 
 class Step(NamedTuple):
     """One join of a plan."""
@@ -170,6 +177,16 @@ def narrowed(steps: Sequence[Step], columns: Sequence[str]) -> tuple[list[str], 
     return list(own), kept
 
 
+def joined_to(batch: Batch, steps: Sequence[Step]) -> tuple[Batch, list[int]]:
+    """The rows with the tables' columns, and how many of the rows each table lacks."""
+    lacking = []
+    for table, key, names in steps:
+        found = table.find(values.ids(batch, key))
+        lacking.append(int(np.count_nonzero(found == table.size)))
+        batch = batch.with_batch(table.joined(names, found))
+    return batch, lacking
+
+
 class Joined:
     """A `Source` and its tables. The arguments are those of `JoinPlanner` and `Source`."""
 
@@ -249,11 +266,8 @@ class Joined:
         added = sum(table.row_bytes for table, _, _ in steps)
         batches = self.own.batches(own, skipped=skipped, share=share)
         for batch in (piece for whole in batches for piece in whole.pieces(added)):
-            for at, (table, key, names) in enumerate(steps):
-                found = table.find(values.ids(batch, key))
-                lacking[at] += np.count_nonzero(found == table.size)
-                batch = batch.with_batch(table.joined(names, found))
-            rows += len(batch)
+            batch, absent = joined_to(batch, steps)
+            rows, lacking = rows + len(batch), lacking + absent
             yield batch.select(columns)
         if lacking.any() and not self._warned:
             self._warned = True
@@ -283,8 +297,5 @@ class Joined:
                     origin,
                     f".\nIt is the key of {table.name}.",
                 )
-            return DeepcrossError(
-                f"There is no column {name!r} in {table.name}, which the model needs.\n"
-                f"Training had it from {join.option}."
-            )
+            return join.lacking(name, table)
         return None

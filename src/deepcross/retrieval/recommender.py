@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyarrow as pa
 
 from deepcross.data import values
 from deepcross.data.batch import IN_MEMORY, Batch
-from deepcross.data.joined import JoinPlanner, Step, narrowed
+from deepcross.data.joined import JoinPlanner, Step, joined_to, narrowed
 from deepcross.data.names import name_key, respell
 from deepcross.data.source import Data, Source
 from deepcross.data.spelling import plain
@@ -24,7 +23,7 @@ from deepcross.retrieval.log import Codes, EventLog
 from deepcross.retrieval.neighbours import alike_items
 from deepcross.retrieval.saved import SavedItems
 from deepcross.retrieval.spec import Spec
-from deepcross.scoring.rank import TOP
+from deepcross.scoring.rank import checked_top
 from deepcross.scoring.scorer import as_trained
 from deepcross.settings import DataSettings
 from deepcross.settings.events import LOG
@@ -89,7 +88,7 @@ class Recommender:
         if not isinstance(repeats, bool | None):
             raise DeepcrossError(f"repeats is {repeats!r:.60}, but must be true or false.")
         repeats = self.spec.repeats if repeats is None else repeats
-        return Ask(checked_top(top), repeats, self.catalogue.allowed(where))
+        return Ask(checked_top(top, MOST_TOP), repeats, self.catalogue.allowed(where))
 
     def contexts(
         self, data: Data, keep: Sequence[str] = (), optional: Sequence[str] = ()
@@ -128,8 +127,7 @@ class Recommender:
 
     def _ranked(self, rows: pa.Table) -> np.ndarray:
         batch = Batch(dict(zip(rows.column_names, rows.to_batches()[0].columns, strict=True)))
-        for table, key, names in self._joins:
-            batch = batch.with_batch(table.joined(names, table.find(values.ids(batch, key))))
+        batch, _ = joined_to(batch, self._joins)
         with as_trained():
             return logit(self.scorer.score(batch).predictions[:, 0])
 
@@ -183,15 +181,6 @@ def result_schema(item: str) -> pa.Schema:
     return pa.schema({item: pa.string(), "rank": pa.int32(), "score": pa.float32()})
 
 
-def checked_top(top: Any) -> int:
-    top = TOP if top is None else top
-    if isinstance(top, bool) or not isinstance(top, Integral) or not 1 <= int(top) <= MOST_TOP:
-        raise DeepcrossError(
-            f"top is {top!r:.60}, but must be a whole number from 1 to {MOST_TOP}."
-        )
-    return int(top)
-
-
 def spec_in(scorer: TorchScorer) -> Spec:
     return Spec.model_validate(scorer.manifest.recommender)
 
@@ -221,7 +210,4 @@ def check_tables(scorer: TorchScorer, tables: Sequence[SideTable]) -> None:
     for join in scorer.manifest.joins:
         table = given[name_key(join.key)]
         for name in {*join.columns} & {*scorer.columns} - {*respell(table.names, join.columns)}:
-            raise DeepcrossError(
-                f"There is no column {name!r} in {table.name}, which the model needs.\n"
-                f"Training had it from {join.option}."
-            )
+            raise join.lacking(name, table)

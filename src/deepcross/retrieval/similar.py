@@ -13,8 +13,9 @@ from deepcross.retrieval.catalogue import Catalogue, ids_of
 from deepcross.retrieval.history import grown, paired
 from deepcross.retrieval.log import Codes
 from deepcross.retrieval.neighbours import alike_items
-from deepcross.retrieval.recommender import checked_top, result_schema, spec_in, top_of
+from deepcross.retrieval.recommender import MOST_TOP, result_schema, spec_in, top_of
 from deepcross.retrieval.saved import SavedItems
+from deepcross.scoring.rank import checked_top
 from deepcross.trained.scorer import TorchScorer
 
 CHUNK = 4096
@@ -36,7 +37,7 @@ class Similar:
 
     def tables(self, items: Any, top: Any) -> Iterator[pa.Table]:
         """For these ids, or for the whole catalogue."""
-        top, codes = checked_top(top), np.flatnonzero(self._listed)
+        top, codes = checked_top(top, MOST_TOP), np.flatnonzero(self._listed)
         if items is not None:
             codes = self._items.find(ids := ids_of(items, "items"))
             for at in np.flatnonzero(codes < 0):

@@ -61,7 +61,8 @@ def train(
         past, others = (log := recommender_in(parent).log).rows(), [*log.paths]
     paths += others
     if out:
-        files.check_target(out, [*paths, *(path for table in tables for path in table.paths)])
+        joined = (path for table in tables for path in table.paths)
+        files.check_target(out, [*paths, *joined], parent.manifest if parent else None)
     rows, held = reader.read(source, settings), reader.read(later, settings) if later else None
     digest = digest_of(rows)
     if parent and digest in parent.manifest.digests:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 from deepcross.data import values
 from deepcross.data.source import Data, Passes
 from deepcross.errors import DeepcrossError
-from deepcross.metrics.groups import MOST_TOP, TOP
+from deepcross.metrics.groups import MOST_TOP
 from deepcross.scoring.baselines import baseline_of
 from deepcross.scoring.grouping import Breakdown, Numbering
 from deepcross.scoring.labelled import Labelled
 from deepcross.scoring.outcome_metrics import OutcomeMetrics, Scored, is_worse
+from deepcross.scoring.rank import checked_top
 from deepcross.scoring.scorer import Scorer, as_trained
 
 
@@ -75,14 +75,9 @@ class Evaluation:
 
 
 def _cut_off(top: Any, group: str | None) -> int:
-    if top is None:
-        return TOP
-    if not isinstance(top, Integral) or isinstance(top, bool) or not 1 <= int(top) <= MOST_TOP:
-        raise DeepcrossError(
-            f"top is {top!r:.60}, but must be a whole number from 1 to {MOST_TOP:,}."
-        )
-    if not group:
+    checked = checked_top(top, MOST_TOP)
+    if top is not None and not group:
         raise DeepcrossError(
             "--top is the cut-off of NDCG, which is measured within groups.\nGive --group COL too."
         )
-    return int(top)
+    return checked

@@ -39,13 +39,11 @@ class Ranking:
     @classmethod
     def of(cls, scorer: Scorer, top: Any, weights: Any, times: Any) -> Self:
         """From the user's arguments, of which any may be None."""
-        top = TOP if top is None else top
-        if not isinstance(top, Integral) or isinstance(top, bool) or top < 1:
-            raise DeepcrossError(f"top is {top!r:.60}, but must be a whole number, 1 or more.")
+        top = checked_top(top)
         if times is not None and not (isinstance(times, str) and times.strip()):
             raise DeepcrossError(f"times is {times!r:.60}, but must be a column's name.")
         times = times and spelt_as(scorer, times)
-        return cls(int(top), _weights([o.name for o in scorer.manifest.outcomes], weights), times)
+        return cls(top, _weights([o.name for o in scorer.manifest.outcomes], weights), times)
 
     @property
     def also(self) -> list[str]:
@@ -118,6 +116,15 @@ def rank(
         watch.add(cells, scores)
     watch.warn()
     return ranking.best(np.concatenate(parts))
+
+
+def checked_top(top: Any, most: float = np.inf) -> int:
+    """The user's `top`, or the default for None."""
+    top = TOP if top is None else top
+    if isinstance(top, bool) or not isinstance(top, Integral) or not 1 <= int(top) <= most:
+        span = f" from 1 to {most:,}" if most < np.inf else ", 1 or more"
+        raise DeepcrossError(f"top is {top!r:.60}, but must be a whole number{span}.")
+    return int(top)
 
 
 def spelt_as(scorer: Scorer, name: str) -> str:

@@ -89,10 +89,7 @@ def _prepare_tables(scorer: Scorer) -> None:
     needed, trained = needed_columns(scorer), {join.key: join for join in scorer.manifest.joins}
     for table, key in zip(scorer.joins.tables, scorer.keys, strict=True):
         for name in sorted(needed.intersection(trained[key].columns if key in trained else ())):
-            raise DeepcrossError(
-                f"There is no column {name!r} in {table.name}, which the model needs.\n"
-                f"Training had it from {trained[key].option}."
-            )
+            raise trained[key].lacking(name, table)
         theirs = dict(zip(respell(table.names, used), table.names, strict=True))
         for cell in ("", -1):
             table.find_exactly([cell])

@@ -21,8 +21,13 @@ def owns(name: str) -> bool:
     return bool(_OWN_FILES.fullmatch(name))
 
 
-def check_target(path: Path, inputs: Iterable[str | Path]) -> None:
+def check_target(path: Path, inputs: Iterable[str | Path], parent: Manifest | None = None) -> None:
     check_folder(path, marker=WEIGHTS, owns=owns, inputs=inputs)
+    if parent and model_id_in(path) == parent.model_id:
+        raise DeepcrossError(
+            f"The output {path} is the model that is being updated, which stays as it is.\n"
+            "Choose another name."
+        )
 
 
 def check_source(path: Path) -> None:

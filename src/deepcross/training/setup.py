@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from deepcross.data.joined import Joins
 from deepcross.data.source import Data
 from deepcross.data.tables import SideTable, load_tables
-from deepcross.errors import DeepcrossError
 from deepcross.features.forms import Times
 from deepcross.outputs import reserved
 from deepcross.prepare.log import Log
@@ -100,10 +99,7 @@ def check_target(job: Job, out: Path | None) -> None:
     with job.process_group.together():
         if out and job.process_group.leads:
             inputs = [path for log in (job.log, job.valid) if log for path in log.source.inputs]
-            files.check_target(out, [*inputs, *job.log.events.paths])
+            files.check_target(
+                out, [*inputs, *job.log.events.paths], job.parent.manifest if job.parent else None
+            )
             job.held.enter_context(reserved(out))
-            if job.parent and files.model_id_in(out) == job.parent.manifest.model_id:
-                raise DeepcrossError(
-                    f"The output {out} is the model that is being updated, which stays as it is.\n"
-                    "Choose another name."
-                )

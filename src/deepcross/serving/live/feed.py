@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import from_json
 
-from deepcross.data import values
 from deepcross.data.batch import IN_MEMORY, Batch
-from deepcross.data.joined import JoinPlanner, Joins, Step, narrowed
+from deepcross.data.joined import JoinPlanner, Joins, Step, joined_to, narrowed
 from deepcross.errors import DeepcrossError, warn
 from deepcross.serving.records import Record, Rows
 from deepcross.serving.store import EVENTS, RANKING, Entry, Store
@@ -96,10 +95,7 @@ class Feed(ABC):
 
     def batch(self, rows: Rows) -> Batch:
         own, steps = self.sources(list(rows.columns))
-        batch = Batch({name: rows.array(name) for name in own})
-        for table, key, names in steps:
-            batch = batch.with_batch(table.joined(names, table.find(values.ids(batch, key))))
-        return batch
+        return joined_to(Batch({name: rows.array(name) for name in own}), steps)[0]
 
     def _add_valid(self, kind: str, rows: Rows) -> None:
         """Another model may have accepted a cell that this one cannot read."""
