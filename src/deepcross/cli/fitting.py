@@ -49,7 +49,7 @@ def inspect(
             "out for validation."
         )
     for note in found["notes"]:
-        show.line(note)
+        print(note, file=sys.stderr)
     for warning in found["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if out:
