@@ -28,7 +28,7 @@ def pages(count, seed=0, size=8):
     return pd.DataFrame(
         {
             "page": [f"p{seed}-{number}" for number in page],
-            "ts": 1_700_000_000 + 6000 * (page + 1000 * seed) + np.tile(place, count) * 150,
+            "ts": 1_700_000_000 + 6000 * (page + 1000 * seed) + np.tile(place, count) * 15,
             "site": np.array(["news", "mail", "shop"])[page % 3],
             "offer": [f"o{number}" for number in random.integers(30, size=len(page))],
             "price": np.exp(6 + random.uniform(-3, 3, (count, 1)) + 0.2 * offset).ravel().round(2),
@@ -281,3 +281,39 @@ def test_backtest_compare_and_tune_measure_whole_lists(test):
     models = deepcross.compare(test, label="click", models="mlp,dcn", config=QUICK)["models"]
     assert all(0 < each["mrr"] <= each["ndcg"] for each in models)
     assert "mrr" in deepcross.tune(test, label="click", minutes=1e-6, config=QUICK).valid
+
+
+def sessions(seconds):
+    """Clicks are chance, so whatever predicts them is a leak. `so_far` counts the earlier ones."""
+    random, place = np.random.default_rng(0), np.tile(np.arange(4), 1500)
+    rows = pd.DataFrame({"page": np.arange(6000) // 4, "click": random.integers(2, size=6000)})
+    rows["ts"] = 1_700_000_000 + 20_000 * rows.page + seconds * place
+    rows["user"], rows["ad"] = [f"u{n % 50}" for n in rows.page], random.choice(list("abc"), 6000)
+    return rows.assign(so_far=rows.groupby("page").click.cumsum() - rows.click + 0.5)
+
+
+@pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
+def test_a_running_total_in_a_session_gets_no_list_features_unless_asked(capsys):
+    def auc(**model):
+        config = GROUP | {"model": model, "features": {"so_far": {"kind": "numeric"}}}
+        return deepcross.train(sessions(600), label="click", config=config, progress=True).valid[
+            "auc"
+        ]
+
+    assert auc() < 0.56
+    assert "Some lists last 30m" in capsys.readouterr().err
+    assert auc(list_features=4) > 0.65
+
+
+@pytest.mark.filterwarnings("ignore::deepcross.DeepcrossWarning")
+def test_event_features_of_rows_at_different_times_get_no_list_features(monkeypatch):
+    def auc():
+        rows = sessions(10).drop(columns="so_far")
+        feature = {"stat": "count", "by": ["user"], "half_life": "10m"}
+        clicks = {"data": rows[rows.click == 1][["ts", "user"]], "features": [feature]}
+        config = GROUP | {"data": {"group": "page", "time": "ts", "events": {"clicks": clicks}}}
+        return deepcross.train(rows, label="click", config=config).valid["auc"]
+
+    assert auc() < 0.56
+    monkeypatch.setattr("deepcross.training.job.list_seconds", lambda log, time: 0)
+    assert auc() > 0.65

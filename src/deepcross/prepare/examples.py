@@ -13,6 +13,7 @@ from deepcross.features.stages.counts import Counts
 from deepcross.features.stages.crosses import Crosses
 from deepcross.features.stages.lists import ListFeatures
 from deepcross.prepare.encoding import EncodedLog
+from deepcross.prepare.findings.lists import SESSION_SECONDS
 from deepcross.prepare.plan import TrainingPlan
 from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.shards import Rows, Shards
@@ -23,6 +24,7 @@ from deepcross.prepare.stages.list_features import choose_list_features
 from deepcross.prepare.stages.selection import SMALL
 from deepcross.prepare.stages.temporal_shift import plan_for_shift
 from deepcross.settings.config import Config
+from deepcross.settings.durations import spelt
 
 if TYPE_CHECKING:
     from deepcross.trained.scorer import TorchScorer
@@ -58,13 +60,16 @@ def plan_stages(
     log: EncodedLog, config: Config, parent: "TorchScorer | None", process_group: ProcessGroup
 ) -> tuple[TrainingPlan, list[str]]:
     """The log's plan with one model's decisions added, and notes on them for the user."""
-    plan = replace(log.plan, recipe=config.recipe)
+    plan, notes = replace(log.plan, recipe=config.recipe), list[str]()
     if not parent:
         crosses = choose_crosses(log.encoder.columns, log.train, config, process_group)
         counts, small = _counting(log, config, process_group)
-        stages = {**plan.stages, "crosses": crosses, "counts": counts, "lists": _lists(config)}
+        lists, notes = _lists(config, plan)
+        stages = {**plan.stages, "crosses": crosses, "counts": counts, "lists": lists}
         plan = replace(plan, stages=stages, small=small)
-    return plan_for_shift(plan, log, config.model.half_life, process_group, update=bool(parent))
+    half_life = config.model.half_life
+    plan, later = plan_for_shift(plan, log, half_life, process_group, update=bool(parent))
+    return plan, notes + later
 
 
 def fit_stages(
@@ -121,7 +126,8 @@ def fit_stages(
         train = rewritten(train, "train", id_dropout)
     if (spec := plan.stages["lists"]) and not parent:
         unknown = {n for n, given in plan.features.items() if given.keys() & CONSTANTS}
-        # A position's standing in the list would not be known either.
+        # A position's standing in the list would not be known either. Nor would later events.
+        unknown |= {*plan.events.features} if plan.events and plan.list_seconds else set()
         usable = np.array([unknown.isdisjoint(n.columns) for n in counts.contents.numbers], bool)
         spec = spec | choose_list_features(train, usable, spec["most"], process_group)
         plan = replace(plan, stages={**plan.stages, "lists": spec})
@@ -139,10 +145,20 @@ def fit_stages(
     return Examples(log, plan, pipeline, train, valid, last, grown)
 
 
-def _lists(config: Config) -> dict[str, Any]:
-    """The part of the spec of `ListFeatures` that needs no rows."""
+def _lists(config: Config, plan: TrainingPlan) -> tuple[dict[str, Any], list[str]]:
+    """The part of the spec of `ListFeatures` that needs no rows, and notes for the user."""
     most = LIST_FEATURES if config.model.list_features is None else config.model.list_features
-    return {"group": config.data.group, "most": most} if config.data.group and most else {}
+    if not (config.data.group and most):
+        return {}, []
+    spec, risk = {"group": config.data.group, "most": most}, "could give away earlier rows' labels"
+    if plan.list_seconds > SESSION_SECONDS and config.model.list_features is None:
+        return {}, [
+            f"Some lists last {spelt(plan.list_seconds)}, as sessions do, so they get no list "
+            f"features: later rows {risk}. If a list's rows are all known at its start, pass --set "
+            f"model.list_features={most}."
+        ]
+    note = f"A list's rows differ in time, so event features get no list features: they {risk}."
+    return spec, [note] if plan.events and plan.list_seconds else []
 
 
 def _counting(

@@ -36,6 +36,8 @@ class TrainingPlan:
     """The event features, which are among the columns."""
     leaks: Sequence[str] = ()
     """The columns that were left out for leaking a label. Nothing may be derived from them."""
+    list_seconds: float = 0.0
+    """How long a list lasts, if its rows have different times."""
 
     # From the encoded rows, for one model.
     recipe: Recipe | None = None

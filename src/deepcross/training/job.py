@@ -1,6 +1,7 @@
 """One job, from a raw log to a saved model. `train` is the place to start reading."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from deepcross.prepare.examples import Examples, fit_stages, plan_stages
 from deepcross.prepare.findings.blanks import resolve_blanks
 from deepcross.prepare.findings.examine import examine
 from deepcross.prepare.findings.holdout import choose_split
-from deepcross.prepare.findings.lists import with_kinds
+from deepcross.prepare.findings.lists import list_seconds, with_kinds
 from deepcross.prepare.findings.sample import Sample
 from deepcross.prepare.plan import TrainingPlan
 from deepcross.prepare.provenance import Digest, digests, refuse_old, refuse_repeats, with_rows
@@ -120,9 +121,8 @@ def planned(job: Job, survey: Survey, valid: Survey | None) -> TrainingPlan:
     columns = [decision.column for decision in found.decisions]
     features = {c.name: c.settings.model_dump(exclude_none=True) for c in columns}
     time, events = found.clock.name, found.events.spec
-    return TrainingPlan(
-        found.outcomes, features, found.specs, time, found.split, weights, events, found.leaks
-    )
+    plan = TrainingPlan(found.outcomes, features, found.specs, time, found.split, weights, events)
+    return replace(plan, leaks=found.leaks, list_seconds=list_seconds(job.log, time))
 
 
 def encode(job: Job, surveys: tuple[Survey, Survey | None]) -> EncodedLog:

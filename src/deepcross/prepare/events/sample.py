@@ -54,6 +54,12 @@ def sampled(train: Sample, split: Split, anew: bool) -> tuple[Batch, np.ndarray]
         metadata["time"] = times
         return metadata
 
+    def at_own_times(drawn: Batch, metadata: np.ndarray) -> tuple[Batch, np.ndarray]:
+        """At its list's latest time, a row would see its own event."""
+        own = log.time_form(str(train.time)).read(drawn)
+        metadata["time"] = np.where(np.isnan(own), metadata["time"], own)
+        return drawn, metadata
+
     if rows > size and share < 1:
         names = [name for name in train.rows.columns if name != POSITION]
         reservoir = Reservoir(min(MOST_ROWS, size))
@@ -64,10 +70,10 @@ def sampled(train: Sample, split: Split, anew: bool) -> tuple[Batch, np.ndarray]
                 reservoir.draw(placed, keys(firsts, positions, found))
         reservoir.drawn = [e for part in log.process_group.gather(reservoir.drawn) for e in part]
         if reservoir.drawn:
-            return (drawn := reservoir.sample()), read(drawn)
+            return at_own_times(drawn := reservoir.sample(), read(drawn))
     own = keys(train.positions, np.arange(size), metadata)
     chosen = own.argsort(kind="stable")[: min(MOST_ROWS, np.count_nonzero(own < 1))]
-    return train.rows.take(chosen), metadata[chosen]
+    return at_own_times(train.rows.take(chosen), metadata[chosen])
 
 
 def _positive(metadata: np.ndarray) -> np.ndarray:
@@ -84,7 +90,9 @@ class Rows:
         self.span = self.end / MICRO - float(np.quantile(metadata["time"], 0.01))
         order = metadata["time"].argsort(kind="stable")
         self.batch, self.times = sample.take(order), np.rint(metadata["time"][order] * MICRO)
-        self._lists = np.unique(self.batch.columns[POSITION].to_numpy(), return_inverse=True)[1]
+        # Rows of a list at different times are not compared: see `findings/lists.py`.
+        moments = self.batch.columns[POSITION].to_numpy() + 1j * self.times
+        self._lists = np.unique(moments, return_inverse=True)[1]
         self._sizes = np.bincount(self._lists)[self._lists]
         self.labels, self.weights = as_bernoulli(metadata[order])
         usable = [d for d in decisions if d.spare or d.column.settings.kind != "ignore"]

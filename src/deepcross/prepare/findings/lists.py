@@ -20,6 +20,8 @@ LEAST_LISTS, ROWS = 10, 20_000
 """So many lists of several rows must show it, and the log's first rows are read up to this many."""
 DISTINCT, DENSE = 0.95, 0.8
 """The share of rows whose number is new in their list, and how much of its range a list fills."""
+SESSION_SECONDS, LASTING = 300, 0.95
+"""Lists that last longer are sessions, and the quantile of their durations that decides."""
 LIST_ID = re.compile(
     r"(^|[\W_])((list|slate|impression|query|search|srch|request|auction)[\W_]?id|qid)$", re.I
 )
@@ -71,6 +73,22 @@ def positions(log: Log) -> dict[str, int]:
         ):
             found[name] = int(top)
     return found
+
+
+def list_seconds(log: Log, time: str | None) -> float:
+    """How long the longer lists last, from their first row to their last.
+
+    What a later row says of the past, against the rest of its list, gives away earlier labels.
+    """
+    if not (time and (group := log.settings.group)):
+        return 0.0
+    form = log.time_form(time)
+    rows = log.head([*{group, time}], ROWS)
+    times, starts = rows.valid(lambda rows: (form.read(rows), list_starts(rows, group)))[2]
+    if not len(times):
+        return 0.0
+    lasted = np.fmax.reduceat(times, starts) - np.fmin.reduceat(times, starts)
+    return float(np.quantile(np.nan_to_num(lasted), LASTING))
 
 
 def is_graded(label: LabelCounter, data: DataSettings) -> bool:
