@@ -117,7 +117,9 @@ def looks_like_times(batch: Batch, name: str) -> bool:
 
 def resembles_times(text: pa.StringArray) -> bool:
     """Whether nearly all the values have the parts of a date, in a form that may not be read."""
-    return len(text) > 1 and bool(matches(text, _RESEMBLES).mean() >= 0.9)
+    # The pattern is slow to compile, so first look for what all its matches have.
+    patterns = rf"(?i){_MONTH}|(19|20)\d\d|\d\d[-:]", _RESEMBLES
+    return len(text) > 1 and all(matches(text, pattern).mean() >= 0.9 for pattern in patterns)
 
 
 def era_of(batch: Batch, name: str, timezone: str, format: str | None) -> Era | None:

@@ -135,6 +135,7 @@ def write_shards(
                 anomalies += states.sum(axis=2, dtype=np.float64).T * np.mean(used & ~validates)
                 unseen += states[UNSEEN] @ (used & validates)
             fingerprints.refuse_grown()
+        each.forget()
         if skipped := each.check_skipped():
             log.warn(f"Invalid rows skipped in {each.source.name} (data.bad_rows): {skipped:,}.")
 

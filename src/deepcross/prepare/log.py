@@ -32,6 +32,7 @@ from deepcross.settings.base import Features
 
 T = TypeVar("T")
 Numbered = tuple[Batch, np.ndarray]
+KEPT_BYTES = 128 << 20
 SKIP_TRIAL_ROWS = 2_000_000
 """At least so many rows are read to see what skipping would lose, before it is advised."""
 
@@ -102,6 +103,7 @@ class Log:
             settings, joins, self.source.columns, scratch, inherited
         )
         self._skipped, self._rows_read = Skipped(settings), 0
+        self._kept: list[Batch] = []
         self.own_rows: int | None = None
         """How many valid rows this process had in the last pass."""
         self.warnings: list[str] = []
@@ -225,7 +227,7 @@ class Log:
         if group := self.settings.group:
             batches = self._own_lists(columns, group, skipped)
         else:
-            batches = self.source.batches(columns, skipped=skipped, share=(rank, size))
+            batches = self._batches(columns, skipped, (rank, size))
         if events := self.events.of(spec):
             batches = events.added(batches, lenient=True)
         for batch in batches:
@@ -238,10 +240,29 @@ class Log:
         """Every process reads all the rows, since a list may go on in the next batch or file."""
         loads = np.zeros(self.process_group.size, np.int64)
         counted = skipped if not skipped or self.process_group.leads else lambda count: None
-        for batch in whole_lists(self.source.batches(columns, skipped=counted), group):
+        for batch in whole_lists(self._batches(columns, counted, (0, 1)), group):
             if (rank := loads.argmin()) == self.process_group.rank:
                 yield batch
             loads[rank] += len(batch)
+
+    def _batches(
+        self, columns: Sequence[str], skipped: Callable[[int], None] | None, share: tuple[int, int]
+    ) -> Iterator[Batch]:
+        """The source's batches. Those of a small log are kept, so that it is parsed only once."""
+        if self._kept and set(columns) <= self._kept[0].columns.keys():
+            yield from (batch.select(columns) for batch in self._kept)
+            return
+        kept, room = list[Batch](), KEPT_BYTES
+        for batch in self.source.batches(columns, skipped=skipped, share=share):
+            room -= sum(cells.nbytes for cells in batch.columns.values())
+            kept = [*kept, batch] if room > 0 else []
+            yield batch
+        # A later pass must count any malformed lines again.
+        self._kept = self._kept or ([] if self._skipped.rows else kept)
+
+    def forget(self) -> None:
+        """Free the memory of the kept batches."""
+        self._kept = []
 
     def head(self, columns: Sequence[str], rows: int) -> Batch:
         """At least so many of the first rows, if there are. It is the same in every process."""

@@ -23,11 +23,13 @@ def out_of_fold(
     values: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """How many rows of the other folds have each row's value, and how many positives."""
-    ids = pa.array(values).dictionary_encode().indices.to_numpy()
-    cells = ids * FOLDS + np.arange(len(ids)) % FOLDS
+    coded = pa.array(values).dictionary_encode()
+    size = len(coded.dictionary)
+    cells = np.arange(len(coded)) % FOLDS * size + coded.indices.to_numpy()
     summed = weights, labels if weights is None else weights * labels
-    rows, positives = (np.bincount(ids, w)[ids] - np.bincount(cells, w)[cells] for w in summed)
-    return rows.astype(np.float32), positives.astype(np.float32)
+    within = (np.bincount(cells, each, FOLDS * size).reshape(FOLDS, size) for each in summed)
+    rows, positives = ((own.sum(axis=0) - own).astype(np.float32).take(cells) for own in within)
+    return rows, positives
 
 
 def as_inputs(rates: Iterable[np.ndarray], prior: float, rows: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Encoded rows on disk. They are read, never mapped: mapped pages would count as memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Self
@@ -36,7 +36,9 @@ class Rows:
         return len(self.metadata)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return replace(self, encoded=self.encoded[rows], metadata=self.metadata[rows])
+        # Indexing would copy the metadata's records field by field.
+        metadata = self.metadata[rows] if isinstance(rows, slice) else self.metadata.take(rows)
+        return type(self)(self.encoded[rows], metadata)
 
     @property
     def starts(self) -> np.ndarray:
@@ -143,8 +145,8 @@ class Shards:
     ) -> "Shards":
         """A copy in pieces, with `change` applied."""
         shards = Shards(folder, self.pieces)
-        for shard, rows in enumerate(mapped(change, self.in_pieces(remove))):
-            shards.append(shard, rows)
+        pieces = enumerate(self.in_pieces(remove))
+        list(mapped(lambda piece: shards.append(piece[0], change(piece[1])), pieces))
         return shards
 
     def read(self, shard: int) -> Rows:

@@ -49,8 +49,12 @@ def limit_spinning() -> None:
 
 
 @contextmanager
-def limited(threads: int | None) -> Iterator[None]:
-    """Limit the threads of Arrow, BLAS and, if it is loaded, torch."""
+def limited(threads: int | None, blas: int | None = None) -> Iterator[None]:
+    """Limit the threads of Arrow, BLAS and, if it is loaded, torch.
+
+    After each product, BLAS's idle threads spin. So work that is shared out by `mapped`, and has
+    only small products, is faster with `blas` at 1.
+    """
     from threadpoolctl import threadpool_limits
 
     threads = threads or granted()
@@ -61,7 +65,7 @@ def limited(threads: int | None) -> Iterator[None]:
         for current, limit in pools:
             stack.callback(limit, current())
             limit(threads)
-        stack.enter_context(threadpool_limits(threads, user_api="blas"))
+        stack.enter_context(threadpool_limits(blas or threads, user_api="blas"))
         yield
 
 
@@ -88,7 +92,7 @@ def mapped(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     if len(first) < 2:  # A lone item, such as a request's rows, starts no thread.
         yield from (call() for call in chain(first, calls))
         return
-    with ThreadPoolExecutor(workers, initializer=_start_worker) as pool:
+    with ThreadPoolExecutor(workers, initializer=start_worker) as pool:
         waiting.extend(map(pool.submit, first))
         del first
         while waiting:
@@ -120,7 +124,8 @@ def _calls(function: Callable[[T], R], items: Iterable[T]) -> Iterator[Callable[
         yield failed.result
 
 
-def _start_worker() -> None:
+def start_worker() -> None:
+    """Make this thread one of a pool, which uses no further threads."""
     _own.most = 1
     _set_own_torch(1)
 

@@ -27,6 +27,7 @@ from deepcross.prepare.findings.cells import (
     times_of,
 )
 from deepcross.prepare.findings.sample import Sample
+from deepcross.runtime.threads import mapped
 from deepcross.scoring.outcomes import observed
 
 MOST_KEYS, MOST_IDS = 6, 30
@@ -68,9 +69,9 @@ class _Keys:
         named = zip(sample.outcomes, sample.seen.labels.T, strict=True)
         self._hits = {o.name: (~np.isnan(own), own > 0) for o, own in named if (own > 0).any()}
         pairs: dict[str, np.ndarray] = {}
-        for key in self._ids:
-            own = repeats(codes := sample.codes(key))
-            if min(codes.max(), len(own.T)) >= FEWEST and len(pairs) < MOST_KEYS:
+        each = mapped(lambda key: repeats(sample.codes(key)), self._ids)
+        for key, own in zip(self._ids, each, strict=True):
+            if min(sample.codes(key).max(), len(own.T)) >= FEWEST and len(pairs) < MOST_KEYS:
                 pairs[key] = own[:, np.linspace(0, len(own.T) - 1, PAIRS).astype(int)].ravel()
         self._keys, self.of = list(pairs), {name: list[str]() for name in judged}
         """For each judged column, the keys for which it is constant."""

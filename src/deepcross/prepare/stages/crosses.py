@@ -13,6 +13,7 @@ from deepcross.prepare.process_group import ProcessGroup
 from deepcross.prepare.shards import Shards
 from deepcross.prepare.stages.selection import choose_counted
 from deepcross.prepare.targets import bernoulli_of
+from deepcross.runtime.threads import mapped
 from deepcross.settings.config import Config
 
 
@@ -63,6 +64,5 @@ def fit_crosses(
     counters = crosses.counters()
     for shards in parts if counters else ():
         for rows in shards:
-            for name, keys in crosses.tokens(rows.encoded):
-                counters[name].add(keys)
+            list(mapped(lambda each: counters[each[0]].add(each[1]), crosses.tokens(rows.encoded)))
     return crosses.grown(process_group.merged_each(counters), generation)

@@ -30,7 +30,7 @@ def claimed(settings: TrainingSettings) -> Iterator[torch.device]:
     torch.set_flush_denormal(True)
     try:
         gpus = [device] if device.type == "cuda" else []
-        with limited(settings.threads), torch.random.fork_rng(gpus), torch.enable_grad():
+        with limited(settings.threads, blas=1), torch.random.fork_rng(gpus), torch.enable_grad():
             yield device
     except torch.OutOfMemoryError:
         raise DeepcrossError(

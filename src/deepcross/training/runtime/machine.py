@@ -24,7 +24,7 @@ class Machine:
         """Wait for any training in another thread. A job that is refused need not wait for it."""
         if not self._has_turn:
             self._held.enter_context(TRAINING)
-            self._held.enter_context(limited(self._settings.threads))
+            self._held.enter_context(limited(self._settings.threads, blas=1))
             self._has_turn = True
 
     def process_group(self) -> ProcessGroup:
