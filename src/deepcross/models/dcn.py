@@ -36,7 +36,7 @@ class DCN(nn.Module):
 
         def rest(sums: Tensor) -> Tensor:
             hidden, dots = sums.split(sizes, 1)
-            return crossed(dots) + deep.rest(hidden)
+            return crossed(dots.to(weight.dtype)) + deep.rest(hidden)
 
         return FirstLinear(torch.cat([deep.weight.T, weight.T]).T, rest)
 
@@ -60,8 +60,7 @@ class ScaledDCN(DCN):
 
     def forward(self, x: Tensor) -> Tensor:
         # The fused path scales the weights instead of the batch, and does two products in one.
-        fused = self.training and not torch.is_autocast_enabled(x.device.type)
-        if fused and (linear := self.first_linear()):
+        if self.training and (linear := self.first_linear()):
             return linear(x, self.learned)
         return super().forward(self.scale(self.periodic(x)))
 

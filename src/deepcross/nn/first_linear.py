@@ -59,22 +59,25 @@ class _Product(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, added: Tensor | None, weight: Tensor, learned: int | None
     ) -> Tensor:
+        ctx.learned, ctx.precision = x.shape[1] if learned is None else learned, x.dtype
+        if torch.is_autocast_enabled(x.device.type):
+            low = torch.get_autocast_dtype(x.device.type)
+            x, added, weight = x.to(low), None if added is None else added.to(low), weight.to(low)
         ctx.save_for_backward(x, added, weight)
-        ctx.learned, dim = x.shape[1] if learned is None else learned, x.shape[1]
-        sums = x @ weight[:, :dim].T
-        return sums if added is None else sums.addmm_(added, weight[:, dim:].T)
+        sums = x @ weight[:, : x.shape[1]].T
+        return sums if added is None else sums.addmm_(added, weight[:, x.shape[1] :].T)
 
     @staticmethod
     def backward(ctx: Any, *outputs: Tensor) -> tuple[Tensor | None, ...]:
         (x, added, weight), (gradient,), learned = ctx.saved_tensors, outputs, ctx.learned
-        x_gradient, dim = torch.empty_like(x), x.shape[1]
+        x_gradient = torch.empty_like(x, dtype=ctx.precision)
         x_gradient[:, learned:].zero_()
-        x_gradient[:, :learned].addmm_(gradient, weight[:, :learned], beta=0)
+        x_gradient[:, :learned] = gradient @ weight[:, :learned]
         if added is None:
             return x_gradient, None, gradient.T @ x, None
         return (
             x_gradient,
-            gradient @ weight[:, dim:],
+            gradient @ weight[:, x.shape[1] :],
             torch.cat([gradient.T @ x, gradient.T @ added], 1),
             None,
         )

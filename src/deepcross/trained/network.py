@@ -64,8 +64,12 @@ class Network(nn.Module):
             self.model.learned = self.model_layout.embedded + self.model_layout.crossed
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.model(self.model_input(x)).reshape(-1, len(self.centres)) + self.centres
+
+    def model_input(self, x: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """What the architecture gets. Without histories, that is `x` itself."""
         if self.training and self.matched is not None:
-            dropped = torch.rand(len(x), 1, device=x.device) < MATCH_DROPOUT
+            dropped = torch.rand(len(x), 1, generator=generator, device=x.device) < MATCH_DROPOUT
             x = x.masked_fill(dropped & self.matched, 0)
         x = self._attended(x) if self.histories else x
         for mean, target in self.means:
@@ -74,7 +78,7 @@ class Network(nn.Module):
             x = torch.cat(
                 [x[:, : mean.start], x[:, mean] + similarity[:, None], x[:, mean.stop :]], 1
             )
-        return self.model(x).reshape(-1, len(self.centres)) + self.centres
+        return x
 
     def first_linear(self) -> FirstLinear | None:
         """The network split after its first linear layer. None if anything comes before that."""

@@ -10,20 +10,19 @@ from deepcross.features.pipeline import Pipeline
 from deepcross.prepare.shards import Rows, Shards
 from deepcross.prepare.targets import list_numbers, new_metadata
 
-Piece = tuple[Rows, np.ndarray]
-"""A shard's rows, and which of them to take, in order."""
 RUN = 32
 """A longer list is shuffled in random runs of so many rows, so that a batch holds many lists."""
 
 
-def shuffled(shards: Shards, keep_negatives: float, random: np.random.Generator) -> Iterator[Piece]:
+def shuffled(shards: Shards, keep_negatives: float, random: np.random.Generator) -> Iterator[Rows]:
+    """Each shard's rows in a random order, less the negatives that this pass leaves out."""
     kept = shards.kept(keep_negatives)
     for shard in random.permutation(shards.filled()):
         rows = shards.read(shard)
         order = random.permutation(len(rows))
         order = _by_list(order, rows, random) if rows.metadata["list"][0] else order
         negatives = np.flatnonzero(rows.metadata["targets"][order, 0] == 0)
-        yield rows, np.delete(order, random.permutation(negatives)[: len(rows) - kept[shard]])
+        yield rows[np.delete(order, random.permutation(negatives)[: len(rows) - kept[shard]])]
 
 
 def _by_list(order: np.ndarray, rows: Rows, random: np.random.Generator) -> np.ndarray:
@@ -34,16 +33,17 @@ def _by_list(order: np.ndarray, rows: Rows, random: np.random.Generator) -> np.n
     return order[random.permutation(runs[-1] + 1)[runs].argsort(kind="stable")]
 
 
-def batches(pieces: Iterator[Piece], total: int, steps: int, pipeline: Pipeline) -> Iterator[Rows]:
+def batches(pieces: Iterator[Rows], total: int, steps: int, pipeline: Pipeline) -> Iterator[Rows]:
     """The pieces' `total` rows, in `steps` even batches."""
-    left = np.arange(0)
+    start = end = 0
     for size in np.diff(np.arange(steps + 1) * total // steps).tolist():
         parts = []
         while size:
-            if not len(left):
-                rows, left = next(pieces)
-            parts.append(rows[left[:size]])
-            left, size = left[size:], size - len(parts[-1])
+            if start == end:
+                rows = next(pieces)
+                start, end = 0, len(rows)
+            parts.append(rows[start : start + size])
+            start, size = start + len(parts[-1]), size - len(parts[-1])
         yield Rows.concat(parts or [_filler(pipeline)])
 
 

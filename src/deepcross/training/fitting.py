@@ -20,6 +20,7 @@ from deepcross.trained.scorer import TorchScorer
 from deepcross.trained.stacking import lookups_of
 from deepcross.training.calibration import shifted
 from deepcross.training.checkpoints import Checkpoints
+from deepcross.training.compiled.learner import CompiledLearner, is_compiled
 from deepcross.training.hyperparameters import Hyperparameters
 from deepcross.training.inherit import inherit_rows
 from deepcross.training.learner import Learner
@@ -73,9 +74,11 @@ def fit(
     ]
     trainable = sharded if process_group.size > 1 else own
     objective = Objective(plan.outcomes, device)
-    learner = Learner(network, trainable, objective, hparams, device, process_group)
+    kind = CompiledLearner if is_compiled(network, hparams, device, process_group) else Learner
+    learner = kind(network, trainable, objective, hparams, device, process_group)
     loop = Loop(examples, layout, learner, checkpoints, job.progress, callbacks)
-    record = loop.run(start, review)
+    with learner.running():
+        record = loop.run(start, review)
 
     finished = [table.finished(float(learner.now)) for table in learner.tables]
     rows += process_group.total(examples.valid.rows) if examples.last else 0

@@ -10,6 +10,8 @@ from deepcross.trained.scorer import TorchScorer
 
 MOST_ROWS = {"cpu": 1024, "cuda": 8192}
 """The largest default batch. A GPU spends as long on launching a small step as a large one."""
+MANY_STEPS, LARGE_BATCH = 250, 4096
+"""A log with more steps than this in an epoch takes larger batches, which threads share better."""
 COMPILED_IDS = 300_000
 """With fewer ids in an epoch, the kernels would save less time than they take to start."""
 EMBEDDING_RATE = 0.06
@@ -61,7 +63,8 @@ class Hyperparameters:
         settings, recipe = config.training, config.recipe
         # An epoch of a tiny log still needs some steps.
         least = min(recipe.least_batch, max(128, rows / 12))
-        batch_size = settings.batch_size or int(min(MOST_ROWS[device], max(least, rows / 100)))
+        most = max(MOST_ROWS[device], min(LARGE_BATCH, rows / MANY_STEPS))
+        batch_size = settings.batch_size or int(min(most, max(least, rows / 100)))
         # Decay stands for one prior over all the data, so a step applies only its rows' share.
         share = min(batch_size, rows) / (rows + (parent.manifest.rows if parent else 0))
         capped = (recipe.summed_rate or math.inf) / max(fields, 1)

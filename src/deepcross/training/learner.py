@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -52,6 +53,8 @@ class Learner:
 
         self._objective = objective
         self._parameters: Any = [list(n.parameters()) for n in (self.averaged, self.network)]
+        buffers = self.network.state_dict().keys() & dict(self.network.named_buffers())
+        self._buffers = [(self.averaged.get_buffer(n), self.network.get_buffer(n)) for n in buffers]
         self._dense = Optimizer(self.network, hparams, process_group.size)
         self._stack = stacked_by_kernel if hparams.compiled and device.type == "cpu" else stacked
         self._bfloat16 = uses_bfloat16(hparams.settings.precision, device)
@@ -68,6 +71,10 @@ class Learner:
             if device.type == "cpu"
             else torch.cuda.default_generators[device.index]
         )
+
+    def running(self) -> AbstractContextManager[object]:
+        """To be held around all steps."""
+        return nullcontext()
 
     def state(self) -> dict[str, Tensor]:
         """Every tensor that the next step depends on. Writing into them restores a state."""
@@ -86,14 +93,11 @@ class Learner:
 
     def step(self, batch: Staged, decay: float = 1.0) -> None:
         """`decay` is the share of the tables' weight decay that applies."""
-        hparams, settings, steps = self.hparams, self.hparams.settings, int(self.steps)
+        settings = self.hparams.settings
         rows = [part.requires_grad_() for part in self._rows(batch)]
         x = self._stack(rows, batch.lookups, batch.numbers)
         with DRAWING, torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
-            # Seeded by the step, dropout needs no state in a checkpoint.
-            self._generator.manual_seed(
-                hash((settings.seed, self.process_group.rank, steps)) % 2**63
-            )
+            self._generator.manual_seed(self._seed())
             logits = self._forward(x)
         loss = self._objective(logits.float(), batch.supervision).sum()
         for weight in self._dense.weights:
@@ -108,18 +112,25 @@ class Learner:
             ]
             if settings.clip_norm:
                 self._clip(dense, sparse, settings.clip_norm)
-            self._dense.step(dense)
-            for table, gradients in zip(self.tables, sparse, strict=True):
-                table.write(gradients, hparams.embedding_rate)
-            self._average(1 / min(1 + steps / 10, AVERAGED_STEPS))
-            self.now += decay * hparams.decay * hparams.embedding_rate
-            self.steps += 1
+            self._step_dense(dense, int(self.steps))
+            self._step_tables(sparse, decay)
             self.loss += torch.stack([loss, self._objective.weights(batch.supervision).sum()])
 
     @torch.no_grad()
     def logits(self, batch: Staged) -> Tensor:
         x = self._stack(self._rows(batch), batch.lookups, batch.numbers)
         return (self.averaged.first_linear() or self.averaged)(x)
+
+    def _seed(self, thread: int = 0) -> int:
+        """Seeded by the step, dropout needs no state in a checkpoint."""
+        place = self.process_group.rank + thread
+        return hash((self.hparams.settings.seed, place, int(self.steps))) % 2**63
+
+    def _step_tables(self, gradients: Sequence[Tensor], decay: float) -> None:
+        for table, own in zip(self.tables, gradients, strict=True):
+            table.write(own, self.hparams.embedding_rate)
+        self.now += decay * self.hparams.decay * self.hparams.embedding_rate
+        self.steps += 1
 
     def _rows(self, batch: Staged) -> list[Tensor]:
         return [
@@ -138,8 +149,10 @@ class Learner:
             [*dense, *sparse], (limit * self.hparams.batch_size / squares.sqrt()).clamp(max=1)
         )
 
-    def _average(self, share: float) -> None:
-        averages, weights = self._parameters
+    @torch.no_grad()
+    def _step_dense(self, gradients: list[Tensor], steps: int) -> None:
+        self._dense.step(gradients, steps)
+        (averages, weights), share = self._parameters, 1 / min(1 + steps / 10, AVERAGED_STEPS)
         torch._foreach_lerp_(averages, weights, share)
-        for average, buffer in zip(self.averaged.buffers(), self.network.buffers(), strict=True):
+        for average, buffer in self._buffers:
             average.copy_(average.lerp(buffer, share) if buffer.is_floating_point() else buffer)

@@ -229,8 +229,7 @@ class Loop:
         """The logits and metadata of all processes' validation rows, without padding rows."""
         learner, valid = self.learner, valid or self.examples.valid
         steps = math.ceil(max(learner.process_group.gather(valid.rows)) / VALIDATION_BATCH)
-        pieces = ((rows, np.arange(len(rows))) for rows in valid)
-        ready = self._staged(batches(pieces, valid.rows, steps, self.examples.pipeline))
+        ready = self._staged(batches(iter(valid), valid.rows, steps, self.examples.pipeline))
         outputs, parts = zip(*((learner.logits(b), b.metadata) for b in ready), strict=True)
         mine = torch.cat(outputs).cpu().numpy(), np.concatenate(parts)
         everyone = learner.process_group.gather(mine)

@@ -24,7 +24,8 @@ class Supervision(NamedTuple):
 
     @classmethod
     def of(cls, metadata: np.ndarray) -> Self:
-        lengths = np.bincount(list_numbers(metadata[: len(metadata) * metadata["list"].any()]))
+        listed = metadata["list"].any()
+        lengths = np.bincount(list_numbers(metadata)) if listed else np.empty(0, np.int64)
         parts = metadata["targets"].copy(), metadata["sample_weight"].copy(), lengths
         return cls(*map(torch.from_numpy, parts))
 

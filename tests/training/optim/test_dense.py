@@ -9,6 +9,7 @@ from deepcross.settings import TrainingSettings
 from deepcross.training.hyperparameters import Hyperparameters
 from deepcross.training.optim.dense import (
     MUON_DECAY,
+    MUON_PERIOD,
     MUON_RATE,
     Optimizer,
     _orthogonal_directly,
@@ -50,7 +51,8 @@ def test_a_gradient_of_zeros_stays_zero():
 
 
 @pytest.mark.parametrize("muon", [False, True])
-def test_steps_equal_those_of_torchs_optimizers(muon):
+def test_steps_equal_those_of_torchs_optimizers(muon, monkeypatch):
+    monkeypatch.setattr("deepcross.training.optim.dense.MUON_PERIOD", 1)
     torch.manual_seed(0)
     ours, x = MLP(20, [6]), torch.randn(50, 20)
     theirs, start = copy.deepcopy(ours), ours[0].weight.detach().clone()
@@ -64,10 +66,10 @@ def test_steps_equal_those_of_torchs_optimizers(muon):
         if muon
         else torch.optim.Adam([weight], 0.01),
     ]
-    for _ in range(4):
+    for steps in range(4):
         gradients = torch.autograd.grad(ours(x).square().sum(), optimizer.weights)
         with torch.no_grad():
-            optimizer.step(list(gradients))
+            optimizer.step(list(gradients), steps)
         theirs.zero_grad()
         theirs(x).square().sum().backward()
         for other in others:
@@ -75,3 +77,21 @@ def test_steps_equal_those_of_torchs_optimizers(muon):
     # torch's Muon works in bfloat16.
     assert (ours[0].weight - weight).norm() < (0.05 if muon else 1e-4) * (weight - start).norm()
     torch.testing.assert_close(ours[0].bias, bias, atol=1e-3, rtol=0)
+
+
+def test_a_period_of_muons_steps_goes_as_far_as_single_ones_on_a_steady_gradient(monkeypatch):
+    def path(period):
+        monkeypatch.setattr("deepcross.training.optim.dense.MUON_PERIOD", period)
+        torch.manual_seed(0)
+        network, hparams = MLP(20, [6]), Hyperparameters(TrainingSettings(), 1, 0.01, 0, 0, True, 1)
+        optimizer, weights = Optimizer(network, hparams, 1), [network[0].weight.detach().clone()]
+        gradients = [torch.randn_like(weight) for weight in optimizer.weights]
+        for steps in range(MUON_PERIOD):
+            with torch.no_grad():
+                optimizer.step(gradients, steps)
+            weights.append(network[0].weight.detach().clone())
+        return torch.stack(weights) - weights[0]
+
+    single, whole = path(1), path(MUON_PERIOD)
+    assert not whole[:-1].any()
+    assert (whole[-1] - single[-1]).norm() < 0.02 * single[-1].norm()

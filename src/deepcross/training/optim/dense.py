@@ -4,18 +4,24 @@ Both are written as functions, since torch.optim's classes spend seconds importi
 Muon also works in bfloat16, which is slow on a CPU that lacks it.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from deepcross.models.dcn import ScaledDCN
 from deepcross.nn.mlp import Hidden
-from deepcross.nn.scale import Scale
 from deepcross.training.hyperparameters import Hyperparameters
 
 MOMENTUM = 0.95
 MUON_RATE = 0.4
 """The root mean square of a step of Muon, as a share of the learning rate."""
 MUON_DECAY = 0.4
+MUON_PERIOD = 4
+"""Momentum turns slowly, so so many of Muon's steps are taken as one, at a share of the cost."""
+CROSS_DECAY = 6.0
+"""The weight decay of the cross network, in a log so small that its inputs' scales shrink too."""
 ROUNDS = 5
 QUINTIC = 3.4445, -4.7750, 2.0315
 """The coefficients of Jordan et al. (2024), which lift small singular values the fastest."""
@@ -28,8 +34,8 @@ class Optimizer:
         self.rate, self.epsilon = hparams.dense_rate, 1e-8 * hparams.batch_size / processes
         hidden = (layer.weight for layer in network.modules() if isinstance(layer, Hidden))
         self._matrices: list[Tensor] = list(hidden) if hparams.muon else []
-        self._scales = [m for m in network.modules() if isinstance(m, Scale) and hparams.shrink]
         self._shrink = hparams.shrink
+        self._shrunk = [m for m in network.modules() if isinstance(m, ScaledDCN) and self._shrink]
         taken = set(self._matrices)
         self._rest = [p for p in network.parameters() if p.requires_grad and p not in taken]
         self.weights = [*self._rest, *self._matrices]
@@ -40,8 +46,8 @@ class Optimizer:
     def state(self) -> dict[int, Tensor]:
         return dict(enumerate([*self._means, *self._squares, *self._counts]))
 
-    def step(self, gradients: list[Tensor]) -> None:
-        """`gradients` are those of `weights`."""
+    def step(self, gradients: list[Tensor], steps: int) -> None:
+        """`gradients` are those of `weights`, after so many `steps`."""
         rest = len(self._rest)
         adam(
             self.weights[:rest], gradients[:rest], self._means[:rest], self._squares, [],
@@ -51,12 +57,17 @@ class Optimizer:
         for weight, gradient, mean in zip(
             self._matrices, gradients[rest:], self._means[rest:], strict=True
         ):
-            direction = orthogonal(gradient.lerp(mean.lerp_(gradient, 1 - MOMENTUM), MOMENTUM))
-            weight.mul_(1 - self.rate * MUON_DECAY)
-            weight.sub_(direction, alpha=self.rate * MUON_RATE * max(weight.shape) ** 0.5)
+            mean.lerp_(gradient, 1 - MOMENTUM)
+            if steps % MUON_PERIOD == MUON_PERIOD - 1:
+                direction = orthogonal(gradient.lerp(mean, MOMENTUM))
+                rate = self.rate * MUON_PERIOD
+                weight.mul_((1 - self.rate * MUON_DECAY) ** MUON_PERIOD)
+                weight.sub_(direction, alpha=rate * MUON_RATE * max(weight.shape) ** 0.5)
         # Adam takes longer steps on a steady gradient, so only noisy inputs lose their scale.
-        for scale in self._scales:
-            scale.shrink(self.rate * self._shrink)
+        for model in self._shrunk:
+            model.scale.shrink(self.rate * self._shrink)
+            for weight in (model.cross.weight, model.combination):
+                weight.mul_(math.exp(-self.rate * CROSS_DECAY))
 
 
 def orthogonal(matrix: Tensor) -> Tensor:

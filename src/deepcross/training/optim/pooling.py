@@ -16,28 +16,38 @@ def stacked_by_kernel(
     return _Stacked.apply(lookups, numbers, *tables)
 
 
+def pooled(tables: Sequence[Tensor], lookups: Sequence[Lookup], numbers: Tensor) -> Tensor:
+    """The same without autograd."""
+    embedded = sum(lookup.bags * tables[lookup.table].shape[1] for lookup in lookups)
+    x = torch.empty(len(numbers), embedded + numbers.shape[1])
+    _each(kernels.pool, tables, lookups, x)
+    x[:, embedded:] = numbers
+    return x
+
+
+def unpooled(shapes: Sequence[Sequence[int]], lookups: Sequence[Lookup], x: Tensor) -> list[Tensor]:
+    """The gradients of tables of these `shapes`, from that of the stack `x`."""
+    gradients = [torch.zeros(shape) for shape in shapes]
+    _each(kernels.unpool, gradients, lookups, x.contiguous())
+    return gradients
+
+
 class _Stacked(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, lookups: Sequence[Lookup], numbers: Tensor, *tables: Tensor) -> Tensor:
         ctx.lookups, ctx.shapes = lookups, [table.shape for table in tables]
-        embedded = sum(lookup.bags * tables[lookup.table].shape[1] for lookup in lookups)
-        x = torch.empty(len(numbers), embedded + numbers.shape[1])
-        _each(kernels.pool, tables, lookups, x)
-        x[:, embedded:] = numbers
-        return x
+        return pooled([table.detach() for table in tables], lookups, numbers)
 
     @staticmethod
     def backward(ctx: Any, *outputs: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = [torch.zeros(shape) for shape in ctx.shapes]
-        _each(kernels.unpool, gradients, ctx.lookups, outputs[0].contiguous())
-        return None, None, *gradients
+        return None, None, *unpooled(ctx.shapes, ctx.lookups, outputs[0])
 
 
 def _each(
     kernel: Callable[..., None], tables: Sequence[Tensor], lookups: Sequence[Lookup], x: Tensor
 ) -> None:
-    start = 0
+    start, stack = 0, x.numpy()
     for table, ids, offsets, count, mean in lookups:
-        rows = tables[table].detach().numpy()
-        kernel(rows, ids.numpy(), offsets.numpy(), count, mean, x.numpy(), start)
+        rows = tables[table].numpy()
+        kernel(rows, ids.numpy(), offsets.numpy(), count, mean, stack, start)
         start += count * rows.shape[1]
