@@ -36,7 +36,7 @@ R = TypeVar("R")
 
 MOST_WEIGHTS = 2**19
 """torch's own threads share out the operations of a larger network well."""
-LEAST_ROWS = 160
+LEAST_ROWS = 256
 """A smaller micro-batch would spend its time waiting for the GIL."""
 
 
