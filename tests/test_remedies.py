@@ -17,6 +17,7 @@ from deepcross.data.batch import Batch, RowError
 from deepcross.features.inference import check_features, decide
 from deepcross.settings import DataSettings
 from deepcross.settings.assignments import set_kind, set_option
+from deepcross.settings.models import model_settings
 from deepcross.settings.training import TrainingSettings
 
 SOURCE = Path(deepcross.__file__).parent
@@ -87,6 +88,7 @@ def test_every_remedy_in_the_source_runs_as_pasted():
         key, _, value = assignment.rpartition("=")
         ((section, given),) = assigned([f"{key}={FILLED.get(value, value)}"]).items()
         check = {"features": check_features, "data": DataSettings.model_validate}
+        check["model"] = model_settings
         check.get(section, TrainingSettings.model_validate)(given)
         assert ("Click-Thru" in option) == (repr(AWKWARD) in repr(given)), where
 

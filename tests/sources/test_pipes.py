@@ -117,7 +117,9 @@ def test_faults_name_the_pipe(log, stdin, command, tmp_path):
         Log("-", DataSettings(label="click"), {}, ProcessGroup(0, 2), Progress())
 
 
-def test_training_hashes_a_file_in_a_pass_that_it_makes_anyway(log, monkeypatch):
+@pytest.mark.parametrize(("room", "passes"), [(0, 3), (2**30, 1)])
+def test_training_hashes_a_file_in_a_pass_that_it_makes_anyway(log, monkeypatch, room, passes):
+    monkeypatch.setattr("deepcross.prepare.log.KEPT_BYTES", room)
     chunks, whole_reads = LocalFile.chunks, []
 
     def counted(file):
@@ -126,7 +128,7 @@ def test_training_hashes_a_file_in_a_pass_that_it_makes_anyway(log, monkeypatch)
 
     monkeypatch.setattr(LocalFile, "chunks", counted)
     model = log.train(log.csv)
-    # To scan, to count the ids, and to encode. This file is also no longer than its first batch,
-    # which is searched for JSON objects.
-    assert len(whole_reads) == 3 + 1
+    # To scan, to count the ids, and to encode, unless the scan's batches are kept. This file is
+    # also no longer than its first batch, which is searched for JSON objects.
+    assert len(whole_reads) == passes + 1
     assert hashlib.sha256(log.csv.read_bytes()).hexdigest() in model._scorer.manifest.digests

@@ -49,6 +49,7 @@ def log():
 @pytest.fixture
 def train(log, monkeypatch):
     monkeypatch.setattr(learner, "LEAST_ROWS", 16)
+    monkeypatch.setattr(hyperparameters, "FEW_STEPS", 0)
 
     def trained(compiled, case=None, dropout=0.2, training=None, **arguments):
         monkeypatch.setattr(hyperparameters, "COMPILED_IDS", 0 if compiled else math.inf)

@@ -109,7 +109,7 @@ def test_a_gpu_gets_larger_batches_but_still_a_hundred_steps_an_epoch():
         ]
         for device in ("cpu", "cuda")
     ]
-    assert sizes == [[128, 1024, 1024], [128, 3000, 8192]]
+    assert sizes == [[128, 1200, 4096], [128, 3000, 8192]]
 
 
 def test_a_run_resumes_with_the_batches_of_the_device_on_which_it_began(tmp_path):

@@ -154,8 +154,8 @@ def _lists(config: Config, plan: TrainingPlan) -> tuple[dict[str, Any], list[str
     if plan.list_seconds > SESSION_SECONDS and config.model.list_features is None:
         return {}, [
             f"Some lists last {spelt(plan.list_seconds)}, as sessions do, so they get no list "
-            f"features: later rows {risk}. If a list's rows are all known at its start, pass --set "
-            f"model.list_features={most}."
+            f"features: later rows {risk}. If a list's rows are all known at its start, pass "
+            "--set model.list_features=16."
         ]
     note = f"A list's rows differ in time, so event features get no list features: they {risk}."
     return spec, [note] if plan.events and plan.list_seconds else []

@@ -123,6 +123,7 @@ class AutoSettings(DCNSettings):
             least_batch=384,
             small_smoothing=None if "smoothing" in self.model_fields_set else [10.0, 100.0],
             small_shrink=0.5,
+            small_decay=6.0,
             clearly_worse=0.001,
             rows_per_count=3500 if self.counting else None,
         )

@@ -15,6 +15,8 @@ MANY_STEPS, LARGE_BATCH = 250, 4096
 COMPILED_IDS = 300_000
 """With fewer ids in an epoch, the kernels would save less time than they take to start."""
 EMBEDDING_RATE = 0.06
+MUON_PERIOD, FEW_STEPS = 4, 40
+"""Momentum turns slowly, so Muon takes so many steps as one, unless an epoch has only a few."""
 PATIENCE = 6
 UPDATE_PATIENCE = 2
 """An update starts near its best, so it soon knows when it has passed it."""
@@ -45,7 +47,9 @@ class Hyperparameters:
     least_gain: float = 0.0
     """By how much a validation must lower the summed loss to count as better."""
     shrink: float = 0.0
-    """The recipe's `small_shrink`, where it applies."""
+    cross_decay: float = 0.0
+    """The recipe's `small_shrink` and `small_decay`, where they apply."""
+    muon_period: int = 1
 
     @classmethod
     def of(
@@ -81,4 +85,6 @@ class Hyperparameters:
             second_try=recipe.second_try and not parent,
             least_gain=UPDATE_GAIN if parent else 0.0,
             shrink=recipe.small_shrink if small else 0.0,
+            cross_decay=recipe.small_decay,
+            muon_period=MUON_PERIOD if rows / batch_size >= FEW_STEPS else 1,
         )

@@ -6,10 +6,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from deepcross.nn import MLP
 from deepcross.settings import TrainingSettings
-from deepcross.training.hyperparameters import Hyperparameters
+from deepcross.training.hyperparameters import MUON_PERIOD, Hyperparameters
 from deepcross.training.optim.dense import (
     MUON_DECAY,
-    MUON_PERIOD,
     MUON_RATE,
     Optimizer,
     _orthogonal_directly,
@@ -51,8 +50,7 @@ def test_a_gradient_of_zeros_stays_zero():
 
 
 @pytest.mark.parametrize("muon", [False, True])
-def test_steps_equal_those_of_torchs_optimizers(muon, monkeypatch):
-    monkeypatch.setattr("deepcross.training.optim.dense.MUON_PERIOD", 1)
+def test_steps_equal_those_of_torchs_optimizers(muon):
     torch.manual_seed(0)
     ours, x = MLP(20, [6]), torch.randn(50, 20)
     theirs, start = copy.deepcopy(ours), ours[0].weight.detach().clone()
@@ -79,11 +77,11 @@ def test_steps_equal_those_of_torchs_optimizers(muon, monkeypatch):
     torch.testing.assert_close(ours[0].bias, bias, atol=1e-3, rtol=0)
 
 
-def test_a_period_of_muons_steps_goes_as_far_as_single_ones_on_a_steady_gradient(monkeypatch):
+def test_a_period_of_muons_steps_goes_as_far_as_single_ones_on_a_steady_gradient():
     def path(period):
-        monkeypatch.setattr("deepcross.training.optim.dense.MUON_PERIOD", period)
         torch.manual_seed(0)
-        network, hparams = MLP(20, [6]), Hyperparameters(TrainingSettings(), 1, 0.01, 0, 0, True, 1)
+        hparams = Hyperparameters(TrainingSettings(), 1, 0.01, 0, 0, True, 1, muon_period=period)
+        network = MLP(20, [6])
         optimizer, weights = Optimizer(network, hparams, 1), [network[0].weight.detach().clone()]
         gradients = [torch.randn_like(weight) for weight in optimizer.weights]
         for steps in range(MUON_PERIOD):

@@ -18,10 +18,6 @@ MOMENTUM = 0.95
 MUON_RATE = 0.4
 """The root mean square of a step of Muon, as a share of the learning rate."""
 MUON_DECAY = 0.4
-MUON_PERIOD = 4
-"""Momentum turns slowly, so so many of Muon's steps are taken as one, at a share of the cost."""
-CROSS_DECAY = 6.0
-"""The weight decay of the cross network, in a log so small that its inputs' scales shrink too."""
 ROUNDS = 5
 QUINTIC = 3.4445, -4.7750, 2.0315
 """The coefficients of Jordan et al. (2024), which lift small singular values the fastest."""
@@ -34,8 +30,8 @@ class Optimizer:
         self.rate, self.epsilon = hparams.dense_rate, 1e-8 * hparams.batch_size / processes
         hidden = (layer.weight for layer in network.modules() if isinstance(layer, Hidden))
         self._matrices: list[Tensor] = list(hidden) if hparams.muon else []
-        self._shrink = hparams.shrink
-        self._shrunk = [m for m in network.modules() if isinstance(m, ScaledDCN) and self._shrink]
+        self._hparams, self._period = hparams, hparams.muon_period
+        self._shrunk = [m for m in network.modules() if isinstance(m, ScaledDCN) and hparams.shrink]
         taken = set(self._matrices)
         self._rest = [p for p in network.parameters() if p.requires_grad and p not in taken]
         self.weights = [*self._rest, *self._matrices]
@@ -58,16 +54,16 @@ class Optimizer:
             self._matrices, gradients[rest:], self._means[rest:], strict=True
         ):
             mean.lerp_(gradient, 1 - MOMENTUM)
-            if steps % MUON_PERIOD == MUON_PERIOD - 1:
+            if (steps + 1) % self._period == 0:
                 direction = orthogonal(gradient.lerp(mean, MOMENTUM))
-                rate = self.rate * MUON_PERIOD
-                weight.mul_((1 - self.rate * MUON_DECAY) ** MUON_PERIOD)
+                rate = self.rate * self._period
+                weight.mul_((1 - self.rate * MUON_DECAY) ** self._period)
                 weight.sub_(direction, alpha=rate * MUON_RATE * max(weight.shape) ** 0.5)
         # Adam takes longer steps on a steady gradient, so only noisy inputs lose their scale.
         for model in self._shrunk:
-            model.scale.shrink(self.rate * self._shrink)
+            model.scale.shrink(self.rate * self._hparams.shrink)
             for weight in (model.cross.weight, model.combination):
-                weight.mul_(math.exp(-self.rate * CROSS_DECAY))
+                weight.mul_(math.exp(-self.rate * self._hparams.cross_decay))
 
 
 def orthogonal(matrix: Tensor) -> Tensor:
