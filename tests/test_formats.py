@@ -21,8 +21,6 @@ from deepcross.settings.recipe import FORMAT
 @pytest.fixture(autouse=True, params=range(1, FORMAT + 1), ids="format-{}".format)
 def _in_a_copy_of_the_fixtures(request, tmp_path, monkeypatch):
     saved = Path(__file__).with_name("fixtures") / f"format-{request.param}"
-    if request.param == FORMAT and not saved.exists():
-        pytest.skip(f"format {FORMAT} is not released, and fixtures/make.py has not been run")
     monkeypatch.chdir(shutil.copytree(saved, tmp_path / "saved"))
 
 
