@@ -33,6 +33,7 @@ from deepcross.settings.base import Features
 T = TypeVar("T")
 Numbered = tuple[Batch, np.ndarray]
 KEPT_BYTES = 128 << 20
+"""A log whose parsed cells take no more stays in memory between its passes."""
 SKIP_TRIAL_ROWS = 2_000_000
 """At least so many rows are read to see what skipping would lose, before it is advised."""
 

@@ -65,9 +65,7 @@ class CompiledLearner(Learner):
         self._compiled = CompiledNetwork(self.network, self._bfloat16)
         self._stepping: Future[None] | None = None
         self._is_folded = False
-        import_module(
-            "scipy.linalg"
-        )  # The kernels use its BLAS, which must be loaded to be limited.
+        import_module("scipy.linalg")  # The kernels' BLAS must be loaded to be limited.
         with (
             capped(1),
             threadpool_limits(1, user_api="blas"),
