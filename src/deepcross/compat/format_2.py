@@ -16,8 +16,7 @@ def manifest(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
-    shrink = saved.get("recipe", {}).get("small_shrink", 0)
-    return saved | {"regularization": {"small_shrink": shrink, "small_decay": 0}}
+    return saved
 
 
 def _state(column: dict[str, Any]) -> dict[str, Any]:

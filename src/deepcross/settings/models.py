@@ -122,8 +122,7 @@ class AutoSettings(DCNSettings):
             summed_rate=0.5,
             least_batch=384,
             small_smoothing=None if "smoothing" in self.model_fields_set else [10.0, 100.0],
-            small_shrink=0.5,
-            small_decay=6.0,
+            small_shrink=0.35,
             clearly_worse=0.001,
             rows_per_count=3500 if self.counting else None,
         )

@@ -35,8 +35,6 @@ class Recipe(BaseModel, frozen=True):
     """The default `model.smoothing` of a small log, whose raw counts are too noisy."""
     small_shrink: float = 0
     """In a small log each step lowers the inputs' scales, by this share of the learning rate."""
-    small_decay: float = 0
-    """With that, the weight decay of the cross network."""
     cross_smoothing: list[float] = [2.0, 16.0]
     count_scale: float = 0.2
     """See the `Counts` stage for these two."""

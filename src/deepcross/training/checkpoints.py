@@ -51,8 +51,6 @@ class Checkpoints:
         """Whether the state that `latest` found is in an older format."""
         self.device: str | None = None
         """The type of device on which the run began. Its batches keep their size on any other."""
-        self.regularization: dict[str, float] = {}
-        """Where the recipe that the run began with differs from today's. The run keeps to it."""
         self._owner: str | None = secrets.token_hex(8)
         """Marks this job's states. Should a lock fail, it restores no other job's."""
         self._last: int | None = None
@@ -67,7 +65,6 @@ class Checkpoints:
         identity = self.identity | {"the format": FORMAT}
         metadata = {"identity": identity, "owner": self._owner, "record": record}
         metadata |= {"plan": self.plan, "device": self.device}
-        metadata["regularization"] = self.regularization
         texts = {key: json.dumps(value) for key, value in metadata.items()}
         with self.process_group.together():
             try:
@@ -129,7 +126,6 @@ class Checkpoints:
     def clear(self) -> None:
         """Remove this process's states. The leader also removes those of a larger group."""
         self.device, self._last, self._resuming = None, None, False
-        self.regularization = {}
         folders = [self.folder]
         if self.process_group.leads:
             folders += [
@@ -179,7 +175,7 @@ class Checkpoints:
     def _adopt(self, metadata: Mapping[str, Any]) -> None:
         """Check that a saved state is of this run, and take its device and its owner's mark."""
         saved, self._owner = metadata["identity"], metadata["owner"]
-        self.device, self.regularization = metadata["device"], metadata["regularization"]
+        self.device = metadata["device"]
         if (version := saved.pop("the format")) > FORMAT:
             raise DeepcrossError(
                 f"The checkpoint in {self.folder.parent} has format version {version}, and this "

@@ -53,9 +53,8 @@ def fit(
     ids = process_group.total(_ids_in(examples, layout))
     checkpoints.device = checkpoints.device or device.type
     fields = len(layout.embedded + layout.histories)
-    begun = replace(config, recipe=config.recipe.model_copy(update=checkpoints.regularization))
     hparams = Hyperparameters.of(
-        begun, rows, fields, parent, device=checkpoints.device, ids=ids, small=plan.small
+        config, rows, fields, parent, device=checkpoints.device, ids=ids, small=plan.small
     )
     with DRAWING:
         torch.manual_seed(config.training.seed)

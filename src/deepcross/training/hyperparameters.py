@@ -47,8 +47,7 @@ class Hyperparameters:
     least_gain: float = 0.0
     """By how much a validation must lower the summed loss to count as better."""
     shrink: float = 0.0
-    cross_decay: float = 0.0
-    """The recipe's `small_shrink` and `small_decay`, where they apply."""
+    """The recipe's `small_shrink`, where it applies."""
     muon_period: int = 1
 
     @classmethod
@@ -85,6 +84,5 @@ class Hyperparameters:
             second_try=recipe.second_try and not parent,
             least_gain=UPDATE_GAIN if parent else 0.0,
             shrink=recipe.small_shrink if small else 0.0,
-            cross_decay=recipe.small_decay,
             muon_period=MUON_PERIOD if rows / batch_size >= FEW_STEPS else 1,
         )

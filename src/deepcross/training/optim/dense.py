@@ -4,14 +4,12 @@ Both are written as functions, since torch.optim's classes spend seconds importi
 Muon also works in bfloat16, which is slow on a CPU that lacks it.
 """
 
-import math
-
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from deepcross.models.dcn import ScaledDCN
 from deepcross.nn.mlp import Hidden
+from deepcross.nn.scale import Scale
 from deepcross.training.hyperparameters import Hyperparameters
 
 MOMENTUM = 0.95
@@ -30,8 +28,8 @@ class Optimizer:
         self.rate, self.epsilon = hparams.dense_rate, 1e-8 * hparams.batch_size / processes
         hidden = (layer.weight for layer in network.modules() if isinstance(layer, Hidden))
         self._matrices: list[Tensor] = list(hidden) if hparams.muon else []
-        self._hparams, self._period = hparams, hparams.muon_period
-        self._shrunk = [m for m in network.modules() if isinstance(m, ScaledDCN) and hparams.shrink]
+        self._scales = [m for m in network.modules() if isinstance(m, Scale) and hparams.shrink]
+        self._shrink, self._period = hparams.shrink, hparams.muon_period
         taken = set(self._matrices)
         self._rest = [p for p in network.parameters() if p.requires_grad and p not in taken]
         self.weights = [*self._rest, *self._matrices]
@@ -60,10 +58,8 @@ class Optimizer:
                 weight.mul_((1 - self.rate * MUON_DECAY) ** self._period)
                 weight.sub_(direction, alpha=rate * MUON_RATE * max(weight.shape) ** 0.5)
         # Adam takes longer steps on a steady gradient, so only noisy inputs lose their scale.
-        for model in self._shrunk:
-            model.scale.shrink(self.rate * self._hparams.shrink)
-            for weight in (model.cross.weight, model.combination):
-                weight.mul_(math.exp(-self.rate * self._hparams.cross_decay))
+        for scale in self._scales:
+            scale.shrink(self.rate * self._shrink)
 
 
 def orthogonal(matrix: Tensor) -> Tensor:
