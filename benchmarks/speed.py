@@ -109,7 +109,7 @@ def main():
     precision = "bfloat16" if uses_bfloat16("auto", torch.device(options.device)) else "float32"
     machine = torch.cuda.get_device_name() if options.device == "cuda" else processor()
     caption = (
-        f"{machine}, {options.threads} threads, {precision}. Medians of {options.turns} turns."
+        f"{machine}, {options.threads} threads. deepcross in {precision}, its peers in float32."
     )
     with tempfile.TemporaryDirectory() as folder:
         speeds = dict(heats(options, precision, Path(folder)))

@@ -42,7 +42,9 @@ def test_that_model_is_saved_again_and_updated(expected):
     assert "price" in model.summary()["list_features"]
     shutil.rmtree("recent")
     model.save("recent")
-    assert made.loaded("recent").predict("rows.parquet") == pytest.approx(expected["recent"], abs=1e-5)
+    assert made.loaded("recent").predict("rows.parquet") == pytest.approx(
+        expected["recent"], abs=1e-5
+    )
     newer = model.update("rows.parquet", valid="rows.parquet", config={"training": {"epochs": 1}})
     assert newer.model_id != model.model_id
     assert newer.evaluate("rows.parquet")["auc"] > 0.9

@@ -33,7 +33,7 @@ from deepcross.settings.base import Features
 T = TypeVar("T")
 Numbered = tuple[Batch, np.ndarray]
 KEPT_BYTES = 128 << 20
-"""A log whose parsed cells take no more stays in memory between its passes."""
+"""A log whose files and parsed cells together take no more stays in memory between its passes."""
 SKIP_TRIAL_ROWS = 2_000_000
 """At least so many rows are read to see what skipping would lose, before it is advised."""
 
@@ -253,7 +253,7 @@ class Log:
         if self._kept and set(columns) <= self._kept[0].columns.keys():
             yield from (batch.select(columns) for batch in self._kept)
             return
-        kept, room = list[Batch](), KEPT_BYTES
+        kept, room = list[Batch](), KEPT_BYTES - sum(file.size for file in self.source.own.files)
         for batch in self.source.batches(columns, skipped=skipped, share=share):
             room -= sum(cells.nbytes for cells in batch.columns.values())
             kept = [*kept, batch] if room > 0 else []
