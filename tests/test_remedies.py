@@ -27,6 +27,7 @@ NO_REMEDIES = {"settings/assignments.py", "api/config.py", "cli/options.py"}
 # What a user would put for a placeholder, or the code for a value that it works out.
 FILLED = {"PATTERN": "%d %b", "KIND": "text", "NAME,NAME,...": "a,b"}
 COMPUTED = {
+    "list_features": "16",
     "encoding": "utf-16",
     "format": "%d %b",
     "thousands": ",",

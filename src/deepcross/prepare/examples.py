@@ -23,6 +23,7 @@ from deepcross.prepare.stages.id_dropout import IdDropout
 from deepcross.prepare.stages.list_features import choose_list_features
 from deepcross.prepare.stages.selection import SMALL
 from deepcross.prepare.stages.temporal_shift import plan_for_shift
+from deepcross.settings.assignments import set_option
 from deepcross.settings.config import Config
 from deepcross.settings.durations import spelt
 
@@ -155,7 +156,7 @@ def _lists(config: Config, plan: TrainingPlan) -> tuple[dict[str, Any], list[str
         return {}, [
             f"Some lists last {spelt(plan.list_seconds)}, as sessions do, so they get no list "
             f"features: later rows {risk}. If a list's rows are all known at its start, pass "
-            "--set model.list_features=16."
+            f"{set_option('model.list_features', str(LIST_FEATURES))}."
         ]
     note = f"A list's rows differ in time, so event features get no list features: they {risk}."
     return spec, [note] if plan.events and plan.list_seconds else []

@@ -256,7 +256,10 @@ class Log:
         kept, room = list[Batch](), KEPT_BYTES - sum(file.size for file in self.source.own.files)
         for batch in self.source.batches(columns, skipped=skipped, share=share):
             room -= sum(cells.nbytes for cells in batch.columns.values())
-            kept = [*kept, batch] if room > 0 else []
+            if room > 0:
+                kept.append(batch)
+            else:
+                kept.clear()
             yield batch
         # A later pass must count any malformed lines again.
         self._kept = self._kept or ([] if self._skipped.rows else kept)
